@@ -1,0 +1,27 @@
+"""Convolution on CUDA GPUs, with SciPy's results."""
+
+from cuconv._core.profile import profile
+from cuconv._signal.api import (
+    choose_conv_method,
+    convolve,
+    convolve2d,
+    correlate,
+    correlate2d,
+    correlation_lags,
+    fftconvolve,
+    oaconvolve,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "choose_conv_method",
+    "convolve",
+    "convolve2d",
+    "correlate",
+    "correlate2d",
+    "correlation_lags",
+    "fftconvolve",
+    "oaconvolve",
+    "profile",
+]

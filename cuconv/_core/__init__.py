@@ -1,0 +1,1 @@
+"""What every family of convolutions shares: arrays, dtypes, compiling, launching, profiling."""

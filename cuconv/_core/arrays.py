@@ -1,0 +1,156 @@
+"""Takes the caller's arrays: where they live, whether `out` fits, and what kernels may touch."""
+
+import math
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cuconv._core.device import DEVICE_FINDERS, Array, Device
+from cuconv._core.dtypes import DType
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
+_SWAP_ALLOWANCE = 4  # With swap space, a host array may be a few times the physical memory.
+
+
+def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
+    """`value` as an array, with the card that it is on. Nothing moves between devices."""
+    kind = type(value)
+    if find_device := DEVICE_FINDERS.get(kind):
+        return value, find_device(value)
+    if kind is np.ndarray:
+        return value, None
+    value = _plain_tensor(name, value)
+    if not _is_on_gpu(value):
+        try:
+            return np.asarray(value), None
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+    from cuconv._core import cupy_device  # Registers CuPy's array type.
+
+    return as_array(name, value if kind in DEVICE_FINDERS else cupy_device.adopt(value))
+
+
+def _plain_tensor(name: str, value: Any) -> Any:
+    """Resolve what a torch tensor keeps beside its memory, and an export would drop."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return value
+    if value.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            f"{name} requires a gradient, which this function would not record. "
+            f"Pass {name}.detach()."
+        )
+    return value.detach().resolve_conj().resolve_neg()
+
+
+def _is_on_gpu(value: Any) -> bool:
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def common_device(first: Device | None, second: Device | None) -> Device | None:
+    """Where a call with arrays in these two places runs."""
+    if first is not None and second is not None and first is not second:
+        raise ValueError(f"the arrays are on both {first} and {second}. Move them to one GPU.")
+    return first or second
+
+
+def as_out(out: Any) -> tuple[Array, Device | None]:
+    """`out` as an array that shares its memory, with the card that it is on."""
+    if not (isinstance(out, np.ndarray) or _is_on_gpu(out)):
+        raise TypeError(f"out must be a NumPy or CuPy array; got a {type(out).__name__}.")
+    return as_array("out", out)
+
+
+def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
+    if out.dtype.newbyteorder("=") != dtype:
+        raise ValueError(f"out has dtype {out.dtype}, but the result has dtype {dtype}.")
+    if not getattr(out.flags, "writeable", True):
+        raise ValueError("out is read-only. Pass a writable array, or out=None.")
+    if out.size and any(n > 1 and not step for n, step in zip(shape, out.strides, strict=True)):
+        raise ValueError(
+            f"out is a broadcast view (strides {out.strides}), so its elements share memory. "
+            "Pass a copy of it."
+        )
+
+
+def check_size(shape: tuple[int, ...], dtype: DType, device: Device | None) -> None:
+    """Refuse a result that could never be allocated."""
+    size = math.prod(shape) * dtype.itemsize
+    if size > (_host_capacity() if device is None else device.limits.memory_bytes):
+        raise ValueError(
+            f"the output is too large: shape {shape} of {dtype} needs {size / 2**30:,.1f} GiB, more "
+            f"than {device or 'this machine'} can hold. Check mode and axes, or work in pieces."
+        )
+
+
+@cache
+def _host_capacity() -> int:
+    """An upper bound on the bytes of one host array."""
+    try:
+        return _SWAP_ALLOWANCE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # Not every system has sysconf, or these names.
+        return sys.maxsize
+
+
+def upload(device: Device, array: Array) -> Array:
+    """A host array on the card. The private copy lets the caller reuse theirs at once."""
+    return device.upload(np.array(array, array.dtype.newbyteorder("="), order="C"))
+
+
+def _is_aligned(device: Device, array: Array) -> bool:
+    """Whether every element lies on a multiple of its size, as a GPU's loads require."""
+    bits = device.address(array)
+    for stride in array.strides:
+        bits |= stride
+    return not bits % array.itemsize
+
+
+def aligned(device: Device, array: Array) -> Array:
+    """`array`, or a copy if a kernel could not read it."""
+    if _is_aligned(device, array):
+        return array
+    copy = device.empty(array.shape, array.dtype)
+    _assign(device, copy, array)
+    return copy
+
+
+def fill_out(
+    device: Device, out: Array, inputs: tuple[Array, ...], fill: Callable[[Array], None]
+) -> None:
+    """Run `fill(out)`, by way of a temporary if kernels cannot write to `out` themselves."""
+    if _is_aligned(device, out) and not any(_may_overlap(device, out, array) for array in inputs):
+        fill(out)
+    else:
+        temporary = device.empty(out.shape, out.dtype)
+        fill(temporary)
+        _assign(device, out, temporary)
+
+
+def _assign(device: Device, target: Array, source: Array) -> None:
+    if not (_is_aligned(device, target) and _is_aligned(device, source)):
+        target, source = (array[..., None].view(np.uint8) for array in (target, source))
+    target[...] = source
+
+
+def _may_overlap(device: Device, first: Array, second: Array) -> bool:
+    (first_low, first_high), (second_low, second_high) = (
+        _byte_bounds(device, array) for array in (first, second)
+    )
+    return first_low < second_high and second_low < first_high
+
+
+def _byte_bounds(device: Device, array: Array) -> tuple[int, int]:
+    low = high = device.address(array)
+    for extent, stride in zip(array.shape, array.strides, strict=True):
+        low += min(0, (extent - 1) * stride)
+        high += max(0, (extent - 1) * stride)
+    return low, high + array.itemsize

@@ -1,0 +1,126 @@
+"""A CUDA card through CuPy. No other module compiles, launches or imports CuPy."""
+
+import math
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import cupy
+from numpy.typing import NDArray
+
+from cuconv._core.device import DEVICE_FINDERS, Array, Device, Grid, Limits
+from cuconv._core.dtypes import DType
+from cuconv._core.sources import COMPILE_OPTIONS, Kernel, read_source
+
+_ALREADY_CURRENT = nullcontext()
+
+
+class CupyDevice:
+    """The `Device` protocol on one card."""
+
+    def __init__(self, index: int) -> None:
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.index = index
+        self.name: str = properties["name"].decode()
+        self.limits = Limits(
+            multiprocessors=properties["multiProcessorCount"],
+            shared_bytes=properties["sharedMemPerBlockOptin"],
+            memory_bytes=properties["totalGlobalMem"],
+            max_blocks=properties["maxGridSize"][0],
+        )
+
+    def __str__(self) -> str:
+        return f"GPU {self.index} ({self.name})"
+
+    def make_current(self) -> AbstractContextManager[object]:
+        current = cupy.cuda.runtime.getDevice() == self.index
+        return _ALREADY_CURRENT if current else cupy.cuda.Device(self.index)
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream(self.index).synchronize()
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return cupy.ndarray(shape, dtype)
+
+    def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
+        return cupy.asarray(array, blocking=wait)
+
+    def address(self, array: Array) -> int:
+        address: int = array.data.ptr
+        return address
+
+    def bind(self, kernel: Kernel, grid: Grid) -> Callable[[tuple[Any, ...]], None]:
+        function = _compile(self, kernel)
+        return partial(function, (grid.blocks,), (grid.threads,), shared_mem=grid.shared_bytes)
+
+    def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
+        from cupy.cuda import cufft  # Loads a large library that most calls never need.
+
+        signal = target if inverse else source
+        owner = self.index, cupy.cuda.get_current_stream().ptr, threading.get_ident()
+        plan = _fft_plan(owner, signal.shape, rank, source.dtype.char + target.dtype.char)
+        plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
+
+    def timestamp(self) -> Any:
+        return cupy.cuda.get_current_stream().record()
+
+    def seconds_between(self, start: Any, stop: Any) -> float:
+        stop.synchronize()
+        return float(cupy.cuda.get_elapsed_time(start, stop)) / 1e3
+
+
+@lru_cache(maxsize=1024)
+def _compile(device: CupyDevice, kernel: Kernel) -> Any:
+    module = cupy.RawModule(
+        code=read_source(kernel.path),
+        options=COMPILE_OPTIONS,
+        name_expressions=(kernel.expression,),
+    )
+    function = module.get_function(kernel.expression)
+    # Set once and to the limit, so that launches of different sizes cannot race over it.
+    function.max_dynamic_shared_size_bytes = device.limits.shared_bytes
+    return function
+
+
+@lru_cache(maxsize=8)
+def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str) -> Any:
+    """A cuFFT plan. It has a work area, so it serves one `owner`: a card, stream and thread.
+
+    CuPy's own cache of plans would share one work area between streams.
+    """
+    from cupy.cuda import cufft
+
+    kind = {
+        "fF": cufft.CUFFT_R2C,
+        "Ff": cufft.CUFFT_C2R,
+        "FF": cufft.CUFFT_C2C,
+        "dD": cufft.CUFFT_D2Z,
+        "Dd": cufft.CUFFT_Z2D,
+        "DD": cufft.CUFFT_Z2Z,
+    }[type_codes]
+    batch = math.prod(shape[:-rank])
+    if rank == 1:
+        return cufft.Plan1d(shape[-1], kind, batch)
+    packed = None, 1, 0  # No embedding, so cuFFT ignores the stride and the distance.
+    return cufft.PlanNd(shape[-rank:], *packed, *packed, kind, batch, "C", len(shape) - 1, None)
+
+
+@cache
+def card(index: int) -> CupyDevice:
+    return CupyDevice(index)
+
+
+def adopt(array: Any) -> Array:
+    """Another library's GPU array as a CuPy array that shares its memory."""
+    if hasattr(array, "__dlpack__"):
+        return cupy.from_dlpack(array)
+    return cupy.asarray(array)
+
+
+def _find_card(array: Array) -> Device:
+    return card(array.data.device_id)
+
+
+DEVICE_FINDERS[cupy.ndarray] = _find_card

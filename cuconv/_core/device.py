@@ -1,0 +1,68 @@
+"""The seam between cuconv and whatever runs its kernels: CuPy, or the emulator in the tests."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from numpy.typing import NDArray
+
+from cuconv._core.dtypes import DType
+from cuconv._core.sources import Kernel
+
+# A NumPy or CuPy array. CuPy is optional and has no type information.
+Array: TypeAlias = Any
+
+
+class Limits(NamedTuple):
+    """What a planner may know of a card. None of it changes while a program runs."""
+
+    multiprocessors: int
+    shared_bytes: int  # The most that one block can have.
+    memory_bytes: int
+    max_blocks: int
+
+
+class Grid(NamedTuple):
+    """A one-dimensional launch. The other two grid axes would stop at 65,535."""
+
+    blocks: int
+    threads: int
+    shared_bytes: int = 0
+
+
+class Device(Protocol):
+    """One card. Work is queued on its current stream, and nothing waits unless it says so."""
+
+    limits: Limits
+
+    def make_current(self) -> AbstractContextManager[object]:
+        """A context in which this thread's work goes to this card."""
+
+    def synchronize(self) -> None:
+        """Wait for the current stream."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
+
+    def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
+        """Copy a contiguous host array that nobody will change. With `wait`, any stream may read it."""
+
+    def address(self, array: Array) -> int: ...
+
+    def bind(self, kernel: Kernel, grid: Grid) -> Callable[[tuple[Any, ...]], None]:
+        """Compile `kernel`, and return a function that launches it with the given arguments."""
+
+    def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
+        """Transform the last 1 to 3 axes of a contiguous array, unscaled.
+
+        The dtypes say whether either side is real. `source` may be overwritten.
+        """
+
+    def timestamp(self) -> Any:
+        """Mark the point that the stream has been given work up to."""
+
+    def seconds_between(self, start: Any, stop: Any) -> float:
+        """Wait for the second timestamp, and return the time from the first."""
+
+
+# For each type of device array, how to find the card that an array is on.
+DEVICE_FINDERS: dict[type, Callable[[Array], Device]] = {}

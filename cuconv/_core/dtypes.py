@@ -1,0 +1,75 @@
+"""The dtypes that kernels know, and how they combine."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+
+# By name, because bfloat16 comes from ml_dtypes, which need not be installed, and has kind "V".
+CUDA_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned",
+    "uint64": "unsigned long long",
+    "float16": "cuconv::Half",
+    "bfloat16": "cuconv::BFloat16",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "cuconv::Complex<float>",
+    "complex128": "cuconv::Complex<double>",
+}
+
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+
+def check_dtype(name: str, dtype: DType, *, on_gpu: bool) -> None:
+    """Refuse an argument whose dtype cannot be convolved where the call runs."""
+    if dtype.name in CUDA_TYPES:
+        return
+    if dtype.kind not in "fcO":
+        raise ValueError(
+            f"{name} has dtype {dtype}, which is not a number. Convert it to a numeric dtype."
+        )
+    if on_gpu:
+        raise TypeError(
+            f"{name} has dtype {dtype}, which a GPU cannot hold. Convert it to float64 or "
+            "complex128, or pass host arrays only."
+        )
+
+
+def is_exact(dtype: DType) -> bool:
+    """Whether this is bool or an integer."""
+    return dtype.kind in "biu"
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype.name in ("float16", "bfloat16")
+
+
+def result_dtype(first: DType, second: DType) -> DType:
+    """NumPy's promotion, in native byte order. Beside another dtype, bfloat16 counts as float32."""
+    if first != second:
+        first, second = (FLOAT32 if d.name == "bfloat16" else d for d in (first, second))
+    return np.result_type(first, second)
+
+
+def transform_dtype(*dtypes: DType) -> DType:
+    """The dtype in which an FFT takes these operands: integers count as float64."""
+    return np.result_type(
+        *(FLOAT32 if is_half(d) else d if d.kind in "fc" else FLOAT64 for d in dtypes)
+    )
+
+
+def real_dtype(dtype: DType) -> DType:
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def complex_dtype(dtype: DType) -> DType:
+    return np.result_type(dtype, np.complex64)

@@ -1,0 +1,30 @@
+"""C structs that kernels take by value, described as NumPy dtypes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cuconv._core.dtypes import DType
+
+
+def struct(**fields: DTypeLike) -> DType:
+    """A dtype laid out as a C compiler lays out these fields."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def by_value(layout: DType, *fields: Any) -> NDArray[np.void]:
+    """A kernel argument: CuPy passes a host array of one element by value."""
+    return np.array([fields], layout).view((np.void, layout.itemsize))
+
+
+DIVISOR = struct(value=np.uint32, multiplier=np.uint32, shift=np.uint32)
+
+
+def divisor(value: int) -> tuple[int, int, int]:
+    """The fields of `Divisor` in common/divisor.cuh.
+
+    The multiplier is 2^(32 + shift) / value, rounded up, without its leading bit.
+    """
+    shift = (value - 1).bit_length()
+    return value, (1 << 32 + shift) // value + 1 - (1 << 32), shift

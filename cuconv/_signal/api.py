@@ -1,0 +1,237 @@
+"""The public signal functions. They follow scipy.signal; docs/signal.md lists the differences."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.arrays import check_size
+from cuconv._core.device import Array
+from cuconv._signal import dispatch
+from cuconv._signal.problem import MODES, Function, output_window
+
+Axes: TypeAlias = int | Iterable[int] | None
+
+
+def convolve(
+    in1: Any,
+    in2: Any,
+    mode: str = "full",
+    method: str = "auto",
+    *,
+    axes: Axes = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+    out: Array | None = None,
+) -> Array:
+    """Convolve two N-dimensional arrays: ``y[i] = sum_j in1[i - j] * in2[j]``.
+
+    If any array is on a GPU the call runs there, on the current stream, and does not wait.
+    Otherwise it runs on the CPU.
+
+    Parameters
+    ----------
+    in1, in2 : array_like
+        Arrays with the same number of axes, in any layout.
+    mode : {"full", "same", "valid"}
+        Every output that the inputs reach; the central ones, as many as `in1` has; or those that
+        need no padding, for which one input must cover the other.
+    method : {"auto", "direct", "fft"}
+        "auto" takes the plan that should be fastest, and keeps integers exact.
+    axes : int or sequence of ints, optional
+        The axes to convolve along; all by default. The others broadcast.
+    boundary : {"fill", "wrap", "symm", "reflect", "edge"}
+        How `in1` continues past its ends. "symm" repeats the edge sample and "reflect" does not.
+    fillvalue : scalar
+        The value past the ends under "fill". It is cast to the result's dtype.
+    out : array, optional
+        Receives the result. It has the result's shape, dtype and device, and may overlap an input.
+
+    Returns
+    -------
+    array
+        Of the inputs' common dtype: CuPy on a GPU and NumPy otherwise, or `out`.
+
+    Raises
+    ------
+    ValueError, TypeError
+        For a bad argument, before any work is done.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.convolve([1, 2, 3], [1, 1])
+    array([1, 3, 5, 3])
+
+    One filter along each row, with the rows continued by their edge samples:
+
+    >>> cuconv.convolve([[1, 2, 3], [4, 5, 6]], [[1, 1, 1]], "same", axes=1, boundary="edge")
+    array([[ 4,  6,  8],
+           [13, 15, 17]])
+    """
+    return dispatch.run(Function.CONVOLVE, in1, in2, mode, method, axes, boundary, fillvalue, out)
+
+
+def correlate(
+    in1: Any,
+    in2: Any,
+    mode: str = "full",
+    method: str = "auto",
+    *,
+    axes: Axes = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlate two N-dimensional arrays: ``y[lag] = sum_j in1[j + lag] * conj(in2[j])``.
+
+    This is `convolve` with `in2` conjugated, and flipped along `axes`. It takes the same
+    parameters, and `correlation_lags` gives the lag of each output.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.correlate([0, 1, 2, 1, 0], [1, 2, 1], "valid")
+    array([4, 6, 4])
+    """
+    return dispatch.run(Function.CORRELATE, in1, in2, mode, method, axes, boundary, fillvalue, out)
+
+
+def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
+    """Convolve two arrays, with the result and dtype of `scipy.signal.fftconvolve`.
+
+    The name promises no algorithm: the fastest plan runs, and for a short filter that is a direct
+    one. Integers give float64, and float16 gives float32. See `convolve` for the parameters.
+
+    Examples
+    --------
+    One signal through a bank of two filters:
+
+    >>> import cuconv
+    >>> cuconv.fftconvolve([[1, 2, 3]], [[1, 1], [1, -1]], "valid", axes=1)
+    array([[3., 5.],
+           [1., 1.]])
+    """
+    return dispatch.run(Function.FFTCONVOLVE, in1, in2, mode, "auto", axes)
+
+
+def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
+    """Convolve two arrays, with the result and dtype of `scipy.signal.oaconvolve`.
+
+    It is `fftconvolve` under another name: both take the fastest plan.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.oaconvolve([1, 2, 3], [1, 1], "same")
+    array([1., 3., 5.])
+    """
+    return dispatch.run(Function.FFTCONVOLVE, in1, in2, mode, "auto", axes)
+
+
+def convolve2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Array:
+    """Convolve two 2-D arrays by direct sums, as `scipy.signal.convolve2d` does.
+
+    `boundary` is "fill", "wrap" or "symm". See `convolve` for the rest; for a large filter it is
+    the faster, because it may use an FFT.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.convolve2d([[1, 2], [3, 4]], [[1, 1]], "same", boundary="wrap")
+    array([[3, 3],
+           [7, 7]])
+    """
+    return dispatch.run(Function.CONVOLVE2D, in1, in2, mode, "direct", None, boundary, fillvalue)
+
+
+def correlate2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Array:
+    """Cross-correlate two 2-D arrays by direct sums, as `scipy.signal.correlate2d` does.
+
+    It takes the parameters of `convolve2d`. Along an axis where `in2` has an even length, "same"
+    starts one output later than it does in `correlate`.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.correlate2d([[1, 2, 4]], [[-1, 1]], "same")
+    array([[ 1,  2, -4]])
+    """
+    return dispatch.run(Function.CORRELATE2D, in1, in2, mode, "direct", None, boundary, fillvalue)
+
+
+def choose_conv_method(
+    in1: Any, in2: Any, mode: str = "full", measure: bool = False
+) -> str | tuple[str, dict[str, float]]:
+    """Say which method `convolve` takes for these arrays, on the device that they are on.
+
+    Parameters
+    ----------
+    in1, in2, mode
+        As for `convolve`.
+    measure : bool
+        Run and time both methods instead of predicting. This waits for the GPU.
+
+    Returns
+    -------
+    method : {"direct", "fft"}
+    times : dict
+        Only with `measure`: the seconds that each method took.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.choose_conv_method([1.0, 2.0, 3.0], [1.0, 1.0])
+    'direct'
+    """
+    if not measure:
+        return dispatch.choose_method(in1, in2, mode)
+    times = {method: dispatch.time_method(in1, in2, mode, method) for method in ("fft", "direct")}
+    return "fft" if times["fft"] < times["direct"] else "direct", times
+
+
+def correlation_lags(in1_len: int, in2_len: int, mode: str = "full") -> NDArray[np.int64]:
+    """The lag of each output of a 1-D `correlate`: how far `in2` is shifted along `in1`.
+
+    Parameters
+    ----------
+    in1_len, in2_len : int
+        The lengths of the inputs.
+    mode : {"full", "same", "valid"}
+        As for `correlate`.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of int64, on the host.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> y = cuconv.correlate([0, 0, 1, 2, 0], [1, 2])
+    >>> int(cuconv.correlation_lags(5, 2)[y.argmax()])
+    2
+    """
+    if not (isinstance(mode, str) and mode in MODES):
+        raise ValueError(f"Mode {mode} is invalid: mode must be 'valid', 'same', or 'full'.")
+    n, k = _as_length("in1_len", in1_len), _as_length("in2_len", in2_len)
+    count, first = output_window(n, k, mode)
+    check_size((count,), np.dtype(np.int64), None)
+    return np.arange(first - (k - 1), first - (k - 1) + count, dtype=np.int64)
+
+
+def _as_length(name: str, value: Any) -> int:
+    try:
+        whole = isinstance(value, float | np.floating) and float(value).is_integer()
+        length = int(value) if whole else operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number; got {name}={value!r}.") from None
+    if length < 0:
+        raise ValueError(f"{name} must not be negative; got {name}={value!r}.")
+    return length

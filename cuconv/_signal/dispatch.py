@@ -1,0 +1,116 @@
+"""Takes a call's arrays, states its problem, and hands it to the GPU or the host."""
+
+import time
+from typing import Any
+
+from cuconv._core.arrays import (
+    as_array,
+    as_out,
+    check_out,
+    check_size,
+    common_device,
+    upload,
+)
+from cuconv._core.checks import as_axes
+from cuconv._core.device import Array, Device
+from cuconv._signal import cpu, gpu
+from cuconv._signal.problem import Function, Problem, as_fill, state_problem
+
+_TIMING_CALLS = 10
+_TIMING_SECONDS = 0.1
+
+
+def run(
+    function: Function,
+    in1: Any,
+    in2: Any,
+    mode: str,
+    method: str,
+    axes: Any = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+    out: Any = None,
+) -> Array:
+    """Do what the public function does. Every check comes before any copy or launch."""
+    in1, device1 = as_array("in1", in1)
+    in2, device2 = as_array("in2", in2)
+    device = common_device(device1, device2)
+    target = None
+    if out is not None:
+        target, out_device = as_out(out)
+        if device is not None and out_device is None:
+            raise ValueError(f"out is a host array, but the inputs put the result on {device}.")
+        device = common_device(device, out_device)
+
+    problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device)
+    if target is not None:
+        check_out(target, problem.shape, problem.dtype)
+    check_size(problem.shape, problem.dtype, device)
+
+    if device is None:
+        y = cpu.convolve(problem, *problem.operands(in1, in2))
+        if out is None:
+            return y if y.ndim else y[()]
+        out[...] = y
+        return out
+
+    with device.make_current():
+        in1 = upload(device, in1) if device1 is None else in1
+        in2 = upload(device, in2) if device2 is None else in2
+        y = gpu.convolve(device, problem, *problem.operands(in1, in2), target)
+    return y if out is None else out
+
+
+def state(
+    function: Function,
+    in1: Array,
+    in2: Array,
+    mode: str,
+    method: str,
+    axes: Any,
+    boundary: str,
+    fillvalue: Any,
+    device: Device | None,
+) -> Problem:
+    """`state_problem`, with the options in a form that can key its cache."""
+    if axes is not None:
+        axes = as_axes(axes)
+    if type(fillvalue) is not int:
+        fillvalue = as_fill(fillvalue) if boundary in ("fill", "pad") else 0
+    shapes_and_dtypes = in1.shape, in1.dtype, in2.shape, in2.dtype
+    arguments = function, *shapes_and_dtypes, mode, method, axes, boundary, fillvalue, bool(device)
+    try:
+        return state_problem(*arguments)
+    except TypeError:  # Perhaps only unhashable: let the checks say what is wrong.
+        pass
+    return state_problem.__wrapped__(*arguments)
+
+
+def choose_method(in1: Any, in2: Any, mode: str) -> str:
+    """The method that `convolve` takes under "auto"."""
+    in1, device1 = as_array("in1", in1)
+    in2, device2 = as_array("in2", in2)
+    device = common_device(device1, device2)
+    if 0 in in1.shape + in2.shape:
+        return "direct"
+    problem = state(Function.CONVOLVE, in1, in2, mode, "auto", None, "fill", 0, device)
+    if device is None:
+        return cpu.chosen_method(problem, *problem.operands(in1, in2))
+    with device.make_current():
+        in1 = upload(device, in1) if device1 is None else in1
+        in2 = upload(device, in2) if device2 is None else in2
+        return gpu.chosen_method(device, problem, *problem.operands(in1, in2))
+
+
+def time_method(in1: Any, in2: Any, mode: str, method: str) -> float:
+    """The seconds that a warm `convolve` takes by `method`, until its result is ready."""
+    device = common_device(as_array("in1", in1)[1], as_array("in2", in2)[1])
+    times: list[float] = []
+    # The first call may compile, so it does not count towards the budget.
+    while len(times) < 2 or (len(times) < _TIMING_CALLS and sum(times[1:]) < _TIMING_SECONDS):
+        start = time.perf_counter()
+        run(Function.CONVOLVE, in1, in2, mode, method)
+        if device is not None:
+            device.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)

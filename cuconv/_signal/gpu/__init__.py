@@ -1,0 +1,70 @@
+"""Turns a problem into launches, once for each layout, and runs them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from cuconv._core.arrays import aligned, fill_out
+from cuconv._core.device import Array, Device
+from cuconv._signal import plan as planner
+from cuconv._signal.geometry import Geometry, contiguous_strides, lay_out
+from cuconv._signal.gpu.cufft import prepare_cufft
+from cuconv._signal.gpu.direct import prepare_general, prepare_line, prepare_tile
+from cuconv._signal.gpu.overlap_save import prepare_overlap_save
+from cuconv._signal.problem import Problem
+
+# Fills its third argument, y, from x and h.
+Step: TypeAlias = Callable[[Array, Array, Array], None]
+
+_PREPARE: dict[type, Callable[[Device, Any, Geometry], Step]] = {
+    planner.GeneralPlan: prepare_general,
+    planner.LinePlan: prepare_line,
+    planner.TilePlan: prepare_tile,
+    planner.OverlapSavePlan: prepare_overlap_save,
+    planner.CufftPlan: prepare_cufft,
+}
+
+
+def convolve(device: Device, problem: Problem, x: Array, h: Array, out: Array | None) -> Array:
+    """The result of `problem`, in `out` if given. The arrays are on `device`, the current one."""
+    y = device.empty(problem.shape, problem.dtype) if out is None else out
+    if not y.size:
+        return y
+    x, h = aligned(device, x), aligned(device, h)
+
+    def fill(target: Array) -> None:
+        for step in prepared_steps(device, problem, x.strides, h.strides, target.strides):
+            step(x, h, target)
+
+    if out is None:
+        fill(y)
+    else:
+        fill_out(device, out, (x, h), fill)
+    return y
+
+
+@lru_cache(maxsize=512)
+def prepared_steps(
+    device: Device,
+    problem: Problem,
+    x_strides: tuple[int, ...],
+    h_strides: tuple[int, ...],
+    y_strides: tuple[int, ...],
+) -> tuple[Step, ...]:
+    """Plan and compile a problem whose arrays have these strides."""
+    geometry = lay_out(problem, x_strides, h_strides, y_strides)
+    return prepare(device, planner.choose(problem, geometry, device.limits), geometry)
+
+
+def prepare(device: Device, plan: planner.Plan, geometry: Geometry) -> tuple[Step, ...]:
+    return tuple(_PREPARE[type(plan)](device, plan, slab) for slab in geometry.slabs(plan.slab))
+
+
+def chosen_method(device: Device, problem: Problem, x: Array, h: Array) -> str:
+    """Whether `convolve` would take a direct plan or a transform."""
+    if 0 in problem.shape:
+        return "direct"
+    x, h = aligned(device, x), aligned(device, h)
+    y_strides = contiguous_strides(problem.shape, problem.dtype.itemsize)
+    geometry = lay_out(problem, x.strides, h.strides, y_strides)
+    return planner.choose(problem, geometry, device.limits).method

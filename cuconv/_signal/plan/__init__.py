@@ -1,0 +1,57 @@
+"""Chooses how a GPU runs a problem. Pure: the same geometry and limits give the same plan."""
+
+import math
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from cuconv._core.device import Limits
+from cuconv._core.dtypes import is_exact
+from cuconv._core.integers import ceil_div
+from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
+from cuconv._signal.plan.cost import seconds
+from cuconv._signal.plan.cufft import CufftPlan, cufft_plans
+from cuconv._signal.plan.direct_general import GeneralPlan, general_plans
+from cuconv._signal.plan.direct_line import LinePlan, line_plans
+from cuconv._signal.plan.direct_tile import TilePlan, tile_plans
+from cuconv._signal.plan.overlap_save import OverlapSavePlan, overlap_save_plans
+from cuconv._signal.problem import Problem
+
+Plan: TypeAlias = GeneralPlan | LinePlan | TilePlan | OverlapSavePlan | CufftPlan
+
+
+def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
+    """The candidate that the cost model expects to be fastest."""
+    return min(
+        candidates(problem, geometry, limits),
+        key=lambda plan: predicted_seconds(plan, geometry, limits),
+    )
+
+
+def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:
+    """Every plan that can run the problem and keeps the promises of its method."""
+    slab = _launchable_shape(geometry, limits)
+    if problem.method != "fft":
+        yield from general_plans(geometry, slab)
+        if all(axis.n and axis.k for axis in geometry.axes):
+            yield from line_plans(geometry, slab)
+            yield from tile_plans(geometry, slab, limits)
+    if problem.method == "fft" or (problem.method == "auto" and not is_exact(problem.dtype)):
+        yield from overlap_save_plans(geometry, slab, problem.fft_dtype, limits)
+        yield from cufft_plans(geometry, slab, problem.fft_dtype, limits)
+
+
+def predicted_seconds(plan: Plan, geometry: Geometry, limits: Limits) -> float:
+    slabs = math.prod(map(ceil_div, geometry.shape, plan.slab))
+    return slabs * seconds(plan.work(geometry.slab(plan.slab)), limits)
+
+
+def _launchable_shape(geometry: Geometry, limits: Limits) -> tuple[int, ...]:
+    """The outputs that one launch can index: few batch axes, and items that count in 31 bits."""
+    shape = list(geometry.shape)
+    longest_first = sorted(range(len(geometry.batch)), key=lambda axis: -shape[axis])
+    for axis in longest_first[MAX_BATCH_RANK:]:
+        shape[axis] = 1
+    while math.prod(shape) > limits.max_blocks // 2 + 1:
+        longest = shape.index(max(shape))
+        shape[longest] = ceil_div(shape[longest], 2)
+    return tuple(shape)

@@ -1,0 +1,50 @@
+"""Plans for signal/direct_general.cu, which takes any problem."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from cuconv._core.integers import ceil_div
+from cuconv._signal.geometry import Geometry
+from cuconv._signal.plan.cost import Work, traffic
+from cuconv._signal.plan.sums import SumTypes, sum_types
+
+THREADS = 256
+
+
+@dataclass(frozen=True)
+class GeneralPlan:
+    method: ClassVar[str] = "direct"
+    slab: tuple[int, ...]
+    types: SumTypes
+    team: int
+
+    def __str__(self) -> str:
+        return f"direct, general, {self.team} thread{'s' * (self.team > 1)} an output"
+
+    def work(self, geometry: Geometry) -> Work:
+        *outer, inner = geometry.axes
+        threads = math.prod(geometry.shape) * self.team
+        runs = math.prod(axis.k for axis in outer)
+        products = runs * ceil_div(inner.k, self.team)
+        along = inner if self.team > 1 else (inner, *geometry.channels)[-1]
+        # A warp whose threads read different cache lines is served one line at a time.
+        strides = along.x_stride, along.h_stride if self.team > 1 or along is not inner else 0
+        lines = 1 + min(max(map(abs, strides)), 32) / 4
+        return Work(
+            kind=f"general {self.types.sum} {'alone' if self.team == 1 else 'team'}",
+            launches=1,
+            traffic=traffic(geometry, along),
+            arithmetic=threads * products * lines,
+            elements=threads * (runs + 1),
+            depth=products + 4 * runs,
+        )
+
+
+def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[GeneralPlan]:
+    types = sum_types(geometry)
+    yield GeneralPlan(slab, types, team=1)
+    for team in (32, THREADS):
+        if geometry.axes[-1].k >= 2 * team:
+            yield GeneralPlan(slab, types, team)

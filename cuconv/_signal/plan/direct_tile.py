@@ -1,0 +1,158 @@
+"""Plans for signal/direct_tile.cu: direct filters in two and three dimensions, and across rows."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+from cuconv._core.device import Limits
+from cuconv._core.integers import ceil_div, round_up
+from cuconv._signal.geometry import UNIT_AXIS, Axis, Geometry
+from cuconv._signal.plan.cost import Work, traffic
+from cuconv._signal.plan.sums import VECTOR_BYTES, SumTypes, sum_types
+
+# A block stays within this, so that three or more share a multiprocessor and hide each other's loads.
+SHARED_BUDGET = 72 * 1024
+PATCH_BYTES = 200  # Of taps in a thread's registers.
+MAX_SEGMENT_COLS = 32
+
+
+class Tile(NamedTuple):
+    """`TileShape` of the kernel: threads along each axis, and the outputs of each thread."""
+
+    threads_z: int
+    threads_y: int
+    threads_x: int
+    rows: int
+    cols: int
+
+    @property
+    def threads(self) -> int:
+        return self.threads_z * self.threads_y * self.threads_x
+
+    @property
+    def outputs(self) -> tuple[int, int, int]:
+        return self.threads_z, self.threads_y * self.rows, self.threads_x * self.cols
+
+
+@dataclass(frozen=True)
+class TilePlan:
+    method: ClassVar[str] = "direct"
+    slab: tuple[int, ...]
+    types: SumTypes
+    across_channels: bool  # Whether the columns are a batch axis.
+    tile: Tile
+    patch: tuple[int, int]
+    segment: tuple[int, int, int]
+    min_blocks: int
+
+    def __str__(self) -> str:
+        return f"direct, tiles of {'x'.join(map(str, self.tile.outputs))} outputs"
+
+    @property
+    def staged(self) -> int:
+        """The samples in shared memory."""
+        planes, rows, cols = (
+            m + k - 1 for m, k in zip(self.tile.outputs, self.segment, strict=True)
+        )
+        return planes * rows * round_up(cols, self.types.vector)
+
+    @property
+    def shared_bytes(self) -> int:
+        planes, rows, cols = self.segment
+        tap_bytes = planes * rows * round_up(cols * self.types.tap.itemsize, VECTOR_BYTES)
+        return self.staged * self.types.sum.itemsize + tap_bytes
+
+    def arrange(self, geometry: Geometry) -> Geometry:
+        return _arrange(geometry, self.across_channels, deep=self.tile.threads_z > 1)
+
+    def work(self, geometry: Geometry) -> Work:
+        geometry = self.arrange(geometry)
+        tile, (patch_rows, patch_cols) = self.tile, self.patch
+        taps = [axis.k for axis in geometry.axes]
+        tiles = math.prod(map(ceil_div, (axis.m for axis in geometry.axes), tile.outputs))
+        blocks = geometry.members * tiles
+        segments = math.prod(map(ceil_div, taps, self.segment))
+
+        patches = taps[0] * ceil_div(taps[1], patch_rows) * ceil_div(taps[2], patch_cols)
+        window = ceil_div(tile.cols + patch_cols - 1, self.types.vector)
+        loads = patches * (tile.rows + patch_rows - 1) * window
+        products = geometry.taps * tile.rows * tile.cols * self.types.operations
+        # Shared memory serves a warp one vector each in the time of 64 bytes of multiply-adds each.
+        loading = loads * 64 / self.types.tap.itemsize
+        operations = math.hypot(products, loading)
+        staging = segments * self.staged + math.prod(tile.outputs)
+        return Work(
+            kind=f"tile {self.types.sum}",
+            launches=1,
+            traffic=traffic(geometry, geometry.axes[-1]),
+            arithmetic=blocks * tile.threads * operations,
+            elements=blocks * staging,
+            depth=operations + 16 * staging / tile.threads,
+        )
+
+
+def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[TilePlan]:
+    types = sum_types(geometry)
+    budget = min(SHARED_BUDGET, limits.shared_bytes)
+    rank = len(geometry.axes)
+    has_channels = any(not axis.h_stride for axis in geometry.channels)
+    for across_channels in (False, True) if has_channels else (False,):
+        if rank + across_channels > 3:
+            continue
+        depth, height, width = _arrange(geometry, across_channels, deep=True).axes
+        if height.m == 1 and rank == 1:
+            continue
+        taps = depth.k, height.k, width.k
+        patch = _patch(height.k, width.k, types)
+        for tile in _tiles(types, deep=depth.m > 1):
+            plan = TilePlan(slab, types, across_channels, tile, patch, taps, 512 // tile.threads)
+            plan = _fit_segment(plan, budget)
+            if plan.shared_bytes <= budget:
+                yield plan
+
+
+def _tiles(types: SumTypes, *, deep: bool) -> Iterator[Tile]:
+    threads = [(1, 8, 32), (1, 8, 16), (1, 16, 8)]
+    if deep:
+        threads += [(8, 2, 16), (8, 2, 8)]
+    return (Tile(*shape, rows=8, cols=types.vector) for shape in threads)
+
+
+def _patch(rows: int, cols: int, types: SumTypes) -> tuple[int, int]:
+    """The taps that a thread holds at once: the whole plane of a small filter."""
+    capacity = PATCH_BYTES // types.tap.itemsize
+    widest = 2 * VECTOR_BYTES // types.tap.itemsize
+    patch_cols = min(cols, widest)
+    tallest = min(capacity // patch_cols, 16)
+    return ceil_div(rows, ceil_div(rows, tallest)), patch_cols
+
+
+def _fit_segment(plan: TilePlan, budget: int) -> TilePlan:
+    """Cut the filter, between patches, until a segment's halo fits."""
+    planes, rows, cols = plan.segment
+    patch_rows = plan.patch[0]
+    plan = replace(plan, segment=(planes, rows, min(cols, MAX_SEGMENT_COLS)))
+    while plan.shared_bytes > budget and (planes > 1 or rows > patch_rows):
+        if planes > 1:
+            planes = ceil_div(planes, 2)
+        else:
+            rows = round_up(ceil_div(rows, patch_rows) // 2 * patch_rows, patch_rows)
+        plan = replace(plan, segment=(planes, rows, plan.segment[2]))
+    return plan
+
+
+def _arrange(geometry: Geometry, across_channels: bool, *, deep: bool) -> Geometry:
+    """The geometry on exactly three axes. Batch axes that share their taps fill the free places."""
+    batch = list(geometry.batch)
+
+    def take_shared(among: tuple[Axis, ...] | list[Axis]) -> Axis:
+        shared = [axis for axis in among if not axis.h_stride]
+        return batch.pop(batch.index(shared[-1])) if shared else UNIT_AXIS
+
+    axes = list(geometry.axes)
+    if across_channels:
+        axes.append(take_shared(geometry.channels))
+    while len(axes) < 3:
+        axes.insert(0, take_shared(batch) if deep or len(axes) == 1 else UNIT_AXIS)
+    return replace(geometry, axes=tuple(axes), batch=tuple(batch))

@@ -1,0 +1,46 @@
+"""The types in which the direct kernels multiply and add."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cuconv._core.dtypes import DType, is_exact, real_dtype, transform_dtype
+from cuconv._signal.geometry import Geometry
+
+VECTOR_BYTES = 16
+
+
+class SumTypes(NamedTuple):
+    """The template arguments X, H, Y and T of a direct kernel."""
+
+    x: DType
+    h: DType
+    y: DType
+    sum: DType
+
+    @property
+    def tap(self) -> DType:
+        """`Tap<T, H>` of signal/geometry.cuh."""
+        return self.sum if self.h.kind == "c" else real_dtype(self.sum)
+
+    @property
+    def vector(self) -> int:
+        """How many sums one access to shared memory moves."""
+        return VECTOR_BYTES // self.sum.itemsize
+
+    @property
+    def operations(self) -> int:
+        """Scalar multiply-adds in one product."""
+        return 2 ** [self.sum.kind, self.h.kind].count("c")
+
+
+def sum_types(geometry: Geometry) -> SumTypes:
+    x, h, y = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype
+    if not is_exact(y):
+        return SumTypes(x, h, y, transform_dtype(y))
+    # Unsigned sums wrap as NumPy's do. For bool they count, and must not wrap to zero.
+    wide = y.itemsize == 8 or (y.kind == "b" and geometry.taps >= 2**32)
+    total: DType = np.dtype(np.uint64 if wide else np.uint32)
+    # At the width of the sum a sign changes no bit, and samples can be staged as they are.
+    x, h, y = (total if dtype.itemsize == total.itemsize else dtype for dtype in (x, h, y))
+    return SumTypes(x, h, y, total)

@@ -1,0 +1,287 @@
+"""Checks a call's arguments once, and states the problem in one form for every function."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuconv._core.arrays import as_array
+from cuconv._core.checks import check_axes, check_choice
+from cuconv._core.device import Array
+from cuconv._core.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
+
+MODES = ("valid", "same", "full")
+METHODS = ("auto", "direct", "fft")
+
+
+class Boundary(IntEnum):
+    """How the signal continues past its ends. The values are those of signal/geometry.cuh."""
+
+    ZERO = 0
+    CONSTANT = 1
+    WRAP = 2
+    SYMMETRIC = 3
+    REFLECT = 4
+    EDGE = 5
+
+
+_BOUNDARIES_2D = {
+    "fill": Boundary.CONSTANT,
+    "pad": Boundary.CONSTANT,
+    "wrap": Boundary.WRAP,
+    "circular": Boundary.WRAP,
+    "symm": Boundary.SYMMETRIC,
+    "symmetric": Boundary.SYMMETRIC,
+}
+_BOUNDARIES = {**_BOUNDARIES_2D, "reflect": Boundary.REFLECT, "edge": Boundary.EDGE}
+
+
+class Function(Enum):
+    """Which of SciPy's conventions a call follows. `oaconvolve` shares those of `fftconvolve`."""
+
+    CONVOLVE = "convolve"
+    CORRELATE = "correlate"
+    FFTCONVOLVE = "fftconvolve"
+    CONVOLVE2D = "convolve2d"
+    CORRELATE2D = "correlate2d"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every call hashes one.
+
+
+class Extent(NamedTuple):
+    """One axis: n samples and k taps give the m results from `first` on of the full convolution.
+
+    On an axis that is not convolved, n and k broadcast to m.
+    """
+
+    n: int
+    k: int
+    m: int
+    first: int
+    convolved: bool
+    flipped: bool = False  # Whether in2 is read backwards, as a correlation does.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Problem:
+    """A checked call. The signal x and the taps h are in1 and in2, or the reverse if `swapped`.
+
+    Equal calls get the same object from `state_problem`, so it is hashed by identity.
+    """
+
+    extents: tuple[Extent, ...]
+    shape: tuple[int, ...]
+    x_dtype: DType
+    h_dtype: DType
+    dtype: DType
+    method: str
+    boundary: Boundary
+    fill: Any
+    swapped: bool
+    conjugated: bool  # Whether in2 is.
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis, extent in enumerate(self.extents) if extent.convolved)
+
+    def operands(self, in1: Array, in2: Array) -> tuple[Array, Array]:
+        """x and h."""
+        return (in2, in1) if self.swapped else (in1, in2)
+
+    @property
+    def fft_dtype(self) -> DType:
+        """The dtype of a transform's samples. Asked for by name, it is as wide as SciPy's."""
+        if self.method == "fft":
+            return transform_dtype(self.x_dtype, self.h_dtype)
+        return transform_dtype(self.dtype)
+
+
+def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int, int]:
+    """The length of a mode's output, and where it starts in the full one.
+
+    An even filter has two centres, and `correlate2d` takes the `late` one.
+    """
+    if mode == "full":
+        return max(n + k - 1, 0), 0
+    if mode == "same":
+        return n, k // 2 if late else (k - 1) // 2
+    return abs(n - k) + 1, min(n, k) - 1
+
+
+def as_fill(fillvalue: Any) -> Any:
+    """`fillvalue` as a scalar that can key a cache."""
+    array, device = as_array("fillvalue", fillvalue)
+    if device is not None:
+        raise TypeError("fillvalue must be a host value; got a GPU array. Pass fillvalue.item().")
+    if array.size != 1:
+        raise ValueError(
+            f"`fillvalue` must be scalar or an array with one element; got shape {array.shape}."
+        )
+    return array.item()
+
+
+@lru_cache(maxsize=1024, typed=True)
+def state_problem(
+    function: Function,
+    shape1: tuple[int, ...],
+    dtype1: DType,
+    shape2: tuple[int, ...],
+    dtype2: DType,
+    mode: str,
+    method: str,
+    axes: tuple[int, ...] | None,
+    boundary: str,
+    fillvalue: Any,
+    on_gpu: bool,
+) -> Problem:
+    """Check everything about a call but `out`, and return its problem."""
+    planar = function in (Function.CONVOLVE2D, Function.CORRELATE2D)
+    check_dtype("in1", dtype1, on_gpu=on_gpu)
+    check_dtype("in2", dtype2, on_gpu=on_gpu)
+    _check_ranks(function, shape1, shape2, planar)
+    if shape1:  # SciPy multiplies two scalars without a look at either option.
+        check_choice("mode", mode, MODES)
+        check_choice("method", method, METHODS)
+    check_choice("boundary", boundary, _BOUNDARIES_2D if planar else _BOUNDARIES)
+
+    if function is Function.FFTCONVOLVE and 0 in shape1 + shape2:
+        return _empty_problem(dtype1, dtype2)
+    convolved = range(len(shape1)) if axes is None else check_axes(axes, len(shape1))
+    _check_extents(function, shape1, shape2, mode, convolved, planar)
+
+    dtype = result_dtype(dtype1, dtype2)
+    if function is Function.FFTCONVOLVE and any(1 not in (shape1[a], shape2[a]) for a in convolved):
+        dtype = transform_dtype(dtype1, dtype2)
+    rule, fill = _extension(_BOUNDARIES[boundary], fillvalue, dtype, mode)
+
+    correlating = function in (Function.CORRELATE, Function.CORRELATE2D)
+    late = function is Function.CORRELATE2D
+    extents = [
+        _convolved_extent(n, k, mode, rule, late)._replace(flipped=correlating)
+        if axis in convolved
+        else _batch_extent(n, k)
+        for axis, (n, k) in enumerate(zip(shape1, shape2, strict=True))
+    ]
+    # Convolution commutes, and every algorithm is cheaper with the smaller operand as the taps.
+    samples = math.prod(extent.n for extent in extents if extent.convolved)
+    taps = math.prod(extent.k for extent in extents if extent.convolved)
+    swapped = rule is Boundary.ZERO and taps > samples
+    if swapped:
+        extents = [extent._replace(n=extent.k, k=extent.n) for extent in extents]
+        dtype1, dtype2 = dtype2, dtype1
+
+    if not any(extent.convolved for extent in extents):
+        method = "direct"
+    return Problem(
+        extents=tuple(extents),
+        shape=tuple(extent.m for extent in extents),
+        x_dtype=dtype1.newbyteorder("="),
+        h_dtype=dtype2.newbyteorder("="),
+        dtype=dtype,
+        method=method,
+        boundary=rule,
+        fill=fill,
+        swapped=swapped,
+        conjugated=correlating,
+    )
+
+
+def _check_ranks(
+    function: Function, shape1: tuple[int, ...], shape2: tuple[int, ...], planar: bool
+) -> None:
+    if planar and not len(shape1) == len(shape2) == 2:
+        raise ValueError(
+            f"{function.value} inputs must both be 2-D arrays; got shapes {shape1} and {shape2}. "
+            f"Use {function.value.removesuffix('2d')} for other ranks."
+        )
+    if len(shape1) != len(shape2):
+        raise ValueError(
+            f"in1 and in2 should have the same dimensionality; got shapes {shape1} and {shape2}. "
+            "Give the one with fewer axes some of length 1, as in h[None, :]."
+        )
+
+
+def _check_extents(
+    function: Function,
+    shape1: tuple[int, ...],
+    shape2: tuple[int, ...],
+    mode: str,
+    convolved: range | tuple[int, ...],
+    planar: bool,
+) -> None:
+    for axis, (n, k) in enumerate(zip(shape1, shape2, strict=True)):
+        if axis not in convolved and n != k and 1 not in (n, k):
+            raise ValueError(
+                f"incompatible shapes for in1 and in2: {shape1} and {shape2}. Axis {axis} is not "
+                "in axes, so its lengths must be equal, or one of them 1."
+            )
+        if axis in convolved and 0 in (n, k) and not planar:
+            raise ValueError(
+                f"{'in2' if n else 'in1'} is empty along axis {axis}; got shapes {shape1} and "
+                f"{shape2}. A convolved axis needs at least one sample."
+            )
+    pairs = [(shape1[axis], shape2[axis]) for axis in convolved]
+    if function is Function.FFTCONVOLVE:
+        pairs = [pair for pair in pairs if 1 not in pair]
+    if mode == "valid" and any(n < k for n, k in pairs) and any(n > k for n, k in pairs):
+        raise ValueError(
+            "For 'valid' mode, one must be at least as large as the other in every dimension; "
+            f"got in1 of shape {shape1} and in2 of shape {shape2}. Use mode='full' or 'same'."
+        )
+
+
+def _extension(rule: Boundary, fillvalue: Any, dtype: DType, mode: str) -> tuple[Boundary, Any]:
+    """The boundary rule that takes effect, and the fill value in the result's dtype."""
+    fill = _cast_fill(fillvalue, dtype) if rule is Boundary.CONSTANT else 0
+    if mode == "valid" or (rule is Boundary.CONSTANT and fill == 0):
+        return Boundary.ZERO, 0
+    return rule, fill
+
+
+def _cast_fill(fillvalue: Any, dtype: DType) -> Any:
+    try:
+        if isinstance(fillvalue, str | bytes | None):
+            raise TypeError("it is not a number")
+        if isinstance(fillvalue, complex | np.complexfloating) and dtype.kind not in "cO":
+            raise TypeError("it is complex")
+        whole = is_exact(dtype) and dtype.kind != "b"
+        with np.errstate(over="ignore"):
+            return np.array(int(fillvalue) if whole else fillvalue, dtype)[()]
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"could not cast `fillvalue` directly to the output type {dtype}; got "
+            f"fillvalue={fillvalue!r} ({error}). Convert an input to a dtype that holds it."
+        ) from None
+
+
+def _batch_extent(n: int, k: int) -> Extent:
+    return Extent(n, k, m=k if n == 1 else n, first=0, convolved=False)
+
+
+def _convolved_extent(n: int, k: int, mode: str, rule: Boundary, late: bool) -> Extent:
+    m, first = output_window(n, k, mode, late=late)
+    # With one tap, or one sample that meets each tap once, there is nothing to sum.
+    if (k == 1 and m == n) or (n == 1 and m == k and rule is Boundary.ZERO):
+        return _batch_extent(n, k)
+    if n == 0 and rule > Boundary.CONSTANT:
+        raise ValueError("in1 is empty, so it has no samples to repeat. Use boundary='fill'.")
+    return Extent(n, k, m, first, convolved=True)
+
+
+def _empty_problem(dtype1: DType, dtype2: DType) -> Problem:
+    """Whatever the shapes and dtypes, SciPy's `fftconvolve` of nothing is float64 of shape (0,)."""
+    return Problem(
+        extents=(_batch_extent(0, 0),),
+        shape=(0,),
+        x_dtype=dtype1,
+        h_dtype=dtype2,
+        dtype=np.dtype(np.float64),
+        method="direct",
+        boundary=Boundary.ZERO,
+        fill=0,
+        swapped=False,
+        conjugated=False,
+    )

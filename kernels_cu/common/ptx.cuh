@@ -1,0 +1,48 @@
+// Everything that only a GPU compiler understands, behind small named wrappers.
+//
+// The emulator replaces this one header with tests/emulator/include/common/ptx.cuh.
+#pragma once
+
+namespace cuconv {
+
+// The block's dynamic shared memory, aligned to 16 bytes.
+template <typename T>
+__device__ inline T* shared_memory() {
+  extern __shared__ __align__(16) unsigned char dynamic_shared[];
+  return reinterpret_cast<T*>(dynamic_shared);
+}
+
+// Starts a copy from global to shared memory that occupies no register while it is in flight.
+template <typename T>
+__device__ inline void copy_async(T* shared, const T* global) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16,
+                "cp.async moves 4, 8 or 16 bytes");
+#if __CUDA_ARCH__ >= 800
+  const unsigned address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(global),
+               "n"(sizeof(T)));
+#else
+  *shared = *global;
+#endif
+}
+
+// Waits for this thread's copies. Other threads see them after the next barrier.
+__device__ inline void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+__device__ inline float half_bits_to_float(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ inline unsigned short float_to_half_bits(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+}  // namespace cuconv

@@ -1,0 +1,272 @@
+// Direct convolution over planes, rows and columns:  y[i] = sum_j h[j] * x[i + origin + j].
+//
+// An axis may have one tap, so this serves 2-D and 3-D filters, batches of short signals, and a
+// filter along a strided axis, which runs down the rows with no transpose.
+//
+// Mapping  One block per tile of outputs. It stages the tile with its halo in shared memory, and
+//          each thread sums kRows x kCols outputs of one plane. A filter whose halo would not fit
+//          is taken in segments.
+// Cost     One multiply-add a product, and one 16-byte shared load for every 20 or more of them.
+// Needs    Tap rows and columns that leave the tails of `Patch`; a segment that is the whole filter
+//          or whole patches; shared memory for one segment's samples and taps; y overlaps neither
+//          input. Any strides work, and unit strides along the columns are fast.
+#include "signal/direct_sum.cuh"
+#include "signal/patch.cuh"
+
+namespace cuconv {
+
+// The outputs of a block: kThreadsZ x kThreadsY x kThreadsX threads with kRows x kCols each.
+template <int kThreadsZ, int kThreadsY, int kThreadsX, int kRowsEach, int kColsEach>
+struct TileShape {
+  static_assert(kThreadsX % 8 == 0, "eight neighbouring vectors cover the banks exactly once");
+  static constexpr int kThreads = kThreadsZ * kThreadsY * kThreadsX;
+  static constexpr int kRows = kRowsEach;
+  static constexpr int kCols = kColsEach;
+  static constexpr int kDepth = kThreadsZ;
+  static constexpr int kHeight = kThreadsY * kRows;
+  static constexpr int kWidth = kThreadsX * kCols;
+
+  // This thread's first output.
+  const int plane = threadIdx.x / (kThreadsX * kThreadsY) % kThreadsZ;
+  const int row = threadIdx.x / kThreadsX % kThreadsY * kRows;
+  const int col = threadIdx.x % kThreadsX * kCols;
+};
+
+// The taps that one pass of the inner loop applies, and what whole patches leave of the filter.
+template <int kPatchRows, int kPatchCols, int kRowsLeft, int kColsLeft>
+struct PatchShape {
+  static constexpr int kRows = kPatchRows;
+  static constexpr int kCols = kPatchCols;
+  static constexpr int kTailRows = kRowsLeft;
+  static constexpr int kTailCols = kColsLeft;
+};
+
+struct Box {
+  int planes;
+  int rows;
+  int cols;
+};
+
+// Stages `planes` x `rows` x kCols samples of the extended signal, from `start` on.
+//
+// A thread keeps to one column and walks down it: the boundary rule is applied to the column once,
+// and a sample then costs one copy and one addition. Groups of kCols threads share out the planes,
+// or the rows of a flat tile.
+template <typename Tile, int kCols, int kPitch, typename T, typename X>
+__device__ inline void stage_tile(T* samples, const X* x, const Geometry<3>& geometry,
+                                  const index_t (&start)[3], int planes, int rows, T fill) {
+  static_assert(kCols <= Tile::kThreads, "every staged column needs a thread");
+  constexpr int kGroups = Tile::kThreads / kCols;
+  constexpr int kPlaneStep = Tile::kDepth > 1 ? kGroups : 1;
+  constexpr int kRowStep = kGroups / kPlaneStep;
+  const int group = threadIdx.x / kCols;
+  const int col = threadIdx.x % kCols;
+  if (group >= kGroups) {
+    return;
+  }
+  const auto& [depth, height, width] = geometry.axes;
+  const index_t source_col = width.source(start[2] + col, geometry.boundary);
+  const bool rows_inside = height.contains(start[1], rows);
+  const int first_row = group % kRowStep;
+
+#pragma unroll 1
+  for (int plane = group % kPlaneStep; plane < planes; plane += kPlaneStep) {
+    const index_t source_plane = depth.source(start[0] + plane, geometry.boundary);
+    const X* const column = x + source_plane * depth.x_stride + source_col * width.x_stride;
+    T* const slots = samples + plane * rows * kPitch + col;
+    if (source_plane < 0 || source_col < 0) {
+#pragma unroll 4
+      for (int row = first_row; row < rows; row += kRowStep) {
+        slots[row * kPitch] = fill;
+      }
+    } else if (rows_inside) {
+      const X* sample = column + (start[1] + first_row) * height.x_stride;
+#pragma unroll 8
+      for (int row = first_row; row < rows; row += kRowStep) {
+        stage(slots + row * kPitch, sample);
+        sample += kRowStep * height.x_stride;
+      }
+    } else {
+#pragma unroll 1
+      for (int row = first_row; row < rows; row += kRowStep) {
+        const index_t source_row = height.source(start[1] + row, geometry.boundary);
+        if (source_row < 0) {
+          slots[row * kPitch] = fill;
+        } else {
+          stage(slots + row * kPitch, column + source_row * height.x_stride);
+        }
+      }
+    }
+  }
+}
+
+// Stages a box of taps, and returns whether this thread's share of them is finite.
+template <int kThreads, int kTapPitch, typename T, typename H>
+__device__ inline bool stage_taps(Tap<T, H>* taps, const H* h, const Geometry<3>& geometry,
+                                  Box box) {
+  const auto& [depth, height, width] = geometry.axes;
+  bool finite = true;
+#pragma unroll 1
+  for (unsigned i = threadIdx.x; i < box.planes * box.rows * kTapPitch; i += kThreads) {
+    const int col = i % kTapPitch;
+    const int row = i / kTapPitch % box.rows;
+    const int plane = i / kTapPitch / box.rows;
+    if (col < box.cols) {
+      const Tap<T, H> tap =
+          geometry.tap<T>(h[plane * depth.h_stride + row * height.h_stride + col * width.h_stride]);
+      finite &= is_finite(tap);
+      taps[i] = tap;
+    }
+  }
+  return finite;
+}
+
+// Applies a staged box of taps to the samples at this thread's first output.
+template <typename Patch, int kPitch, int kTapPitch, typename T, typename W, int kRows, int kCols>
+__device__ __forceinline__ void apply_box(T (&sums)[kRows][kCols], const T* samples,
+                                          int plane_pitch, const W* taps, Box box) {
+#pragma unroll 1
+  for (int plane = 0; plane < box.planes; ++plane) {
+    int row = 0;
+#pragma unroll 1
+    for (; row + Patch::kRows <= box.rows; row += Patch::kRows) {
+      apply_patches<Patch::kRows, Patch::kCols, Patch::kTailCols, kPitch, kTapPitch>(
+          sums, samples + row * kPitch, taps + row * kTapPitch, box.cols);
+    }
+    if constexpr (Patch::kTailRows > 0) {
+      if (row < box.rows) {
+        apply_patches<Patch::kTailRows, Patch::kCols, Patch::kTailCols, kPitch, kTapPitch>(
+            sums, samples + row * kPitch, taps + row * kTapPitch, box.cols);
+      }
+    }
+    samples += plane_pitch;
+    taps += box.rows * kTapPitch;
+  }
+}
+
+// Stores the tile whose first output is at `first`.
+template <typename Tile, typename Y, typename T>
+__device__ __forceinline__ void store_tile(Y* y, const T (&sums)[Tile::kRows][Tile::kCols],
+                                           const Geometry<3>& geometry, const index_t (&first)[3]) {
+  constexpr int kLength = kVectorLength<T>;
+  const Tile tile;
+  const auto& [depth, height, width] = geometry.axes;
+  const Box box = {clamp_to(depth.m - first[0], Tile::kDepth),
+                   clamp_to(height.m - first[1], Tile::kHeight),
+                   clamp_to(width.m - first[2], Tile::kWidth)};
+  y += geometry.output_offset(first);
+
+  if (width.y_stride == 1 && is_aligned<kLength>(y) && box.cols == Tile::kWidth &&
+      (height.y_stride | depth.y_stride) % kLength == 0) {
+    y += tile.plane * depth.y_stride + tile.row * height.y_stride + tile.col;
+    const int rows = tile.plane < box.planes ? box.rows - tile.row : 0;
+#pragma unroll
+    for (int row = 0; row < Tile::kRows; ++row) {
+      if (row < rows) {
+        store_outputs(y, sums[row], geometry);
+      }
+      y += height.y_stride;
+    }
+    return;
+  }
+
+  // Vectors do not fit. Regroup through shared memory, so that a warp still stores along a row.
+  T* const regrouped = shared_memory<T>();
+  __syncthreads();
+#pragma unroll
+  for (int row = 0; row < Tile::kRows; ++row) {
+    const int line = tile.plane * Tile::kHeight + tile.row + row;
+    store_vectors<kLength>(regrouped + line * Tile::kWidth + tile.col, sums[row]);
+  }
+  __syncthreads();
+  constexpr int kGroups = Tile::kThreads / Tile::kWidth;
+  const int group = threadIdx.x / Tile::kWidth;
+  const int col = threadIdx.x % Tile::kWidth;
+  if (group >= kGroups || col >= box.cols) {
+    return;
+  }
+#pragma unroll 1
+  for (int plane = 0; plane < box.planes; ++plane) {
+    Y* output = y + plane * depth.y_stride + group * height.y_stride + col * width.y_stride;
+#pragma unroll 4
+    for (int row = group; row < box.rows; row += kGroups) {
+      *output = geometry.output<Y>(regrouped[(plane * Tile::kHeight + row) * Tile::kWidth + col]);
+      output += kGroups * height.y_stride;
+    }
+  }
+}
+
+// The taps are staged segment_planes x segment_rows x kSegmentCols at a time. Without kSegmented
+// that is all of them, and the loop over segments and its second set of sums compile away.
+template <typename X, typename H, typename Y, typename T, typename Tile, typename Patch,
+          int kSegmentCols, bool kSegmented, int kMinBlocks>
+__global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
+    const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y, T fill,
+    const __grid_constant__ Geometry<3> geometry, int segment_planes, int segment_rows) {
+  using W = Tap<T, H>;
+  constexpr int kStagedCols = Tile::kWidth + kSegmentCols - 1;
+  constexpr int kPitch = round_up(kStagedCols, kVectorLength<T>);
+  constexpr int kTapPitch = round_up(kSegmentCols, kVectorLength<W>);
+  static_assert(Tile::kCols * sizeof(T) % 32 == 16,
+                "an odd number of vectors keeps neighbouring threads on different banks");
+  static_assert(Patch::kCols % kVectorLength<W> == 0 || Patch::kCols == kSegmentCols,
+                "every patch starts on a whole vector");
+  T* const samples = shared_memory<T>();
+  W* const taps = reinterpret_cast<W*>(samples + (Tile::kDepth + segment_planes - 1) *
+                                                     (Tile::kHeight + segment_rows - 1) * kPitch);
+
+  const Tile tile;
+  const auto& [depth, height, width] = geometry.axes;
+  const Item<3> item = geometry.locate(blockIdx.x);
+  const index_t first[] = {item.tile[0] * Tile::kDepth, item.tile[1] * Tile::kHeight,
+                           item.tile[2] * Tile::kWidth};
+  x += item.offset.x;
+  h += item.offset.h;
+  y += item.offset.y;
+
+  T totals[Tile::kRows][Tile::kCols] = {};
+  T sums[Tile::kRows][Tile::kCols] = {};
+  index_t tap[3] = {};  // The segment's first tap.
+  do {
+    Box box = {segment_planes, segment_rows, kSegmentCols};
+    if constexpr (kSegmented) {
+      box = {clamp_to(depth.k - tap[0], box.planes), clamp_to(height.k - tap[1], box.rows),
+             clamp_to(width.k - tap[2], box.cols)};
+    }
+    const int rows = Tile::kHeight + box.rows - 1;
+    const index_t start[] = {first[0] + depth.origin + tap[0], first[1] + height.origin + tap[1],
+                             first[2] + width.origin + tap[2]};
+    stage_tile<Tile, kStagedCols, kPitch>(samples, x, geometry, start,
+                                          Tile::kDepth + box.planes - 1, rows, fill);
+    const bool finite = stage_taps<Tile::kThreads, kTapPitch, T>(
+        taps, h + tap[0] * depth.h_stride + tap[1] * height.h_stride + tap[2] * width.h_stride,
+        geometry, box);
+    wait_for_copies();
+    if (__syncthreads_or(!finite)) {
+#pragma unroll 1
+      for (int i = 0; i < Tile::kRows * Tile::kCols; ++i) {
+        store_direct_sum(x, h, y, fill, geometry,
+                         {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
+                          first[2] + tile.col + i % Tile::kCols});
+      }
+      return;
+    }
+    apply_box<Patch, kPitch, kTapPitch>(
+        sums, samples + (tile.plane * rows + tile.row) * kPitch + tile.col, rows * kPitch, taps,
+        box);
+
+    if constexpr (kSegmented) {
+      flush_sums(totals, sums);
+      __syncthreads();
+      tap[2] = tap[2] + box.cols < width.k ? tap[2] + box.cols : 0;
+      if (tap[2] == 0) {
+        tap[1] = tap[1] + box.rows < height.k ? tap[1] + box.rows : 0;
+        tap[0] += tap[1] == 0 ? box.planes : 0;
+      }
+    }
+  } while (kSegmented && tap[0] < depth.k);
+
+  store_tile<Tile>(y, kSegmented ? totals : sums, geometry, first);
+}
+
+}  // namespace cuconv

@@ -1,0 +1,56 @@
+"""The three places where a test can run: the host path, the emulator, and a card if there is one."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tests.emulator import EMULATOR, EmulatedArray
+
+
+@cache
+def has_gpu():
+    try:
+        import cupy
+
+        return cupy.cuda.is_available()
+    except Exception:  # CuPy raises several kinds of error over a missing or unusable driver.
+        return False
+
+
+class Backend:
+    def __init__(self, name):
+        self.name = name
+
+    def __repr__(self):
+        return self.name
+
+    def put(self, array):
+        """A contiguous copy on this back end."""
+        array = np.array(array, order="C")
+        if self.name == "gpu":
+            import cupy
+
+            return cupy.asarray(array)
+        return EMULATOR.upload(array) if self.name == "emulator" else array
+
+    def get(self, array):
+        """A result on the host, which must be this back end's type of array."""
+        if self.name == "cpu":
+            assert type(array) is np.ndarray or isinstance(array, np.generic)
+            return np.asarray(array)
+        if self.name == "gpu":
+            import cupy
+
+            assert isinstance(array, cupy.ndarray)
+        else:
+            assert isinstance(array, EmulatedArray)
+        return array.get()
+
+
+CPU, EMULATED, GPU = map(Backend, ("cpu", "emulator", "gpu"))
+DEVICES = [
+    pytest.param(EMULATED, id="emulator"),
+    pytest.param(GPU, id="gpu", marks=pytest.mark.gpu),
+]
+BACKENDS = [pytest.param(CPU, id="cpu"), *DEVICES]

@@ -1,0 +1,129 @@
+"""A `Device` that runs the real kernel files on the CPU, and is strict where a GPU is silent.
+
+Put an array on it with `EMULATOR.upload`, and public functions reach it as they would a card.
+"""
+
+import ctypes
+import time
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+import scipy.fft
+from numpy.lib.array_utils import byte_bounds
+
+from cuconv._core.device import DEVICE_FINDERS, Limits
+from tests.emulator import build
+
+POISON = 0xFF
+H100 = Limits(multiprocessors=132, shared_bytes=232448, memory_bytes=80 << 30, max_blocks=2**31 - 1)
+
+
+class KernelFault(Exception):
+    """A kernel or its launch did what a GPU would not allow, or not do repeatably."""
+
+
+class EmulatedArray(np.ndarray):
+    """An array on the emulator. `device` is taken by the array API, hence `card`."""
+
+    def __array_finalize__(self, source):
+        self.card = getattr(source, "card", None)
+
+    def get(self):
+        return np.array(self.view(np.ndarray))
+
+
+class Emulator:
+    def __init__(self, limits=H100):
+        self.limits = limits
+        self.launches = 0
+
+    def __str__(self):
+        return f"emulator {id(self):#x}"
+
+    def make_current(self):
+        return nullcontext()
+
+    def synchronize(self):
+        pass
+
+    def empty(self, shape, dtype):
+        array = np.empty(shape, dtype).view(EmulatedArray)
+        array.card = self
+        array.reshape(-1).view(np.uint8)[...] = POISON
+        return array
+
+    def upload(self, array, *, wait=False):
+        copy = self.empty(array.shape, array.dtype)
+        copy[...] = array
+        return copy
+
+    def address(self, array):
+        return array.ctypes.data
+
+    def bind(self, kernel, grid):
+        if not 1 <= grid.blocks <= self.limits.max_blocks or not 1 <= grid.threads <= 1024:
+            raise KernelFault(f"{grid} is outside the launch limits")
+        if grid.shared_bytes > self.limits.shared_bytes:
+            raise KernelFault(f"{grid} asks for too much shared memory")
+        return partial(self._launch, kernel, grid)
+
+    def fft(self, source, target, rank, *, inverse):
+        assert source.flags.c_contiguous
+        assert target.flags.c_contiguous
+        assert 1 <= rank <= 3
+        signal = target if inverse else source
+        name = "i" * inverse + "r" * (signal.dtype.kind != "c") + "fftn"
+        unscaled = "forward" if inverse else "backward"
+        result = getattr(scipy.fft, name)(source.get(), signal.shape[-rank:], norm=unscaled)
+        source[...] = np.nan
+        target[...] = result
+
+    def timestamp(self):
+        return time.perf_counter()
+
+    def seconds_between(self, start, stop):
+        return stop - start
+
+    def _launch(self, kernel, grid, arguments):
+        """Run the threads in both orders, from the same memory. A difference is a race."""
+        self.launches += 1
+        entry = build.entry(kernel)
+        values = _argument_values(entry, arguments)
+        buffers = [byte_bounds(a) for a in arguments if isinstance(a, EmulatedArray) and a.size]
+        pointers = np.array([value.ctypes.data for value in values], np.uintp)
+        ranges = np.array([*buffers, *map(byte_bounds, [pointers, *values])], np.uintp)
+
+        def snapshot():
+            return [ctypes.string_at(low, high - low) for low, high in buffers]
+
+        before, results = snapshot(), []
+        for backwards in (False, True):
+            for (low, _), content in zip(buffers, before, strict=True):
+                ctypes.memmove(low, content, len(content))
+            fault = build.runtime().launch(
+                ctypes.byref(entry), pointers.ctypes, ranges.ctypes, len(ranges), *grid, backwards
+            )
+            if fault:
+                raise KernelFault(f"{fault.decode()} in {kernel.expression}")
+            results.append(snapshot())
+        if results[0] != results[1]:
+            raise KernelFault(f"a race: the order of threads changes {kernel.expression}")
+
+
+def _argument_values(entry, arguments):
+    """Each argument's bytes, checked against the kernel's signature as CuPy never does."""
+    if len(arguments) != entry.argument_count:
+        raise KernelFault(f"{len(arguments)} arguments for {entry.argument_count} parameters")
+    values = []
+    for index, (argument, size) in enumerate(zip(arguments, entry.argument_sizes, strict=False)):
+        on_device = isinstance(argument, EmulatedArray)
+        value = np.array(argument.ctypes.data, np.uintp) if on_device else np.array(argument)
+        if size != (-1 if on_device else value.nbytes):
+            raise KernelFault(f"argument {index} does not match its parameter of size {size}")
+        values.append(value)
+    return values
+
+
+DEVICE_FINDERS[EmulatedArray] = lambda array: array.card
+EMULATOR = Emulator()

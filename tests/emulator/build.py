@@ -1,0 +1,75 @@
+"""Compiles the runtime and kernel instances with g++, into a cache keyed by all that they read."""
+
+import ctypes
+import hashlib
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from cuconv._core.sources import KERNEL_ROOT, read_source
+
+HERE = Path(__file__).parent
+CACHE = HERE.parents[1] / ".cache" / "emulator"
+
+COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE / 'include'}"]
+KERNEL_FLAGS = [
+    f"-I{KERNEL_ROOT}",
+    "-O1",
+    "-fno-strict-aliasing",
+    # A call before every access, to hooks that the runtime defines.
+    "-fsanitize=kernel-address,alignment",
+    "--param=asan-instrumentation-with-call-threshold=0",
+    "--param=asan-stack=0",
+    "--param=asan-globals=0",
+]
+
+
+class Entry(ctypes.Structure):
+    _fields_ = (
+        ("call", ctypes.c_void_p),
+        ("image", ctypes.c_void_p * 2),
+        ("argument_count", ctypes.c_int),
+        ("argument_sizes", ctypes.c_int * 32),
+    )
+
+
+@cache
+def runtime():
+    """The runtime. Its state is global, so calls into it keep the interpreter's lock."""
+    source = (HERE / "runtime.cpp").read_text()
+    library = ctypes.PyDLL(_build(source, ["-O2"]), ctypes.RTLD_GLOBAL)
+    library.launch.restype = ctypes.c_char_p
+    return library
+
+
+@cache
+def entry(kernel):
+    runtime()
+    source = f"""
+        #include "emulator.h"
+        #include "{kernel.path}"
+        extern "C" void describe(emulator::Entry* entry) {{
+          constexpr auto kKernel = &{kernel.expression};
+          *entry = emulator::describe<kKernel>(kKernel);
+        }}
+    """
+    described = Entry()
+    library = ctypes.CDLL(_build(source, KERNEL_FLAGS, read_source(kernel.path)))
+    library.describe(ctypes.byref(described))
+    return described
+
+
+def _build(source, flags, included=""):
+    headers = [path.read_text() for path in sorted((HERE / "include").rglob("*.*"))]
+    digest = hashlib.sha256(repr((source, flags, included, headers)).encode()).hexdigest()
+    target = CACHE / f"{digest[:24]}.so"
+    if not target.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        partial = target.with_suffix(f".{os.getpid()}")  # Other test processes share the cache.
+        command = ["g++", *COMMON_FLAGS, *flags, "-xc++", "-", "-o", partial]
+        done = subprocess.run(command, input=source, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"g++ failed:\n{done.stderr}")
+        partial.replace(target)
+    return str(target)

@@ -1,0 +1,81 @@
+// CUDA's keywords and built-ins for g++, so that kernel files compile unchanged.
+#pragma once
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
+
+namespace emulator {
+
+struct Index {
+  unsigned x;
+};
+
+// Implemented in runtime.cpp.
+extern Index thread_index;
+extern Index block_index;
+extern unsigned char* shared_base;
+bool block_barrier(bool vote);
+void warp_barrier();
+void queue_copy(void* shared, const void* global, unsigned long size);
+void finish_copies();
+
+// What the runtime knows of one compiled kernel.
+struct Entry {
+  void (*call)(void** arguments);
+  const char* image_begin;  // The library's own memory, which holds the kernel's constants.
+  const char* image_end;
+  int argument_count;
+  int argument_sizes[32];  // Negative for a pointer.
+};
+
+template <typename T>
+constexpr int kArgumentSize = sizeof(T);
+template <typename T>
+constexpr int kArgumentSize<T*> = -1;
+
+template <int... kIndices>
+struct Indices {};
+
+template <typename... Arguments, int... kIndices>
+void unpack(void (*kernel)(Arguments...), void** arguments, Indices<kIndices...>) {
+  kernel(*static_cast<Arguments*>(arguments[kIndices])...);
+}
+
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[];
+
+template <auto kKernel, typename... Arguments>
+Entry describe(void (*)(Arguments...)) {
+  using All = Indices<__integer_pack(int{sizeof...(Arguments)})...>;
+  const auto call = [](void** arguments) { unpack(kKernel, arguments, All{}); };
+  return {call, __ehdr_start, _end, sizeof...(Arguments), {kArgumentSize<Arguments>...}};
+}
+
+}  // namespace emulator
+
+#define threadIdx emulator::thread_index
+#define blockIdx emulator::block_index
+
+inline void __syncthreads() {
+  emulator::block_barrier(false);
+}
+
+inline int __syncthreads_or(int vote) {
+  return emulator::block_barrier(vote);
+}
+
+inline void __syncwarp() {
+  emulator::warp_barrier();
+}
+
+inline unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned long long>(a) * b >> 32;
+}
+
+#define __uint_as_float(bits) __builtin_bit_cast(float, static_cast<unsigned>(bits))
+#define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
+#define isfinite __builtin_isfinite
+#define llrint __builtin_llrint
+#define rint __builtin_rint

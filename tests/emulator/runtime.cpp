@@ -1,0 +1,243 @@
+// Runs a kernel's blocks one after another, and each block's threads as fibers.
+//
+// Kernels are compiled with sanitizer instrumentation, whose hooks are defined here: every load
+// and store is checked against the arrays of the launch and the block's shared memory.
+#undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
+#include <setjmp.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "emulator.h"
+
+namespace emulator {
+
+Index thread_index;
+Index block_index;
+unsigned char* shared_base;
+
+namespace {
+
+constexpr int kWarp = 32;
+constexpr int kMaxThreads = 1024;
+constexpr size_t kStackBytes = 64 << 10;
+constexpr size_t kSharedBytes = 256 << 10;
+constexpr int kPoison = 0xff;  // NaN in every float type.
+
+struct Range {
+  uintptr_t begin;
+  uintptr_t end;
+
+  bool holds(uintptr_t address, size_t size) const {
+    return address >= begin && address + size <= end;
+  }
+};
+
+struct Copy {
+  void* shared;
+  const void* global;
+  size_t size;
+};
+
+enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kFinished };
+
+struct Fiber {
+  jmp_buf context;
+  State state;
+  std::vector<Copy> copies;
+};
+
+alignas(16) unsigned char stacks[kMaxThreads][kStackBytes];
+alignas(16) unsigned char shared[kSharedBytes];
+Fiber fibers[kMaxThreads];
+int started_fibers;
+jmp_buf scheduler;
+
+const Entry* entry;
+void** arguments;
+std::vector<Range> accessible;
+const char* fault;
+bool votes;
+bool verdict;
+
+Range range_of(const void* begin, size_t size) {
+  const auto address = reinterpret_cast<uintptr_t>(begin);
+  return {address, address + size};
+}
+
+Fiber& current() {
+  return fibers[thread_index.x];
+}
+
+void yield(State state) {
+  current().state = state;
+  if (!_setjmp(current().context)) {
+    _longjmp(scheduler, 1);
+  }
+}
+
+void fiber_main() {
+  for (;;) {
+    yield(State::kFinished);
+    entry->call(arguments);
+  }
+}
+
+// makecontext gives a fiber its stack. After that setjmp switches, which needs no system call.
+void start_fiber(int thread) {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {stacks[thread], 0, kStackBytes};
+  context.uc_link = nullptr;
+  makecontext(&context, fiber_main, 0);
+  thread_index.x = thread;
+  if (!_setjmp(scheduler)) {
+    setcontext(&context);
+  }
+}
+
+void resume(int thread) {
+  thread_index.x = thread;
+  if (!_setjmp(scheduler)) {
+    _longjmp(current().context, 1);
+  }
+}
+
+[[noreturn]] void fail(const char* message) {
+  fault = message;
+  _longjmp(scheduler, 1);
+}
+
+void check_access(uintptr_t address, size_t size) {
+  if (!entry) {  // A library is describing itself.
+    return;
+  }
+  for (const Range& range : accessible) {
+    if (range.holds(address, size)) {
+      return;
+    }
+  }
+  const bool near_shared = range_of(shared, kSharedBytes).holds(address, 1);
+  fail(near_shared ? "shared memory access out of bounds" : "global memory access out of bounds");
+}
+
+// Whether threads [first, last) are all in `state`. If only some are, that is a fault.
+bool all_at(State state, int first, int last) {
+  const auto count = std::count_if(fibers + first, fibers + last,
+                                   [&](const Fiber& fiber) { return fiber.state == state; });
+  if (count != 0 && count != last - first && !fault) {
+    fault = "a barrier that only some threads reach";
+  }
+  return count != 0 && !fault;
+}
+
+// A warp runs until the block's next barrier before another starts, which is the greatest skew
+// that a GPU allows.
+void run_warp(int first, int last, bool backwards) {
+  do {
+    for (int lane = 0; lane < last - first && !fault; ++lane) {
+      resume(backwards ? last - 1 - lane : first + lane);
+    }
+  } while (all_at(State::kAtWarpBarrier, first, last));
+}
+
+void run_block(int threads, bool backwards) {
+  const int warps = (threads + kWarp - 1) / kWarp;
+  do {
+    votes = false;
+    for (int turn = 0; turn < warps && !fault; ++turn) {
+      const int first = kWarp * (backwards ? warps - 1 - turn : turn);
+      run_warp(first, std::min(first + kWarp, threads), backwards);
+    }
+    verdict = votes;
+  } while (all_at(State::kAtBlockBarrier, 0, threads));
+}
+
+}  // namespace
+
+bool block_barrier(bool vote) {
+  votes |= vote;
+  yield(State::kAtBlockBarrier);
+  return verdict;
+}
+
+void warp_barrier() {
+  yield(State::kAtWarpBarrier);
+}
+
+void queue_copy(void* target, const void* source, unsigned long size) {
+  for (const void* pointer : {static_cast<const void*>(target), source}) {
+    const auto address = reinterpret_cast<uintptr_t>(pointer);
+    check_access(address, size);
+    if (address % size != 0) {
+      fail("misaligned access");
+    }
+  }
+  current().copies.push_back({target, source, size});
+}
+
+void finish_copies() {
+  for (const Copy& copy : current().copies) {
+    std::memcpy(copy.shared, copy.global, copy.size);
+  }
+  current().copies.clear();
+}
+
+// Returns a description of the first fault, or null. `ranges` is all that the kernel may touch.
+extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, const Range* ranges,
+                              int range_count, unsigned blocks, int threads, int shared_bytes,
+                              bool backwards) {
+  entry = kernel;
+  arguments = kernel_arguments;
+  shared_base = shared;
+  accessible = {range_of(stacks, sizeof(stacks)), range_of(shared, shared_bytes)};
+  accessible.insert(accessible.end(), ranges, ranges + range_count);
+  accessible.insert(accessible.end(),
+                    {range_of(&thread_index, sizeof(Index)), range_of(&block_index, sizeof(Index)),
+                     range_of(&shared_base, sizeof(shared_base)),
+                     range_of(kernel->image_begin, kernel->image_end - kernel->image_begin)});
+  for (; started_fibers < threads; ++started_fibers) {
+    start_fiber(started_fibers);
+  }
+
+  fault = nullptr;
+  for (unsigned turn = 0; turn < blocks && !fault; ++turn) {
+    block_index.x = backwards ? blocks - 1 - turn : turn;
+    std::memset(shared, kPoison, shared_bytes);
+    for (int thread = 0; thread < threads; ++thread) {
+      fibers[thread].copies.clear();
+    }
+    run_block(threads, backwards);
+  }
+  if (fault) {
+    started_fibers = 0;  // They stopped in the middle of the kernel.
+  }
+  entry = nullptr;
+  return fault;
+}
+
+#define DEFINE_HOOKS(kind)                                                   \
+  extern "C" void __asan_##kind##N_noabort(uintptr_t address, size_t size) { \
+    check_access(address, size);                                             \
+  }                                                                          \
+  DEFINE_HOOK(kind, 1)                                                       \
+  DEFINE_HOOK(kind, 2)                                                       \
+  DEFINE_HOOK(kind, 4)                                                       \
+  DEFINE_HOOK(kind, 8)                                                       \
+  DEFINE_HOOK(kind, 16)
+#define DEFINE_HOOK(kind, size)                                      \
+  extern "C" void __asan_##kind##size##_noabort(uintptr_t address) { \
+    check_access(address, size);                                     \
+  }
+
+DEFINE_HOOKS(load)
+DEFINE_HOOKS(store)
+
+extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) {
+  fail("misaligned access");
+}
+
+}  // namespace emulator

@@ -1,0 +1,32 @@
+"""Compiles kernel instances with NVRTC, which needs no driver, and reads the assembler's report."""
+
+import re
+from typing import NamedTuple
+
+from cuconv._core.sources import COMPILE_OPTIONS, read_source
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    registers: int
+    spilled_bytes: int
+
+
+def compile_for(kernel, architecture):
+    from cupy.cuda import nvrtc
+
+    # CuPy adds the last two options to every module.
+    options = [*COMPILE_OPTIONS, "--ptxas-options=-v", "-ftz=true", f"-arch=sm_{architecture}"]
+    program = nvrtc.createProgram(read_source(kernel.path), kernel.name, [], [])
+    try:
+        nvrtc.addNameExpression(program, kernel.expression)
+        try:
+            nvrtc.compileProgram(program, options)
+        except nvrtc.NVRTCError:
+            raise AssertionError(nvrtc.getProgramLog(program)) from None
+        cubin, report = nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
+    finally:
+        nvrtc.destroyProgram(program)
+    assert "warning" not in report, report
+    spills = sum(map(int, re.findall(r"(\d+) bytes spill", report)))
+    return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills)

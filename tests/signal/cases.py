@@ -1,0 +1,107 @@
+"""Data, layouts and Hypothesis strategies for the signal tests."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+from hypothesis import strategies as st
+
+import cuconv
+from cuconv._signal import gpu, plan
+from tests.signal.oracle import assert_follows_scipy
+
+KERNELS = {
+    plan.GeneralPlan: "direct_general",
+    plan.LinePlan: "direct_line",
+    plan.TilePlan: "direct_tile",
+    plan.OverlapSavePlan: "overlap_save",
+    plan.CufftPlan: "cufft_inverse",
+}
+LAYOUTS = ("contiguous", "sliced", "reversed", "transposed", "shifted")
+
+seeds = st.integers(0, 2**32 - 1)
+modes = st.sampled_from(["full", "same", "valid"])
+layouts = st.sampled_from(LAYOUTS[:1] * 3 + LAYOUTS)
+boundaries = st.one_of(
+    st.just({}),
+    st.sampled_from(
+        [{"fillvalue": 3}, *({"boundary": name} for name in ("wrap", "symm", "reflect", "edge"))]
+    ),
+)
+
+
+def around(*sizes):
+    """Lengths one below, at and one above each size."""
+    return st.sampled_from(sorted({max(size + step, 1) for size in sizes for step in (-1, 0, 1)}))
+
+
+def random_array(shape, dtype, seed=0):
+    """Normal floats, or integers from the dtype's whole range, so that their sums wrap."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.2
+    if dtype.kind in "iu":
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    values = rng.standard_normal(shape)
+    return (values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values).astype(dtype)
+
+
+def lay_out(backend, array, layout):
+    """A view on the back end that equals `array`, inside a buffer of other values."""
+    if layout == "reversed":
+        flip = (slice(None, None, -1),) * array.ndim
+        return backend.put(array[flip])[flip]
+    if layout == "transposed":
+        return backend.put(array.T).T
+    if layout == "contiguous":
+        return backend.put(array)
+    step = 2 if layout == "sliced" else 1
+    buffer = np.full([step * n + 1 for n in array.shape], 99).astype(array.dtype)
+    window = (slice(1, None, step),) * array.ndim
+    buffer[window] = array
+    return backend.put(buffer)[window]
+
+
+@contextmanager
+def forced(kind, where=lambda plan: True, pick=0):
+    """Make the planner take a plan of this kind, and check that its kernel ran."""
+
+    def choose(problem, geometry, limits):
+        offered = plan.candidates(problem, geometry, limits)
+        wanted = [each for each in offered if isinstance(each, kind) and where(each)]
+        return wanted[pick % len(wanted)]
+
+    gpu.prepared_steps.cache_clear()
+    try:
+        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
+            yield
+    finally:
+        gpu.prepared_steps.cache_clear()
+    assert KERNELS[kind] in [stage.name for stage in run.stages]
+
+
+def check(
+    backend, a, b, method="auto", *, correlating=False, layouts=("contiguous",) * 2, **options
+):
+    """Convolve or correlate on the back end, and compare every element with SciPy's."""
+    function = cuconv.correlate if correlating else cuconv.convolve
+    in1, in2 = (lay_out(backend, *pair) for pair in zip((a, b), layouts, strict=True))
+    got = backend.get(function(in1, in2, method=method, **options))
+    dtype = np.result_type(a, b)
+    assert_follows_scipy(
+        got, a, b, dtype, correlating=correlating, by_fft=method != "direct", **options
+    )
+    np.testing.assert_array_equal(backend.get(in1), a)
+    np.testing.assert_array_equal(backend.get(in2), b)
+    return got
+
+
+@st.composite
+def calls(draw):
+    """Keyword arguments for `check`: everything about a call but its arrays and method."""
+    return {
+        "mode": draw(modes),
+        "correlating": draw(st.booleans()),
+        "layouts": (draw(layouts), draw(layouts)),
+        **draw(boundaries),
+    }

@@ -1,0 +1,204 @@
+"""Every GPU plan, forced, against SciPy, at sizes around its tiles.
+
+Dtypes and tap counts select kernel instances, so each test fixes them and draws the rest.
+"""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
+from tests.signal.cases import around, calls, check, forced, random_array, seeds
+
+picks = st.integers(0, 59)
+
+
+def operands(x_shape, h_shape, dtypes, seed):
+    x_dtype, h_dtype = dtypes.split() if " " in dtypes else (dtypes, dtypes)
+    return random_array(x_shape, x_dtype, seed), random_array(h_shape, h_dtype, seed + 1)
+
+
+@st.composite
+def batches(draw):
+    """The lengths of a batch axis in x and in h: shared taps, a bank, or taps for each member."""
+    size = draw(st.integers(1, 3))
+    return draw(st.sampled_from([(size, 1), (1, size), (size, size)]))
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "taps"),
+    [
+        *(("float32", taps) for taps in (2, 16, 31, 256, 257, 530)),
+        ("float64", 19),
+        ("float16", 9),
+        ("bfloat16", 9),
+        ("complex64", 13),
+        ("complex64 float32", 13),
+        ("float32 complex128", 6),
+        ("int16 float32", 20),
+        ("int32", 63),
+        ("int8 uint8", 5),
+        ("int64", 11),
+        ("bool", 4),
+    ],
+)
+@given(data=st.data(), batch=batches(), call=calls(), seed=seeds)
+def test_direct_line(device, dtypes, taps, data, batch, call, seed):
+    tile = 128 * 48 // max(np.result_type(*dtypes.split()).itemsize, 4)
+    outputs = data.draw(around(1, tile, 3 * tile))
+    n = max(outputs + data.draw(st.sampled_from([0, taps - 1, 1 - taps])), taps)
+    x, h = operands((batch[0], n), (batch[1], taps), dtypes, seed)
+    with forced(LinePlan):
+        check(device, x, h, "direct", axes=1, **call)
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "taps"),
+    [
+        *(("float32", taps) for taps in [(2, 2), (5, 5), (15, 15), (13, 9), (3, 37)]),
+        ("float64", (4, 7)),
+        ("complex64", (3, 6)),
+        ("complex128 float64", (3, 3)),
+        ("uint8 float32", (3, 3)),
+        ("float16", (2, 3)),
+        ("int32", (3, 4)),
+    ],
+)
+@given(data=st.data(), call=calls(), seed=seeds, pick=picks)
+def test_direct_tile_in_2d(device, dtypes, taps, data, call, seed, pick):
+    shape = [max(data.draw(around(1, 32, 64, 128)), k) for k in taps]
+    x, h = operands(shape, taps, dtypes, seed)
+    with forced(TilePlan, pick=pick):
+        check(device, x, h, "direct", **call)
+
+
+@pytest.mark.parametrize(("dtypes", "taps"), [("float32", (5, 5, 5)), ("int64", (2, 3, 2))])
+@given(data=st.data(), call=calls(), seed=seeds, pick=picks)
+def test_direct_tile_in_3d(device, dtypes, taps, data, call, seed, pick):
+    sizes = around(1, 8), around(1, 16), around(1, 32, 64)
+    shape = [max(data.draw(size), k) for size, k in zip(sizes, taps, strict=True)]
+    x, h = operands(shape, taps, dtypes, seed)
+    with forced(TilePlan, pick=pick):
+        check(device, x, h, "direct", **call)
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "h_shape", "axes"),
+    [
+        ((65, 129), (9, 1), 0),  # Along a strided axis.
+        ((450, 33), (401, 1), 0),  # The same, in segments.
+        ((65, 31), (1, 7), 1),  # Short rows.
+        ((9, 17, 33), (1, 3, 3), (1, 2)),  # A stack of images.
+        ((17, 18, 9), (3, 3, 1), (0, 1)),  # Channels last.
+        ((2, 17, 33), (2, 3, 3), (1, 2)),  # A filter for each image.
+        ((3, 20, 2, 9), (1, 5, 2, 1), 1),
+        ((22, 6, 7), (21, 5, 3), None),  # Planes in segments.
+    ],
+)
+@given(call=calls(), seed=seeds, pick=picks)
+def test_direct_tile_over_batch_axes(device, x_shape, h_shape, axes, call, seed, pick):
+    x, h = operands(x_shape, h_shape, "float32", seed)
+    with forced(TilePlan, pick=pick):
+        check(device, x, h, "direct", axes=axes, **call)
+
+
+@st.composite
+def any_shapes(draw, rank):
+    """Shapes with `rank` convolved axes among up to two others, and those axes."""
+    longest = {1: 70, 2: 12}.get(rank, 4)
+    pairs = [
+        (draw(st.integers(2, longest)), draw(st.integers(2, longest)), True) for _ in range(rank)
+    ]
+    pairs += [(*pair, False) for pair in draw(st.lists(batches(), max_size=2))]
+    x_shape, h_shape, convolved = zip(*draw(st.permutations(pairs)), strict=True)
+    return x_shape, h_shape, tuple(np.flatnonzero(convolved))
+
+
+def covering(x_shape, h_shape, axes, mode):
+    """For "valid", x grown to cover h."""
+    grow = [mode == "valid" and axis in axes for axis in range(len(x_shape))]
+    return np.where(grow, np.maximum(x_shape, h_shape), x_shape), h_shape
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtypes", "rank"),
+    [
+        *((GeneralPlan, "float32", rank) for rank in (1, 2, 3, 5)),
+        (GeneralPlan, "complex128", 2),
+        (GeneralPlan, "int16", 4),
+        *((CufftPlan, "float32", rank) for rank in (1, 2, 3, 4)),
+        (CufftPlan, "complex128", 5),
+        (CufftPlan, "float64 complex64", 2),
+        (CufftPlan, "int8", 2),
+        (CufftPlan, "bool", 1),
+        (CufftPlan, "float16", 1),
+    ],
+)
+@given(data=st.data(), call=calls(), seed=seeds, pick=picks)
+def test_plans_for_any_rank(device, kind, dtypes, rank, data, call, seed, pick):
+    x_shape, h_shape, axes = data.draw(any_shapes(rank))
+    x, h = operands(*covering(x_shape, h_shape, axes, call["mode"]), dtypes, seed)
+    with forced(kind, pick=pick):
+        check(device, x, h, kind.method, axes=axes, **call)
+
+
+@pytest.mark.parametrize("team", [32, 256])
+@pytest.mark.parametrize("dtypes", ["float32", "int64"])
+@given(taps=around(513, 8192), extra=st.integers(0, 9), batch=batches(), seed=seeds)
+def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch, seed):
+    x, h = operands((batch[0], taps + extra), (batch[1], taps), dtypes, seed)
+    with forced(GeneralPlan, lambda plan: plan.team == team):
+        check(device, x, h, "direct", mode="valid", axes=1)
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "size"),
+    [
+        *(("float32", 2**power) for power in range(8, 15)),
+        ("float64", 2048),
+        ("complex64", 4096),
+        ("complex128", 512),
+        ("complex64 float32", 256),
+        ("float32 complex64", 256),
+        ("float16", 256),
+        ("int16", 256),
+    ],
+)
+@given(data=st.data(), batch=batches(), call=calls(), seed=seeds)
+def test_overlap_save(device, dtypes, size, data, batch, call, seed):
+    if size == 16384 and device.name == "gpu":
+        skip_unless_it_fits(17 * 1024 * 8)
+    taps = data.draw(around(3, 33, size // 4 + 1, size // 2))
+    hop = size - (taps + 30) // 32 * 32
+    n = max(data.draw(around(1, hop, 2 * hop, 5 * hop if size < 4096 else 3 * hop)), taps)
+    batch = batch if size < 4096 else (1, 1)
+    x, h = operands((batch[0], n), (batch[1], taps), dtypes, seed)
+    with forced(OverlapSavePlan, lambda plan: plan.size == size and not plan.interleaved):
+        check(device, x, h, "fft", axes=1, **call)
+
+
+def skip_unless_it_fits(shared_bytes):
+    from cuconv._core.cupy_device import card
+
+    if card(0).limits.shared_bytes < shared_bytes:
+        pytest.skip("this card has too little shared memory")
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "size"),
+    [
+        ("float32", 256),
+        ("float32", 1024),
+        ("float64", 512),
+        ("complex64", 512),
+        ("complex128", 256),
+    ],
+)
+@given(data=st.data(), channels=around(3, 8), shared=st.booleans(), call=calls(), seed=seeds)
+def test_overlap_save_across_channels(device, dtypes, size, data, channels, shared, call, seed):
+    taps = data.draw(around(3, size // 3))
+    n = max(data.draw(around(1, *(times * (size - taps + 1) for times in (1, 2, 4)))), taps)
+    x, h = operands((n, channels), (taps, 1 if shared else channels), dtypes, seed)
+    with forced(OverlapSavePlan, lambda plan: plan.size == size and plan.interleaved):
+        check(device, x, h, "fft", axes=0, **call)
