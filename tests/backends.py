@@ -19,8 +19,9 @@ def has_gpu():
 
 
 class Backend:
-    def __init__(self, name):
+    def __init__(self, name, emulator=EMULATOR):
         self.name = name
+        self.emulator = emulator
 
     def __repr__(self):
         return self.name
@@ -32,7 +33,11 @@ class Backend:
             import cupy
 
             return cupy.asarray(array)
-        return EMULATOR.upload(array) if self.name == "emulator" else array
+        return self.emulator.upload(array) if self.name == "emulator" else array
+
+    def broadcast(self, array, shape):
+        options = {} if self.name == "gpu" else {"subok": True}
+        return np.broadcast_to(self.put(array), shape, **options)
 
     def get(self, array):
         """A result on the host, which must be this back end's type of array."""

@@ -6,7 +6,7 @@
 // Cost     One multiply-add a product: memory bound up to about 60 float32 taps.
 // Needs    k % kPatch == kTail; shared memory for kTile + kSegment samples and kSegment taps;
 //          y overlaps neither input. Any strides work, and unit strides are fast.
-#include "signal/direct_sum.cuh"
+#include "signal/clipped_sum.cuh"
 #include "signal/patch.cuh"
 
 namespace cuconv {
@@ -96,10 +96,10 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_line(
       taps[j] = tap;
     }
     wait_for_copies();
-    if (__syncthreads_or(!finite)) {
+    if (__syncthreads_or(!finite) && geometry.boundary == Boundary::kZero) {
 #pragma unroll 1
       for (int i = threadIdx.x; i < kTile; i += kThreads) {
-        store_direct_sum(x, h, y, fill, geometry, {first + i});
+        store_clipped_sum<T>(x, h, y, geometry, {first + i});
       }
       return;
     }

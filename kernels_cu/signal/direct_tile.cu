@@ -10,7 +10,7 @@
 // Needs    Tap rows and columns that leave the tails of `Patch`; a segment that is the whole filter
 //          or whole patches; shared memory for one segment's samples and taps; y overlaps neither
 //          input. Any strides work, and unit strides along the columns are fast.
-#include "signal/direct_sum.cuh"
+#include "signal/clipped_sum.cuh"
 #include "signal/patch.cuh"
 
 namespace cuconv {
@@ -47,53 +47,71 @@ struct Box {
   int cols;
 };
 
-// Stages `planes` x `rows` x kCols samples of the extended signal, from `start` on.
+// Where a segment of kTapRows x kTapCols taps a plane, and the samples under it, lie in shared
+// memory. Rows start on whole vectors.
+template <typename T, typename W, typename Tile, int kSegmentRows, int kSegmentCols>
+struct StagingLayout {
+  static constexpr int kRows = Tile::kHeight + kSegmentRows - 1;
+  static constexpr int kCols = Tile::kWidth + kSegmentCols - 1;
+  static constexpr int kPitch = round_up(kCols, kVectorLength<T>);
+  static constexpr int kPlane = kRows * kPitch;
+  static constexpr int kTapRows = kSegmentRows;
+  static constexpr int kTapPitch = round_up(kSegmentCols, kVectorLength<W>);
+  static constexpr int kTapPlane = kTapRows * kTapPitch;
+};
+
+// Stages `planes` planes of the extended signal, from `start` on.
 //
 // A thread keeps to one column and walks down it: the boundary rule is applied to the column once,
-// and a sample then costs one copy and one addition. Groups of kCols threads share out the planes,
-// or the rows of a flat tile.
-template <typename Tile, int kCols, int kPitch, typename T, typename X>
+// and a sample then costs one copy and one addition. Groups of threads, each as wide as a row,
+// share out the planes, or the rows of a flat tile.
+template <typename Tile, typename Layout, typename T, typename X>
 __device__ inline void stage_tile(T* samples, const X* x, const Geometry<3>& geometry,
-                                  const index_t (&start)[3], int planes, int rows, T fill) {
-  static_assert(kCols <= Tile::kThreads, "every staged column needs a thread");
-  constexpr int kGroups = Tile::kThreads / kCols;
+                                  const index_t (&start)[3], int planes, T fill) {
+  static_assert(Layout::kCols <= Tile::kThreads, "every staged column needs a thread");
+  constexpr int kGroups = Tile::kThreads / Layout::kCols;
   constexpr int kPlaneStep = Tile::kDepth > 1 ? kGroups : 1;
   constexpr int kRowStep = kGroups / kPlaneStep;
-  const int group = threadIdx.x / kCols;
-  const int col = threadIdx.x % kCols;
+  const unsigned group = threadIdx.x / Layout::kCols;
+  const unsigned col = threadIdx.x % Layout::kCols;
   if (group >= kGroups) {
     return;
   }
   const auto& [depth, height, width] = geometry.axes;
   const index_t source_col = width.source(start[2] + col, geometry.boundary);
-  const bool rows_inside = height.contains(start[1], rows);
+  const bool rows_inside = height.contains(start[1], Layout::kRows);
   const int first_row = group % kRowStep;
 
 #pragma unroll 1
   for (int plane = group % kPlaneStep; plane < planes; plane += kPlaneStep) {
     const index_t source_plane = depth.source(start[0] + plane, geometry.boundary);
+    const bool column_inside = source_plane >= 0 && source_col >= 0;
     const X* const column = x + source_plane * depth.x_stride + source_col * width.x_stride;
-    T* const slots = samples + plane * rows * kPitch + col;
-    if (source_plane < 0 || source_col < 0) {
-#pragma unroll 4
-      for (int row = first_row; row < rows; row += kRowStep) {
-        slots[row * kPitch] = fill;
+    T* const slots = samples + plane * Layout::kPlane + first_row * Layout::kPitch + col;
+    if (!column_inside) {
+#pragma unroll
+      for (int row = 0; row < Layout::kRows; row += kRowStep) {
+        if (first_row + row < Layout::kRows) {
+          slots[row * Layout::kPitch] = fill;
+        }
       }
     } else if (rows_inside) {
       const X* sample = column + (start[1] + first_row) * height.x_stride;
-#pragma unroll 8
-      for (int row = first_row; row < rows; row += kRowStep) {
-        stage(slots + row * kPitch, sample);
+#pragma unroll
+      for (int row = 0; row < Layout::kRows; row += kRowStep) {
+        if (first_row + row < Layout::kRows) {
+          stage(slots + row * Layout::kPitch, sample);
+        }
         sample += kRowStep * height.x_stride;
       }
     } else {
 #pragma unroll 1
-      for (int row = first_row; row < rows; row += kRowStep) {
-        const index_t source_row = height.source(start[1] + row, geometry.boundary);
+      for (int row = 0; first_row + row < Layout::kRows; row += kRowStep) {
+        const index_t source_row = height.source(start[1] + first_row + row, geometry.boundary);
         if (source_row < 0) {
-          slots[row * kPitch] = fill;
+          slots[row * Layout::kPitch] = fill;
         } else {
-          stage(slots + row * kPitch, column + source_row * height.x_stride);
+          stage(slots + row * Layout::kPitch, column + source_row * height.x_stride);
         }
       }
     }
@@ -101,17 +119,17 @@ __device__ inline void stage_tile(T* samples, const X* x, const Geometry<3>& geo
 }
 
 // Stages a box of taps, and returns whether this thread's share of them is finite.
-template <int kThreads, int kTapPitch, typename T, typename H>
+template <typename Tile, typename Layout, typename T, typename H>
 __device__ inline bool stage_taps(Tap<T, H>* taps, const H* h, const Geometry<3>& geometry,
                                   Box box) {
   const auto& [depth, height, width] = geometry.axes;
   bool finite = true;
 #pragma unroll 1
-  for (unsigned i = threadIdx.x; i < box.planes * box.rows * kTapPitch; i += kThreads) {
-    const int col = i % kTapPitch;
-    const int row = i / kTapPitch % box.rows;
-    const int plane = i / kTapPitch / box.rows;
-    if (col < box.cols) {
+  for (unsigned i = threadIdx.x; i < box.planes * Layout::kTapPlane; i += Tile::kThreads) {
+    const int plane = i / Layout::kTapPlane;
+    const int row = i / Layout::kTapPitch % Layout::kTapRows;
+    const int col = i % Layout::kTapPitch;
+    if (row < box.rows && col < box.cols) {
       const Tap<T, H> tap =
           geometry.tap<T>(h[plane * depth.h_stride + row * height.h_stride + col * width.h_stride]);
       finite &= is_finite(tap);
@@ -121,10 +139,12 @@ __device__ inline bool stage_taps(Tap<T, H>* taps, const H* h, const Geometry<3>
   return finite;
 }
 
-// Applies a staged box of taps to the samples at this thread's first output.
-template <typename Patch, int kPitch, int kTapPitch, typename T, typename W, int kRows, int kCols>
-__device__ __forceinline__ void apply_box(T (&sums)[kRows][kCols], const T* samples,
-                                          int plane_pitch, const W* taps, Box box) {
+// Applies a staged box of taps to the samples from this thread's first output on.
+template <typename Patch, typename Layout, typename T, typename W, int kRows, int kCols>
+__device__ __forceinline__ void apply_box(T (&sums)[kRows][kCols], const T* samples, const W* taps,
+                                          Box box) {
+  constexpr int kPitch = Layout::kPitch;
+  constexpr int kTapPitch = Layout::kTapPitch;
 #pragma unroll 1
   for (int plane = 0; plane < box.planes; ++plane) {
     int row = 0;
@@ -139,8 +159,8 @@ __device__ __forceinline__ void apply_box(T (&sums)[kRows][kCols], const T* samp
             sums, samples + row * kPitch, taps + row * kTapPitch, box.cols);
       }
     }
-    samples += plane_pitch;
-    taps += box.rows * kTapPitch;
+    samples += Layout::kPlane;
+    taps += Layout::kTapPlane;
   }
 }
 
@@ -196,24 +216,21 @@ __device__ __forceinline__ void store_tile(Y* y, const T (&sums)[Tile::kRows][Ti
   }
 }
 
-// The taps are staged segment_planes x segment_rows x kSegmentCols at a time. Without kSegmented
+// The taps are staged segment_planes x kSegmentRows x kSegmentCols at a time. Without kSegmented
 // that is all of them, and the loop over segments and its second set of sums compile away.
 template <typename X, typename H, typename Y, typename T, typename Tile, typename Patch,
-          int kSegmentCols, bool kSegmented, int kMinBlocks>
+          int kSegmentRows, int kSegmentCols, bool kSegmented, int kMinBlocks>
 __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
     const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y, T fill,
-    const __grid_constant__ Geometry<3> geometry, int segment_planes, int segment_rows) {
+    const __grid_constant__ Geometry<3> geometry, int segment_planes) {
   using W = Tap<T, H>;
-  constexpr int kStagedCols = Tile::kWidth + kSegmentCols - 1;
-  constexpr int kPitch = round_up(kStagedCols, kVectorLength<T>);
-  constexpr int kTapPitch = round_up(kSegmentCols, kVectorLength<W>);
+  using Layout = StagingLayout<T, W, Tile, kSegmentRows, kSegmentCols>;
   static_assert(Tile::kCols * sizeof(T) % 32 == 16,
                 "an odd number of vectors keeps neighbouring threads on different banks");
   static_assert(Patch::kCols % kVectorLength<W> == 0 || Patch::kCols == kSegmentCols,
                 "every patch starts on a whole vector");
   T* const samples = shared_memory<T>();
-  W* const taps = reinterpret_cast<W*>(samples + (Tile::kDepth + segment_planes - 1) *
-                                                     (Tile::kHeight + segment_rows - 1) * kPitch);
+  W* const taps = reinterpret_cast<W*>(samples + (Tile::kDepth + segment_planes - 1) * Layout::kPlane);
 
   const Tile tile;
   const auto& [depth, height, width] = geometry.axes;
@@ -228,32 +245,28 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
   T sums[Tile::kRows][Tile::kCols] = {};
   index_t tap[3] = {};  // The segment's first tap.
   do {
-    Box box = {segment_planes, segment_rows, kSegmentCols};
+    Box box = {segment_planes, kSegmentRows, kSegmentCols};
     if constexpr (kSegmented) {
       box = {clamp_to(depth.k - tap[0], box.planes), clamp_to(height.k - tap[1], box.rows),
              clamp_to(width.k - tap[2], box.cols)};
     }
-    const int rows = Tile::kHeight + box.rows - 1;
     const index_t start[] = {first[0] + depth.origin + tap[0], first[1] + height.origin + tap[1],
                              first[2] + width.origin + tap[2]};
-    stage_tile<Tile, kStagedCols, kPitch>(samples, x, geometry, start,
-                                          Tile::kDepth + box.planes - 1, rows, fill);
-    const bool finite = stage_taps<Tile::kThreads, kTapPitch, T>(
+    stage_tile<Tile, Layout>(samples, x, geometry, start, Tile::kDepth + box.planes - 1, fill);
+    const bool finite = stage_taps<Tile, Layout, T>(
         taps, h + tap[0] * depth.h_stride + tap[1] * height.h_stride + tap[2] * width.h_stride,
         geometry, box);
     wait_for_copies();
-    if (__syncthreads_or(!finite)) {
+    if (__syncthreads_or(!finite) && geometry.boundary == Boundary::kZero) {
 #pragma unroll 1
       for (int i = 0; i < Tile::kRows * Tile::kCols; ++i) {
-        store_direct_sum(x, h, y, fill, geometry,
+        store_clipped_sum<T>(x, h, y, geometry,
                          {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
                           first[2] + tile.col + i % Tile::kCols});
       }
       return;
     }
-    apply_box<Patch, kPitch, kTapPitch>(
-        sums, samples + (tile.plane * rows + tile.row) * kPitch + tile.col, rows * kPitch, taps,
-        box);
+    apply_box<Patch, Layout>(sums, samples + tile.plane * Layout::kPlane + tile.row * Layout::kPitch + tile.col, taps, box);
 
     if constexpr (kSegmented) {
       flush_sums(totals, sums);

@@ -11,7 +11,7 @@
 // A transform would spread one NaN or Inf over its whole segment. Such samples enter as zeros, and
 // the outputs whose window covers one are then set to NaN.
 #include "common/block_fft.cuh"
-#include "signal/direct_sum.cuh"
+#include "signal/clipped_sum.cuh"
 
 namespace cuconv {
 
@@ -162,14 +162,14 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void overlap_s
   if (index >= geometry.items) {
     return;
   }
-  if (!is_finite(points[0])) {
+  if (!is_finite(points[0]) && geometry.boundary == Boundary::kZero) {
     // The samples were finite, so a tap is not, or the transform overflowed.
     const Offsets offset = geometry.locate(index).offset;
 #pragma unroll 1
     for (int i = 0; i < kRadix * kParts<T>; ++i) {
       const int kept = fft.member + i / kParts<T> * Fft::kTeamSize - overlap;
       if (kept >= 0) {
-        store_direct_sum(x + offset.x, h + offset.h, y + offset.y, fill, geometry,
+        store_clipped_sum<T>(x + offset.x, h + offset.h, y + offset.y, geometry,
                          {first + i % kParts<T> * hop + kept});
       }
     }

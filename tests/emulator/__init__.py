@@ -36,7 +36,6 @@ class EmulatedArray(np.ndarray):
 class Emulator:
     def __init__(self, limits=H100):
         self.limits = limits
-        self.launches = 0
 
     def __str__(self):
         return f"emulator {id(self):#x}"
@@ -87,7 +86,6 @@ class Emulator:
 
     def _launch(self, kernel, grid, arguments):
         """Run the threads in both orders, from the same memory. A difference is a race."""
-        self.launches += 1
         entry = build.entry(kernel)
         values = _argument_values(entry, arguments)
         buffers = [byte_bounds(a) for a in arguments if isinstance(a, EmulatedArray) and a.size]

@@ -17,6 +17,7 @@ KERNELS = {
     plan.OverlapSavePlan: "overlap_save",
     plan.CufftPlan: "cufft_inverse",
 }
+ALL_PLANS = list(KERNELS)
 LAYOUTS = ("contiguous", "sliced", "reversed", "transposed", "shifted")
 
 seeds = st.integers(0, 2**32 - 1)
@@ -105,3 +106,26 @@ def calls(draw):
         "layouts": (draw(layouts), draw(layouts)),
         **draw(boundaries),
     }
+
+
+@st.composite
+def batches(draw):
+    """The lengths of a batch axis in x and in h: shared taps, a bank, or taps for each member."""
+    size = draw(st.integers(1, 3))
+    return draw(st.sampled_from([(size, 1), (1, size), (size, size)]))
+
+
+@st.composite
+def any_shapes(draw, rank, shortest=2):
+    """Shapes with `rank` convolved axes among up to two others, and those axes."""
+    lengths = st.integers(shortest, {1: 70, 2: 12, 3: 4}.get(rank, 3))
+    pairs = [(draw(lengths), draw(lengths), True) for _ in range(rank)]
+    pairs += [(*pair, False) for pair in draw(st.lists(batches(), max_size=2))]
+    x_shape, h_shape, convolved = zip(*draw(st.permutations(pairs)), strict=True)
+    return x_shape, h_shape, tuple(np.flatnonzero(convolved))
+
+
+def covering(x_shape, h_shape, axes, mode):
+    """For "valid", x grown to cover h."""
+    grow = [mode == "valid" and axis in axes for axis in range(len(x_shape))]
+    return np.where(grow, np.maximum(x_shape, h_shape), x_shape), h_shape

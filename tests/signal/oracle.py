@@ -33,7 +33,7 @@ def convolution(a, b, mode="full", axes=None, boundary="fill", fillvalue=0, late
     batch = np.broadcast_shapes(a.shape[: -len(axes)], b.shape[: -len(axes)])
     a, b = (np.broadcast_to(array, batch + array.shape[-len(axes) :]) for array in (a, b))
 
-    extended = boundary != "fill" or fillvalue != 0
+    extended = mode != "valid" and (boundary != "fill" or fillvalue != 0)
     widths, cuts = [], []
     for n, k in zip(a.shape[-len(axes) :], b.shape[-len(axes) :], strict=True):
         centre = k // 2 if late else (k - 1) // 2

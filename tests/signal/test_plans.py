@@ -9,7 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
-from tests.signal.cases import around, calls, check, forced, random_array, seeds
+from tests.signal.cases import (
+    any_shapes,
+    around,
+    batches,
+    calls,
+    check,
+    covering,
+    forced,
+    random_array,
+    seeds,
+)
 
 picks = st.integers(0, 59)
 
@@ -17,13 +27,6 @@ picks = st.integers(0, 59)
 def operands(x_shape, h_shape, dtypes, seed):
     x_dtype, h_dtype = dtypes.split() if " " in dtypes else (dtypes, dtypes)
     return random_array(x_shape, x_dtype, seed), random_array(h_shape, h_dtype, seed + 1)
-
-
-@st.composite
-def batches(draw):
-    """The lengths of a batch axis in x and in h: shared taps, a bank, or taps for each member."""
-    size = draw(st.integers(1, 3))
-    return draw(st.sampled_from([(size, 1), (1, size), (size, size)]))
 
 
 @pytest.mark.parametrize(
@@ -87,13 +90,13 @@ def test_direct_tile_in_3d(device, dtypes, taps, data, call, seed, pick):
     ("x_shape", "h_shape", "axes"),
     [
         ((65, 129), (9, 1), 0),  # Along a strided axis.
-        ((450, 33), (401, 1), 0),  # The same, in segments.
+        ((310, 3), (301, 1), 0),  # The same, in segments.
         ((65, 31), (1, 7), 1),  # Short rows.
         ((9, 17, 33), (1, 3, 3), (1, 2)),  # A stack of images.
         ((17, 18, 9), (3, 3, 1), (0, 1)),  # Channels last.
         ((2, 17, 33), (2, 3, 3), (1, 2)),  # A filter for each image.
         ((3, 20, 2, 9), (1, 5, 2, 1), 1),
-        ((22, 6, 7), (21, 5, 3), None),  # Planes in segments.
+        ((14, 3, 4), (13, 2, 2), None),  # Planes in segments.
     ],
 )
 @given(call=calls(), seed=seeds, pick=picks)
@@ -101,24 +104,6 @@ def test_direct_tile_over_batch_axes(device, x_shape, h_shape, axes, call, seed,
     x, h = operands(x_shape, h_shape, "float32", seed)
     with forced(TilePlan, pick=pick):
         check(device, x, h, "direct", axes=axes, **call)
-
-
-@st.composite
-def any_shapes(draw, rank):
-    """Shapes with `rank` convolved axes among up to two others, and those axes."""
-    longest = {1: 70, 2: 12}.get(rank, 4)
-    pairs = [
-        (draw(st.integers(2, longest)), draw(st.integers(2, longest)), True) for _ in range(rank)
-    ]
-    pairs += [(*pair, False) for pair in draw(st.lists(batches(), max_size=2))]
-    x_shape, h_shape, convolved = zip(*draw(st.permutations(pairs)), strict=True)
-    return x_shape, h_shape, tuple(np.flatnonzero(convolved))
-
-
-def covering(x_shape, h_shape, axes, mode):
-    """For "valid", x grown to cover h."""
-    grow = [mode == "valid" and axis in axes for axis in range(len(x_shape))]
-    return np.where(grow, np.maximum(x_shape, h_shape), x_shape), h_shape
 
 
 @pytest.mark.parametrize(

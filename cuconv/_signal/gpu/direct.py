@@ -53,11 +53,12 @@ def prepare_tile(device: Device, plan: TilePlan, geometry: Geometry) -> Launch:
         *plan.types,
         template("TileShape", *plan.tile),
         template("PatchShape", *plan.patch, height.k % patch_rows, width.k % patch_cols),
+        rows,
         cols,
         plan.segment != (depth.k, height.k, width.k),
         plan.min_blocks,
     )
     packed, tiles = pack(geometry, plan.tile.outputs)
-    constants = fill_argument(geometry, plan.types.sum), packed, np.int32(planes), np.int32(rows)
+    constants = fill_argument(geometry, plan.types.sum), packed, np.int32(planes)
     grid = Grid(tiles, plan.tile.threads, plan.shared_bytes)
     return Launch(device, kernel, grid, constants, str(plan))

@@ -103,6 +103,6 @@ def _bank_slab(geometry: Geometry, slab: tuple[int, ...], filters: int) -> tuple
     shape = list(slab)
     for index in reversed(range(len(geometry.batch))):
         if geometry.batch[index].h_stride:
-            shape[index] = min(shape[index], filters)
+            shape[index] = min(shape[index], max(filters, 1))
             filters //= shape[index]
     return tuple(shape)

@@ -1,0 +1,45 @@
+"""The other ways to compute a row on the GPU: cupyx, and cuDNN through PyTorch."""
+
+import importlib.util
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cupy
+import cupyx.scipy.ndimage
+import cupyx.scipy.signal
+
+from benchmarks.rows import Row
+
+# No card sums this many products in under 30 ms, and a transform does each float row in under 10.
+MAX_DIRECT_PRODUCTS = 1e12
+
+
+def peers(row: Row, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Each peer's name and call. The filter's lengths are odd, so all agree on its centre."""
+    signal = cupyx.scipy.signal
+    yield "cupyx fftconvolve", lambda: signal.fftconvolve(x, h, "same", row.axes)
+    yield "cupyx oaconvolve", lambda: signal.oaconvolve(x, h, "same", row.axes)
+    if x.ndim == 1:  # It has no "auto" for higher ranks.
+        yield "cupyx convolve auto", lambda: signal.convolve(x, h, "same")
+    if x.size * h.size > MAX_DIRECT_PRODUCTS:
+        return
+    yield "cupyx convolve direct", lambda: signal.convolve(x, h, "same", "direct")
+    yield "cupyx ndimage", lambda: cupyx.scipy.ndimage.convolve(x, h, mode="constant")
+    if x.dtype.kind in "fc" and importlib.util.find_spec("torch"):
+        yield "cuDNN", _cudnn(x, h)
+
+
+def _cudnn(x: Any, h: Any) -> Callable[[], Any]:
+    """Reshaping and flipping the filter are left out of its time."""
+    import torch
+
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+    first = next(axis for axis, taps in enumerate(h.shape) if taps > 1)
+    batch = math.prod(x.shape[:first])
+    signal = torch.from_dlpack(x).reshape(batch, 1, *x.shape[first:])
+    weight = torch.from_dlpack(cupy.flip(h).copy()).reshape(1, 1, *h.shape[first:])
+    padding = tuple(taps // 2 for taps in h.shape[first:])
+    convolve = getattr(torch.nn.functional, f"conv{len(padding)}d")
+    return lambda: convolve(signal, weight, padding=padding)

@@ -1,0 +1,93 @@
+"""Turns measurements into a Markdown table and a chart. Needs no GPU."""
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.rows import ROWS
+
+
+class Result(NamedTuple):
+    row: str
+    plan: str
+    seconds: float
+    first_seconds: float
+    scratch_bytes: int
+    floor_seconds: float
+    peer_seconds: dict[str, float]
+    peer_failures: dict[str, str]
+
+    @property
+    def best_peer(self) -> str:
+        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds[self.best_peer] / self.seconds
+
+
+class Run(NamedTuple):
+    setup: str
+    results: list[Result]
+
+    def save(self, path: Path) -> None:
+        results = [result._asdict() for result in self.results]
+        path.write_text(json.dumps({"setup": self.setup, "results": results}, indent=1))
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        saved = json.loads(path.read_text())
+        return cls(saved["setup"], [Result(**result) for result in saved["results"]])
+
+
+def table(run: Run) -> str:
+    lines = [
+        run.setup,
+        "",
+        "| Row | Problem | Plan | ms | Best peer | Its ms | Ratio | Target | Floor | Scratch MiB |",
+        "|---|---|---|--:|---|--:|--:|--:|--:|--:|",
+    ]
+    for result in run.results:
+        row = ROWS[result.row]
+        cells = (
+            result.row,
+            str(row),
+            result.plan.partition(",")[0],
+            f"{result.seconds * 1e3:#.3g}",
+            result.best_peer,
+            f"{result.peer_seconds[result.best_peer] * 1e3:#.3g}",
+            f"{result.ratio:.2f}x",
+            f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
+            f"{result.floor_seconds / result.seconds:.0%}",
+            f"{result.scratch_bytes / 2**20:,.2f}",
+        )
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def draw_chart(run: Run, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    labels = [f"{result.row}  {ROWS[result.row]}" for result in run.results]
+    figure = Figure(figsize=(9, 1.2 + 0.3 * len(labels)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(labels, [result.ratio for result in run.results], color="#9ecae1")
+    axes.bar_label(bars, fmt="%.1fx", label_type="center")
+    targets = [ROWS[result.row].target for result in run.results]
+    axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
+    axes.invert_yaxis()
+    axes.set_xlabel("fastest peer's time / cuconv's time")
+    axes.set_title(run.setup.partition(";")[0])
+    axes.legend(loc="upper right")
+    figure.savefig(path, dpi=110)
+
+
+def update_docs(run: Run, page: Path) -> None:
+    """Replace the page's table, which lies between two comments, and the chart beside it."""
+    pattern = re.compile(r"(?<=<!-- table -->\n).*?(?=<!-- /table -->)", re.DOTALL)
+    text, count = pattern.subn(lambda _: table(run) + "\n", page.read_text())
+    if count != 1:
+        raise ValueError(f"{page} must have one <!-- table --> ... <!-- /table --> block")
+    page.write_text(text)
+    draw_chart(run, page.with_suffix(".png"))
