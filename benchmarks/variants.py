@@ -2,40 +2,16 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import cupy
 
+from benchmarks.cases import Case
+from benchmarks.data import random_array
 from benchmarks.timing import seconds_per_call
 from cuconv._core.cupy_device import card
 from cuconv._core.device import Array
 from cuconv._signal import gpu
-from cuconv._signal.geometry import Geometry, contiguous_strides, lay_out
 from cuconv._signal.plan import Plan
-from cuconv._signal.problem import Function, Problem, state_problem
-
-
-class Case(NamedTuple):
-    """`convolve(x, h, mode, axes=axes)` on contiguous arrays."""
-
-    dtype: str
-    x_shape: tuple[int, ...]
-    h_shape: tuple[int, ...]
-    axes: tuple[int, ...] | None = None
-    mode: str = "same"
-
-    @property
-    def problem(self) -> Problem:
-        dtype = cupy.dtype(self.dtype)
-        operands = self.x_shape, dtype, self.h_shape, dtype
-        options = self.mode, "auto", self.axes, "fill", 0, True
-        return state_problem(Function.CONVOLVE, *operands, *options)
-
-    @property
-    def geometry(self) -> Geometry:
-        problem = self.problem
-        shapes = *problem.operands(self.x_shape, self.h_shape), problem.shape
-        return lay_out(problem, *(contiguous_strides(s, problem.dtype.itemsize) for s in shapes))
 
 
 def compile_all(trials: Iterable[tuple[Case, Plan]]) -> None:
@@ -60,3 +36,12 @@ def time_plan(case: Case, plan: Plan, in1: Array, in2: Array, y: Array, burst: f
             step(x, h, y)
 
     return seconds_per_call(run, rounds=3, burst=burst)
+
+
+def time_plans(case: Case, plans: list[Plan]) -> list[float]:
+    in1, in2 = random_array(case.x_shape, case.dtype), random_array(case.h_shape, case.dtype, 1)
+    y = cupy.empty(case.problem.shape, case.dtype)
+    times = [time_plan(case, plan, in1, in2, y, burst=1e-3) for plan in plans]
+    if cupy.get_default_memory_pool().total_bytes() > card(0).limits.memory_bytes / 4:
+        cupy.get_default_memory_pool().free_all_blocks()
+    return times

@@ -230,7 +230,8 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
   static_assert(Patch::kCols % kVectorLength<W> == 0 || Patch::kCols == kSegmentCols,
                 "every patch starts on a whole vector");
   T* const samples = shared_memory<T>();
-  W* const taps = reinterpret_cast<W*>(samples + (Tile::kDepth + segment_planes - 1) * Layout::kPlane);
+  W* const taps =
+      reinterpret_cast<W*>(samples + (Tile::kDepth + segment_planes - 1) * Layout::kPlane);
 
   const Tile tile;
   const auto& [depth, height, width] = geometry.axes;
@@ -261,12 +262,14 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
 #pragma unroll 1
       for (int i = 0; i < Tile::kRows * Tile::kCols; ++i) {
         store_clipped_sum<T>(x, h, y, geometry,
-                         {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
-                          first[2] + tile.col + i % Tile::kCols});
+                             {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
+                              first[2] + tile.col + i % Tile::kCols});
       }
       return;
     }
-    apply_box<Patch, Layout>(sums, samples + tile.plane * Layout::kPlane + tile.row * Layout::kPitch + tile.col, taps, box);
+    apply_box<Patch, Layout>(
+        sums, samples + tile.plane * Layout::kPlane + tile.row * Layout::kPitch + tile.col, taps,
+        box);
 
     if constexpr (kSegmented) {
       flush_sums(totals, sums);

@@ -170,7 +170,7 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void overlap_s
       const int kept = fft.member + i / kParts<T> * Fft::kTeamSize - overlap;
       if (kept >= 0) {
         store_clipped_sum<T>(x + offset.x, h + offset.h, y + offset.y, geometry,
-                         {first + i % kParts<T> * hop + kept});
+                             {first + i % kParts<T> * hop + kept});
       }
     }
     return;

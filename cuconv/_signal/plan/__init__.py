@@ -41,8 +41,11 @@ def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator
 
 
 def predicted_seconds(plan: Plan, geometry: Geometry, limits: Limits) -> float:
-    slabs = math.prod(map(ceil_div, geometry.shape, plan.slab))
-    return slabs * seconds(plan.work(geometry.slab(plan.slab)), limits)
+    return slab_count(plan, geometry) * seconds(plan.work(geometry.slab(plan.slab)), limits)
+
+
+def slab_count(plan: Plan, geometry: Geometry) -> int:
+    return math.prod(map(ceil_div, geometry.shape, plan.slab))
 
 
 def _launchable_shape(geometry: Geometry, limits: Limits) -> tuple[int, ...]:

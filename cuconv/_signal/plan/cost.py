@@ -41,7 +41,7 @@ class Rates(NamedTuple):
 
 
 def seconds(work: Work, limits: Limits) -> float:
-    return model(work, _fitted_rates()[work.kind], limits.multiprocessors)
+    return model(work, fitted_rates()[work.kind], limits.multiprocessors)
 
 
 def model(work: Work, rates: Rates, multiprocessors: int) -> float:
@@ -63,6 +63,6 @@ def traffic(geometry: Geometry, along: Axis) -> float:
 
 
 @cache
-def _fitted_rates() -> dict[str, Rates]:
+def fitted_rates() -> dict[str, Rates]:
     table = json.loads(RATES_FILE.read_text("utf-8"))["rates"]
     return {kind: Rates(*rates) for kind, rates in table.items()}

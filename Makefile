@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The newest CUDA version that the driver supports; empty without a driver.
+DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p')
+ifeq ($(DRIVER_CUDA),12)
+  CUDA_EXTRA := ,cuda12
+else ifneq ($(filter-out 9 10 11,$(DRIVER_CUDA)),)
+  CUDA_EXTRA := ,cuda13
+else
+  # Enough to compile the kernels in the tests, which needs no card.
+  COMPILER_ONLY := "cupy-cuda13x>=14.2" "cuda-toolkit[nvrtc,cudart,crt]==13.0.*"
+endif
+
+CXX_SOURCES := $(shell find kernels_cu tests -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
+
+.PHONY: demo test format
+
+demo: $(VENV)/demo.installed
+	$(BIN)/python examples/demo.py demo.png
+
+test: $(VENV)/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+	$(BIN)/mypy
+	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+format: $(VENV)/test.installed
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_SOURCES)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/demo.installed: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet -e ".[examples$(CUDA_EXTRA)]"
+	touch $@
+
+$(VENV)/test.installed: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet -e ".[test$(CUDA_EXTRA)]" $(COMPILER_ONLY)
+	touch $@

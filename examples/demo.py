@@ -1,0 +1,113 @@
+"""Filter a recording and find a patch in a photograph, on the GPU if there is one.
+
+Both come with matplotlib: a cell's membrane potential, and a portrait of Grace Hopper.
+
+    python examples/demo.py [picture.png]
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.signal
+from matplotlib.cbook import get_sample_data
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+from matplotlib.patches import Rectangle
+from numpy.typing import NDArray
+
+import cuconv
+from cuconv.__main__ import gpu_problem
+
+Floats = NDArray[np.float32]
+PATCH_ROW, PATCH_COLUMN, PATCH_SIZE = 170, 205, 41
+
+
+def timed(call: Callable[[], Any]) -> tuple[Floats, float]:
+    """A call's result on the host, and the best time of a few warm calls."""
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        result = call()
+        if not isinstance(result, np.ndarray):
+            result.device.synchronize()
+        times.append(time.perf_counter() - start)
+    return result if isinstance(result, np.ndarray) else result.get(), min(times)
+
+
+def compare(title: str, name: str, x: Floats, h: Floats, mode: str, xp: Any) -> Floats:
+    """Run the function `name` of cuconv and of SciPy, report both, and return cuconv's result."""
+    in1, in2 = xp.asarray(x), xp.asarray(h)
+    got, seconds = timed(lambda: getattr(cuconv, name)(in1, in2, mode))
+    want, scipy_seconds = timed(lambda: getattr(scipy.signal, name)(x, h, mode))
+    with cuconv.profile() as run:
+        getattr(cuconv, name)(in1, in2, mode)
+    difference = np.abs(got - want).max() / np.abs(want).max()
+    print(f"\n{title}: {name}, {x.shape} with {h.shape}")
+    print(f"  cuconv {seconds * 1e3:8.3f} ms   {run.stages[-1].plan}")
+    print(
+        f"  SciPy  {scipy_seconds * 1e3:8.3f} ms   largest difference {difference:.1e} of the peak"
+    )
+    if not difference < 1e-5:
+        sys.exit("The results differ.")
+    return got
+
+
+def smooth_recording(xp: Any) -> tuple[Floats, Floats]:
+    recording = np.fromfile(str(get_sample_data("membrane.dat", asfileobj=False)), "<f4")
+    taps = scipy.signal.firwin(255, 0.02).astype(np.float32)
+    return recording, compare("Low-pass filter", "convolve", recording, taps, "same", xp)
+
+
+def find_patch(xp: Any) -> tuple[Floats, Floats, tuple[int, int]]:
+    """Cut a patch out of the photograph, add noise, and find where the squared error is least."""
+    colour = imread(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
+    photo = colour.mean(axis=2, dtype=np.float32) / 255
+    patch = photo[PATCH_ROW:, PATCH_COLUMN:][:PATCH_SIZE, :PATCH_SIZE]
+    patch = patch + 0.1 * np.random.default_rng(0).standard_normal(patch.shape, np.float32)
+    products = compare("Patch products", "correlate", photo, patch, "valid", xp)
+    energies = compare("Window energies", "correlate", photo**2, np.ones_like(patch), "valid", xp)
+    errors = energies - 2 * products + np.sum(patch**2)
+    row, column = map(int, np.unravel_index(errors.argmin(), errors.shape))
+    print(f"\nThe patch was cut at {PATCH_ROW, PATCH_COLUMN} and found at {row, column}.")
+    if (row, column) != (PATCH_ROW, PATCH_COLUMN):
+        sys.exit("That is the wrong place.")
+    return photo, patch, (row, column)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Filter a recording and find a patch in a photo.")
+    parser.add_argument("picture", nargs="?", default="demo.png", help="where to save the picture")
+    picture = parser.parse_args().picture
+
+    xp: Any = np
+    if problem := gpu_problem():
+        print(f"Running on the CPU. {problem}")
+    else:
+        import cupy
+
+        xp = cupy
+        print("Running on", cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
+    recording, smoothed = smooth_recording(xp)
+    photo, patch, (row, column) = find_patch(xp)
+
+    figure = Figure(figsize=(12, 4), layout="constrained")
+    trace, template, scene = figure.subplots(1, 3, width_ratios=[4, 1, 2])
+    trace.plot(recording[500:4500], color="lightgray", label="recording")
+    trace.plot(smoothed[500:4500], label="low-pass, 255 taps")
+    trace.set(title="Membrane potential", xlabel="sample")
+    trace.legend(loc="upper left")
+    for axes, image, title in [(template, patch, "Noisy patch"), (scene, photo, "Best match")]:
+        axes.imshow(image, cmap="gray", vmin=0, vmax=1)
+        axes.set_title(title)
+        axes.set_axis_off()
+    scene.add_patch(Rectangle((column, row), PATCH_SIZE, PATCH_SIZE, fill=False, color="red"))
+    figure.savefig(picture, dpi=110)
+    print(f"Saved {picture}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+// Reverses 64 numbers through shared memory, with one bug planted for each value of kBug.
+#include "common/vector.cuh"
+
+namespace cuconv {
+
+enum Bug {
+  kNone,
+  kReadPastEnd,
+  kWriteBeforeStart,
+  kSharedOverrun,
+  kMisalignedVector,
+  kMissingBarrier,
+  kWarpBarrierOnly,
+  kDivergentBarrier,
+  kMissingWait,
+  kUnwrittenOutput,
+};
+
+template <Bug kBug>
+__global__ void planted(const float* x, float* y, int last) {
+  float* const staged = shared_memory<float>();
+  const int i = threadIdx.x;
+  copy_async(staged + i, x + i);
+  if (kBug != kMissingWait) {
+    wait_for_copies();
+  }
+  if (kBug == kWarpBarrierOnly) {
+    __syncwarp();
+  } else if (kBug != kMissingBarrier && (kBug != kDivergentBarrier || i != 5)) {
+    __syncthreads();
+  }
+  float value[4] = {staged[last - i + (kBug == kSharedOverrun)]};
+  if (kBug == kReadPastEnd) {
+    value[0] = x[i + 1];
+  }
+  if (kBug == kMisalignedVector) {
+    load_vectors(value, x + 1);
+  }
+  if (kBug != kUnwrittenOutput || i != 5) {
+    y[i - (kBug == kWriteBeforeStart)] = value[0];
+  }
+}
+
+}  // namespace cuconv

@@ -1,0 +1,51 @@
+"""Profiles, the divisor's constants, and kernel sources."""
+
+import threading
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cuconv
+from cuconv._core import sources
+from cuconv._core.structs import divisor
+
+
+@settings(max_examples=500)
+@given(value=st.integers(1, 2**31 - 1), multiple=st.integers(0, 2**31), step=st.integers(-1, 1))
+def test_divisor_divides(value, multiple, step):
+    dividend = (multiple // value * value + step) % 2**31
+    _, multiplier, shift = divisor(value)
+    assert multiplier < 2**32
+    assert ((dividend * multiplier >> 32) + dividend) % 2**32 >> shift == dividend // value
+
+
+def test_a_header_is_part_of_the_source_that_keys_the_cache():
+    source = sources.read_source("signal/overlap_save.cu")
+    assert "#include" not in source
+    assert source.count("struct Half {") == 1
+
+
+def test_profile_lists_each_stage(device):
+    x, h = device.put(np.ones(3000, "float32")), np.ones(200, "float32")
+    with cuconv.profile() as run:
+        cuconv.convolve(x, h, method="fft")
+    cuconv.convolve(x, h)
+    assert [stage.name for stage in run.stages] == ["filter_spectrum", "overlap_save"]
+    for stage, line in zip(run.stages, str(run).splitlines(), strict=True):
+        assert stage.seconds > 0
+        assert stage.scratch_bytes >= 256 * 8
+        assert stage.name in line
+        assert stage.plan in line
+
+
+def test_profiles_nest_and_keep_to_their_thread():
+    with cuconv.profile() as outer:
+        cuconv.convolve([1, 2], [3, 4])
+        with cuconv.profile() as inner:
+            cuconv.convolve([1, 2], [3, 4], method="fft")
+            other = threading.Thread(target=cuconv.convolve, args=([1, 2], [3, 4]))
+            other.start()
+            other.join()
+    assert [stage.name for stage in outer.stages] == ["host_direct", "host_fft"]
+    assert inner.stages == outer.stages[1:]

@@ -1,0 +1,62 @@
+"""The emulator bites: each planted bug is caught."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cuconv._core.device import Grid
+from cuconv._core.sources import Kernel
+from tests.emulator import EMULATOR, KernelFault
+
+PLANTED = str(Path(__file__).with_name("planted.cu"))
+GRID = Grid(blocks=1, threads=64, shared_bytes=256)
+LAST = (np.int32(63),)
+
+
+def run(bug="kNone", grid=GRID, constants=LAST):
+    x, y = EMULATOR.upload(np.arange(64, dtype="f4")), EMULATOR.empty((64,), "f4")
+    EMULATOR.bind(Kernel.instance(PLANTED, f"cuconv::{bug}"), grid)((x, y, *constants))
+    return y.get()
+
+
+def test_the_sound_kernel_passes():
+    assert run().tolist() == list(range(63, -1, -1))
+
+
+@pytest.mark.parametrize(
+    ("bug", "message"),
+    [
+        ("kReadPastEnd", "global memory access out of bounds"),
+        ("kWriteBeforeStart", "global memory access out of bounds"),
+        ("kSharedOverrun", "shared memory access out of bounds"),
+        ("kMisalignedVector", "misaligned"),
+        ("kMissingBarrier", "race"),
+        ("kWarpBarrierOnly", "race"),
+        ("kDivergentBarrier", "only some threads"),
+    ],
+)
+def test_faults_are_raised(bug, message):
+    with pytest.raises(KernelFault, match=message):
+        run(bug)
+    assert run()[0] == 63  # The emulator recovers.
+
+
+@pytest.mark.parametrize(("bug", "poisoned"), [("kMissingWait", 64), ("kUnwrittenOutput", 1)])
+def test_unwritten_memory_is_poison(bug, poisoned):
+    assert np.isnan(run(bug)).sum() == poisoned
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"constants": ()}, "2 arguments for 3"),
+        ({"constants": (63,)}, "argument 2 does not match"),
+        ({"grid": GRID._replace(blocks=0)}, "launch limits"),
+        ({"grid": GRID._replace(threads=1025)}, "launch limits"),
+        ({"grid": GRID._replace(shared_bytes=2**18)}, "too much shared memory"),
+    ],
+)
+def test_bad_launches_are_refused(options, message):
+    with pytest.raises(KernelFault, match=message):
+        run(**options)

@@ -1,0 +1,83 @@
+"""The package as a user gets it: built, installed, and run from outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.backends import has_gpu
+
+ROOT = Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
+
+
+def run(*command, cwd, **environment):
+    environment = {**os.environ, **environment}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the project, so that building leaves nothing in the checkout."""
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+
+
+def install_and_convolve(requirement, tmp_path):
+    site = tmp_path / "site"
+    run(*PIP, "install", *OFFLINE, "--target", site, requirement, cwd=tmp_path)
+    where = "from cuconv._core.sources import KERNEL_ROOT; print(KERNEL_ROOT)"
+    found = run(sys.executable, "-c", where, cwd=tmp_path, PYTHONPATH=str(site))
+    assert Path(found.strip()) == site / "cuconv" / "kernels_cu"
+    report = run(sys.executable, "-m", "cuconv", cwd=tmp_path, PYTHONPATH=str(site))
+    assert f"A convolution on {'GPU' if has_gpu() else 'the CPU'}" in report
+    assert "agrees with SciPy" in report
+
+
+def test_a_wheel_holds_the_whole_tree_and_runs(source, tmp_path):
+    expected = {
+        str(prefix / path.relative_to(source))
+        for prefix, folder in [(Path(), "cuconv"), (Path("cuconv"), "kernels_cu")]
+        for path in (source / folder).rglob("*.*")
+    }
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source, cwd=tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info" not in name} == expected
+    install_and_convolve(wheel, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_an_install_from_git_runs(source, tmp_path):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+        run(*git, *step, cwd=source)
+    install_and_convolve(f"git+{source.as_uri()}", tmp_path)
+
+
+def test_importing_loads_no_extra_and_the_host_path_needs_none():
+    script = """if True:
+        import runpy, sys
+        import cuconv
+        assert not {"cupy", "torch", "scipy", "matplotlib", "ml_dtypes"} & set(sys.modules)
+        sys.modules["cupy"] = None
+        runpy.run_module("cuconv", run_name="__main__")
+    """
+    report = run(sys.executable, "-c", script, cwd=ROOT)
+    assert "CuPy is not installed" in report
+    assert "pip install" in report
+    assert "on the CPU agrees" in report
+
+
+def test_the_demo_checks_its_results_and_saves_a_picture(tmp_path):
+    demo = ROOT / "examples" / "demo.py"
+    report = run(sys.executable, demo, cwd=tmp_path, PYTHONPATH=str(ROOT))
+    assert "cut at (170, 205) and found at (170, 205)" in report
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
