@@ -1,4 +1,4 @@
-"""The three places where a test can run: the host path, the emulator, and a card if there is one."""
+"""Where a test can run: the host path, the emulator, and a card if there is one."""
 
 from functools import cache
 

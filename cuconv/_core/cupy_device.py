@@ -2,15 +2,15 @@
 
 import math
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 import cupy
+import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import DEVICE_FINDERS, Array, Device, Grid, Limits
+from cuconv._core.device import DEVICE_FINDERS, Array, Device, Grid, Launcher, Limits
 from cuconv._core.dtypes import DType
 from cuconv._core.sources import COMPILE_OPTIONS, Kernel, read_source
 
@@ -51,9 +51,16 @@ class CupyDevice:
         address: int = array.data.ptr
         return address
 
-    def bind(self, kernel: Kernel, grid: Grid) -> Callable[[tuple[Any, ...]], None]:
+    def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
         function = _compile(self, kernel)
-        return partial(function, (grid.blocks,), (grid.threads,), shared_mem=grid.shared_bytes)
+        blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
+        # CuPy would convert these anew at every launch, which takes microseconds.
+        converted = tuple(cupy.cuda.function.CNumpyArray(np.array(value)) for value in constants)
+
+        def launch(arrays: tuple[Array, ...]) -> None:
+            function(blocks, threads, arrays + converted, shared_bytes)
+
+        return launch
 
     def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
         from cupy.cuda import cufft  # Loads a large library that most calls never need.
@@ -81,7 +88,7 @@ def _compile(device: CupyDevice, kernel: Kernel) -> Any:
     function = module.get_function(kernel.expression)
     # Set once and to the limit, so that launches of different sizes cannot race over it.
     function.max_dynamic_shared_size_bytes = device.limits.shared_bytes
-    return function
+    return function.kernel
 
 
 @lru_cache(maxsize=8)

@@ -11,6 +11,8 @@ from cuconv._core.sources import Kernel
 
 # A NumPy or CuPy array. CuPy is optional and has no type information.
 Array: TypeAlias = Any
+# Launches a kernel with these arrays as its first arguments.
+Launcher: TypeAlias = Callable[[tuple[Array, ...]], None]
 
 
 class Limits(NamedTuple):
@@ -35,6 +37,9 @@ class Device(Protocol):
 
     limits: Limits
 
+    def __hash__(self) -> int:
+        """There is one object for each card, and it keys the caches."""
+
     def make_current(self) -> AbstractContextManager[object]:
         """A context in which this thread's work goes to this card."""
 
@@ -44,12 +49,12 @@ class Device(Protocol):
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
-        """Copy a contiguous host array that nobody will change. With `wait`, any stream may read it."""
+        """Copy a contiguous host array that will not change. With `wait`, for any stream."""
 
     def address(self, array: Array) -> int: ...
 
-    def bind(self, kernel: Kernel, grid: Grid) -> Callable[[tuple[Any, ...]], None]:
-        """Compile `kernel`, and return a function that launches it with the given arguments."""
+    def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
+        """Compile `kernel` for launches that end in these arguments, NumPy scalars or structs."""
 
     def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
         """Transform the last 1 to 3 axes of a contiguous array, unscaled.

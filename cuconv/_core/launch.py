@@ -13,7 +13,7 @@ class Launch:
     `plan` and `scratch_bytes` are what a profile shows beside it.
     """
 
-    __slots__ = ("_constants", "_launch", "_stage")
+    __slots__ = ("_launch", "_stage")
 
     def __init__(
         self,
@@ -24,13 +24,12 @@ class Launch:
         plan: str,
         scratch_bytes: int = 0,
     ) -> None:
-        self._launch = device.bind(kernel, grid)
-        self._constants = constants
+        self._launch = device.bind(kernel, grid, constants)
         self._stage = device, kernel.name, plan, scratch_bytes
 
     def __call__(self, *arrays: Array) -> None:
         if RECORDERS.get():  # Even an idle context manager would add a tenth to a small call.
             with stage(*self._stage):
-                self._launch(arrays + self._constants)
+                self._launch(arrays)
         else:
-            self._launch(arrays + self._constants)
+            self._launch(arrays)

@@ -4,7 +4,7 @@ SciPy's modules are imported where they are used: they take most of a second to 
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from cuconv._signal.problem import Boundary, Extent, Problem
 
 HostArray: TypeAlias = NDArray[Any]
 
-_PAD_MODES = {
+_PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
     Boundary.WRAP: "wrap",
     Boundary.SYMMETRIC: "symmetric",
     Boundary.REFLECT: "reflect",
@@ -130,11 +130,12 @@ def _direct(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
 
 def _sum_by_row(y: HostArray, x: HostArray, h: HostArray, axis: int, extent: Extent) -> None:
     n, k, m, first = extent[:4]
-    mode, start = ("valid", 0) if m == n - k + 1 else ("full", first)
+    valid = m == n - k + 1
+    start = 0 if valid else first
     y, x, h = (np.moveaxis(array, axis, -1) for array in (y, x, h))
     x, h = (np.broadcast_to(array, y.shape[:-1] + array.shape[-1:]) for array in (x, h))
     for row in np.ndindex(y.shape[:-1]):
-        y[row] = np.convolve(x[row], h[row], mode)[start : start + m]
+        y[row] = np.convolve(x[row], h[row], "valid" if valid else "full")[start : start + m]
 
 
 def _sum_by_tap(y: HostArray, x: HostArray, h: HostArray, extents: list[Extent]) -> None:

@@ -33,6 +33,23 @@ __device__ inline void wait_for_copies() {
 #endif
 }
 
+// Stores an aligned value to global memory in one instruction. Left to itself, the compiler loses
+// track of the alignment of a computed address and stores element by element.
+template <typename T>
+__device__ inline void store_whole(T* global, const T& value) {
+  const unsigned* const words = reinterpret_cast<const unsigned*>(&value);
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(words[0]),
+                 "r"(words[1]), "r"(words[2]), "r"(words[3]));
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(global), "r"(words[0]), "r"(words[1]));
+  } else if constexpr (sizeof(T) == 4) {
+    asm volatile("st.global.b32 [%0], %1;" ::"l"(global), "r"(words[0]));
+  } else {
+    *global = value;
+  }
+}
+
 __device__ inline float half_bits_to_float(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -30,9 +30,10 @@ __device__ inline void load_vectors(T (&values)[kCount], const T* source) {
   }
 }
 
-// Writes `values` to a `target` that is aligned to kLength elements.
-template <int kLength, typename T, int kCount>
+// Writes `values` to shared memory, from a 16-byte boundary on.
+template <typename T, int kCount>
 __device__ inline void store_vectors(T* target, const T (&values)[kCount]) {
+  constexpr int kLength = kVectorLength<T>;
   static_assert(kCount % kLength == 0, "only whole vectors are stored");
 #pragma unroll
   for (int first = 0; first < kCount; first += kLength) {

@@ -108,7 +108,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_line(
     __syncthreads();
   }
 
-  store_vectors<kVectorLength<T>>(own_samples, totals[0]);
+  store_vectors(own_samples, totals[0]);
   __syncthreads();
   store_line<kThreads, kPerThread>(y + first * axis.y_stride, samples,
                                    clamp_to(axis.m - first, kTile), geometry);

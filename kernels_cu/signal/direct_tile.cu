@@ -196,7 +196,7 @@ __device__ __forceinline__ void store_tile(Y* y, const T (&sums)[Tile::kRows][Ti
 #pragma unroll
   for (int row = 0; row < Tile::kRows; ++row) {
     const int line = tile.plane * Tile::kHeight + tile.row + row;
-    store_vectors<kLength>(regrouped + line * Tile::kWidth + tile.col, sums[row]);
+    store_vectors(regrouped + line * Tile::kWidth + tile.col, sums[row]);
   }
   __syncthreads();
   constexpr int kGroups = Tile::kThreads / Tile::kWidth;

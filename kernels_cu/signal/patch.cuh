@@ -84,12 +84,16 @@ __device__ __forceinline__ void flush_sums(T (&totals)[kRows][kCols], T (&sums)[
 template <typename Y, typename T, int kCount, int kRank>
 __device__ inline void store_outputs(Y* y, const T (&sums)[kCount],
                                      const Geometry<kRank>& geometry) {
-  Y outputs[kCount];
+  using Outputs = Vector<Y, kVectorLength<T>>;
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    outputs[i] = geometry.template output<Y>(sums[i]);
+  for (int first = 0; first < kCount; first += kVectorLength<T>) {
+    Outputs outputs;
+#pragma unroll
+    for (int i = 0; i < kVectorLength<T>; ++i) {
+      outputs.items[i] = geometry.template output<Y>(sums[first + i]);
+    }
+    store_whole(reinterpret_cast<Outputs*>(y + first), outputs);
   }
-  store_vectors<kVectorLength<T>>(y, outputs);
 }
 
 }  // namespace cuconv

@@ -16,7 +16,7 @@ LAST = (np.int32(63),)
 
 def run(bug="kNone", grid=GRID, constants=LAST):
     x, y = EMULATOR.upload(np.arange(64, dtype="f4")), EMULATOR.empty((64,), "f4")
-    EMULATOR.bind(Kernel.instance(PLANTED, f"cuconv::{bug}"), grid)((x, y, *constants))
+    EMULATOR.bind(Kernel.instance(PLANTED, f"cuconv::{bug}"), grid, constants)((x, y))
     return y.get()
 
 

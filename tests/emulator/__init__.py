@@ -6,7 +6,6 @@ Put an array on it with `EMULATOR.upload`, and public functions reach it as they
 import ctypes
 import time
 from contextlib import nullcontext
-from functools import partial
 
 import numpy as np
 import scipy.fft
@@ -60,12 +59,12 @@ class Emulator:
     def address(self, array):
         return array.ctypes.data
 
-    def bind(self, kernel, grid):
+    def bind(self, kernel, grid, constants):
         if not 1 <= grid.blocks <= self.limits.max_blocks or not 1 <= grid.threads <= 1024:
             raise KernelFault(f"{grid} is outside the launch limits")
         if grid.shared_bytes > self.limits.shared_bytes:
             raise KernelFault(f"{grid} asks for too much shared memory")
-        return partial(self._launch, kernel, grid)
+        return lambda arrays: self._launch(kernel, grid, arrays + constants)
 
     def fft(self, source, target, rank, *, inverse):
         assert source.flags.c_contiguous

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,7 +63,6 @@ def pack(geometry: Geometry, tile: Sequence[int] | None = None) -> tuple[NDArray
     return argument, items
 
 
-def fill_argument(geometry: Geometry, dtype: DType) -> np.generic:
+def fill_argument(geometry: Geometry, dtype: DType) -> NDArray[Any]:
     """The fill value in the type of a kernel's sums. A negative integer wraps, as they do."""
-    fill: np.generic = np.array(geometry.fill).astype(dtype)[()]
-    return fill
+    return np.array(geometry.fill).astype(dtype)

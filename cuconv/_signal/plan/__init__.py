@@ -16,6 +16,19 @@ from cuconv._signal.plan.direct_tile import TilePlan, tile_plans
 from cuconv._signal.plan.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.problem import Problem
 
+__all__ = [
+    "CufftPlan",
+    "GeneralPlan",
+    "LinePlan",
+    "OverlapSavePlan",
+    "Plan",
+    "TilePlan",
+    "candidates",
+    "choose",
+    "predicted_seconds",
+    "slab_count",
+]
+
 Plan: TypeAlias = GeneralPlan | LinePlan | TilePlan | OverlapSavePlan | CufftPlan
 
 

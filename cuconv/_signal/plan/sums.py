@@ -31,7 +31,7 @@ class SumTypes(NamedTuple):
     @property
     def operations(self) -> int:
         """Scalar multiply-adds in one product."""
-        return 2 ** [self.sum.kind, self.h.kind].count("c")
+        return 4 if self.h.kind == "c" else 2 if self.sum.kind == "c" else 1
 
 
 def sum_types(geometry: Geometry) -> SumTypes:

@@ -24,6 +24,11 @@ inline void wait_for_copies() {
   emulator::finish_copies();
 }
 
+template <typename T>
+inline void store_whole(T* global, const T& value) {
+  *global = value;
+}
+
 inline float half_bits_to_float(unsigned short bits) {
   return __builtin_bit_cast(HostHalf, bits);
 }
