@@ -17,9 +17,9 @@ class LinePlan:
     types: SumTypes
     per_thread: int
     patch: int
-    threads: int = 128
+    threads: int = 64
     segment: int = 256
-    min_blocks: int = 6
+    min_blocks: int = 12
 
     def __str__(self) -> str:
         return f"direct, lines of {self.tile} outputs"
@@ -38,7 +38,7 @@ class LinePlan:
         outputs = geometry.members * ceil_div(axis.m, self.tile) * self.tile
         operations = axis.k * self.types.operations
         return Work(
-            kind=f"line {self.types.sum}",
+            kind=f"line {self.types.sum} {self.tile}",
             launches=1,
             traffic=traffic(geometry, axis),
             arithmetic=outputs * operations,
@@ -50,4 +50,5 @@ class LinePlan:
 def line_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[LinePlan]:
     if len(geometry.axes) == 1:
         types = sum_types(geometry)
-        yield LinePlan(slab, types, per_thread=3 * types.vector, patch=4 * types.vector)
+        for vectors in (3, 5):
+            yield LinePlan(slab, types, vectors * types.vector, patch=4 * types.vector)

@@ -11,9 +11,12 @@ from cuconv._signal.geometry import UNIT_AXIS, Axis, Geometry
 from cuconv._signal.plan.cost import Work, traffic
 from cuconv._signal.plan.sums import VECTOR_BYTES, SumTypes, sum_types
 
-# A block stays within this, so that three or more share a multiprocessor and hide each other's loads.
-SHARED_BUDGET = 72 * 1024
+# Small blocks hide each other's loads best: this leaves room for four or more on a multiprocessor.
+SHARED_BUDGET = 48 * 1024
+# Multiply-adds in the inner loops. On an H200, row S09 misses the instruction cache at 2,400.
+CODE_BUDGET = 1600
 PATCH_BYTES = 200  # Of taps in a thread's registers.
+MAX_PATCH_SIDE = 16
 MAX_SEGMENT_COLS = 32
 
 
@@ -41,13 +44,15 @@ class TilePlan:
     slab: tuple[int, ...]
     types: SumTypes
     across_channels: bool  # Whether the columns are a batch axis.
+    shape: str
     tile: Tile
     patch: tuple[int, int]
     segment: tuple[int, int, int]
     min_blocks: int
 
     def __str__(self) -> str:
-        return f"direct, tiles of {'x'.join(map(str, self.tile.outputs))} outputs"
+        across = ", across channels" * self.across_channels
+        return f"direct, tiles of {'x'.join(map(str, self.tile.outputs))} outputs{across}"
 
     @property
     def staged(self) -> int:
@@ -83,7 +88,7 @@ class TilePlan:
         operations = math.hypot(products, loading)
         staging = segments * self.staged + math.prod(tile.outputs)
         return Work(
-            kind=f"tile {self.types.sum}",
+            kind=f"tile {self.types.sum} {self.shape}",
             launches=1,
             traffic=traffic(geometry, geometry.axes[-1]),
             arithmetic=blocks * tile.threads * operations,
@@ -104,28 +109,36 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
         if height.m == 1 and rank == 1:
             continue
         taps = depth.k, height.k, width.k
-        patch = _patch(height.k, width.k, types)
-        for tile in _tiles(types, deep=depth.m > 1):
-            plan = TilePlan(slab, types, across_channels, tile, patch, taps, 512 // tile.threads)
-            plan = _fit_segment(plan, budget)
-            if plan.shared_bytes <= budget:
-                yield plan
+        for shape, tile in _tiles(types.vector).items():
+            if depth.m > 1 or tile.threads_z == 1:
+                patch = _patch(height.k, width.k, tile, types)
+                plan = TilePlan(slab, types, across_channels, shape, tile, patch, taps, 4)
+                plan = _fit_segment(plan, budget)
+                if plan.shared_bytes <= budget:
+                    yield plan
 
 
-def _tiles(types: SumTypes, *, deep: bool) -> Iterator[Tile]:
-    threads = [(1, 8, 32), (1, 8, 16), (1, 16, 8)]
-    if deep:
-        threads += [(8, 2, 16), (8, 2, 8)]
-    return (Tile(*shape, rows=8, cols=types.vector) for shape in threads)
+def _tiles(vector: int) -> dict[str, Tile]:
+    return {
+        "small": Tile(1, 8, 16, rows=4, cols=vector),
+        "square": Tile(1, 8, 16, rows=8, cols=vector),
+        "narrow": Tile(1, 16, 8, rows=4, cols=vector),
+        "wide": Tile(1, 16, 8, rows=2, cols=3 * vector),
+        "deep": Tile(8, 2, 8, rows=8, cols=vector),
+    }
 
 
-def _patch(rows: int, cols: int, types: SumTypes) -> tuple[int, int]:
-    """The taps that a thread holds at once: the whole plane of a small filter."""
-    capacity = PATCH_BYTES // types.tap.itemsize
-    widest = 2 * VECTOR_BYTES // types.tap.itemsize
-    patch_cols = min(cols, widest)
-    tallest = min(capacity // patch_cols, 16)
-    return ceil_div(rows, ceil_div(rows, tallest)), patch_cols
+def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]:
+    """The widest and then the tallest patch whose taps fit the registers, and its code the cache."""
+    in_registers = PATCH_BYTES // types.tap.itemsize
+    in_code = CODE_BUDGET // (tile.rows * tile.cols * types.operations)
+    widest = min(MAX_PATCH_SIDE, in_registers, in_code)
+    # A row that takes several patches has a tail to compile as well.
+    patch_cols = cols if cols <= widest else 2 ** (min(widest, in_code // 2).bit_length() - 1)
+    compiled_cols = patch_cols + cols % patch_cols
+    tallest = min(rows, MAX_PATCH_SIDE, in_registers // patch_cols)
+    fitting = (n for n in range(tallest, 0, -1) if (n + rows % n) * compiled_cols <= in_code)
+    return next(fitting), patch_cols
 
 
 def _fit_segment(plan: TilePlan, budget: int) -> TilePlan:
@@ -137,7 +150,7 @@ def _fit_segment(plan: TilePlan, budget: int) -> TilePlan:
         if planes > 1:
             planes = ceil_div(planes, 2)
         else:
-            rows = round_up(ceil_div(rows, patch_rows) // 2 * patch_rows, patch_rows)
+            rows = ceil_div(rows, patch_rows) // 2 * patch_rows
         plan = replace(plan, segment=(planes, rows, plan.segment[2]))
     return plan
 
