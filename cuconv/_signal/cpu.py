@@ -41,7 +41,8 @@ def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
             )
         else:
             y = _by_fft(problem, x, h)
-        return np.asarray(y, problem.dtype, order="C")
+        # A view would keep the whole of a transform's buffer alive.
+        return y.astype(problem.dtype, order="C", copy=not y.flags.owndata)
 
 
 def chosen_method(problem: Problem, x: HostArray, h: HostArray) -> str:

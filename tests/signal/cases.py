@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal import gpu, plan
+from tests.emulator import H100, Emulator
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -129,3 +130,21 @@ def covering(x_shape, h_shape, axes, mode):
     """For "valid", x grown to cover h."""
     grow = [mode == "valid" and axis in axes for axis in range(len(x_shape))]
     return np.where(grow, np.maximum(x_shape, h_shape), x_shape), h_shape
+
+
+class Collector(Emulator):
+    """Notes the kernels of a plan instead of building them."""
+
+    def __init__(self):
+        super().__init__()
+        self.kernels = set()
+
+    def bind(self, kernel, grid, constants):
+        self.kernels.add(kernel)
+
+
+def kernels_of(case):
+    """The kernel instances that an H100 would compile for a `benchmarks.cases.Case`."""
+    collector = Collector()
+    gpu.prepare(collector, plan.choose(case.problem, case.geometry, H100), case.geometry)
+    return collector.kernels

@@ -46,13 +46,13 @@ def operands(x_shape, h_shape, dtypes, seed):
         ("bool", 4),
     ],
 )
-@given(data=st.data(), batch=batches(), call=calls(), seed=seeds)
-def test_direct_line(device, dtypes, taps, data, batch, call, seed):
-    tile = 128 * 48 // max(np.result_type(*dtypes.split()).itemsize, 4)
+@given(data=st.data(), vectors=st.sampled_from([3, 5]), batch=batches(), call=calls(), seed=seeds)
+def test_direct_line(device, dtypes, taps, data, vectors, batch, call, seed):
+    tile = 64 * 16 * vectors // max(np.result_type(*dtypes.split()).itemsize, 4)
     outputs = data.draw(around(1, tile, 3 * tile))
     n = max(outputs + data.draw(st.sampled_from([0, taps - 1, 1 - taps])), taps)
     x, h = operands((batch[0], n), (batch[1], taps), dtypes, seed)
-    with forced(LinePlan):
+    with forced(LinePlan, lambda plan: plan.tile == tile):
         check(device, x, h, "direct", axes=1, **call)
 
 

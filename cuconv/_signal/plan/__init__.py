@@ -34,10 +34,13 @@ Plan: TypeAlias = GeneralPlan | LinePlan | TilePlan | OverlapSavePlan | CufftPla
 
 def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
     """The candidate that the cost model expects to be fastest."""
-    return min(
-        candidates(problem, geometry, limits),
-        key=lambda plan: predicted_seconds(plan, geometry, limits),
-    )
+    plans = list(candidates(problem, geometry, limits))
+    if not plans:
+        raise ValueError(
+            f"method='fft' with {geometry.taps:,} taps needs a transform of more than 2^31 points, "
+            "which is the limit. Convolve with the filter in pieces, and add the results."
+        )
+    return min(plans, key=lambda plan: predicted_seconds(plan, geometry, limits))
 
 
 def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:

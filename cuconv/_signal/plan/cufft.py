@@ -1,8 +1,10 @@
 """Plans that pad both operands and multiply their cuFFT spectra: for any rank and any filter."""
 
+import bisect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 from cuconv._core.device import Limits
@@ -82,14 +84,18 @@ def cufft_plans(
 def _circle(axis: Axis, *, whole: bool) -> Circle:
     """The shortest fast circle. A `whole` axis has zeros at both ends, which may coincide."""
     window = axis.m + axis.k - 1
-    if not whole:
-        return Circle(fast_length(window), 0)
-    dropped = -axis.origin
-    return Circle(fast_length(max(window - dropped, axis.n + dropped, axis.k)), dropped)
+    dropped = max(0, -axis.origin)
+    wrapped = max(window - dropped, axis.n + dropped, axis.k)
+    minimum, dropped = (wrapped, dropped) if whole and wrapped < window else (window, 0)
+    lengths = _fast_lengths()
+    return Circle(lengths[bisect.bisect_left(lengths, minimum)], dropped)
 
 
-def fast_length(minimum: int) -> int:
-    """The next even length whose prime factors are at most 5, which cuFFT transforms fastest."""
-    from scipy.fft import next_fast_len  # Slow to import, and small problems never get here.
+@cache
+def _fast_lengths() -> list[int]:
+    """Even lengths with no prime factor above 5, which cuFFT transforms fastest.
 
-    return 2 * int(next_fast_len(ceil_div(minimum, 2), real=True))
+    scipy.fft has this, but importing it would slow every process's first call.
+    """
+    odd = [3**threes * 5**fives for threes in range(12) for fives in range(8)]
+    return sorted(factor << twos for factor in odd for twos in range(1, 64))

@@ -15,6 +15,8 @@ from cuconv._signal.plan.cost import SECTOR_BYTES, Work, traffic
 SIZES = tuple(2**power for power in range(8, 15))
 SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.
 MIN_THREADS = 128
+# More blocks on a multiprocessor leave each too few registers: row S02 is 5% slower with 8 (H200).
+MAX_BLOCKS = 6
 REGISTER_FILE = 65536
 WARP = 32
 
@@ -92,7 +94,7 @@ def overlap_save_plans(
                 overlap=overlap,
                 teams=teams,
                 interleaved=interleaved,
-                min_blocks=max_threads // (teams * team_size),
+                min_blocks=min(max_threads // (teams * team_size), MAX_BLOCKS),
             )
             if plan.min_blocks and plan.shared_bytes <= limits.shared_bytes:
                 yield plan

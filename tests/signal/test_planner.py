@@ -1,0 +1,72 @@
+"""The planner's choices, which need no card."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cuconv
+from benchmarks.cases import Case
+from benchmarks.rows import ROWS
+from cuconv._signal import gpu, plan
+from tests.backends import EMULATED
+from tests.emulator import H100
+from tests.signal.cases import kernels_of
+
+TURING = H100._replace(multiprocessors=40, shared_bytes=64 << 10, memory_bytes=16 << 30)
+sizes = st.builds(lambda power, step: 2**power + step, st.integers(1, 9), st.integers(-1, 1))
+
+
+@pytest.mark.parametrize(
+    ("row", "kind"),
+    [
+        *((row, plan.OverlapSavePlan) for row in ("S02", "S03", "S05", "S06", "S07")),
+        *((row, plan.TilePlan) for row in ("S08", "S09", "S11")),
+        *((row, plan.CufftPlan) for row in ("S04", "S10", "S12", "S14")),
+        ("S13", plan.LinePlan),
+        ("S18", plan.LinePlan),
+    ],
+)
+def test_benchmark_rows_get_their_kind_of_plan(row, kind):
+    dtype, x_shape, h_shape, _, axes = ROWS[row]
+    case = Case(dtype, x_shape, h_shape, axes)
+    assert isinstance(plan.choose(case.problem, case.geometry, H100), kind)
+
+
+@settings(max_examples=600)
+@given(
+    dtype=st.sampled_from(["int8", "int64", "float16", "float64", "complex64", "complex128"]),
+    axes=st.lists(st.tuples(sizes, sizes, st.booleans()), min_size=1, max_size=4),
+    limits=st.sampled_from([H100, TURING]),
+)
+def test_every_candidate_has_a_cost_and_fits_the_card(dtype, axes, limits):
+    x_shape = tuple(n for n, _, _ in axes)
+    h_shape = tuple(k if convolved else 1 for _, k, convolved in axes)
+    case = Case(dtype, x_shape, h_shape)
+    for each in plan.candidates(case.problem, case.geometry, limits):
+        assert plan.predicted_seconds(each, case.geometry, limits) > 0
+        assert getattr(each, "shared_bytes", 0) <= limits.shared_bytes
+        if isinstance(each, plan.TilePlan):  # What the kernel asks of its segments and patches.
+            taps = [axis.k for axis in each.arrange(case.geometry).axes[1:]]
+            for k, segment, patch in zip(taps, each.segment[1:], each.patch, strict=True):
+                assert segment == k or segment % patch == 0
+            assert each.patch[1] == taps[1] or each.patch[1] * each.types.tap.itemsize % 16 == 0
+
+
+@pytest.mark.parametrize("taps", [31, 255])
+def test_signal_lengths_share_a_few_kernels(taps):
+    cases = [Case("float32", (round(1000 * 1.06**step),), (taps,)) for step in range(200)]
+    assert len(set().union(*map(kernels_of, cases))) <= 12
+
+
+def test_a_repeated_call_is_not_planned_again():
+    x = EMULATED.put([1.0, 2.0, 3.0])
+    cuconv.convolve(x, [1.0, 1.0], axes=[0], fillvalue=[2.0])
+    misses = gpu.prepared_steps.cache_info().misses
+    cuconv.convolve(x.copy(), [3.0, 4.0], axes=[0], fillvalue=[2.0])
+    assert gpu.prepared_steps.cache_info().misses == misses
+
+
+def test_a_transform_past_the_limit_is_refused():
+    ones = EMULATED.broadcast([1.0], (2**31,))
+    with pytest.raises(ValueError, match=r"more than 2\^31 points"):
+        cuconv.convolve(ones, ones, "valid", "fft")
