@@ -83,6 +83,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_line(
 
   T totals[1][kPerThread] = {};
   T sums[1][kPerThread] = {};
+  bool bad_taps = false;
 #pragma unroll 1
   for (index_t segment = 0; segment < axis.k; segment += kSegment) {
     const int count = clamp_to(axis.k - segment, kSegment);
@@ -96,18 +97,19 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_line(
       taps[j] = tap;
     }
     wait_for_copies();
-    if (__syncthreads_or(!finite) && geometry.boundary == Boundary::kZero) {
-#pragma unroll 1
-      for (int i = threadIdx.x; i < kTile; i += kThreads) {
-        store_clipped_sum<T>(x, h, y, geometry, {first + i});
-      }
-      return;
-    }
+    bad_taps |= __syncthreads_or(!finite);
     apply_patches<1, kPatch, kTail, 0, 0>(sums, own_samples, taps, count);
     flush_sums(totals, sums);
     __syncthreads();
   }
 
+  if (bad_taps && geometry.boundary == Boundary::kZero) {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < kTile; i += kThreads) {
+      store_clipped_sum<T>(x, h, y, geometry, {first + i});
+    }
+    return;
+  }
   store_vectors(own_samples, totals[0]);
   __syncthreads();
   store_line<kThreads, kPerThread>(y + first * axis.y_stride, samples,

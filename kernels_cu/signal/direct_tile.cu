@@ -245,6 +245,7 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
   T totals[Tile::kRows][Tile::kCols] = {};
   T sums[Tile::kRows][Tile::kCols] = {};
   index_t tap[3] = {};  // The segment's first tap.
+  bool bad_taps = false;
   do {
     Box box = {segment_planes, kSegmentRows, kSegmentCols};
     if constexpr (kSegmented) {
@@ -258,15 +259,7 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
         taps, h + tap[0] * depth.h_stride + tap[1] * height.h_stride + tap[2] * width.h_stride,
         geometry, box);
     wait_for_copies();
-    if (__syncthreads_or(!finite) && geometry.boundary == Boundary::kZero) {
-#pragma unroll 1
-      for (int i = 0; i < Tile::kRows * Tile::kCols; ++i) {
-        store_clipped_sum<T>(x, h, y, geometry,
-                             {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
-                              first[2] + tile.col + i % Tile::kCols});
-      }
-      return;
-    }
+    bad_taps |= __syncthreads_or(!finite);
     apply_box<Patch, Layout>(
         sums, samples + tile.plane * Layout::kPlane + tile.row * Layout::kPitch + tile.col, taps,
         box);
@@ -282,7 +275,16 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
     }
   } while (kSegmented && tap[0] < depth.k);
 
-  store_tile<Tile>(y, kSegmented ? totals : sums, geometry, first);
+  if (bad_taps && geometry.boundary == Boundary::kZero) {
+#pragma unroll 1
+    for (int i = 0; i < Tile::kRows * Tile::kCols; ++i) {
+      store_clipped_sum<T>(x, h, y, geometry,
+                           {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
+                            first[2] + tile.col + i % Tile::kCols});
+    }
+  } else {
+    store_tile<Tile>(y, kSegmented ? totals : sums, geometry, first);
+  }
 }
 
 }  // namespace cuconv

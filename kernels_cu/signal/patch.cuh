@@ -28,10 +28,11 @@ __device__ __forceinline__ void apply_patch(T (&sums)[kRows][kCols], const T* sa
                                             const W* taps) {
   W patch[kTapRows][kTapCols];
 #pragma unroll
+  for (int row = 0; row < kTapRows; ++row) {
+    load_vectors(patch[row], taps + row * kTapPitch);
+  }
+#pragma unroll
   for (int row = 0; row < kRows + kTapRows - 1; ++row) {
-    if (row < kTapRows) {
-      load_vectors(patch[row], taps + row * kTapPitch);
-    }
     T window[kCols + kTapCols - 1];
     load_vectors(window, samples + row * kPitch);
 #pragma unroll

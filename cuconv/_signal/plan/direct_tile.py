@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from cuconv._core.device import Limits
 from cuconv._core.integers import ceil_div, round_up
 from cuconv._signal.geometry import UNIT_AXIS, Axis, Geometry
@@ -14,9 +16,9 @@ from cuconv._signal.plan.sums import VECTOR_BYTES, SumTypes, sum_types
 # Small blocks hide each other's loads best: this leaves room for four or more on a multiprocessor.
 SHARED_BUDGET = 48 * 1024
 # Multiply-adds in the inner loops. On an H200, row S09 misses the instruction cache at 2,400.
-CODE_BUDGET = 1600
+CODE_BUDGET = 1700
 PATCH_BYTES = 200  # Of taps in a thread's registers.
-MAX_PATCH_SIDE = 16
+MAX_PATCH_ROWS = 16
 MAX_SEGMENT_COLS = 32
 
 
@@ -115,7 +117,7 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
                 plan = TilePlan(slab, types, across_channels, shape, tile, patch, taps, 4)
                 plan = _fit_segment(plan, budget)
                 if plan.shared_bytes <= budget:
-                    yield plan
+                    yield replace(plan, min_blocks=_min_blocks(plan, plan.segment != taps))
 
 
 def _tiles(vector: int) -> dict[str, Tile]:
@@ -123,7 +125,7 @@ def _tiles(vector: int) -> dict[str, Tile]:
         "small": Tile(1, 8, 16, rows=4, cols=vector),
         "square": Tile(1, 8, 16, rows=8, cols=vector),
         "narrow": Tile(1, 16, 8, rows=4, cols=vector),
-        "wide": Tile(1, 16, 8, rows=2, cols=3 * vector),
+        "wide": Tile(1, 16, 8, rows=3, cols=3 * vector),
         "deep": Tile(8, 2, 8, rows=8, cols=vector),
     }
 
@@ -132,13 +134,27 @@ def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]
     """The widest and then the tallest patch whose taps fit the registers, and its code the cache."""
     in_registers = PATCH_BYTES // types.tap.itemsize
     in_code = CODE_BUDGET // (tile.rows * tile.cols * types.operations)
-    widest = min(MAX_PATCH_SIDE, in_registers, in_code)
+    widest = min(MAX_SEGMENT_COLS, in_registers, in_code)
     # A row that takes several patches has a tail to compile as well.
     patch_cols = cols if cols <= widest else 2 ** (min(widest, in_code // 2).bit_length() - 1)
     compiled_cols = patch_cols + cols % patch_cols
-    tallest = min(rows, MAX_PATCH_SIDE, in_registers // patch_cols)
+    tallest = min(rows, MAX_PATCH_ROWS, in_registers // patch_cols)
     fitting = (n for n in range(tallest, 0, -1) if (n + rows % n) * compiled_cols <= in_code)
     return next(fitting), patch_cols
+
+
+def _min_blocks(plan: TilePlan, segmented: bool) -> int:
+    """The blocks that must fit a multiprocessor, which caps each thread's registers.
+
+    A tight cap makes the assembler keep float32 taps in uniform registers. A multiply-add then reads
+    two registers instead of three, and no longer waits on their banks.
+    """
+    if segmented or plan.types.sum != np.float32:
+        return 4
+    sums, taps = plan.tile.rows * plan.tile.cols, math.prod(plan.patch)
+    if sums < 32:
+        return 8 if taps <= 25 else 5
+    return 8 if sums == 32 and taps <= 40 else 7
 
 
 def _fit_segment(plan: TilePlan, budget: int) -> TilePlan:
