@@ -276,11 +276,12 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
   } while (kSegmented && tap[0] < depth.k);
 
   if (bad_taps && geometry.boundary == Boundary::kZero) {
+    constexpr int kArea = Tile::kHeight * Tile::kWidth;
 #pragma unroll 1
-    for (int i = 0; i < Tile::kRows * Tile::kCols; ++i) {
-      store_clipped_sum<T>(x, h, y, geometry,
-                           {first[0] + tile.plane, first[1] + tile.row + i / Tile::kCols,
-                            first[2] + tile.col + i % Tile::kCols});
+    for (unsigned i = threadIdx.x; i < Tile::kDepth * kArea; i += Tile::kThreads) {
+      store_clipped_sum<T>(
+          x, h, y, geometry,
+          {first[0] + i / kArea, first[1] + i % kArea / Tile::kWidth, first[2] + i % Tile::kWidth});
     }
   } else {
     store_tile<Tile>(y, kSegmented ? totals : sums, geometry, first);
