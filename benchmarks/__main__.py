@@ -1,6 +1,7 @@
 """Time cuconv beside cupyx and cuDNN, check every answer, and write a table and a chart."""
 
 import argparse
+import bisect
 import sys
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
             file=sys.stderr,
         )
         if result.peer_seconds:
-            run.results.append(result)
+            bisect.insort(run.results, result, key=lambda each: each.row)
             run.save(saved)
     return run
 

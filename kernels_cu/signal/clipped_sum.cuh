@@ -18,11 +18,15 @@ __device__ inline T clipped_sum(const X* x, const H* h, const Geometry<kRank>& g
   } else {
     const Axis& axis = geometry.axes[kAxis];
     const index_t start = position[kAxis] + axis.origin;
+    const index_t skipped = greater<index_t>(0, -start);
+    x += (start + skipped) * axis.x_stride;
+    h += skipped * axis.h_stride;
     T sum{};
 #pragma unroll 1
-    for (index_t j = greater<index_t>(0, -start); j < lesser(axis.k, axis.n - start); ++j) {
-      sum = sum + clipped_sum<T, kAxis + 1>(x + (start + j) * axis.x_stride, h + j * axis.h_stride,
-                                            geometry, position);
+    for (index_t left = lesser(axis.k, axis.n - start) - skipped; left > 0; --left) {
+      sum = sum + clipped_sum<T, kAxis + 1>(x, h, geometry, position);
+      x += axis.x_stride;
+      h += axis.h_stride;
     }
     return sum;
   }
