@@ -101,8 +101,11 @@ def _host_capacity() -> int:
         return sys.maxsize
 
 
-def upload(device: Device, array: Array) -> Array:
-    """A host array on the card. The private copy lets the caller reuse theirs at once."""
+def move(array: Array, source: Device | None, device: Device) -> Array:
+    """`array`, which is on `source` or the host, on `device`."""
+    if source is device:
+        return array
+    # The private copy lets the caller reuse their array at once.
     return device.upload(np.array(array, array.dtype.newbyteorder("="), order="C"))
 
 

@@ -9,7 +9,7 @@ from cuconv._core.arrays import (
     check_out,
     check_size,
     common_device,
-    upload,
+    move,
 )
 from cuconv._core.checks import as_axes
 from cuconv._core.device import Array, Device
@@ -55,8 +55,7 @@ def run(
         return out
 
     with device.make_current():
-        in1 = upload(device, in1) if device1 is None else in1
-        in2 = upload(device, in2) if device2 is None else in2
+        in1, in2 = move(in1, device1, device), move(in2, device2, device)
         y = gpu.convolve(device, problem, *problem.operands(in1, in2), target)
     return y if out is None else out
 
@@ -97,8 +96,7 @@ def choose_method(in1: Any, in2: Any, mode: str) -> str:
     if device is None:
         return cpu.chosen_method(problem, *problem.operands(in1, in2))
     with device.make_current():
-        in1 = upload(device, in1) if device1 is None else in1
-        in2 = upload(device, in2) if device2 is None else in2
+        in1, in2 = move(in1, device1, device), move(in2, device2, device)
         return gpu.chosen_method(device, problem, *problem.operands(in1, in2))
 
 

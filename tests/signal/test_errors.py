@@ -17,7 +17,7 @@ def ones(*shape, dtype="float32"):
 def no_work():
     """Fails the test if a call gets past its checks."""
     with (
-        mock.patch("cuconv._signal.dispatch.upload", side_effect=AssertionError),
+        mock.patch("cuconv._signal.dispatch.move", side_effect=AssertionError),
         mock.patch("cuconv._signal.gpu.convolve", side_effect=AssertionError),
         mock.patch("cuconv._signal.cpu.convolve", side_effect=AssertionError),
     ):
