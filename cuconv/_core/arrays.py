@@ -88,7 +88,7 @@ def check_size(shape: tuple[int, ...], dtype: DType, device: Device | None) -> N
     if size > (_host_capacity() if device is None else device.limits.memory_bytes):
         raise ValueError(
             f"the output is too large: shape {shape} of {dtype} needs {size / 2**30:,.1f} GiB, "
-            f"more than {device or 'this machine'} can hold. Check mode and axes, or work in pieces."
+            f"more than {device or 'this machine'} can hold. Check mode and axes, or split it."
         )
 
 

@@ -131,7 +131,7 @@ def _tiles(vector: int) -> dict[str, Tile]:
 
 
 def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]:
-    """The widest and then the tallest patch whose taps fit the registers, and its code the cache."""
+    """The widest and then tallest patch whose taps fit the registers, and its code the cache."""
     in_registers = PATCH_BYTES // types.tap.itemsize
     in_code = CODE_BUDGET // (tile.rows * tile.cols * types.operations)
     widest = min(MAX_SEGMENT_COLS, in_registers, in_code)
@@ -146,8 +146,8 @@ def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]
 def _min_blocks(plan: TilePlan, segmented: bool) -> int:
     """The blocks that must fit a multiprocessor, which caps each thread's registers.
 
-    A tight cap makes the assembler keep float32 taps in uniform registers. A multiply-add then reads
-    two registers instead of three, and no longer waits on their banks.
+    A tight cap makes the assembler keep float32 taps in uniform registers. A multiply-add then
+    reads two ordinary registers instead of three, and seldom waits on their banks.
     """
     if segmented or plan.types.sum != np.float32:
         return 4

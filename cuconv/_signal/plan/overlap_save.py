@@ -15,7 +15,7 @@ from cuconv._signal.plan.cost import SECTOR_BYTES, Work, traffic
 SIZES = tuple(2**power for power in range(8, 15))
 SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.
 MIN_THREADS = 128
-# More blocks on a multiprocessor leave each too few registers: row S02 is 5% slower with 8 (H200).
+# More on a multiprocessor leave each too few registers: row S02 is 5% slower with 8 (H200).
 MAX_BLOCKS = 6
 REGISTER_FILE = 65536
 WARP = 32
