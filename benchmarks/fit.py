@@ -23,7 +23,7 @@ DTYPES = {"float32": 6, "float64": 2, "complex64": 2, "complex128": 2, "int32": 
 HOPELESS_RATIO = 6
 HOPELESS_SECONDS = 0.02
 # How strongly a rate is held to its present value, against one measurement's weight of 1.
-PRIOR_WEIGHT = 0.03
+PRIOR_WEIGHT = 0.01
 
 
 class Sample(NamedTuple):

@@ -18,8 +18,9 @@ MAX_DIRECT_PRODUCTS = 1e12
 def peers(row: Row, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each peer's name and call. The filter's lengths are odd, so all agree on its centre."""
     signal = cupyx.scipy.signal
-    yield "cupyx fftconvolve", lambda: signal.fftconvolve(x, h, "same", row.axes)
-    yield "cupyx oaconvolve", lambda: signal.oaconvolve(x, h, "same", row.axes)
+    if x.dtype.kind in "fc":  # These return floats, which cannot hold every integer sum.
+        yield "cupyx fftconvolve", lambda: signal.fftconvolve(x, h, "same", row.axes)
+        yield "cupyx oaconvolve", lambda: signal.oaconvolve(x, h, "same", row.axes)
     if x.ndim == 1:  # It has no "auto" for higher ranks.
         yield "cupyx convolve auto", lambda: signal.convolve(x, h, "same")
     if x.size * h.size > MAX_DIRECT_PRODUCTS:

@@ -52,7 +52,7 @@ class CupyDevice:
         return address
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
-        function = _compile(self, kernel)
+        function = _compile(self, kernel).kernel
         blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
         # CuPy would convert these anew at every launch, which takes microseconds.
         converted = tuple(cupy.cuda.function.CNumpyArray(np.array(value)) for value in constants)
@@ -61,6 +61,9 @@ class CupyDevice:
             function(blocks, threads, arrays + converted, shared_bytes)
 
         return launch
+
+    def spilled_bytes(self, kernel: Kernel) -> int:
+        return int(_compile(self, kernel).local_size_bytes)
 
     def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
         from cupy.cuda import cufft  # Loads a large library that most calls never need.
@@ -88,7 +91,7 @@ def _compile(device: CupyDevice, kernel: Kernel) -> Any:
     function = module.get_function(kernel.expression)
     # Set once and to the limit, so that launches of different sizes cannot race over it.
     function.max_dynamic_shared_size_bytes = device.limits.shared_bytes
-    return function.kernel
+    return function
 
 
 @lru_cache(maxsize=8)

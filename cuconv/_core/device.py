@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from cuconv._core.dtypes import DType
 from cuconv._core.sources import Kernel
 
+WARP = 32
+
 # A NumPy or CuPy array. CuPy is optional and has no type information.
 Array: TypeAlias = Any
 # Launches a kernel with these arrays as its first arguments.
@@ -55,6 +57,9 @@ class Device(Protocol):
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
         """Compile `kernel` for launches that end in these arguments, NumPy scalars or structs."""
+
+    def spilled_bytes(self, kernel: Kernel) -> int:
+        """Compile `kernel`, and return the local memory that each of its threads needs."""
 
     def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
         """Transform the last 1 to 3 axes of a contiguous array, unscaled.

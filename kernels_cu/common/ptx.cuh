@@ -19,8 +19,12 @@ __device__ inline void copy_async(T* shared, const T* global) {
                 "cp.async moves 4, 8 or 16 bytes");
 #if __CUDA_ARCH__ >= 800
   const unsigned address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(global),
-               "n"(sizeof(T)));
+  if constexpr (sizeof(T) == 16) {  // Only this size may pass by the L1 cache.
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(global),
+                 "n"(sizeof(T)));
+  }
 #else
   *shared = *global;
 #endif
@@ -48,6 +52,12 @@ __device__ inline void store_whole(T* global, const T& value) {
   } else {
     *global = value;
   }
+}
+
+// `value`, which the optimiser can then no longer treat as a constant.
+__device__ inline int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
 __device__ inline float half_bits_to_float(unsigned short bits) {

@@ -98,7 +98,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_line(
     }
     wait_for_copies();
     bad_taps |= __syncthreads_or(!finite);
-    apply_patches<1, kPatch, kTail, 0, 0>(sums, own_samples, taps, count);
+    apply_patches<1, kPatch, kTail, 0, 0, 0>(sums, own_samples, taps, count);
     flush_sums(totals, sums);
     __syncthreads();
   }

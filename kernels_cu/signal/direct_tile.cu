@@ -9,9 +9,9 @@
 // Cost     One multiply-add a product, and one 16-byte shared load for every 20 or more of them.
 // Needs    Tap rows and columns that leave the tails of `Patch`; a segment that is the whole filter
 //          or whole patches; shared memory for one segment's samples and taps; y overlaps neither
-//          input. Any strides work, and unit strides along the columns are fast.
+//          input. Any strides work, and aligned rows of unit stride are fastest.
 #include "signal/clipped_sum.cuh"
-#include "signal/patch.cuh"
+#include "signal/tile_staging.cuh"
 
 namespace cuconv {
 
@@ -41,122 +41,29 @@ struct PatchShape {
   static constexpr int kTailCols = kColsLeft;
 };
 
-struct Box {
-  int planes;
-  int rows;
-  int cols;
-};
-
-// Where a segment of kTapRows x kTapCols taps a plane, and the samples under it, lie in shared
-// memory. Rows start on whole vectors.
-template <typename T, typename W, typename Tile, int kSegmentRows, int kSegmentCols>
-struct StagingLayout {
-  static constexpr int kRows = Tile::kHeight + kSegmentRows - 1;
-  static constexpr int kCols = Tile::kWidth + kSegmentCols - 1;
-  static constexpr int kPitch = round_up(kCols, kVectorLength<T>);
-  static constexpr int kPlane = kRows * kPitch;
-  static constexpr int kTapRows = kSegmentRows;
-  static constexpr int kTapPitch = round_up(kSegmentCols, kVectorLength<W>);
-  static constexpr int kTapPlane = kTapRows * kTapPitch;
-};
-
-// Stages `planes` planes of the extended signal, from `start` on.
-//
-// A thread keeps to one column and walks down it: the boundary rule is applied to the column once,
-// and a sample then costs one copy and one addition. Groups of threads, each as wide as a row,
-// share out the planes, or the rows of a flat tile.
-template <typename Tile, typename Layout, typename T, typename X>
-__device__ inline void stage_tile(T* samples, const X* x, const Geometry<3>& geometry,
-                                  const index_t (&start)[3], int planes, T fill) {
-  static_assert(Layout::kCols <= Tile::kThreads, "every staged column needs a thread");
-  constexpr int kGroups = Tile::kThreads / Layout::kCols;
-  constexpr int kPlaneStep = Tile::kDepth > 1 ? kGroups : 1;
-  constexpr int kRowStep = kGroups / kPlaneStep;
-  const unsigned group = threadIdx.x / Layout::kCols;
-  const unsigned col = threadIdx.x % Layout::kCols;
-  if (group >= kGroups) {
-    return;
-  }
-  const auto& [depth, height, width] = geometry.axes;
-  const index_t source_col = width.source(start[2] + col, geometry.boundary);
-  const bool rows_inside = height.contains(start[1], Layout::kRows);
-  const int first_row = group % kRowStep;
-
-#pragma unroll 1
-  for (int plane = group % kPlaneStep; plane < planes; plane += kPlaneStep) {
-    const index_t source_plane = depth.source(start[0] + plane, geometry.boundary);
-    const bool column_inside = source_plane >= 0 && source_col >= 0;
-    const X* const column = x + source_plane * depth.x_stride + source_col * width.x_stride;
-    T* const slots = samples + plane * Layout::kPlane + first_row * Layout::kPitch + col;
-    if (!column_inside) {
-#pragma unroll
-      for (int row = 0; row < Layout::kRows; row += kRowStep) {
-        if (first_row + row < Layout::kRows) {
-          slots[row * Layout::kPitch] = fill;
-        }
-      }
-    } else if (rows_inside) {
-      const X* sample = column + (start[1] + first_row) * height.x_stride;
-#pragma unroll
-      for (int row = 0; row < Layout::kRows; row += kRowStep) {
-        if (first_row + row < Layout::kRows) {
-          stage(slots + row * Layout::kPitch, sample);
-        }
-        sample += kRowStep * height.x_stride;
-      }
-    } else {
-#pragma unroll 1
-      for (int row = 0; first_row + row < Layout::kRows; row += kRowStep) {
-        const index_t source_row = height.source(start[1] + first_row + row, geometry.boundary);
-        if (source_row < 0) {
-          slots[row * Layout::kPitch] = fill;
-        } else {
-          stage(slots + row * Layout::kPitch, column + source_row * height.x_stride);
-        }
-      }
-    }
-  }
-}
-
-// Stages a box of taps, and returns whether this thread's share of them is finite.
-template <typename Tile, typename Layout, typename T, typename H>
-__device__ inline bool stage_taps(Tap<T, H>* taps, const H* h, const Geometry<3>& geometry,
-                                  Box box) {
-  const auto& [depth, height, width] = geometry.axes;
-  bool finite = true;
-#pragma unroll 1
-  for (unsigned i = threadIdx.x; i < box.planes * Layout::kTapPlane; i += Tile::kThreads) {
-    const int plane = i / Layout::kTapPlane;
-    const int row = i / Layout::kTapPitch % Layout::kTapRows;
-    const int col = i % Layout::kTapPitch;
-    if (row < box.rows && col < box.cols) {
-      const Tap<T, H> tap =
-          geometry.tap<T>(h[plane * depth.h_stride + row * height.h_stride + col * width.h_stride]);
-      finite &= is_finite(tap);
-      taps[i] = tap;
-    }
-  }
-  return finite;
-}
-
 // Applies a staged box of taps to the samples from this thread's first output on.
 template <typename Patch, typename Layout, typename T, typename W, int kRows, int kCols>
 __device__ __forceinline__ void apply_box(T (&sums)[kRows][kCols], const T* samples, const W* taps,
                                           Box box) {
   constexpr int kPitch = Layout::kPitch;
   constexpr int kTapPitch = Layout::kTapPitch;
+  if constexpr (Patch::kRows > 1 && Layout::kTapRows > Patch::kRows) {
+    // Knowing the count, the compiler carries rows of samples from patch to patch, and spills.
+    box.rows = opaque(box.rows);
+  }
 #pragma unroll 1
   for (int plane = 0; plane < box.planes; ++plane) {
     int row = 0;
 #pragma unroll 1
     for (; row + Patch::kRows <= box.rows; row += Patch::kRows) {
-      apply_patches<Patch::kRows, Patch::kCols, Patch::kTailCols, kPitch, kTapPitch>(
+      apply_patches<Patch::kRows, Patch::kCols, Patch::kTailCols, kPitch, kTapPitch, Layout::kLead>(
           sums, samples + row * kPitch, taps + row * kTapPitch, box.cols);
     }
     if constexpr (Patch::kTailRows > 0) {
       if (row < box.rows) {
-        apply_patches<Patch::kTailRows, Patch::kCols, Patch::kTailCols, kPitch, kTapPitch>(
-            sums, samples + row * kPitch, taps + row * kTapPitch, box.cols);
+        apply_patches<Patch::kTailRows, Patch::kCols, Patch::kTailCols, kPitch, kTapPitch,
+                      Layout::kLead>(sums, samples + row * kPitch, taps + row * kTapPitch,
+                                     box.cols);
       }
     }
     samples += Layout::kPlane;
@@ -219,12 +126,13 @@ __device__ __forceinline__ void store_tile(Y* y, const T (&sums)[Tile::kRows][Ti
 // The taps are staged segment_planes x kSegmentRows x kSegmentCols at a time. Without kSegmented
 // that is all of them, and the loop over segments and its second set of sums compile away.
 template <typename X, typename H, typename Y, typename T, typename Tile, typename Patch,
-          int kSegmentRows, int kSegmentCols, bool kSegmented, int kMinBlocks>
+          int kSegmentRows, int kSegmentCols, bool kSegmented, int kCopyLength, int kLead,
+          int kMinBlocks>
 __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
     const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y, T fill,
     const __grid_constant__ Geometry<3> geometry, int segment_planes) {
   using W = Tap<T, H>;
-  using Layout = StagingLayout<T, W, Tile, kSegmentRows, kSegmentCols>;
+  using Layout = StagingLayout<T, W, Tile, kSegmentRows, kSegmentCols, kCopyLength, kLead>;
   static_assert(Tile::kCols * sizeof(T) % 32 == 16,
                 "an odd number of vectors keeps neighbouring threads on different banks");
   static_assert(Patch::kCols % kVectorLength<W> == 0 || Patch::kCols == kSegmentCols,
@@ -253,7 +161,7 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void direct_tile(
              clamp_to(width.k - tap[2], box.cols)};
     }
     const index_t start[] = {first[0] + depth.origin + tap[0], first[1] + height.origin + tap[1],
-                             first[2] + width.origin + tap[2]};
+                             first[2] + width.origin + tap[2] - kLead};
     stage_tile<Tile, Layout>(samples, x, geometry, start, Tile::kDepth + box.planes - 1, fill);
     const bool finite = stage_taps<Tile, Layout, T>(
         taps, h + tap[0] * depth.h_stride + tap[1] * height.h_stride + tap[2] * width.h_stride,

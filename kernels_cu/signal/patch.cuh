@@ -21,9 +21,9 @@ __device__ inline void stage(T* slot, const X* sample) {
   }
 }
 
-// sums[r][c] += sum_{i < kTapRows, j < kTapCols} taps[i][j] * samples[r + i][c + j].
-template <int kTapRows, int kTapCols, int kPitch, int kTapPitch, typename T, typename W, int kRows,
-          int kCols>
+// sums[r][c] += sum_{i < kTapRows, j < kTapCols} taps[i][j] * samples[r + i][kLead + c + j].
+template <int kTapRows, int kTapCols, int kPitch, int kTapPitch, int kLead, typename T, typename W,
+          int kRows, int kCols>
 __device__ __forceinline__ void apply_patch(T (&sums)[kRows][kCols], const T* samples,
                                             const W* taps) {
   W patch[kTapRows][kTapCols];
@@ -33,7 +33,7 @@ __device__ __forceinline__ void apply_patch(T (&sums)[kRows][kCols], const T* sa
   }
 #pragma unroll
   for (int row = 0; row < kRows + kTapRows - 1; ++row) {
-    T window[kCols + kTapCols - 1];
+    T window[kLead + kCols + kTapCols - 1];
     load_vectors(window, samples + row * kPitch);
 #pragma unroll
     for (int j = 0; j < kTapCols; ++j) {
@@ -42,7 +42,8 @@ __device__ __forceinline__ void apply_patch(T (&sums)[kRows][kCols], const T* sa
         if (row - i >= 0 && row - i < kRows) {
 #pragma unroll
           for (int col = 0; col < kCols; ++col) {
-            sums[row - i][col] = multiply_add(patch[i][j], window[col + j], sums[row - i][col]);
+            sums[row - i][col] =
+                multiply_add(patch[i][j], window[kLead + col + j], sums[row - i][col]);
           }
         }
       }
@@ -51,18 +52,18 @@ __device__ __forceinline__ void apply_patch(T (&sums)[kRows][kCols], const T* sa
 }
 
 // Applies kTapRows rows of `count` taps, where count % kPatchCols is 0 or kTailCols.
-template <int kTapRows, int kPatchCols, int kTailCols, int kPitch, int kTapPitch, typename T,
-          typename W, int kRows, int kCols>
+template <int kTapRows, int kPatchCols, int kTailCols, int kPitch, int kTapPitch, int kLead,
+          typename T, typename W, int kRows, int kCols>
 __device__ __forceinline__ void apply_patches(T (&sums)[kRows][kCols], const T* samples,
                                               const W* taps, int count) {
   int col = 0;
 #pragma unroll 1
   for (; col + kPatchCols <= count; col += kPatchCols) {
-    apply_patch<kTapRows, kPatchCols, kPitch, kTapPitch>(sums, samples + col, taps + col);
+    apply_patch<kTapRows, kPatchCols, kPitch, kTapPitch, kLead>(sums, samples + col, taps + col);
   }
   if constexpr (kTailCols > 0) {
     if (col < count) {
-      apply_patch<kTapRows, kTailCols, kPitch, kTapPitch>(sums, samples + col, taps + col);
+      apply_patch<kTapRows, kTailCols, kPitch, kTapPitch, kLead>(sums, samples + col, taps + col);
     }
   }
 }

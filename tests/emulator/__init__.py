@@ -66,6 +66,9 @@ class Emulator:
             raise KernelFault(f"{grid} asks for too much shared memory")
         return lambda arrays: self._launch(kernel, grid, arrays + constants)
 
+    def spilled_bytes(self, kernel):
+        return 0
+
     def fft(self, source, target, rank, *, inverse):
         assert source.flags.c_contiguous
         assert target.flags.c_contiguous

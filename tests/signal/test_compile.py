@@ -14,7 +14,7 @@ CASES = {
     "general in teams": Case("int16", (4, 2**16 + 1), (1, 2**16), (1,), "valid"),
     "line": Case("int32", (2**26,), (63,)),
     "tile": Case("float32", (8192, 8192), (15, 15)),
-    "deep tile": Case("float32", (256, 512, 512), (5, 5, 5)),
+    "deep tile": Case("float32", (256, 512, 512), (3, 3, 3)),
     "overlap-save": Case("float32", (2**26,), (1023,)),
     "double overlap-save": Case("float64", (2**25,), (255,)),
     "cuFFT": Case("complex64", (4096, 4096), (127, 127)),

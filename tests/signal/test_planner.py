@@ -8,8 +8,9 @@ import cuconv
 from benchmarks.cases import Case
 from benchmarks.rows import ROWS
 from cuconv._signal import gpu, plan
+from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS
 from tests.backends import EMULATED
-from tests.emulator import H100
+from tests.emulator import H100, Emulator
 from tests.signal.cases import kernels_of
 
 TURING = H100._replace(multiprocessors=40, shared_bytes=64 << 10, memory_bytes=16 << 30)
@@ -49,6 +50,7 @@ def test_every_candidate_has_a_cost_and_fits_the_card(dtype, axes, limits):
             taps = [axis.k for axis in each.arrange(case.geometry).axes[1:]]
             for k, segment, patch in zip(taps, each.segment[1:], each.patch, strict=True):
                 assert segment == k or segment % patch == 0
+            assert each.copy.lead + each.tile.outputs[2] + each.segment[2] - 1 <= each.tile.threads
             assert each.patch[1] == taps[1] or each.patch[1] * each.types.tap.itemsize % 16 == 0
 
 
@@ -70,3 +72,12 @@ def test_a_transform_past_the_limit_is_refused():
     ones = EMULATED.broadcast([1.0], (2**31,))
     with pytest.raises(ValueError, match=r"more than 2\^31 points"):
         cuconv.convolve(ones, ones, "valid", "fft")
+
+
+def test_a_tile_that_spills_is_given_more_registers(monkeypatch):
+    case = Case("float32", (256, 512, 512), (5, 5, 5))
+    (tight,) = kernels_of(case)
+    monkeypatch.setattr(Emulator, "spilled_bytes", lambda self, kernel: 500)
+    (roomy,) = kernels_of(case)
+    assert roomy.expression.endswith(f", {ROOMY_BLOCKS}>")
+    assert roomy != tight

@@ -8,18 +8,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cuconv
 from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
 from tests.signal.cases import (
     any_shapes,
     around,
     batches,
+    boundaries,
     calls,
     check,
     covering,
     forced,
+    modes,
     random_array,
     seeds,
 )
+from tests.signal.oracle import assert_follows_scipy
 
 picks = st.integers(0, 59)
 
@@ -74,6 +78,23 @@ def test_direct_tile_in_2d(device, dtypes, taps, data, call, seed, pick):
     x, h = operands(shape, taps, dtypes, seed)
     with forced(TilePlan, pick=pick):
         check(device, x, h, "direct", **call)
+
+
+@pytest.mark.parametrize("taps", [(3, 3), (5, 5), (2, 7), (9, 9)])
+@given(
+    width=st.sampled_from([12, 64, 98, 100, 200]),
+    shift=st.integers(0, 4),
+    mode=modes,
+    boundary=boundaries,
+    pick=picks,
+)
+def test_direct_tile_on_aligned_rows(device, taps, width, shift, mode, boundary, pick):
+    """Rows of whole vectors are staged in wide copies, where their start and end allow it."""
+    image, h = operands((70, 204), taps, "float32", width)
+    window = slice(None), slice(shift, shift + width)
+    with forced(TilePlan, lambda plan: plan.copy.length > 1, pick):
+        got = cuconv.convolve(device.put(image)[window], h, mode, "direct", **boundary)
+    assert_follows_scipy(device.get(got), image[window], h, "float32", mode=mode, **boundary)
 
 
 @pytest.mark.parametrize(("dtypes", "taps"), [("float32", (5, 5, 5)), ("int64", (2, 3, 2))])

@@ -1,5 +1,7 @@
 """Launchers of the direct kernels. Each is called with x, h and y."""
 
+from functools import partial
+
 import numpy as np
 
 from cuconv._core.device import Device, Grid
@@ -10,7 +12,9 @@ from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.structs import fill_argument, pack
 from cuconv._signal.plan.direct_general import THREADS, GeneralPlan
 from cuconv._signal.plan.direct_line import LinePlan
-from cuconv._signal.plan.direct_tile import TilePlan
+from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS, TilePlan
+
+_HARMLESS_SPILL_BYTES = 48  # Spills this small lie outside the inner loop.
 
 
 def prepare_general(device: Device, plan: GeneralPlan, geometry: Geometry) -> Launch:
@@ -48,7 +52,8 @@ def prepare_tile(device: Device, plan: TilePlan, geometry: Geometry) -> Launch:
     depth, height, width = geometry.axes
     patch_rows, patch_cols = plan.patch
     planes, rows, cols = plan.segment
-    kernel = Kernel.instance(
+    instance = partial(
+        Kernel.instance,
         "signal/direct_tile.cu",
         *plan.types,
         template("TileShape", *plan.tile),
@@ -56,8 +61,12 @@ def prepare_tile(device: Device, plan: TilePlan, geometry: Geometry) -> Launch:
         rows,
         cols,
         plan.segment != (depth.k, height.k, width.k),
-        plan.min_blocks,
+        *plan.copy,
     )
+    kernel = instance(plan.min_blocks)
+    # A tight cap on registers usually pays, but only the assembler knows when it backfires.
+    if device.spilled_bytes(kernel) > _HARMLESS_SPILL_BYTES:
+        kernel = instance(ROOMY_BLOCKS)
     packed, tiles = pack(geometry, plan.tile.outputs)
     constants = fill_argument(geometry, plan.types.sum), packed, np.int32(planes)
     grid = Grid(tiles, plan.tile.threads, plan.shared_bytes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cuconv._core.device import Array, Device, Grid
+from cuconv._core.device import WARP, Array, Device, Grid
 from cuconv._core.dtypes import complex_dtype, real_dtype
 from cuconv._core.integers import ceil_div
 from cuconv._core.launch import Launch
@@ -38,7 +38,7 @@ def _filter_spectrum(
     device: Device, plan: OverlapSavePlan, geometry: Geometry, label: tuple[str, int]
 ) -> Launch:
     # A team's transform does not depend on how the block is shared, so use the smallest block.
-    plan = replace(plan, teams=ceil_div(32, plan.threads // plan.teams))
+    plan = replace(plan, teams=ceil_div(WARP, plan.threads // plan.teams))
     kernel = Kernel.instance(
         "signal/filter_spectrum.cu", geometry.h_dtype, real_dtype(plan.dtype), plan.size, plan.teams
     )

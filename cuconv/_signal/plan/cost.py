@@ -57,9 +57,12 @@ def model(work: Work, rates: Rates, multiprocessors: int) -> float:
 
 def traffic(geometry: Geometry, along: Axis) -> float:
     """The bytes to read and write each element once, with neighbouring threads `along` an axis."""
-    streams = (along.x_stride, geometry.x_dtype), (along.y_stride, geometry.y_dtype)
-    moved = (min(max(abs(stride), 1) * dtype.itemsize, SECTOR_BYTES) for stride, dtype in streams)
-    return math.prod(geometry.shape) * sum(moved)
+    samples = geometry.members * math.prod(min(a.n, a.m + a.k - 1) for a in geometry.axes)
+    streams = (
+        (samples, along.x_stride, geometry.x_dtype.itemsize),
+        (math.prod(geometry.shape), along.y_stride, geometry.y_dtype.itemsize),
+    )
+    return sum(n * min(max(abs(stride), 1) * size, SECTOR_BYTES) for n, stride, size in streams)
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from cuconv._core.device import WARP
 from cuconv._core.integers import ceil_div
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.plan.cost import Work, traffic
@@ -31,7 +32,8 @@ class GeneralPlan:
         along = inner if self.team > 1 else (inner, *geometry.channels)[-1]
         # A warp whose threads read different cache lines is served one line at a time.
         strides = along.x_stride, along.h_stride if self.team > 1 or along is not inner else 0
-        lines = 1 + min(max(map(abs, strides)), 32) / 4
+        spread = max(*map(abs, strides), 1 if self.team > 1 else ceil_div(WARP, along.m))
+        lines = 1 + min(spread, WARP) / 4
         return Work(
             kind=f"general {self.types.sum} {'alone' if self.team == 1 else 'team'}",
             launches=1,
@@ -44,7 +46,9 @@ class GeneralPlan:
 
 def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[GeneralPlan]:
     types = sum_types(geometry)
-    yield GeneralPlan(slab, types, team=1)
-    for team in (32, THREADS):
-        if geometry.axes[-1].k >= 2 * team:
-            yield GeneralPlan(slab, types, team)
+    inner = geometry.axes[-1]
+    teams = [team for team in (WARP, THREADS) if inner.k >= 2 * team]
+    # With long rows and few outputs in each, lone threads would wait on a cache line apiece.
+    if not teams or inner.m >= WARP or geometry.channels:
+        teams.insert(0, 1)
+    return (GeneralPlan(slab, types, team) for team in teams)

@@ -14,9 +14,10 @@ from cuconv._signal.plan.cost import Work, traffic
 from cuconv._signal.plan.sums import VECTOR_BYTES, SumTypes, sum_types
 
 # Small blocks hide each other's loads best: this leaves room for four or more on a multiprocessor.
-SHARED_BUDGET = 48 * 1024
+SHARED_BUDGET = 52 * 1024
+ROOMY_BLOCKS = 4  # With this many, a thread has all the registers that it can use.
 # Multiply-adds in the inner loops. On an H200, row S09 misses the instruction cache at 2,400.
-CODE_BUDGET = 1700
+CODE_BUDGET = 1600
 PATCH_BYTES = 200  # Of taps in a thread's registers.
 MAX_PATCH_ROWS = 16
 MAX_SEGMENT_COLS = 32
@@ -40,6 +41,13 @@ class Tile(NamedTuple):
         return self.threads_z, self.threads_y * self.rows, self.threads_x * self.cols
 
 
+class Copy(NamedTuple):
+    """How rows are staged: `length` samples at a time, from `lead` samples before the halo."""
+
+    length: int
+    lead: int
+
+
 @dataclass(frozen=True)
 class TilePlan:
     method: ClassVar[str] = "direct"
@@ -50,7 +58,8 @@ class TilePlan:
     tile: Tile
     patch: tuple[int, int]
     segment: tuple[int, int, int]
-    min_blocks: int
+    copy: Copy
+    min_blocks: int = ROOMY_BLOCKS
 
     def __str__(self) -> str:
         across = ", across channels" * self.across_channels
@@ -62,7 +71,7 @@ class TilePlan:
         planes, rows, cols = (
             m + k - 1 for m, k in zip(self.tile.outputs, self.segment, strict=True)
         )
-        return planes * rows * round_up(cols, self.types.vector)
+        return planes * rows * round_up(self.copy.lead + cols, self.types.vector)
 
     @property
     def shared_bytes(self) -> int:
@@ -82,13 +91,14 @@ class TilePlan:
         segments = math.prod(map(ceil_div, taps, self.segment))
 
         patches = taps[0] * ceil_div(taps[1], patch_rows) * ceil_div(taps[2], patch_cols)
-        window = ceil_div(tile.cols + patch_cols - 1, self.types.vector)
+        window = ceil_div(self.copy.lead + tile.cols + patch_cols - 1, self.types.vector)
         loads = patches * (tile.rows + patch_rows - 1) * window
         products = geometry.taps * tile.rows * tile.cols * self.types.operations
         # Shared memory serves a warp one vector each in the time of 64 bytes of multiply-adds each.
         loading = loads * 64 / self.types.tap.itemsize
         operations = math.hypot(products, loading)
-        staging = segments * self.staged + math.prod(tile.outputs)
+        # A wide copy saves instructions, but moves as many bytes.
+        staging = segments * self.staged / self.copy.length**0.5 + math.prod(tile.outputs)
         return Work(
             kind=f"tile {self.types.sum} {self.shape}",
             launches=1,
@@ -107,14 +117,16 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
     for across_channels in (False, True) if has_channels else (False,):
         if rank + across_channels > 3:
             continue
-        depth, height, width = _arrange(geometry, across_channels, deep=True).axes
+        arranged = _arrange(geometry, across_channels, deep=True)
+        depth, height, width = arranged.axes
         if height.m == 1 and rank == 1:
             continue
         taps = depth.k, height.k, width.k
         for shape, tile in _tiles(types.vector).items():
             if depth.m > 1 or tile.threads_z == 1:
                 patch = _patch(height.k, width.k, tile, types)
-                plan = TilePlan(slab, types, across_channels, shape, tile, patch, taps, 4)
+                copy = _copy(arranged, tile, types, types.vector)
+                plan = TilePlan(slab, types, across_channels, shape, tile, patch, taps, copy)
                 plan = _fit_segment(plan, budget)
                 if plan.shared_bytes <= budget:
                     yield replace(plan, min_blocks=_min_blocks(plan, plan.segment != taps))
@@ -125,9 +137,18 @@ def _tiles(vector: int) -> dict[str, Tile]:
         "small": Tile(1, 8, 16, rows=4, cols=vector),
         "square": Tile(1, 8, 16, rows=8, cols=vector),
         "narrow": Tile(1, 16, 8, rows=4, cols=vector),
-        "wide": Tile(1, 16, 8, rows=3, cols=3 * vector),
+        "wide": Tile(1, 16, 8, rows=4, cols=3 * vector),
         "deep": Tile(8, 2, 8, rows=8, cols=vector),
     }
+
+
+def _copy(geometry: Geometry, tile: Tile, types: SumTypes, length: int) -> Copy:
+    """Wide copies if every row is aligned alike. Where one is not, the kernel copies samples."""
+    depth, height, width = geometry.axes
+    lead = (geometry.x_offset + width.origin) % length
+    aligned = width.x_stride == 1 and not (depth.x_stride | height.x_stride) % length
+    fits = lead + tile.outputs[2] + min(width.k, MAX_SEGMENT_COLS) - 1 <= tile.threads
+    return Copy(length, lead) if aligned and fits and types.x == types.sum else Copy(1, 0)
 
 
 def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]:
@@ -139,22 +160,26 @@ def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]
     patch_cols = cols if cols <= widest else 2 ** (min(widest, in_code // 2).bit_length() - 1)
     compiled_cols = patch_cols + cols % patch_cols
     tallest = min(rows, MAX_PATCH_ROWS, in_registers // patch_cols)
-    fitting = (n for n in range(tallest, 0, -1) if (n + rows % n) * compiled_cols <= in_code)
-    return next(fitting), patch_cols
+    fitting = [n for n in range(tallest, 0, -1) if (n + rows % n) * compiled_cols <= in_code]
+    # The fewest patches, and among those a height that leaves no tail.
+    return min(fitting, key=lambda n: (ceil_div(rows, n), rows % n > 0)), patch_cols
 
 
 def _min_blocks(plan: TilePlan, segmented: bool) -> int:
     """The blocks that must fit a multiprocessor, which caps each thread's registers.
 
     A tight cap makes the assembler keep float32 taps in uniform registers. A multiply-add then
-    reads two ordinary registers instead of three, and seldom waits on their banks.
+    reads two ordinary registers instead of three, and seldom waits on their banks. The tightest
+    caps spill a few words, in the path for non-finite taps.
     """
     if segmented or plan.types.sum != np.float32:
-        return 4
+        return ROOMY_BLOCKS
     sums, taps = plan.tile.rows * plan.tile.cols, math.prod(plan.patch)
     if sums < 32:
         return 8 if taps <= 25 else 5
-    return 8 if sums == 32 and taps <= 40 else 7
+    if sums > 32:
+        return 512 // (sums + 32)
+    return 8 if taps <= 16 else 9 if taps <= 27 else 7
 
 
 def _fit_segment(plan: TilePlan, budget: int) -> TilePlan:

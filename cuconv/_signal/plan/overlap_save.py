@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from cuconv._core.device import Limits
+from cuconv._core.device import WARP, Limits
 from cuconv._core.dtypes import DType, complex_dtype
 from cuconv._core.integers import ceil_div, round_up
 from cuconv._core.twiddles import RADIX
@@ -18,7 +18,6 @@ MIN_THREADS = 128
 # More on a multiprocessor leave each too few registers: row S02 is 5% slower with 8 (H200).
 MAX_BLOCKS = 6
 REGISTER_FILE = 65536
-WARP = 32
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ inline void store_whole(T* global, const T& value) {
   *global = value;
 }
 
+inline int opaque(int value) {
+  return value;
+}
+
 inline float half_bits_to_float(unsigned short bits) {
   return __builtin_bit_cast(HostHalf, bits);
 }
