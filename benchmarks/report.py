@@ -72,9 +72,12 @@ def draw_chart(run: Run, path: Path) -> None:
     labels = [f"{result.row}  {ROWS[result.row]}" for result in run.results]
     figure = Figure(figsize=(9, 1.2 + 0.3 * len(labels)), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(labels, [result.ratio for result in run.results], color="#9ecae1")
-    axes.bar_label(bars, fmt="%.1fx", label_type="center")
+    ratios = [result.ratio for result in run.results]
     targets = [ROWS[result.row].target for result in run.results]
+    axes.barh(labels, ratios, color="#9ecae1")
+    for line, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
+        axes.text(max(ratio, target), line, f"  {ratio:.1f}x", verticalalignment="center")
+    axes.set_xlim(0, 1.12 * max(ratios + targets))
     axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
     axes.invert_yaxis()
     axes.set_xlabel("fastest peer's time / cuconv's time")
