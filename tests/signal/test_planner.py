@@ -24,6 +24,7 @@ sizes = st.builds(lambda power, step: 2**power + step, st.integers(1, 9), st.int
         *((row, plan.TilePlan) for row in ("S08", "S09", "S11")),
         *((row, plan.CufftPlan) for row in ("S04", "S10", "S12", "S14")),
         ("S13", plan.LinePlan),
+        ("S15", plan.GeneralPlan),
         ("S18", plan.LinePlan),
     ],
 )

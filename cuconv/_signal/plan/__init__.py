@@ -31,6 +31,10 @@ __all__ = [
 
 Plan: TypeAlias = GeneralPlan | LinePlan | TilePlan | OverlapSavePlan | CufftPlan
 
+# Below this the host's launch sets the time (row S15, H200). Such plans tie, and the first wins:
+# the general kernel, which needs no new instance for each size of filter.
+_LAUNCH_SECONDS = 1e-5
+
 
 def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
     """The candidate that the cost model expects to be fastest."""
@@ -40,7 +44,9 @@ def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
             f"method='fft' with {geometry.taps:,} taps needs a transform of more than 2^31 points, "
             "which is the limit. Convolve with the filter in pieces, and add the results."
         )
-    return min(plans, key=lambda plan: predicted_seconds(plan, geometry, limits))
+    return min(
+        plans, key=lambda plan: max(predicted_seconds(plan, geometry, limits), _LAUNCH_SECONDS)
+    )
 
 
 def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:

@@ -97,8 +97,7 @@ class TilePlan:
         # Shared memory serves a warp one vector each in the time of 64 bytes of multiply-adds each.
         loading = loads * 64 / self.types.tap.itemsize
         operations = math.hypot(products, loading)
-        # A wide copy saves instructions, but moves as many bytes.
-        staging = segments * self.staged / self.copy.length**0.5 + math.prod(tile.outputs)
+        staging = segments * self.staged + math.prod(tile.outputs)
         return Work(
             kind=f"tile {self.types.sum} {self.shape}",
             launches=1,
@@ -137,7 +136,7 @@ def _tiles(vector: int) -> dict[str, Tile]:
         "small": Tile(1, 8, 16, rows=4, cols=vector),
         "square": Tile(1, 8, 16, rows=8, cols=vector),
         "narrow": Tile(1, 16, 8, rows=4, cols=vector),
-        "wide": Tile(1, 16, 8, rows=4, cols=3 * vector),
+        "wide": Tile(1, 16, 8, rows=3, cols=3 * vector),
         "deep": Tile(8, 2, 8, rows=8, cols=vector),
     }
 
