@@ -5,17 +5,13 @@ from functools import cache
 import numpy as np
 import pytest
 
+from cuconv.__main__ import gpu_problem
 from tests.emulator import EMULATOR, EmulatedArray
 
 
 @cache
 def has_gpu():
-    try:
-        import cupy
-
-        return cupy.cuda.is_available()
-    except Exception:  # CuPy raises several kinds of error over a missing or unusable driver.
-        return False
+    return gpu_problem() is None
 
 
 class Backend:

@@ -124,7 +124,7 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
         for shape, tile in _tiles(types.vector).items():
             if depth.m > 1 or tile.threads_z == 1:
                 patch = _patch(height.k, width.k, tile, types)
-                copy = _copy(arranged, tile, types, types.vector)
+                copy = _copy(arranged, tile, types)
                 plan = TilePlan(slab, types, across_channels, shape, tile, patch, taps, copy)
                 plan = _fit_segment(plan, budget)
                 if plan.shared_bytes <= budget:
@@ -141,9 +141,10 @@ def _tiles(vector: int) -> dict[str, Tile]:
     }
 
 
-def _copy(geometry: Geometry, tile: Tile, types: SumTypes, length: int) -> Copy:
+def _copy(geometry: Geometry, tile: Tile, types: SumTypes) -> Copy:
     """Wide copies if every row is aligned alike. Where one is not, the kernel copies samples."""
     depth, height, width = geometry.axes
+    length = types.vector
     lead = (geometry.x_offset + width.origin) % length
     aligned = width.x_stride == 1 and not (depth.x_stride | height.x_stride) % length
     fits = lead + tile.outputs[2] + min(width.k, MAX_SEGMENT_COLS) - 1 <= tile.threads
@@ -177,7 +178,7 @@ def _min_blocks(plan: TilePlan, segmented: bool) -> int:
     if sums < 32:
         return 8 if taps <= 25 else 5
     if sums > 32:
-        return 512 // (sums + 32)
+        return 7
     return 8 if taps <= 16 else 9 if taps <= 27 else 7
 
 
