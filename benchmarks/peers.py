@@ -11,7 +11,7 @@ import cupyx.scipy.signal
 
 from benchmarks.rows import Row
 
-# No card sums this many products in under 30 ms, and a transform does each float row in under 10.
+# An H200 needs 30 ms for this many products, and a transform does each float row in under 10.
 MAX_DIRECT_PRODUCTS = 1e12
 
 
