@@ -99,7 +99,7 @@ class TilePlan:
         operations = math.hypot(products, loading)
         staging = segments * self.staged + math.prod(tile.outputs)
         return Work(
-            kind=f"tile {self.types.sum} {self.shape}",
+            kind=f"tile {self.types.sum} {self.shape}" + " in segments" * (segments > 1),
             launches=1,
             traffic=traffic(geometry, geometry.axes[-1]),
             arithmetic=blocks * tile.threads * operations,
