@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuconv._signal.geometry import Geometry, contiguous_strides, lay_out
+from cuconv._core.integers import contiguous_strides
+from cuconv._signal.geometry import Geometry, lay_out
 from cuconv._signal.problem import Function, Problem, state_problem
 
 

@@ -1,4 +1,4 @@
-"""The other ways to compute a row on the GPU: cupyx, and cuDNN through PyTorch."""
+"""The other ways to compute a signal row on the GPU: cupyx, and cuDNN through PyTorch."""
 
 import importlib.util
 import math
@@ -9,13 +9,13 @@ import cupy
 import cupyx.scipy.ndimage
 import cupyx.scipy.signal
 
-from benchmarks.rows import Row
+from benchmarks.rows import SignalRow
 
 # An H200 needs 30 ms for this many products, and a transform does each float row in under 10.
 MAX_DIRECT_PRODUCTS = 1e12
 
 
-def peers(row: Row, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+def peers(row: SignalRow, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each peer's name and call. The filter's lengths are odd, so all agree on its centre."""
     signal = cupyx.scipy.signal
     if x.dtype.kind in "fc":  # These return floats, which cannot hold every integer sum.

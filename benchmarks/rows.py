@@ -1,9 +1,12 @@
 """The benchmark problems. A target is the fastest peer's time over cuconv's, in the same run."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from benchmarks.layer_cases import Layer
 
-class Row(NamedTuple):
+
+class SignalRow(NamedTuple):
     """`convolve(x, h, "same", axes=axes)` on random data."""
 
     dtype: str
@@ -17,26 +20,72 @@ class Row(NamedTuple):
         return f"{self.dtype} {_spell(self.x_shape)} by {_spell(self.h_shape)}{along}"
 
 
+class LayerRow(NamedTuple):
+    """The layer, with a bias, on random data."""
+
+    layer: Layer
+    target: float
+
+    def __str__(self) -> str:
+        return str(self.layer)
+
+
 def _spell(shape: tuple[int, ...]) -> str:
     powers = {2**power: f"2^{power}" for power in range(16, 40)}
     return "x".join(powers.get(extent, str(extent)) for extent in shape)
 
 
-ROWS = {
-    "S01": Row("float32", (2**26,), (31,), 7),
-    "S02": Row("float32", (2**26,), (255,), 10),
-    "S03": Row("float32", (2**26,), (1023,), 9),
-    "S04": Row("float32", (2**24,), (65535,), 3),
-    "S05": Row("float64", (2**25,), (255,), 6),
-    "S06": Row("complex64", (4096, 8192), (1, 511), 4, axes=(1,)),
-    "S07": Row("float32", (300000, 384), (301, 1), 8, axes=(0,)),
-    "S08": Row("float32", (8192, 8192), (5, 5), 6),
-    "S09": Row("float32", (8192, 8192), (15, 15), 7),
-    "S10": Row("float32", (4096, 4096), (127, 127), 3),
-    "S11": Row("float32", (256, 512, 512), (5, 5, 5), 12),
-    "S12": Row("float32", (128, 512, 512), (31, 63, 63), 2.5),
-    "S13": Row("int32", (2**26,), (63,), 9),
-    "S14": Row("float32", (2**22,), (2**22 - 1,), 2),
-    "S15": Row("float32", (1000,), (31,), 1),
-    "S18": Row("int32", (2**21,), (65535,), 40),
+SIGNAL_ROWS = {
+    "S01": SignalRow("float32", (2**26,), (31,), 7),
+    "S02": SignalRow("float32", (2**26,), (255,), 10),
+    "S03": SignalRow("float32", (2**26,), (1023,), 9),
+    "S04": SignalRow("float32", (2**24,), (65535,), 3),
+    "S05": SignalRow("float64", (2**25,), (255,), 6),
+    "S06": SignalRow("complex64", (4096, 8192), (1, 511), 4, axes=(1,)),
+    "S07": SignalRow("float32", (300000, 384), (301, 1), 8, axes=(0,)),
+    "S08": SignalRow("float32", (8192, 8192), (5, 5), 6),
+    "S09": SignalRow("float32", (8192, 8192), (15, 15), 7),
+    "S10": SignalRow("float32", (4096, 4096), (127, 127), 3),
+    "S11": SignalRow("float32", (256, 512, 512), (5, 5, 5), 12),
+    "S12": SignalRow("float32", (128, 512, 512), (31, 63, 63), 2.5),
+    "S13": SignalRow("int32", (2**26,), (63,), 9),
+    "S14": SignalRow("float32", (2**22,), (2**22 - 1,), 2),
+    "S15": SignalRow("float32", (1000,), (31,), 1),
+    "S18": SignalRow("int32", (2**21,), (65535,), 40),
 }
+
+_CLIP = 1, 256, 30, 256, 256
+# With the targets for fp32, tf32 and fp16. Depthwise layers make no use of TF32.
+_LAYERS = {
+    "C01": (Layer(_CLIP, (256, 256, 3, 3, 3), padding=1), 3, 1, 1.15),
+    "C02": (Layer((30, 256, 256, 256), (256, 256, 3, 3), padding=1), 3, 1.2, 1.4),
+    "C03": (Layer(_CLIP, (256, 256, 1, 3, 3), padding=(0, 1, 1)), 3, 1.2, 1.4),
+    "C04": (Layer((64, 128, 28, 28), (128, 128, 3, 3), padding=1), 1.6, 1.5, 1.3),
+    "C05": (Layer((64, 256, 56, 56), (64, 256, 1, 1)), 2, 1.3, 1.8),
+    "C06": (Layer((64, 3, 224, 224), (64, 3, 7, 7), stride=2, padding=3), 3, 4, 2.5),
+    "C07": (Layer((16, 32, 256, 256), (64, 8, 3, 5), 1, (2, 6), (2, 3), groups=4), 4, 4, 5),
+    "C08": (Layer((32, 128, 64, 64), (128, 64, 4, 4), 2, 1, transposed=True), 4, 2, 2),
+    "C09": (Layer((8, 32, 32, 32, 32), (32, 16, 3, 3, 3), 2, 1, 1, 4, True, 1), 12, 15, 6),
+    "C10": (Layer((16, 128, 16384), (128, 128, 7), padding=9, dilation=3), 2.5, 1.5, 4),
+    "C11": (Layer((64, 96, 56, 56), (96, 1, 7, 7), padding=3, groups=96), 7, 0, 3),
+    "C12": (Layer((4, 64, 64, 64, 64), (64, 1, 3, 3, 3), padding=1, groups=64), 5, 0, 25),
+}
+
+
+def precisions(layer: Layer) -> dict[str, Layer]:
+    """float16 is channels-last, which is how cuDNN is fastest."""
+    half = layer._replace(dtype="float16", channels_last=True)
+    return {"fp32": layer, "tf32": layer._replace(precision="tf32"), "fp16": half}
+
+
+LAYER_ROWS = {
+    f"{name}-{precision}": LayerRow(variant, target)
+    for name, (layer, *targets) in _LAYERS.items()
+    for (precision, variant), target in zip(precisions(layer).items(), targets, strict=True)
+    if target
+}
+FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow]] = {
+    "signals": SIGNAL_ROWS,
+    "layers": LAYER_ROWS,
+}
+ROWS = {name: row for rows in FAMILIES.values() for name, row in rows.items()}

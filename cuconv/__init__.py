@@ -1,6 +1,7 @@
 """Convolution on CUDA GPUs, with SciPy's results."""
 
 from cuconv._core.profile import profile
+from cuconv._layers.api import conv_nd, conv_transpose_nd
 from cuconv._signal.api import (
     choose_conv_method,
     convolve,
@@ -16,6 +17,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "choose_conv_method",
+    "conv_nd",
+    "conv_transpose_nd",
     "convolve",
     "convolve2d",
     "correlate",

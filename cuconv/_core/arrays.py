@@ -61,11 +61,14 @@ def common_device(first: Device | None, second: Device | None) -> Device | None:
     return first or second
 
 
-def as_out(out: Any) -> tuple[Array, Device | None]:
-    """`out` as an array that shares its memory, with the card that it is on."""
+def as_out(out: Any, device: Device | None) -> tuple[Array, Device | None]:
+    """`out` as an array that shares its memory, and where a call with inputs on `device` runs."""
     if not (isinstance(out, np.ndarray) or _is_on_gpu(out)):
         raise TypeError(f"out must be a NumPy or CuPy array; got a {type(out).__name__}.")
-    return as_array("out", out)
+    target, out_device = as_array("out", out)
+    if device is not None and out_device is None:
+        raise ValueError(f"out is a host array, but the inputs put the result on {device}.")
+    return target, common_device(device, out_device)
 
 
 def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> None:

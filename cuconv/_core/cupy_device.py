@@ -29,6 +29,7 @@ class CupyDevice:
             shared_bytes=properties["sharedMemPerBlockOptin"],
             memory_bytes=properties["totalGlobalMem"],
             max_blocks=properties["maxGridSize"][0],
+            capability=10 * properties["major"] + properties["minor"],
         )
 
     def __str__(self) -> str:

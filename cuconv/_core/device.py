@@ -10,6 +10,8 @@ from cuconv._core.dtypes import DType
 from cuconv._core.sources import Kernel
 
 WARP = 32
+VECTOR_BYTES = 16  # The widest access of one thread.
+SECTOR_BYTES = 32  # The least that memory moves.
 
 # A NumPy or CuPy array. CuPy is optional and has no type information.
 Array: TypeAlias = Any
@@ -24,6 +26,7 @@ class Limits(NamedTuple):
     shared_bytes: int  # The most that one block can have.
     memory_bytes: int
     max_blocks: int
+    capability: int  # 90 for compute capability 9.0.
 
 
 class Grid(NamedTuple):

@@ -67,6 +67,13 @@ def transform_dtype(*dtypes: DType) -> DType:
     )
 
 
+def sum_dtype(result: DType) -> DType:
+    """The dtype in which kernels add up products. Unsigned sums wrap as NumPy's integers do."""
+    if not is_exact(result):
+        return transform_dtype(result)
+    return np.dtype(np.uint64 if result.itemsize == 8 else np.uint32)
+
+
 def real_dtype(dtype: DType) -> DType:
     return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
 

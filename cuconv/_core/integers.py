@@ -1,4 +1,7 @@
-"""Rounding of sizes."""
+"""Arithmetic on sizes."""
+
+import math
+from collections.abc import Sequence
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -7,3 +10,12 @@ def ceil_div(value: int, divisor: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def even_part(total: int, most: int) -> int:
+    """The least size that cuts `total` into as few parts as `most` does."""
+    return ceil_div(total, ceil_div(total, most))
+
+
+def contiguous_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from cuconv._core.boundary import Boundary
 from cuconv._core.dtypes import FLOAT32, FLOAT64, is_exact, is_half
 from cuconv._core.profile import stage
-from cuconv._signal.problem import Boundary, Extent, Problem
+from cuconv._signal.problem import Extent, Problem
 
 HostArray: TypeAlias = NDArray[Any]
 

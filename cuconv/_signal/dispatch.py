@@ -37,10 +37,7 @@ def run(
     device = common_device(device1, device2)
     target = None
     if out is not None:
-        target, out_device = as_out(out)
-        if device is not None and out_device is None:
-            raise ValueError(f"out is a host array, but the inputs put the result on {device}.")
-        device = common_device(device, out_device)
+        target, device = as_out(out, device)
 
     problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device)
     if target is not None:

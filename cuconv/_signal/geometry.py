@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from cuconv._core.boundary import Boundary
 from cuconv._core.dtypes import DType
-from cuconv._signal.problem import Boundary, Problem
+from cuconv._signal.problem import Problem
 
 MAX_BATCH_RANK = 4
 
@@ -140,10 +141,6 @@ def lay_out(
         conjugate_taps=problem.conjugated,
         conjugate_output=problem.conjugated and problem.swapped,
     )
-
-
-def contiguous_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _merge(batch: list[Axis]) -> list[Axis]:

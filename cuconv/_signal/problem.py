@@ -2,31 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from enum import Enum, IntEnum
+from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cuconv._core.arrays import as_array
+from cuconv._core.boundary import Boundary
 from cuconv._core.checks import check_axes, check_choice
 from cuconv._core.device import Array
 from cuconv._core.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
 
 MODES = ("valid", "same", "full")
 METHODS = ("auto", "direct", "fft")
-
-
-class Boundary(IntEnum):
-    """How the signal continues past its ends. The values are those of signal/geometry.cuh."""
-
-    ZERO = 0
-    CONSTANT = 1
-    WRAP = 2
-    SYMMETRIC = 3
-    REFLECT = 4
-    EDGE = 5
-
 
 _BOUNDARIES_2D = {
     "fill": Boundary.CONSTANT,

@@ -1,6 +1,6 @@
-// Everything that only a GPU compiler understands, behind small named wrappers.
+// What only a GPU compiler understands, behind small named wrappers. Tensor cores are in mma.cuh.
 //
-// The emulator replaces this one header with tests/emulator/include/common/ptx.cuh.
+// The emulator replaces this header with tests/emulator/include/common/ptx.cuh.
 #pragma once
 
 namespace cuconv {
@@ -12,13 +12,17 @@ __device__ inline T* shared_memory() {
   return reinterpret_cast<T*>(dynamic_shared);
 }
 
+__device__ inline unsigned shared_address(const void* shared) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared));
+}
+
 // Starts a copy from global to shared memory that occupies no register while it is in flight.
 template <typename T>
 __device__ inline void copy_async(T* shared, const T* global) {
   static_assert(sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16,
                 "cp.async moves 4, 8 or 16 bytes");
 #if __CUDA_ARCH__ >= 800
-  const unsigned address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const unsigned address = shared_address(shared);
   if constexpr (sizeof(T) == 16) {  // Only this size may pass by the L1 cache.
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global));
   } else {
@@ -30,11 +34,74 @@ __device__ inline void copy_async(T* shared, const T* global) {
 #endif
 }
 
+// The same if `present`. If not, it writes zeros and `global` may be any address.
+template <typename T>
+__device__ inline void copy_async_or_zero(T* shared, const T* global, bool present) {
+#if __CUDA_ARCH__ >= 800
+  const unsigned address = shared_address(shared);
+  const unsigned bytes = present ? sizeof(T) : 0;
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global),
+                 "r"(bytes));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(global),
+                 "n"(sizeof(T)), "r"(bytes));
+  }
+#else
+  *shared = present ? *global : T{};
+#endif
+}
+
 // Waits for this thread's copies. Other threads see them after the next barrier.
 __device__ inline void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
+}
+
+// Makes one group, perhaps empty, of the copies that this thread has started since the last.
+__device__ inline void close_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;");
+#endif
+}
+
+// Waits for all of this thread's groups but the latest kPending.
+template <int kPending>
+__device__ inline void wait_for_copy_groups() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+// Loads an aligned value that no thread writes, or gives zeros and leaves `global` alone. It is one
+// predicated instruction: behind a branch, each load would wait for the one before.
+template <typename T>
+__device__ inline T load_or_zero(const T* global, bool present) {
+#define CUCONV_LOAD(condition, load) \
+  "{ .reg .pred p; setp.ne.u32 p, " condition ", 0; @p ld.global.nc." load "; }"
+  const unsigned wanted = present;
+  unsigned words[4] = {};
+  if constexpr (sizeof(T) == 16) {
+    asm(CUCONV_LOAD("%5", "v4.b32 {%0, %1, %2, %3}, [%4]")
+        : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+        : "l"(global), "r"(wanted));
+  } else if constexpr (sizeof(T) == 8) {
+    asm(CUCONV_LOAD("%3", "v2.b32 {%0, %1}, [%2]")
+        : "+r"(words[0]), "+r"(words[1])
+        : "l"(global), "r"(wanted));
+  } else if constexpr (sizeof(T) == 4) {
+    asm(CUCONV_LOAD("%2", "b32 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
+  } else if constexpr (sizeof(T) == 2) {
+    asm(CUCONV_LOAD("%2", "u16 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
+  } else {
+    static_assert(sizeof(T) == 1, "a load moves 1, 2, 4, 8 or 16 bytes");
+    asm(CUCONV_LOAD("%2", "u8 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
+  }
+#undef CUCONV_LOAD
+  T value;
+  memcpy(&value, words, sizeof(T));
+  return value;
 }
 
 // Stores an aligned value to global memory in one instruction. Left to itself, the compiler loses

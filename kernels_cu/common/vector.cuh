@@ -10,7 +10,7 @@ template <typename T>
 constexpr int kVectorLength = 16 / sizeof(T);
 
 template <typename T, int kLength>
-struct alignas(kLength * sizeof(T)) Vector {
+struct alignas(kLength * sizeof(T) < 16 ? kLength * sizeof(T) : 16) Vector {
   T items[kLength];
 };
 

@@ -8,14 +8,12 @@
 // cuconv/_signal/gpu/structs.py fills these structs and must match them field for field.
 #pragma once
 
+#include "common/boundary.cuh"
 #include "common/divisor.cuh"
-#include "common/types.cuh"
 
 namespace cuconv {
 
 // Under kZero the padding takes no part in a sum, so a NaN tap that meets it does no harm.
-enum class Boundary : int { kZero, kConstant, kWrap, kSymmetric, kReflect, kEdge };
-
 struct Axis {
   index_t n;
   index_t k;
@@ -31,20 +29,7 @@ struct Axis {
 
   // The sample that stands at `index` of the extended signal, or -1 for the fill value.
   __device__ index_t source(index_t index, Boundary boundary) const {
-    if (index >= 0 && index < n) {
-      return index;
-    }
-    if (boundary <= Boundary::kConstant) {
-      return -1;
-    }
-    if (boundary == Boundary::kEdge || n == 1) {
-      return index < 0 ? 0 : n - 1;
-    }
-    const bool symmetric = boundary == Boundary::kSymmetric;
-    const index_t period = boundary == Boundary::kWrap ? n : symmetric ? 2 * n : 2 * n - 2;
-    index_t phase = index % period;
-    phase += phase < 0 ? period : 0;
-    return phase < n ? phase : period - phase - symmetric;
+    return extended_source(index, n, boundary);
   }
 };
 

@@ -15,7 +15,13 @@ from cuconv._core.device import DEVICE_FINDERS, Limits
 from tests.emulator import build
 
 POISON = 0xFF
-H100 = Limits(multiprocessors=132, shared_bytes=232448, memory_bytes=80 << 30, max_blocks=2**31 - 1)
+H100 = Limits(
+    multiprocessors=132,
+    shared_bytes=232448,
+    memory_bytes=80 << 30,
+    max_blocks=2**31 - 1,
+    capability=90,
+)
 
 
 class KernelFault(Exception):
@@ -109,6 +115,17 @@ class Emulator:
             results.append(snapshot())
         if results[0] != results[1]:
             raise KernelFault(f"a race: the order of threads changes {kernel.expression}")
+
+
+class Collector(Emulator):
+    """Notes the kernels of a plan instead of building them."""
+
+    def __init__(self, limits=H100):
+        super().__init__(limits)
+        self.kernels = set()
+
+    def bind(self, kernel, grid, constants):
+        self.kernels.add(kernel)
 
 
 def _argument_values(entry, arguments):

@@ -40,6 +40,14 @@ struct Copy {
   void* shared;
   const void* global;
   size_t size;
+  int group;
+};
+
+// What a lane hands to a collective operation of its warp.
+struct Offer {
+  const void* row;
+  double a[16];
+  double b[8];
 };
 
 enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kFinished };
@@ -48,6 +56,9 @@ struct Fiber {
   jmp_buf context;
   State state;
   std::vector<Copy> copies;
+  int copy_groups;
+  Offer offers[2];  // Used in turn, since a lane may reach the next operation before the others.
+  int turn;
 };
 
 alignas(16) unsigned char stacks[kMaxThreads][kStackBytes];
@@ -124,6 +135,24 @@ void check_access(uintptr_t address, size_t size) {
   fail(near_shared ? "shared memory access out of bounds" : "global memory access out of bounds");
 }
 
+void check_aligned_access(const void* pointer, size_t size) {
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  check_access(address, size);
+  if (address % size != 0) {
+    fail("misaligned access");
+  }
+}
+
+Offer& next_offer() {
+  Fiber& fiber = current();
+  fiber.turn ^= 1;
+  return fiber.offers[fiber.turn];
+}
+
+const Offer& offer_of(int lane) {
+  return fibers[thread_index.x / kWarp * kWarp + lane].offers[current().turn];
+}
+
 // Whether threads [first, last) are all in `state`. If only some are, that is a fault.
 bool all_at(State state, int first, int last) {
   const auto count = std::count_if(fibers + first, fibers + last,
@@ -168,22 +197,58 @@ void warp_barrier() {
   yield(State::kAtWarpBarrier);
 }
 
+// The target is poison until the copy lands, which shows a read that is too early or too late.
 void queue_copy(void* target, const void* source, unsigned long size) {
-  for (const void* pointer : {static_cast<const void*>(target), source}) {
-    const auto address = reinterpret_cast<uintptr_t>(pointer);
-    check_access(address, size);
-    if (address % size != 0) {
-      fail("misaligned access");
-    }
+  check_aligned_access(target, size);
+  if (source) {
+    check_aligned_access(source, size);
   }
-  current().copies.push_back({target, source, size});
+  std::memset(target, kPoison, size);
+  current().copies.push_back({target, source, size, current().copy_groups});
 }
 
-void finish_copies() {
-  for (const Copy& copy : current().copies) {
-    std::memcpy(copy.shared, copy.global, copy.size);
+void close_copy_group() {
+  ++current().copy_groups;
+}
+
+void finish_copy_groups(int pending) {
+  static const char zeros[16] = {};
+  std::vector<Copy>& copies = current().copies;
+  auto copy = copies.begin();
+  for (; copy != copies.end() && copy->group < current().copy_groups - pending; ++copy) {
+    std::memcpy(copy->shared, copy->global ? copy->global : zeros, copy->size);
   }
-  current().copies.clear();
+  copies.erase(copies.begin(), copy);
+}
+
+void load_matrices(unsigned* words, const void* row) {
+  check_aligned_access(row, 16);
+  next_offer().row = row;
+  warp_barrier();
+  const int lane = thread_index.x % kWarp;
+  for (int matrix = 0; matrix < 4; ++matrix) {
+    words[matrix] = static_cast<const unsigned*>(offer_of(8 * matrix + lane / 4).row)[lane % 4];
+  }
+  warp_barrier();  // No lane overwrites a row that another has yet to read.
+}
+
+void multiply_fragments(double* products, const double* a, const double* b, int depth) {
+  Offer& offer = next_offer();
+  std::copy_n(a, 4 * depth, offer.a);
+  std::copy_n(b, 2 * depth, offer.b);
+  warp_barrier();
+  const int quad = thread_index.x % kWarp / 4;
+  for (int i = 0; i < 4; ++i) {
+    const int column = thread_index.x % 4 * 2 + i % 2;
+    products[i] = 0;
+    for (int member = 0; member < 4; ++member) {
+      const double* const left = offer_of(4 * quad + member).a + i / 2 * depth;
+      const double* const right = offer_of(4 * column + member).b;
+      for (int k = 0; k < depth; ++k) {
+        products[i] += left[k] * right[k] + left[2 * depth + k] * right[depth + k];
+      }
+    }
+  }
 }
 
 // Returns a description of the first fault, or null. `ranges` is all that the kernel may touch.
@@ -209,6 +274,8 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
     std::memset(shared, kPoison, shared_bytes);
     for (int thread = 0; thread < threads; ++thread) {
       fibers[thread].copies.clear();
+      fibers[thread].copy_groups = 0;
+      fibers[thread].turn = 0;
     }
     run_block(threads, backwards);
   }

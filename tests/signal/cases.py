@@ -1,4 +1,4 @@
-"""Data, layouts and Hypothesis strategies for the signal tests."""
+"""Checks and Hypothesis strategies for the signal tests."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal import gpu, plan
-from tests.emulator import H100, Emulator
+from tests.data import lay_out, layouts
+from tests.emulator import H100, Collector
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -19,49 +20,14 @@ KERNELS = {
     plan.CufftPlan: "cufft_inverse",
 }
 ALL_PLANS = list(KERNELS)
-LAYOUTS = ("contiguous", "sliced", "reversed", "transposed", "shifted")
 
-seeds = st.integers(0, 2**32 - 1)
 modes = st.sampled_from(["full", "same", "valid"])
-layouts = st.sampled_from(LAYOUTS[:1] * 3 + LAYOUTS)
 boundaries = st.one_of(
     st.just({}),
     st.sampled_from(
         [{"fillvalue": 3}, *({"boundary": name} for name in ("wrap", "symm", "reflect", "edge"))]
     ),
 )
-
-
-def around(*sizes):
-    """Lengths one below, at and one above each size."""
-    return st.sampled_from(sorted({max(size + step, 1) for size in sizes for step in (-1, 0, 1)}))
-
-
-def random_array(shape, dtype, seed=0):
-    """Normal floats, or integers from the dtype's whole range, so that their sums wrap."""
-    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype.kind == "b":
-        return rng.random(shape) < 0.2
-    if dtype.kind in "iu":
-        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-    values = rng.standard_normal(shape)
-    return (values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values).astype(dtype)
-
-
-def lay_out(backend, array, layout):
-    """A view on the back end that equals `array`, inside a buffer of other values."""
-    if layout == "reversed":
-        flip = (slice(None, None, -1),) * array.ndim
-        return backend.put(array[flip])[flip]
-    if layout == "transposed":
-        return backend.put(array.T).T
-    if layout == "contiguous":
-        return backend.put(array)
-    step = 2 if layout == "sliced" else 1
-    buffer = np.full([step * n + 1 for n in array.shape], 99).astype(array.dtype)
-    window = (slice(1, None, step),) * array.ndim
-    buffer[window] = array
-    return backend.put(buffer)[window]
 
 
 @contextmanager
@@ -130,17 +96,6 @@ def covering(x_shape, h_shape, axes, mode):
     """For "valid", x grown to cover h."""
     grow = [mode == "valid" and axis in axes for axis in range(len(x_shape))]
     return np.where(grow, np.maximum(x_shape, h_shape), x_shape), h_shape
-
-
-class Collector(Emulator):
-    """Notes the kernels of a plan instead of building them."""
-
-    def __init__(self):
-        super().__init__()
-        self.kernels = set()
-
-    def bind(self, kernel, grid, constants):
-        self.kernels.add(kernel)
 
 
 def kernels_of(case):

@@ -6,7 +6,8 @@ import scipy.signal
 
 import cuconv
 from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
-from tests.signal.cases import forced, random_array
+from tests.data import random_array
+from tests.signal.cases import forced
 from tests.signal.oracle import convolution, widen
 
 

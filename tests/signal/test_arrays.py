@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 
 import cuconv
-from tests.signal.cases import ALL_PLANS, forced, lay_out, layouts, modes, random_array
+from tests.data import lay_out, layouts, random_array
+from tests.signal.cases import ALL_PLANS, forced, modes
 from tests.signal.oracle import assert_follows_scipy
 
 

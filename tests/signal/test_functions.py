@@ -11,15 +11,8 @@ from hypothesis import strategies as st
 
 import cuconv
 from tests.backends import CPU
-from tests.signal.cases import (
-    any_shapes,
-    calls,
-    check,
-    covering,
-    modes,
-    random_array,
-    seeds,
-)
+from tests.data import random_array, seeds
+from tests.signal.cases import any_shapes, calls, check, covering, modes
 from tests.signal.oracle import assert_follows_scipy
 
 ALL_DTYPES = [np.dtype(code).name for code in "?bhiqBHIQefdFD"]

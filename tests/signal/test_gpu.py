@@ -8,7 +8,8 @@ import pytest
 import cuconv
 from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
 from tests.backends import GPU
-from tests.signal.cases import forced, random_array
+from tests.data import random_array
+from tests.signal.cases import forced
 from tests.signal.oracle import assert_follows_scipy
 
 cupy = pytest.importorskip("cupy")

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import cuconv
 from cuconv._signal.plan import GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
 from tests.backends import CPU
-from tests.signal.cases import boundaries, forced, modes, random_array, seeds
+from tests.data import random_array, seeds
+from tests.signal.cases import boundaries, forced, modes
 from tests.signal.oracle import convolution
 
 bad_values = st.lists(st.sampled_from([np.nan, np.inf, -np.inf]), min_size=1, max_size=3)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
+from tests.data import around, random_array, seeds
 from tests.signal.cases import (
     any_shapes,
-    around,
     batches,
     boundaries,
     calls,
@@ -20,8 +20,6 @@ from tests.signal.cases import (
     covering,
     forced,
     modes,
-    random_array,
-    seeds,
 )
 from tests.signal.oracle import assert_follows_scipy
 

@@ -7,8 +7,9 @@ import cuconv
 from cuconv._signal.plan import CufftPlan, OverlapSavePlan
 from cuconv._signal.plan import overlap_save as overlap_save_planner
 from tests.backends import EMULATED, Backend
+from tests.data import random_array
 from tests.emulator import H100, Emulator
-from tests.signal.cases import ALL_PLANS, calls, check, forced, random_array
+from tests.signal.cases import ALL_PLANS, calls, check, forced
 
 
 def launches_of(name, run):

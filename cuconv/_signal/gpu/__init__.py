@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 from cuconv._core.arrays import aligned, fill_out
 from cuconv._core.device import Array, Device
+from cuconv._core.integers import contiguous_strides
 from cuconv._signal import plan as planner
-from cuconv._signal.geometry import Geometry, contiguous_strides, lay_out
+from cuconv._signal.geometry import Geometry, lay_out
 from cuconv._signal.gpu.cufft import prepare_cufft
 from cuconv._signal.gpu.direct import prepare_general, prepare_line, prepare_tile
 from cuconv._signal.gpu.overlap_save import prepare_overlap_save

@@ -7,11 +7,11 @@ from dataclasses import replace
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import DType, real_dtype
 from cuconv._core.fft import forward_fft, inverse_fft
-from cuconv._core.integers import ceil_div
+from cuconv._core.integers import ceil_div, contiguous_strides
 from cuconv._core.launch import Launch
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
-from cuconv._signal.geometry import Axis, Geometry, batch_axis, contiguous_strides
+from cuconv._signal.geometry import Axis, Geometry, batch_axis
 from cuconv._signal.gpu.structs import fill_argument, pack
 from cuconv._signal.plan.cufft import BUFFERS, CufftPlan
 

@@ -11,12 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from cuconv._core.device import Limits
+from cuconv._core.device import SECTOR_BYTES, Limits
 from cuconv._signal.geometry import Axis, Geometry
 
 RATES_FILE = Path(__file__).with_name("rates.json")
 SMOOTHNESS = 3  # The exponent of the norm that stands in for the maximum.
-SECTOR_BYTES = 32  # The least that memory moves.
 
 
 class Work(NamedTuple):

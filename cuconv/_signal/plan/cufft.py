@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar, NamedTuple
 
+from cuconv._core.boundary import Boundary
 from cuconv._core.device import Limits
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import ceil_div
 from cuconv._signal.geometry import Axis, Geometry
 from cuconv._signal.plan.cost import Work, traffic
-from cuconv._signal.problem import Boundary
 
 # One padded operand takes at most this share of the card's memory, if slabs can make it so.
 MEMORY_SHARE = 1 / 64

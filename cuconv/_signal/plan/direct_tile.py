@@ -7,11 +7,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from cuconv._core.device import Limits
+from cuconv._core.device import VECTOR_BYTES, Limits
 from cuconv._core.integers import ceil_div, round_up
 from cuconv._signal.geometry import UNIT_AXIS, Axis, Geometry
 from cuconv._signal.plan.cost import Work, traffic
-from cuconv._signal.plan.sums import VECTOR_BYTES, SumTypes, sum_types
+from cuconv._signal.plan.sums import SumTypes, sum_types
 
 # Small blocks hide each other's loads best: this leaves room for four or more on a multiprocessor.
 SHARED_BUDGET = 52 * 1024

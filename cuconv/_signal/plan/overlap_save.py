@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from cuconv._core.device import WARP, Limits
+from cuconv._core.device import SECTOR_BYTES, WARP, Limits
 from cuconv._core.dtypes import DType, complex_dtype
 from cuconv._core.integers import ceil_div, round_up
 from cuconv._core.twiddles import RADIX
 from cuconv._signal.geometry import Geometry
-from cuconv._signal.plan.cost import SECTOR_BYTES, Work, traffic
+from cuconv._signal.plan.cost import Work, traffic
 
 SIZES = tuple(2**power for power in range(8, 15))
 SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.

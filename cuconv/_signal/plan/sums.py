@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuconv._core.dtypes import DType, is_exact, real_dtype, transform_dtype
+from cuconv._core.device import VECTOR_BYTES
+from cuconv._core.dtypes import DType, is_exact, real_dtype, sum_dtype
 from cuconv._signal.geometry import Geometry
-
-VECTOR_BYTES = 16
 
 
 class SumTypes(NamedTuple):
@@ -37,10 +36,9 @@ class SumTypes(NamedTuple):
 def sum_types(geometry: Geometry) -> SumTypes:
     x, h, y = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype
     if not is_exact(y):
-        return SumTypes(x, h, y, transform_dtype(y))
-    # Unsigned sums wrap as NumPy's do. For bool they count, and must not wrap to zero.
-    wide = y.itemsize == 8 or (y.kind == "b" and geometry.taps >= 2**32)
-    total: DType = np.dtype(np.uint64 if wide else np.uint32)
+        return SumTypes(x, h, y, sum_dtype(y))
+    # For bool the sums count, and must not wrap to zero.
+    total = sum_dtype(np.dtype(np.uint64) if y.kind == "b" and geometry.taps >= 2**32 else y)
     # At the width of the sum a sign changes no bit, and samples can be staged as they are.
     x, h, y = (total if dtype.itemsize == total.itemsize else dtype for dtype in (x, h, y))
     return SumTypes(x, h, y, total)

@@ -19,8 +19,12 @@ extern Index block_index;
 extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
-void queue_copy(void* shared, const void* global, unsigned long size);
-void finish_copies();
+void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
+void close_copy_group();
+void finish_copy_groups(int pending);
+// The warp's collective operations. `a` and `b` are fragments, with `depth` elements to a word.
+void load_matrices(unsigned* words, const void* row);
+void multiply_fragments(double* products, const double* a, const double* b, int depth);
 
 // What the runtime knows of one compiled kernel.
 struct Entry {

@@ -20,8 +20,28 @@ inline void copy_async(T* shared, const T* global) {
   emulator::queue_copy(shared, global, sizeof(T));
 }
 
+template <typename T>
+inline void copy_async_or_zero(T* shared, const T* global, bool present) {
+  emulator::queue_copy(shared, present ? global : nullptr, sizeof(T));
+}
+
+inline void close_copy_group() {
+  emulator::close_copy_group();
+}
+
+template <int kPending>
+inline void wait_for_copy_groups() {
+  emulator::finish_copy_groups(kPending);
+}
+
 inline void wait_for_copies() {
-  emulator::finish_copies();
+  close_copy_group();
+  wait_for_copy_groups<0>();
+}
+
+template <typename T>
+inline T load_or_zero(const T* global, bool present) {
+  return present ? *global : T{};
 }
 
 template <typename T>

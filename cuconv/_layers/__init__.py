@@ -1,0 +1,1 @@
+"""Layers with PyTorch's semantics, in any number of dimensions."""

@@ -1,0 +1,113 @@
+"""The public layer functions. They follow torch.nn.functional; docs/layers.md has the details."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from cuconv._core.device import Array
+from cuconv._layers import dispatch
+from cuconv._layers.problem import Options
+
+PerAxis: TypeAlias = int | Sequence[int]
+
+
+def conv_nd(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: PerAxis = 1,
+    padding: str | int | Sequence[PerAxis] = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    padding_mode: str = "zeros",
+    precision: str = "fp32",
+    out: Array | None = None,
+) -> Array:
+    """Apply a convolutional layer over 1 to 6 spatial axes, as PyTorch's ``conv2d`` does over 2.
+
+    Within each group, with `i` and `j` running over all spatial axes::
+
+        y[b, o, i] = bias[o] + sum_{c, j} weight[o, c, j] * x[b, c, i*stride + j*dilation - padding]
+
+    Parameters
+    ----------
+    x : array_like
+        ``(batch, in_channels, *size)``, or the same without the batch axis.
+    weight : array_like
+        ``(out_channels, in_channels // groups, *kernel)``, of the dtype of `x`. int8 and uint8 may
+        mix.
+    bias : array_like, optional
+        ``(out_channels,)``, of the result's dtype.
+    stride, dilation : int or sequence of int
+        One for all spatial axes, or one for each.
+    padding : int, sequence or {"valid", "same", "causal"}
+        On both sides. An item of a sequence may be a pair ``(before, after)``. "same" gives
+        ``ceil(size / stride)`` outputs, and "causal" pads by ``dilation * (kernel - 1)`` before.
+    groups : int
+        The channels are cut into this many independent layers.
+    padding_mode : {"zeros", "reflect", "replicate", "circular"}
+    precision : {"fp32", "tf32"}
+        "tf32" lets a GPU round float32 operands to 11 bits. Other dtypes ignore it.
+    out : array, optional
+        Receives the result.
+
+    Returns
+    -------
+    array
+        ``(batch, out_channels, *outputs)``, on the GPU if any argument is, and channels-last in
+        memory if `x` is. It has the operands' dtype, or int32 for 8-bit integers.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.conv_nd([[1.0, 2.0, 4.0, 8.0]], [[[-1.0, 1.0]]], padding="causal")
+    array([[1., 1., 2., 4.]])
+    """
+    options = Options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
+    return dispatch.run(x, weight, bias, options, out)
+
+
+def conv_transpose_nd(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    precision: str = "fp32",
+    out: Array | None = None,
+) -> Array:
+    """Apply a transposed layer over 1 to 6 spatial axes: the adjoint of `conv_nd`, plus a bias.
+
+    Within each group, each sample adds its share to the outputs under the kernel::
+
+        y[b, o, i*stride + j*dilation - padding] += x[b, c, i] * weight[c, o, j]
+
+    Parameters
+    ----------
+    x, bias, stride, groups, dilation, precision, out
+        As for `conv_nd`.
+    weight : array_like
+        ``(in_channels, out_channels // groups, *kernel)``.
+    padding : int or sequence of int
+        Outputs dropped from both ends of an axis.
+    output_padding : int or sequence of int
+        Outputs added at the far end. It must be less than the stride or the dilation.
+
+    Returns
+    -------
+    array
+        As for `conv_nd`, with ``(size - 1) * stride + dilation * (kernel - 1) + 1 - 2 * padding +
+        output_padding`` outputs along an axis.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.conv_transpose_nd([[2.0, 4.0]], [[[0.5, 1.0, 0.5]]], stride=2)
+    array([[1., 2., 3., 4., 2.]])
+    """
+    options = Options(True, stride, padding, output_padding, dilation, groups, "zeros", precision)
+    return dispatch.run(x, weight, bias, options, out)

@@ -1,0 +1,167 @@
+"""A layer over the strides of its arrays, with as few axes as will describe it."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cuconv._layers.problem import Problem, Shape
+from cuconv._layers.sweeps import Phase
+
+
+class Layout(NamedTuple):
+    """Where an array's elements lie, in bytes."""
+
+    strides: Shape
+    misalignment: int  # Of its address, from a multiple of the widest vector.
+
+
+class Axis(NamedTuple):
+    """A batch or spatial axis. Strides count elements, and the rest is as in `Sweep`."""
+
+    n: int
+    m: int
+    stride: int
+    dilation: int
+    phases: tuple[Phase, ...]
+    x_stride: int
+    y_stride: int
+    weight_axis: int = 0  # Of no account for a pointwise axis, whose only tap is the 0th.
+
+    @property
+    def taps(self) -> int:
+        """The most of any phase."""
+        return max(len(phase.taps) for phase in self.phases)
+
+    @property
+    def outputs(self) -> int:
+        """The most of any phase."""
+        return max(len(phase.outputs) for phase in self.phases)
+
+    @property
+    def output_stride(self) -> int:
+        """From one output of a phase to its next, in y."""
+        return self.y_stride * self.phases[0].outputs.step
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output is made from the sample in the same place."""
+        same = self.m == self.n and (self.stride == 1 or self.n == 1)
+        return same and self.phases == (Phase(0, range(1), range(self.n)),)
+
+
+def pointwise_axis(n: int, x_stride: int = 0, y_stride: int = 0) -> Axis:
+    return Axis(n, n, 1, 1, (Phase(0, range(1), range(n)),), x_stride, y_stride)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Strides count elements. So do the addresses, which are modulo the widest vector."""
+
+    problem: Problem
+    axes: tuple[Axis, ...]
+    x_channel_stride: int
+    y_channel_stride: int
+    weight_strides: Shape
+    bias_stride: int | None
+    x_address: int
+    y_address: int
+
+    @property
+    def channels_inner(self) -> bool:
+        """Whether neighbouring threads should read neighbouring channels."""
+        steps = [abs(axis.x_stride) for axis in self.axes if axis.x_stride]
+        return 0 < abs(self.x_channel_stride) < min(steps, default=math.inf)
+
+    @property
+    def weight_channel_strides(self) -> tuple[int, int, int]:
+        """Between groups, between output channels, and between input channels."""
+        first, second = self.weight_strides[:2]
+        if self.problem.transposed:
+            return self.problem.in_channels * first, second, first
+        return self.problem.out_channels * first, first, second
+
+    @property
+    def phase_count(self) -> int:
+        return math.prod(len(axis.phases) for axis in self.axes)
+
+    def phases(self) -> Iterator[tuple[Phase, ...]]:
+        """Each combination of the axes' phases."""
+        return itertools.product(*(axis.phases for axis in self.axes))
+
+    def y_offset(self, phases: tuple[Phase, ...]) -> int:
+        return sum(p.outputs.start * a.y_stride for a, p in zip(self.axes, phases, strict=True))
+
+    def x_channel_run(self, most: int) -> int:
+        """The longest aligned vector of channels, up to `most`, that can be read anywhere."""
+        if self.x_channel_stride != 1:
+            return 1
+        return math.gcd(most, self.x_address, *(axis.x_stride for axis in self.axes))
+
+    def y_channel_run(self, most: int) -> int:
+        if self.y_channel_stride != 1:
+            return 1
+        return math.gcd(most, self.y_address, *(axis.y_stride for axis in self.axes))
+
+    def x_column_run(self, most: int) -> int:
+        """The same along the last axis. A vector lies wholly inside x or wholly in zero padding."""
+        *outer, last = self.axes
+        if last.x_stride != 1 or self.problem.boundary:
+            return 1
+        strides = (axis.x_stride for axis in outer)
+        return math.gcd(most, self.x_address, last.n, self.x_channel_stride, *strides)
+
+    def y_column_run(self, most: int) -> int:
+        *outer, last = self.axes
+        if last.y_stride != 1:
+            return 1
+        strides = (axis.y_stride for axis in outer)
+        return math.gcd(most, self.y_address, last.m, self.y_channel_stride, *strides)
+
+
+def lay_out(
+    problem: Problem, x: Layout, weight_strides: Shape, bias_stride: int | None, y: Layout
+) -> Geometry:
+    """The geometry of a problem that has products. The strides given here count bytes."""
+    channel_axis, sweeps = problem.channel_axis, problem.sweeps
+    x_size, y_size = problem.x_dtype.itemsize, problem.dtype.itemsize
+    x_shape = (*problem.shape[:channel_axis], problem.groups * problem.in_channels)
+    x_strides = _in_elements(x.strides, (*x_shape, *(sweep.n for sweep in sweeps)), x_size)
+    y_strides = _in_elements(y.strides, problem.shape, y_size)
+
+    axes = [pointwise_axis(problem.shape[0], x_strides[0], y_strides[0])] * channel_axis
+    for index, sweep in enumerate(sweeps):
+        strides = x_strides[channel_axis + 1 + index], y_strides[channel_axis + 1 + index]
+        axes.append(Axis(*sweep, *strides, 2 + index))
+    return Geometry(
+        problem,
+        _fold(axes),
+        x_strides[channel_axis],
+        y_strides[channel_axis],
+        _in_elements(weight_strides, problem.weight_shape, x_size),
+        None if bias_stride is None else bias_stride // y_size,
+        x.misalignment // x_size,
+        y.misalignment // y_size,
+    )
+
+
+def _in_elements(strides: Shape, shape: Shape, itemsize: int) -> Shape:
+    """An axis of one element has no stride, whatever its array says."""
+    return tuple(step // itemsize if n > 1 else 0 for step, n in zip(strides, shape, strict=True))
+
+
+def _fold(axes: list[Axis]) -> tuple[Axis, ...]:
+    """Drop pointwise axes of one sample, and join neighbouring ones that are one axis in memory."""
+    folded: list[Axis] = []
+    for axis in axes:
+        if axis.is_pointwise:
+            n = axis.n
+            if n == 1:
+                continue
+            outer_strides = n * axis.x_stride, n * axis.y_stride
+            if folded and folded[-1] == pointwise_axis(folded[-1].n, *outer_strides):
+                n *= folded.pop().n
+            axis = pointwise_axis(n, axis.x_stride, axis.y_stride)
+        folded.append(axis)
+    return tuple(folded) or (pointwise_axis(1),)

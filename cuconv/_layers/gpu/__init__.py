@@ -1,0 +1,85 @@
+"""Turns a layer into launches, once for each layout, and runs them."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TypeAlias
+
+from cuconv._core.arrays import aligned, fill_out
+from cuconv._core.device import VECTOR_BYTES, Array, Device
+from cuconv._core.profile import stage
+from cuconv._layers import plan as planner
+from cuconv._layers.geometry import Layout, lay_out
+from cuconv._layers.gpu.direct import prepare_direct
+from cuconv._layers.gpu.gemm import prepare_gemm
+from cuconv._layers.problem import Problem, Shape
+
+# Is called with x, weight, bias and y. Without a bias, the third may be any array.
+Step: TypeAlias = Callable[[Array, Array, Array, Array], None]
+
+
+def apply(
+    device: Device,
+    problem: Problem,
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    y: Array,
+    *,
+    may_overlap: bool,
+) -> None:
+    """Fill `y`. The arrays are on `device`, the current one."""
+    if not y.size:
+        return
+    x, weight = aligned(device, x), aligned(device, weight)
+    bias_stride = None
+    if bias is None:
+        bias = weight
+    else:
+        bias = aligned(device, bias)
+        (bias_stride,) = bias.strides
+
+    def fill(target: Array) -> None:
+        x_layout = x.strides, device.address(x) % VECTOR_BYTES
+        y_layout = target.strides, device.address(target) % VECTOR_BYTES
+        for step in prepared_steps(
+            device, problem, x_layout, weight.strides, bias_stride, y_layout
+        ):
+            step(x, weight, bias, target)
+
+    if may_overlap:
+        fill_out(device, y, (x, weight, bias), fill)
+    else:
+        fill(y)
+
+
+@lru_cache(maxsize=512)
+def prepared_steps(
+    device: Device,
+    problem: Problem,
+    x_layout: tuple[Shape, int],
+    weight_strides: Shape,
+    bias_stride: int | None,
+    y_layout: tuple[Shape, int],
+) -> tuple[Step, ...]:
+    """Plan and compile a problem whose arrays have these layouts."""
+    steps: list[Step] = []
+    if problem.has_gaps:
+        steps.append(partial(_fill_gaps, device, len(problem.sweeps), bias_stride is not None))
+    if problem.has_products:
+        x, y = Layout(*x_layout), Layout(*y_layout)
+        geometry = lay_out(problem, x, weight_strides, bias_stride, y)
+        steps.append(prepare(device, planner.choose(geometry, device.limits)))
+    return tuple(steps)
+
+
+def prepare(device: Device, plan: planner.Plan) -> Step:
+    if isinstance(plan, planner.DirectPlan):
+        return prepare_direct(device, plan)
+    return prepare_gemm(device, plan)
+
+
+def _fill_gaps(
+    device: Device, rank: int, has_bias: bool, x: Array, weight: Array, bias: Array, y: Array
+) -> None:
+    with stage(device, "fill_bias", "outputs that no tap reaches"):
+        y[...] = bias[(..., *[None] * rank)] if has_bias else 0

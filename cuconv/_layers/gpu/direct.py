@@ -1,0 +1,128 @@
+"""Launcher of layers/direct_layer.cu, whose structs it fills field for field."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import FLOAT32, DType, is_half
+from cuconv._core.integers import ceil_div, contiguous_strides
+from cuconv._core.launch import Launch
+from cuconv._core.profile import stage
+from cuconv._core.sources import Kernel, template
+from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._layers.plan.direct import THREADS, DirectPlan, Pass
+
+_AXIS = struct(
+    **dict.fromkeys(["x_stride", "w_stride", "y_stride"], np.int64),
+    **dict.fromkeys(["n", "outputs", "origin", "stride", "dilation"], np.int32),
+    tiles=DIVISOR,
+    patches=DIVISOR,
+)
+
+
+def prepare_direct(
+    device: Device, plan: DirectPlan
+) -> Callable[[Array, Array, Array, Array], None]:
+    problem, label = plan.passes[0].geometry.problem, str(plan)
+    if not plan.passes[0].access.channels_inner:
+        launches = [_launch(device, each, problem.weight_dtype, label, 0) for each in plan.passes]
+
+        def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
+            for launch in launches:
+                launch(x, weight, bias, y)
+
+        return run
+
+    # Neighbouring threads take neighbouring channels, so a copy of the weights has them innermost.
+    dtype = FLOAT32 if is_half(problem.dtype) else problem.weight_dtype
+    channels, *rest = problem.weight_shape
+    strides = (1, *contiguous_strides(rest, channels))
+    scratch = math.prod(problem.weight_shape) * dtype.itemsize
+    passes = [p._replace(geometry=replace(p.geometry, weight_strides=strides)) for p in plan.passes]
+    launches = [_launch(device, each, dtype, label, scratch) for each in passes]
+    order = len(rest), *range(len(rest))
+
+    def run_on_copy(x: Array, weight: Array, bias: Array, y: Array) -> None:
+        copy = device.empty((*rest, channels), dtype)
+        with stage(device, "copy_weights", label, scratch):
+            copy.transpose(order)[...] = weight
+        for launch in launches:
+            launch(x, copy, bias, y)
+
+    return run_on_copy
+
+
+def _launch(device: Device, plan: Pass, weight_dtype: DType, label: str, scratch: int) -> Launch:
+    problem, axes = plan.geometry.problem, plan.geometry.axes
+    kernel = Kernel.instance(
+        "layers/direct_layer.cu",
+        problem.x_dtype,
+        weight_dtype,
+        problem.dtype,
+        plan.sum,
+        len(axes),
+        template("Span", *plan.rows),
+        template("Span", *plan.cols),
+        axes[-1].taps % plan.cols.taps,
+        template("Access", *plan.access, problem.boundary.spelling),
+        THREADS,
+        plan.min_blocks,
+    )
+    grid = Grid(ceil_div(plan.threads, THREADS), THREADS)
+    return Launch(device, kernel, grid, (_layer(plan),), label, scratch)
+
+
+def _layer(plan: Pass) -> NDArray[np.void]:
+    geometry, problem = plan.geometry, plan.geometry.problem
+    (phases,) = geometry.phases()
+    axes, w_offset = [], 0
+    for axis, phase, tiles, patches in zip(
+        geometry.axes, phases, plan.tiles, plan.patches, strict=True
+    ):
+        tap_stride = geometry.weight_strides[axis.weight_axis]
+        w_offset += phase.taps.start * tap_stride
+        strides = axis.x_stride, phase.taps.step * tap_stride * (axis.taps > 1), axis.output_stride
+        sizes = axis.n, axis.outputs, phase.origin, axis.stride, axis.dilation
+        axes.append((*strides, *sizes, divisor(tiles), divisor(patches)))
+    return by_value(
+        _layout(len(axes)),
+        axes,
+        w_offset,
+        geometry.y_offset(phases),
+        geometry.x_channel_stride,
+        *geometry.weight_channel_strides,
+        geometry.y_channel_stride,
+        geometry.bias_stride or 0,
+        divisor(plan.channel_tiles),
+        divisor(problem.out_channels),
+        problem.in_channels,
+        problem.in_channels * math.prod(plan.patches[:-1]),
+        plan.threads,
+        geometry.bias_stride is not None,
+    )
+
+
+@cache
+def _layout(rank: int) -> DType:
+    return struct(
+        axes=(_AXIS, (rank,)),
+        w_offset=np.int64,
+        y_offset=np.int64,
+        x_channel_stride=np.int64,
+        w_group_stride=np.int64,
+        w_out_stride=np.int64,
+        w_in_stride=np.int64,
+        y_channel_stride=np.int64,
+        bias_stride=np.int64,
+        channel_tiles=DIVISOR,
+        out_channels=DIVISOR,
+        in_channels=np.int32,
+        passes=np.uint32,
+        threads=np.uint32,
+        has_bias=np.bool_,
+    )

@@ -1,0 +1,107 @@
+"""Fills the structs of layers/tiled_layer.cuh and layers/pack_weights.cu, field for field."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.device import VECTOR_BYTES
+from cuconv._core.dtypes import DType
+from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._layers.plan.gemm import GemmPlan
+
+_ROW_BITS = 9  # `RowOffsets::kBits`.
+
+_AXIS = struct(
+    **dict.fromkeys(["n", "tile_step", "halo_step", "x_stride", "y_stride"], np.int64),
+    halo=DIVISOR,
+    tiles=DIVISOR,
+    **dict.fromkeys(["tile_outputs", "row_mask", "row_shift"], np.uint32),
+)
+_STAGE = struct(
+    **dict.fromkeys(["bytes", "weights", "halo", "position_pitch", "cell_pitch", "zeros"], np.int32)
+)
+_PACKING = struct(
+    **dict.fromkeys(["group_stride", "out_stride", "in_stride"], np.int64),
+    **dict.fromkeys(["in_channels", "out_channels", "chunk_channels"], np.int32),
+    **dict.fromkeys(["slices", "chunks", "column_tiles"], DIVISOR),
+)
+
+
+def phase_layout(rank: int) -> DType:
+    return struct(
+        outputs=(np.int64, (rank,)), y_offset=np.int64, first_box=np.int32, boxes=np.int32
+    )
+
+
+def box_layout(rank: int) -> DType:
+    return struct(origin=(np.int64, (rank,)), first_slice=np.int32, slices=np.int32)
+
+
+@cache
+def _layer_layout(rank: int) -> DType:
+    counts = "column_tiles", "groups", "phases", "chunks", "positions", "sharers"
+    return struct(
+        axes=(_AXIS, (rank,)),
+        y_rows=(np.int64, (_ROW_BITS,)),
+        halo_rows=(np.int32, (_ROW_BITS,)),
+        stage=_STAGE,
+        **dict.fromkeys(["x_channel_stride", "y_channel_stride", "bias_stride"], np.int64),
+        **dict.fromkeys(["in_channels", "out_channels", "chunk_channels", "slices"], np.int32),
+        **dict.fromkeys(counts, DIVISOR),
+        channels_inner=np.bool_,
+        has_bias=np.bool_,
+    )
+
+
+def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
+    geometry, problem, halo = plan.geometry, plan.geometry.problem, plan.halo
+    rank = len(geometry.axes)
+    axes = []
+    y_rows: list[int] = []
+    halo_rows: list[int] = []
+    for a in reversed(range(rank)):  # The last axis has the lowest bits of a row.
+        axis, side, (samples, step) = geometry.axes[a], plan.outputs[a], halo.extents[a]
+        run = halo.run if a == rank - 1 else 1
+        shift = len(y_rows)
+        # The first axis has any spare bits too, which puts their rows past its end.
+        mask = (side << shift if a else plan.tile.rows) - (1 << shift)
+        steps = axis.n, side * axis.stride, step * run, axis.x_stride, axis.output_stride
+        axes.append((*steps, divisor(samples // run), divisor(plan.tiles[a]), side, mask, shift))
+        bits = range(side.bit_length() - 1)
+        y_rows += [axis.output_stride << bit for bit in bits]
+        halo_rows += [axis.stride // step * halo.axis_pitches[a] << bit for bit in bits]
+
+    spare = [0] * (_ROW_BITS - len(y_rows))
+    position_pitch, cell_pitch = halo.pitches
+    zeros = plan.shared_bytes - VECTOR_BYTES
+    counts = plan.column_tiles, problem.groups, geometry.phase_count, plan.chunks
+    return by_value(
+        _layer_layout(rank),
+        axes[::-1],
+        y_rows + spare,
+        halo_rows + spare,
+        (*plan.stage_layout, position_pitch * halo.run, cell_pitch, zeros),
+        geometry.x_channel_stride,
+        geometry.y_channel_stride,
+        geometry.bias_stride or 0,
+        problem.in_channels,
+        problem.out_channels,
+        plan.chunk_channels,
+        plan.slices,
+        *map(divisor, (*counts, halo.positions // halo.run, halo.sharers)),
+        geometry.channels_inner,
+        geometry.bias_stride is not None,
+    )
+
+
+def packing(plan: GemmPlan) -> NDArray[np.void]:
+    problem = plan.geometry.problem
+    return by_value(
+        _PACKING,
+        *plan.geometry.weight_channel_strides,
+        problem.in_channels,
+        problem.out_channels,
+        plan.chunk_channels,
+        *map(divisor, (plan.slices, plan.chunks, plan.column_tiles)),
+    )

@@ -1,0 +1,29 @@
+"""Chooses how a GPU runs a layer. Pure: the same geometry and limits give the same plan."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from cuconv._core.device import Limits
+from cuconv._layers.geometry import Geometry
+from cuconv._layers.plan.direct import DirectPlan, direct_plans
+from cuconv._layers.plan.gemm import GemmPlan, gemm_plans
+
+__all__ = ["DirectPlan", "GemmPlan", "Plan", "candidates", "choose"]
+
+Plan: TypeAlias = DirectPlan | GemmPlan
+
+
+def choose(geometry: Geometry, limits: Limits) -> Plan:
+    """The candidate that is expected to be fastest."""
+    plan = min(candidates(geometry, limits), key=lambda each: each.cycles(limits), default=None)
+    if plan is None:
+        raise ValueError(
+            f"a result of shape {geometry.problem.shape} needs more than {limits.max_blocks:,} "
+            "blocks in one launch, which is the limit. Split the batch."
+        )
+    return plan
+
+
+def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:
+    yield from direct_plans(geometry)
+    yield from gemm_plans(geometry, limits)

@@ -1,0 +1,207 @@
+"""Plans for layers/direct_layer.cu: depthwise layers, and groups of few channels."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from cuconv._core.device import VECTOR_BYTES, WARP, Limits
+from cuconv._core.dtypes import DType, sum_dtype
+from cuconv._core.gemm import SCHEDULERS, product_cycles
+from cuconv._core.integers import ceil_div, round_up
+from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
+
+THREADS = 128
+MAX_CHANNEL_PAIRS = 64  # Of a group's inputs and outputs. With more, a GEMM's tile is full.
+MAX_PHASES = 16  # Each is a launch.
+CODE_BUDGET = 1600  # Multiply-adds in a patch, which must fit the instruction cache.
+MAX_STEP = 4  # With a larger stride or dilation, neighbouring windows share too little.
+LAUNCH_CYCLES = 16_000  # The host's time for one.
+_INDEX_LIMIT = 2**30
+
+
+class Span(NamedTuple):
+    """`Span` of the kernel: a thread's outputs along an axis, and the taps of a patch."""
+
+    outputs: int
+    stride: int
+    taps: int
+    dilation: int
+
+    @property
+    def window(self) -> int:
+        return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+
+class Access(NamedTuple):
+    """`Access` of the kernel, without the boundary."""
+
+    channels_inner: bool
+    channels: int
+    load_run: int
+    lead: int
+    store_run: int
+
+
+class Pass(NamedTuple):
+    """One launch. Its geometry has one phase and at least three axes."""
+
+    geometry: Geometry
+    rows: Span
+    cols: Span
+    access: Access
+
+    @property
+    def tiles(self) -> tuple[int, ...]:
+        *outer, rows, cols = (axis.outputs for axis in self.geometry.axes)
+        return *outer, ceil_div(rows, self.rows.outputs), ceil_div(cols, self.cols.outputs)
+
+    @property
+    def patches(self) -> tuple[int, ...]:
+        """Whole ones, along each axis."""
+        *outer, rows, cols = (axis.taps for axis in self.geometry.axes)
+        return *outer, rows // self.rows.taps, cols // self.cols.taps
+
+    @property
+    def channel_tiles(self) -> int:
+        problem = self.geometry.problem
+        return problem.groups * problem.out_channels // self.access.channels
+
+    @property
+    def threads(self) -> int:
+        return self.channel_tiles * math.prod(self.tiles)
+
+    @property
+    def sum(self) -> DType:
+        return sum_dtype(self.geometry.problem.dtype)
+
+    @property
+    def min_blocks(self) -> int:
+        """The blocks that share a multiprocessor, with registers for sums, taps and two windows."""
+        rows, cols, access = self.rows, self.cols, self.access
+        taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
+        values = rows.outputs * cols.outputs + taps + 2 * (cols.window + access.lead)
+        registers = values * access.channels * self.sum.itemsize // 4 + 32
+        return max(min(512 // round_up(registers, 8), 8), 2)
+
+    def cycles(self, limits: Limits) -> float:
+        geometry, rows, cols, access = self.geometry, self.rows, self.cols, self.access
+        patches = geometry.problem.in_channels * math.prod(self.patches[:-1])
+        patches *= ceil_div(geometry.axes[-1].taps, cols.taps)
+        outputs = rows.outputs * cols.outputs * access.channels
+        products = outputs * rows.taps * cols.taps * product_cycles(self.sum)
+        loads = rows.window * ceil_div(access.lead + cols.window, access.load_run)
+        converting = rows.window * cols.window * access.channels
+        converting *= geometry.problem.x_dtype != self.sum
+        patch = products + 4 * loads + converting + 2 * rows.taps * cols.taps + 60
+        stores = outputs / (access.channels * access.store_run)
+        instructions = patches * patch + 150 + 2 * outputs + 4 * stores
+        warps = ceil_div(self.threads, WARP * SCHEDULERS * limits.multiprocessors)
+        latency = 2 * instructions + 600 * (patches + 1)
+        return max(math.hypot(1.3 * warps * instructions, latency), LAUNCH_CYCLES / 2)
+
+
+@dataclass(frozen=True)
+class DirectPlan:
+    passes: tuple[Pass, ...]
+
+    def __str__(self) -> str:
+        first, phases = self.passes[0], len(self.passes)
+        return (
+            f"direct, {first.rows.outputs}x{first.cols.outputs} positions by "
+            f"{first.access.channels} channels a thread" + f", {phases} phases" * (phases > 1)
+        )
+
+    def cycles(self, limits: Limits) -> float:
+        return sum(each.cycles(limits) for each in self.passes)
+
+
+def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
+    problem = geometry.problem
+    if problem.in_channels * problem.out_channels > MAX_CHANNEL_PAIRS:
+        return
+    if geometry.phase_count > MAX_PHASES or not all(map(_counts_in_32_bits, geometry.axes)):
+        return
+    if abs(max(geometry.weight_strides, key=abs)) >= _INDEX_LIMIT:
+        return
+    arranged = _arrange(geometry)
+    phases = [
+        replace(
+            arranged,
+            axes=tuple(a._replace(phases=(p,)) for a, p in zip(arranged.axes, each, strict=True)),
+        )
+        for each in arranged.phases()
+    ]
+    plans = (
+        DirectPlan(tuple(plan_pass(phase, *shape) for phase in phases))
+        for shape in _thread_shapes(geometry)
+    )
+    for plan in dict.fromkeys(plans):
+        if all(each.threads < _INDEX_LIMIT for each in plan.passes):
+            yield plan
+
+
+def _counts_in_32_bits(axis: Axis) -> bool:
+    reach = (axis.outputs + 8) * axis.stride + axis.taps * axis.dilation
+    origin = max(abs(phase.origin) for phase in axis.phases)
+    return max(axis.n, reach + origin, abs(axis.x_stride)) < _INDEX_LIMIT
+
+
+def _arrange(geometry: Geometry) -> Geometry:
+    """The same with a depth, rows and columns. Only an axis with taps gains by being the depth."""
+    axes = list(geometry.axes)
+    if len(axes) >= 3 and axes[-3].taps == 1:
+        axes.insert(-2, pointwise_axis(1))
+    return replace(geometry, axes=(*[pointwise_axis(1)] * (3 - len(axes)), *axes))
+
+
+def _thread_shapes(geometry: Geometry) -> Iterator[tuple[int, int, int]]:
+    """Rows, columns and channels. The sums of a thread take at most 32 registers."""
+    problem = geometry.problem
+    most = 128 // sum_dtype(problem.dtype).itemsize
+    widest = 1
+    if problem.in_channels == problem.out_channels == 1:
+        widest = math.gcd(VECTOR_BYTES // sum_dtype(problem.dtype).itemsize, problem.groups)
+        widest = geometry.y_channel_run(geometry.x_channel_run(widest))
+    for channels, rows, cols in itertools.product((1, 2, 4), (1, 2, 4, 7, 8), (1, 4, 8)):
+        size = rows * cols * channels
+        if channels <= widest and (size == 1 or most // 4 <= size <= most):
+            yield rows, cols, channels
+
+
+def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
+    """The launch of one phase, with up to this many outputs a thread."""
+    *_, row_axis, col_axis = geometry.axes
+    rows, cols = (
+        min(count, 1 << (axis.outputs - 1).bit_length()) if axis.stride <= MAX_STEP else 1
+        for count, axis in ((rows, row_axis), (cols, col_axis))
+    )
+    total = sum_dtype(geometry.problem.dtype)
+    in_code = CODE_BUDGET // (rows * cols * channels * (4 if total.kind == "c" else 1))
+    widest = 64 // (channels * total.itemsize)
+    col_taps = col_axis.taps if col_axis.taps <= widest else max(widest // 2, 1)
+    if col_axis.dilation > MAX_STEP:
+        col_taps = 1
+    whole = row_axis.taps * (col_taps + col_axis.taps % col_taps) <= in_code
+    whole &= row_axis.dilation == 1 and row_axis.taps <= 16
+    row_span = _span(row_axis, rows, row_axis.taps if whole else 1)
+    col_span = _span(col_axis, cols, col_taps)
+    return Pass(geometry, row_span, col_span, _access(geometry, col_span, channels))
+
+
+def _span(axis: Axis, outputs: int, taps: int) -> Span:
+    return Span(outputs, axis.stride if outputs > 1 else 1, taps, axis.dilation if taps > 1 else 1)
+
+
+def _access(geometry: Geometry, cols: Span, channels: int) -> Access:
+    if channels > 1 or geometry.channels_inner:
+        return Access(True, channels, 1, 0, 1)
+    problem, axis = geometry.problem, geometry.axes[-1]
+    (phase,) = axis.phases
+    patch_step = cols.taps * axis.dilation if axis.taps > cols.taps else 0
+    longest = VECTOR_BYTES // problem.x_dtype.itemsize
+    load_run = geometry.x_column_run(math.gcd(longest, cols.outputs * axis.stride, patch_step))
+    longest = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, cols.outputs)
+    store_run = geometry.y_column_run(longest) if len(phase.outputs) == axis.m else 1
+    return Access(False, 1, load_run, phase.origin % load_run, store_run)

@@ -1,0 +1,250 @@
+"""Plans for layers/implicit_gemm.cu and layers/resident_phases.cu."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from cuconv._core import gemm
+from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES, Limits
+from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
+from cuconv._core.integers import ceil_div, even_part, round_up
+from cuconv._layers.geometry import Geometry
+from cuconv._layers.plan.halo import BANK_BYTES, Halo, plan_halo
+from cuconv._layers.problem import Shape
+
+TERM_BYTES = 4
+_BOX_TAPS = (1, 8, 16, 64)
+_CHUNK_WORDS = (4, 8, 16, 32)
+_OUTPUT_BOXES = 3  # How many shapes of each tile are costed in full.
+
+
+@dataclass(frozen=True)
+class GemmPlan:
+    """layers/tiled_layer.cuh explains boxes, chunks and halos."""
+
+    geometry: Geometry
+    multiply: Multiply
+    tile: Tile
+    outputs: Shape  # The box of a tile's rows.
+    taps: Shape | None  # The box of a step; None if one halo is resident for all phases.
+    halo: Halo
+    stages: int
+
+    def __str__(self) -> str:
+        phases = self.geometry.phase_count
+        return (
+            f"{'implicit GEMM' if self.taps else 'resident halo'}, {self.multiply}, "
+            f"tiles of {'x'.join(map(str, self.outputs))} positions by {self.tile.columns} channels"
+            + f", {phases} phases"
+            * (phases > 1)
+        )
+
+    @property
+    def chunk_channels(self) -> int:
+        return self.halo.words * self.multiply.word_elements
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.geometry.problem.in_channels, self.chunk_channels)
+
+    @property
+    def column_tiles(self) -> int:
+        return ceil_div(self.geometry.problem.out_channels, self.tile.columns)
+
+    @property
+    def tiles(self) -> Shape:
+        return tuple(map(ceil_div, (axis.outputs for axis in self.geometry.axes), self.outputs))
+
+    @property
+    def blocks(self) -> int:
+        phases = self.geometry.phase_count if self.taps else 1
+        return math.prod(self.tiles) * self.column_tiles * self.geometry.problem.groups * phases
+
+    @property
+    def box_taps(self) -> Shape:
+        return self.taps or tuple(axis.taps for axis in self.geometry.axes)
+
+    @cached_property
+    def boxes(self) -> dict[int, int]:
+        """For each number of taps, how many boxes of all phases have it."""
+        counts = {1: 1}
+        for axis, most in zip(self.geometry.axes, self.box_taps, strict=True):
+            grown: dict[int, int] = {}
+            for phase, (taps, count) in itertools.product(axis.phases, counts.items()):
+                whole, rest = divmod(len(phase.taps), most)
+                for size, times in (most, whole), (rest, 1):
+                    if size and times:
+                        grown[taps * size] = grown.get(taps * size, 0) + count * times
+            counts = grown
+        return counts
+
+    def slices_of(self, taps: int) -> int:
+        return ceil_div(taps * self.halo.words, SLICE_WORDS)
+
+    @cached_property
+    def slices(self) -> int:
+        """Of one chunk, over all boxes of all phases."""
+        return sum(self.slices_of(taps) * count for taps, count in self.boxes.items())
+
+    @property
+    def has_filler(self) -> bool:
+        return any(taps * self.halo.words % SLICE_WORDS for taps in self.boxes)
+
+    @property
+    def slice_bytes(self) -> int:
+        return self.tile.columns * SLICE_WORDS * self.multiply.word_bytes
+
+    @cached_property
+    def stage_layout(self) -> tuple[int, int, int]:
+        """A stage's bytes, and where its weights and its halo begin."""
+        slices = self.slices_of(max(self.boxes)) if self.taps else self.slices
+        weights = round_up(slices * SLICE_WORDS * TERM_BYTES, BANK_BYTES)
+        halo = weights + slices * self.slice_bytes
+        return round_up(halo + self.halo.bytes, BANK_BYTES), weights, halo
+
+    @cached_property
+    def most_steps(self) -> int:
+        boxes = map(ceil_div, (axis.taps for axis in self.geometry.axes), self.box_taps)
+        return self.chunks * math.prod(boxes)
+
+    @property
+    def shared_bytes(self) -> int:
+        """The stages in use, and one cell of zeros."""
+        return min(self.stages, self.most_steps) * self.stage_layout[0] + VECTOR_BYTES
+
+    @property
+    def channel_run(self) -> int:
+        """The channels in one store."""
+        problem = self.geometry.problem
+        most = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, 2 * self.tile.across)
+        return self.geometry.y_channel_run(math.gcd(most, problem.out_channels))
+
+    @property
+    def paired(self) -> bool:
+        """Whether a resident plan can store two phases along the last axis as one vector."""
+        last = self.geometry.axes[-1]
+        fits = self.geometry.y_column_run(
+            min(2, VECTOR_BYTES // self.geometry.problem.dtype.itemsize)
+        )
+        interleaved = len(last.phases) == last.phases[0].outputs.step and len(last.phases) % 2 == 0
+        room = self.multiply.sum_registers(self.tile) <= 64
+        return not self.taps and fits == 2 and interleaved and room and self.channel_run == 1
+
+    def work(self) -> gemm.Work:
+        geometry, tile, halo = self.geometry, self.tile, self.halo
+        phases = geometry.phase_count
+        steps = self.chunks * sum(self.boxes.values()) / phases if self.taps else 1
+        slices = self.chunks * self.slices / (phases if self.taps else 1)
+        passes = 1 if self.taps else phases
+        rank = len(self.outputs)
+
+        storing = tile.down * (6 * rank + tile.across * (8 + 12 / self.channel_run))
+        instructions = 100 + 25 * rank + 8 * tile.across + passes * storing
+        instructions += steps * (50 + halo.instructions(tile.threads))
+        instructions += 4 * slices * self.slice_bytes / (VECTOR_BYTES * tile.threads)
+        moved = steps * halo.fetched_bytes(geometry) + slices * self.slice_bytes
+        exposed = steps * halo.instructions(tile.threads) / 200 * (not halo.asynchronous)
+        return gemm.Work(
+            blocks=self.blocks,
+            shared_bytes=self.shared_bytes,
+            stages=self.stages,
+            steps=steps,
+            slices=slices,
+            left_loads=2 if halo.cell_words > 1 else 8 if self.has_filler else 5,
+            left_conflicts=self._conflicts(),
+            instructions=instructions,
+            cache_bytes=moved + passes * tile.rows * tile.columns * self._bytes_an_output(),
+            waits=2 + exposed,
+        )
+
+    def _conflicts(self) -> float:
+        """Eight rows are read together, without conflicts if they are neighbours in the halo."""
+        apart = self.geometry.axes[-1].stride > self.halo.extents[-1].step
+        narrow = self.outputs[-1] < 8 and self.halo.extents[-1].samples > self.outputs[-1]
+        return 2 if apart or narrow else 1
+
+    def _bytes_an_output(self) -> float:
+        """Of whole sectors."""
+        itemsize = self.geometry.problem.dtype.itemsize
+        if abs(self.geometry.y_channel_stride) == 1:
+            together = 4 * self.channel_run
+        elif abs(self.geometry.axes[-1].output_stride) == 1:
+            together = min(self.outputs[-1], 8)
+        else:
+            step = abs(self.geometry.axes[-1].output_stride) * itemsize / (1 + self.paired)
+            return min(max(step, itemsize), SECTOR_BYTES)
+        return max(SECTOR_BYTES / together, itemsize)
+
+    def cycles(self, limits: Limits) -> float:
+        return gemm.cycles(self.multiply, self.tile, self.work(), limits)
+
+
+def gemm_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
+    problem = geometry.problem
+    dtypes = problem.x_dtype, problem.weight_dtype, problem.dtype
+    multiply = gemm.choose_multiply(*dtypes, problem.tf32, limits)
+    steps = list(_step_shapes(geometry, multiply))
+    for tile in gemm.tiles(multiply, problem.out_channels):
+        for outputs, (taps, words) in itertools.product(_output_boxes(geometry, tile.rows), steps):
+            halo = plan_halo(geometry, multiply, outputs, taps, words, tile.threads)
+            for stages in 2, 3:
+                plan = GemmPlan(geometry, multiply, tile, outputs, taps, halo, stages)
+                if plan.shared_bytes > limits.shared_bytes or plan.blocks > limits.max_blocks:
+                    break
+                yield plan
+                if plan.most_steps <= stages:
+                    break
+
+
+def _step_shapes(geometry: Geometry, multiply: Multiply) -> Iterator[tuple[Shape | None, int]]:
+    """Boxes of taps, each with the words of a chunk of channels."""
+    total = ceil_div(geometry.problem.in_channels, multiply.word_elements)
+    chunks = {
+        total if total <= most else round_up(even_part(total, most), 4) for most in _CHUNK_WORDS
+    }
+    boxes = {_tap_box(geometry, most) for most in _BOX_TAPS}
+    for taps, words in itertools.product(sorted(boxes), sorted(chunks)):
+        slices = math.prod(taps) * words / SLICE_WORDS
+        if slices <= 32 and (slices >= 2 or words == max(chunks) or words == SLICE_WORDS):
+            yield taps, words
+    if geometry.phase_count > 1 and total <= max(_CHUNK_WORDS):
+        yield None, total
+
+
+def _tap_box(geometry: Geometry, most: int) -> Shape:
+    """A box of at most this many taps, with the last axes filled first."""
+    box: Shape = ()
+    for axis in reversed(geometry.axes):
+        box = (even_part(axis.taps, most // math.prod(box)), *box)
+    return box
+
+
+def _output_boxes(geometry: Geometry, rows: int) -> list[Shape]:
+    """Boxes of at most `rows` outputs that waste few and have small halos, in several widths."""
+    axes = geometry.axes
+    room = [1 << (axis.outputs - 1).bit_length() for axis in axes]
+
+    def cost(box: Shape) -> float:
+        tiles = math.prod(ceil_div(a.outputs, side) for a, side in zip(axes, box, strict=True))
+        halo = math.prod(
+            side + min((a.taps - 1) * a.dilation / a.stride, side * (a.taps - 1))
+            for a, side in zip(axes, box, strict=True)
+        )
+        return tiles * (8 * rows + halo * (1 + 8 / box[-1]))
+
+    def filled(width: int) -> Shape:
+        """Double whichever other side lowers the cost most, until the tile is full."""
+        box = (*[1] * (len(axes) - 1), width)
+        while math.prod(box) < rows:
+            growing = [a for a in reversed(range(len(axes) - 1)) if box[a] < room[a]]
+            if not growing:
+                break
+            box = min(((*box[:a], 2 * box[a], *box[a + 1 :]) for a in growing), key=cost)
+        return box
+
+    boxes = sorted(
+        (filled(1 << bits) for bits in range(min(rows, room[-1]).bit_length())), key=cost
+    )
+    return [box for box in boxes[:_OUTPUT_BOXES] if cost(box) < 1.5 * cost(boxes[0])]

@@ -1,0 +1,288 @@
+"""Checks a layer's arguments once, and states the problem in one form for both functions."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cuconv._core.boundary import Boundary
+from cuconv._core.checks import check_choice
+from cuconv._core.device import Array
+from cuconv._core.dtypes import CUDA_TYPES, DType
+from cuconv._core.integers import ceil_div
+from cuconv._layers import sweeps
+from cuconv._layers.sweeps import Sweep
+
+MAX_RANK = 6
+PRECISIONS = ("fp32", "tf32")
+PADDINGS = ("valid", "same", "causal")
+PADDING_MODES = {
+    "zeros": Boundary.ZERO,
+    "reflect": Boundary.REFLECT,
+    "replicate": Boundary.EDGE,
+    "circular": Boundary.WRAP,
+}
+_COUNT_LIMIT = 2**31  # Of options and channels, which kernels hold in 32 bits.
+_INT32 = np.dtype(np.int32)
+
+Shape: TypeAlias = tuple[int, ...]
+Form: TypeAlias = tuple[Shape, DType]
+
+
+class Options(NamedTuple):
+    """The arguments of a call that are not arrays."""
+
+    transposed: bool
+    stride: Any
+    padding: Any
+    output_padding: Any
+    dilation: Any
+    groups: Any
+    padding_mode: str
+    precision: str
+
+    def checked(self) -> "Options":
+        """The same in ints, tuples and known strings, so that it can key a cache."""
+        transposed, stride, padding, output_padding, dilation, groups, mode, precision = self
+        check_choice("padding_mode", mode, PADDING_MODES)
+        check_choice("precision", precision, PRECISIONS)
+        if isinstance(padding, str) and not transposed:
+            check_choice("padding", padding, PADDINGS)
+        else:
+            padding = _integers("padding", padding, 0, depth=1 if transposed else 2)
+        return Options(
+            transposed,
+            _integers("stride", stride, 1),
+            padding,
+            _integers("output_padding", output_padding, 0),
+            _integers("dilation", dilation, 1),
+            _integers("groups", groups, 1, depth=0),
+            mode,
+            precision,
+        )
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Problem:
+    """A checked call. Equal calls get the same object, so it is hashed by identity."""
+
+    shape: Shape
+    sweeps: tuple[Sweep, ...]
+    groups: int
+    in_channels: int  # Of a group.
+    out_channels: int
+    weight_shape: Shape
+    x_dtype: DType
+    weight_dtype: DType
+    dtype: DType
+    transposed: bool
+    boundary: Boundary
+    tf32: bool
+
+    @property
+    def channel_axis(self) -> int:
+        """1 with a batch axis, and 0 without."""
+        return len(self.shape) - len(self.sweeps) - 1
+
+    @property
+    def has_products(self) -> bool:
+        return self.in_channels > 0 and all(sweep.n and sweep.phases for sweep in self.sweeps)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some outputs are the bias alone."""
+        return not self.has_products or any(sweep.has_gaps for sweep in self.sweeps)
+
+    def allocate(self, empty: Callable[[Shape, DType], Array], channels_last: bool) -> Array:
+        if not channels_last:
+            return empty(self.shape, self.dtype)
+        shape, axis, last = self.shape, self.channel_axis, len(self.shape) - 1
+        memory = empty((*shape[:axis], *shape[axis + 1 :], shape[axis]), self.dtype)
+        return memory.transpose(*range(axis), last, *range(axis, last))
+
+
+def result_dtype(x_dtype: DType) -> DType:
+    return _INT32 if x_dtype.itemsize == 1 else x_dtype.newbyteorder("=")
+
+
+@lru_cache(maxsize=1024)
+def is_channels_last(shape: Shape, strides: Shape, rank: int) -> bool:
+    """Whether the channels lie closer together than the samples along any spatial axis."""
+    channels, channel_step = shape[-rank - 1], abs(strides[-rank - 1])
+    spatial = list(zip(shape[-rank:], map(abs, strides[-rank:]), strict=True))
+    if steps := [step for n, step in spatial if n > 1 and step]:
+        return 0 < channel_step < min(steps) + (channels == 1)
+    return 0 < channel_step < min(step for _, step in spatial)
+
+
+@lru_cache(maxsize=1024)
+def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) -> Problem:
+    """Raise if the call is wrong. `options` are `checked`."""
+    (x_shape, x_dtype), (weight_shape, weight_dtype) = x, weight
+    x_dtype, weight_dtype = x_dtype.newbyteorder("="), weight_dtype.newbyteorder("=")
+    _check_dtypes(x_dtype, weight_dtype, bias[1].newbyteorder("=") if bias else None)
+
+    shapes = f"x has shape {x_shape} and weight has shape {weight_shape}"
+    rank = _spatial_rank(x_shape, weight_shape, shapes)
+    groups = options.groups
+    in_channels, out_channels = _channels(x_shape[-rank - 1], weight_shape, options, shapes)
+    if bias and bias[0] != (groups * out_channels,):
+        raise ValueError(
+            f"bias has shape {bias[0]}, but needs ({groups * out_channels},), one value for each "
+            f"output channel; {shapes}."
+        )
+
+    names = "stride", "dilation", "padding", "output_padding"
+    settings = [_per_axis(name, getattr(options, name), rank, shapes) for name in names]
+    axes = tuple(
+        _sweep(options, f"spatial axis {axis}", shapes, *values)
+        for axis, values in enumerate(
+            zip(x_shape[-rank:], weight_shape[2:], *settings, strict=True)
+        )
+    )
+    return Problem(
+        shape=(*x_shape[: -rank - 1], groups * out_channels, *(sweep.m for sweep in axes)),
+        sweeps=axes,
+        groups=groups,
+        in_channels=in_channels,
+        out_channels=out_channels,
+        weight_shape=weight_shape,
+        x_dtype=x_dtype,
+        weight_dtype=weight_dtype,
+        dtype=result_dtype(x_dtype),
+        transposed=options.transposed,
+        boundary=PADDING_MODES[options.padding_mode],
+        tf32=options.precision == "tf32",
+    )
+
+
+def _integers(name: str, value: Any, least: int, depth: int = 1) -> Any:
+    """An int, or sequences of them nested up to `depth` deep, as ints and tuples."""
+    if type(value) is int and least <= value < _COUNT_LIMIT:
+        return value
+
+    def convert(item: Any, levels: int) -> Any:
+        if levels and np.iterable(item) and not isinstance(item, str):
+            return tuple([convert(each, levels - 1) for each in item])
+        try:
+            number = operator.index(item)
+        except TypeError:
+            forms = "an int" + ("", ", or one int an axis", ", or one int or pair an axis")[depth]
+            raise TypeError(f"{name} must be {forms}; got {name}={value!r}.") from None
+        if not least <= number < _COUNT_LIMIT:
+            raise ValueError(f"{name} must be at least {least} and below 2^31; got {value!r}.")
+        return number
+
+    return convert(value, depth)
+
+
+def _per_axis(name: str, value: Any, rank: int, shapes: str) -> tuple[Any, ...]:
+    if not isinstance(value, tuple):
+        return (value,) * rank
+    if len(value) not in (1, rank):  # PyTorch repeats a single item.
+        raise ValueError(
+            f"{name}={value} has {len(value)} items for {rank} spatial axes; {shapes}. "
+            "Give one for all axes, or one for each."
+        )
+    return value * (rank // len(value))
+
+
+def _check_dtypes(x: DType, weight: DType, bias: DType | None) -> None:
+    for name, dtype in ("x", x), ("weight", weight):
+        if dtype.name not in CUDA_TYPES or dtype.kind == "b":
+            raise TypeError(
+                f"{name} has dtype {dtype}, which layers do not take. Convert it to an integer "
+                "dtype, or to a float or complex one of at most double precision."
+            )
+    if x != weight and not x.itemsize == weight.itemsize == 1:
+        raise TypeError(
+            f"x has dtype {x}, but weight has dtype {weight}. Convert one to the other."
+        )
+    if bias is not None and bias != result_dtype(x):
+        raise TypeError(
+            f"bias has dtype {bias}, but x of dtype {x} gives {result_dtype(x)}. Convert bias."
+        )
+
+
+def _spatial_rank(x_shape: Shape, weight_shape: Shape, shapes: str) -> int:
+    rank = len(weight_shape) - 2
+    if not 1 <= rank <= MAX_RANK:
+        raise ValueError(f"weight needs two channel axes and 1 to {MAX_RANK} spatial; {shapes}.")
+    if len(x_shape) - rank not in (1, 2):
+        raise ValueError(
+            f"x needs (batch, channels) or (channels,) before its {rank} spatial axes; {shapes}."
+        )
+    if 0 in weight_shape[2:]:
+        raise ValueError(f"weight needs at least one tap along each spatial axis; {shapes}.")
+    return rank
+
+
+def _channels(x_channels: int, weight_shape: Shape, options: Options, shapes: str) -> Shape:
+    """The input and the output channels of one group."""
+    groups, (total, other) = options.groups, weight_shape[:2]
+    if total % groups:
+        which = "input" if options.transposed else "output"
+        raise ValueError(f"groups={groups} does not divide the {total} {which} channels; {shapes}.")
+    ins, outs = (total // groups, other) if options.transposed else (other, total // groups)
+    if x_channels != groups * ins:
+        layout = "(in, out // groups" if options.transposed else "(out, in // groups"
+        raise ValueError(
+            f"x has {x_channels} channels, but weight with groups={groups} expects {groups * ins}; "
+            f"{shapes}. Lay weight out as {layout}, *kernel)."
+        )
+    if groups * max(ins, outs) >= _COUNT_LIMIT // 2:
+        raise ValueError(f"a layer needs fewer than 2^30 channels; {shapes}.")
+    return ins, outs
+
+
+def _sweep(
+    options: Options,
+    axis: str,
+    shapes: str,
+    n: int,
+    k: int,
+    stride: int,
+    dilation: int,
+    padding: Any,
+    output_padding: int,
+) -> Sweep:
+    span = dilation * (k - 1) + 1
+    if options.transposed:
+        if output_padding >= max(stride, dilation):
+            raise ValueError(
+                f"output_padding={output_padding} must be less than stride={stride} or "
+                f"dilation={dilation} on {axis}; {shapes}."
+            )
+        m = (n - 1) * stride + span - 2 * padding + output_padding
+        if m < 1:
+            raise ValueError(f"padding={padding} leaves {m} outputs on {axis}; {shapes}. Pad less.")
+        return sweeps.transposed(n, k, m, stride, dilation, padding)
+
+    before, after = _pads(padding, n, span, stride)
+    padded = before + n + after
+    if padded < span:
+        raise ValueError(
+            f"the kernel spans {span} samples on {axis}, more than the padded input's {padded}; "
+            f"{shapes}. Pad more, or use a smaller kernel or dilation."
+        )
+    if n == 0 and options.padding_mode != "zeros":
+        raise ValueError(
+            f"padding_mode={options.padding_mode!r} has no samples to repeat on {axis}; {shapes}."
+        )
+    return sweeps.forward(n, k, (padded - span) // stride + 1, stride, dilation, before)
+
+
+def _pads(padding: Any, n: int, span: int, stride: int) -> Shape:
+    """The padding before and after an axis."""
+    if padding == "same":
+        total = max((ceil_div(n, stride) - 1) * stride + span - n, 0)
+        return total // 2, total - total // 2
+    if isinstance(padding, str):
+        return span - 1 if padding == "causal" else 0, 0
+    pair: Shape = padding if isinstance(padding, tuple) else (padding, padding)
+    if len(pair) != 2:
+        raise ValueError(f"an item of padding must be an int or (before, after); got {padding}.")
+    return pair

@@ -1,0 +1,48 @@
+"""One axis of a layer, forward or transposed, as a few forward correlations: its phases."""
+
+import math
+from typing import NamedTuple
+
+
+class Phase(NamedTuple):
+    """`y[outputs[i]] = sum_j weight[taps[j]] * x[origin + i * stride + j * dilation]`."""
+
+    origin: int
+    taps: range
+    outputs: range
+
+
+class Sweep(NamedTuple):
+    """An axis with n samples and m outputs. An output that is in no phase has no taps."""
+
+    n: int
+    m: int
+    stride: int
+    dilation: int
+    phases: tuple[Phase, ...]
+
+    @property
+    def has_gaps(self) -> bool:
+        return sum(len(phase.outputs) for phase in self.phases) < self.m
+
+
+def forward(n: int, k: int, m: int, stride: int, dilation: int, before: int) -> Sweep:
+    return Sweep(n, m, stride, dilation, (Phase(-before, range(k), range(m)),))
+
+
+def transposed(n: int, k: int, m: int, stride: int, dilation: int, padding: int) -> Sweep:
+    """Tap j reaches only the outputs at `j * dilation - padding`, modulo the stride.
+
+    So the outputs of one remainder are a correlation with every `period`-th tap, backwards, and
+    none of the zeros that the stride would insert between samples is ever multiplied.
+    """
+    common = math.gcd(stride, dilation)
+    period = stride // common
+    phases = []
+    for first in range(min(k, period)):
+        taps = range(first, k, period)[::-1]
+        origin, remainder = divmod(taps[0] * dilation - padding, stride)
+        if remainder < m:
+            phases.append(Phase(-origin, taps, range(remainder, m, stride)))
+    phases.sort(key=lambda phase: phase.outputs.start)
+    return Sweep(n, m, 1, dilation // common, tuple(phases))

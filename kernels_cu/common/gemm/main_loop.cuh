@@ -1,0 +1,74 @@
+// The main loop of every implicit GEMM.
+//
+// The sum over k is taken in steps, each of one or more slices. A step's operands are copied into
+// one of kStages buffers in shared memory, while the steps before it are being multiplied.
+//
+// Multiply  A type from multiply.cuh.
+// Loader    Knows what the operands are. All threads call its members alike:
+//             steps()                 how many there are;
+//             fetch(step, stage)      starts the copies that fill a stage;
+//             slices(step)            how many the step has;
+//             rows(stage, slice), columns(stage, slice)    views, as in operands.cuh.
+// Epilogue  Is called once, with each thread's `Sums`.
+#pragma once
+
+#include "common/gemm/multiply.cuh"
+
+namespace cuconv {
+
+// Adds the slices [first, last) of a stage that has arrived.
+template <typename Multiply, typename Loader>
+__device__ __forceinline__ void multiply_slices(Multiply& multiply, const Loader& loader, int stage,
+                                                int first, int last) {
+#pragma unroll 2
+  for (int slice = first; slice < last; ++slice) {
+    multiply.add(loader.rows(stage, slice), loader.columns(stage, slice));
+  }
+}
+
+template <typename Multiply, int kStages, typename Loader, typename Epilogue>
+__device__ __forceinline__ void gemm(const Loader& loader, const Epilogue& epilogue) {
+  static_assert(kStages >= 2, "one stage is filled while another is read");
+  constexpr int kAhead = kStages - 1;
+  const unsigned steps = loader.steps();
+
+  // Each turn closes one group of copies, even an empty one, so that groups count steps.
+  const auto fetch = [&](unsigned step) {
+    if (step < steps) {
+      loader.fetch(step, step % kStages);
+    }
+    close_copy_group();
+  };
+
+#pragma unroll 1
+  for (unsigned step = 0; step < kAhead; ++step) {
+    fetch(step);
+  }
+  Multiply multiply;
+#pragma unroll 1
+  for (unsigned step = 0; step < steps; ++step) {
+    const int slices = loader.slices(step);
+    wait_for_copy_groups<kAhead - 1>();
+    // Past this barrier the step has arrived, and the stage of the one before it is free.
+    __syncthreads();
+    fetch(step + kAhead);
+    multiply_slices(multiply, loader, step % kStages, 0, slices);
+  }
+  epilogue(multiply.result());
+}
+
+// Starts a block's copy of whole 16-byte vectors.
+template <int kThreads>
+__device__ inline void copy_block_async(void* shared, const void* global, int bytes) {
+  using Chunk = Vector<unsigned, 4>;
+  Chunk* target = static_cast<Chunk*>(shared) + threadIdx.x;
+  const Chunk* source = static_cast<const Chunk*>(global) + threadIdx.x;
+#pragma unroll 2
+  for (int left = bytes / 16 - threadIdx.x; left > 0; left -= kThreads) {
+    copy_async(target, source);
+    target += kThreads;
+    source += kThreads;
+  }
+}
+
+}  // namespace cuconv

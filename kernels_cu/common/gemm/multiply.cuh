@@ -1,0 +1,161 @@
+// The multiply types. Each holds a thread's sums, and has
+//
+//   Left, Right, Sum, Tile   the operands' elements, the type of the sums, and their tile;
+//   add(rows, columns)       which adds one slice of products, from views as in operands.cuh;
+//   result()                 the finished sums.
+#pragma once
+
+#include "common/gemm/operands.cuh"
+
+namespace cuconv {
+
+template <typename L, typename R, typename T, typename SumTile>
+struct MultiplyBase {
+  using Left = L;
+  using Right = R;
+  using Sum = T;
+  using Tile = SumTile;
+
+  Sums<T, Tile> sums;
+
+  __device__ const Sums<T, Tile>& result() const {
+    return sums;
+  }
+};
+
+// Any type on any card, by ordinary multiply-adds.
+template <typename L, typename R, typename T, typename Tile>
+struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
+  template <typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns) {
+    constexpr int kColumns = Sums<T, Tile>::kColumns;
+#pragma unroll 1
+    for (int which = 0; which < 4; ++which) {
+      Pair<Word<R>> right[kColumns];
+#pragma unroll
+      for (int j = 0; j < kColumns; ++j) {
+        right[j] = columns.pair(j / 2 * 8 + quad_member() * 2 + j % 2, which);
+      }
+#pragma unroll
+      for (int i = 0; i < Sums<T, Tile>::kRows; ++i) {
+        const Pair<Word<L>> left = rows.pair(i, which);
+#pragma unroll
+        for (int k = 0; k < 2 * kWordElements<L>; ++k) {
+#pragma unroll
+          for (int j = 0; j < kColumns; ++j) {
+            T& sum = this->sums.at(i, j);
+            sum = multiply_add(element<L>(left, k), element<R>(right[j], k), sum);
+          }
+        }
+      }
+    }
+  }
+
+  template <typename E>
+  __device__ static T element(const Pair<Word<E>>& pair, int k) {
+    return convert<T>(reinterpret_cast<const E*>(&pair)[k]);
+  }
+};
+
+// float16, bfloat16, float64 and 8-bit integers as they are, and float32 rounded to TF32.
+template <typename L, typename R, typename T, typename Tile>
+struct TensorCores : MultiplyBase<L, R, T, Tile> {
+  template <typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns) {
+    Pair<Word<R>> right[Tile::kAcross];
+#pragma unroll
+    for (int across = 0; across < Tile::kAcross; ++across) {
+      right[across] = columns.pair(8 * across + quad(), quad_member());
+      round(right[across].items);
+    }
+#pragma unroll
+    for (int down = 0; down < Tile::kDown; ++down) {
+      Word<L> left[4];
+      rows.load_fragment(left, down);
+      round(left);
+#pragma unroll
+      for (int across = 0; across < Tile::kAcross; ++across) {
+        mma<L, R>(this->sums.fragments[down][across], left, right[across].items);
+      }
+    }
+  }
+
+  template <int kCount>
+  __device__ static void round(Word<L> (&words)[kCount]) {
+    if constexpr (kSame<L, float>) {
+#pragma unroll
+      for (Word<L>& word : words) {
+        word = round_to_tf32(word);
+      }
+    }
+  }
+};
+
+// float32 at full accuracy, as three TF32 products of high and low parts.
+//
+// Tensor cores round towards zero as they add, which over a long sum loses many bits. So each
+// product of high parts starts from zero, and an ordinary addition takes it into the sum. The two
+// cross products are 2^-11 as large, and may gather on the tensor cores, in sums of their own.
+template <typename L, typename R, typename T, typename Tile>
+struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
+  static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
+
+  Sums<float, Tile> corrections;
+
+  template <int kCount>
+  struct Parts {
+    unsigned high[kCount];
+    unsigned low[kCount];
+
+    __device__ void split(const unsigned (&words)[kCount]) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        high[i] = round_to_tf32(words[i]);
+        low[i] = __float_as_uint(__uint_as_float(words[i]) - __uint_as_float(high[i]));
+      }
+    }
+  };
+
+  template <typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns) {
+    Parts<2> right[Tile::kAcross];
+#pragma unroll
+    for (int across = 0; across < Tile::kAcross; ++across) {
+      right[across].split(columns.pair(8 * across + quad(), quad_member()).items);
+    }
+#pragma unroll
+    for (int down = 0; down < Tile::kDown; ++down) {
+      unsigned words[4];
+      rows.load_fragment(words, down);
+      Parts<4> left;
+      left.split(words);
+#pragma unroll
+      for (int across = 0; across < Tile::kAcross; ++across) {
+        float product[4] = {};
+        mma<float, float>(product, left.high, right[across].high);
+        mma<float, float>(corrections.fragments[down][across], left.high, right[across].low);
+        mma<float, float>(corrections.fragments[down][across], left.low, right[across].high);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          this->sums.fragments[down][across][i] += product[i];
+        }
+      }
+    }
+  }
+
+  // The low part of an infinity is NaN. A sum that is not finite is right without its correction.
+  __device__ Sums<float, Tile> result() const {
+    Sums<float, Tile> total;
+#pragma unroll
+    for (int i = 0; i < total.kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < total.kColumns; ++j) {
+        const float sum = this->sums.at(i, j);
+        total.at(i, j) = is_finite(sum) ? sum + corrections.at(i, j) : sum;
+      }
+    }
+    return total;
+  }
+};
+
+}  // namespace cuconv

@@ -1,0 +1,97 @@
+// One slice of each operand in shared memory, as a multiply type reads it.
+//
+// A slice's words come in four pairs, one for each member of a quad. The order of k is free, as
+// long as both operands agree on it.
+#pragma once
+
+#include "common/gemm/tile.cuh"
+#include "common/mma.cuh"
+
+namespace cuconv {
+
+template <typename W>
+using Pair = Vector<W, 2>;
+
+// The right operand, packed beforehand as [slice][column][word].
+template <typename W, typename Tile>
+struct PackedColumns {
+  static constexpr int kSliceBytes = Tile::kColumns * kSliceWords * sizeof(W);
+
+  const unsigned char* slice;
+
+  // A pair of words of one of this warp's columns.
+  __device__ Pair<W> pair(int column, int which) const {
+    return reinterpret_cast<const Pair<W>*>(slice)[(Tile::warp_column() + column) * 4 + which];
+  }
+};
+
+// Maps a row to an offset, given the offset that each of its bits adds. That describes any box
+// whose sides are powers of two, and the offset of a constant row costs nothing.
+template <typename I>
+struct RowOffsets {
+  static constexpr int kBits = 9;
+
+  I of_bit[kBits];
+
+  template <int kRows>
+  __device__ I of(unsigned row) const {
+    static_assert(kRows <= 1 << kBits, "the tile has too many rows");
+    I offset = 0;
+#pragma unroll
+    for (int bit = 0; 1 << bit < kRows; ++bit) {
+      offset += row >> bit & 1 ? of_bit[bit] : 0;
+    }
+    return offset;
+  }
+};
+
+// An implicit left operand. Word k of a row lies at byte  origin + rows.of(row) + terms[k]  of
+// shared memory, so rows may overlap, as the windows of a convolution do.
+//
+// With kCellWords == 4, words lie together in cells of 16 bytes. A slice is then the two cells at
+// terms[0] and terms[1], and its m-th pair is word m of each.
+//
+// With kFiller, a large term stands for a word that only fills up the last slice. It is read from
+// the cell at `zeros`, the last of shared memory: a zero weight would not cancel a NaN.
+template <typename W, typename Tile, int kCellWords, bool kFiller>
+struct GatheredRows {
+  static_assert(kCellWords == 1 || kCellWords * sizeof(W) == 16, "a cell is a word or 16 bytes");
+
+  const RowOffsets<int>& rows;
+  unsigned origin;  // With the offset of first_row() included.
+  const int* terms;
+  unsigned zeros;
+
+  // The first row that this lane addresses.
+  __device__ static unsigned first_row() {
+    return Tile::warp_row() + (kCellWords == 1 ? quad() : lane() % 16);
+  }
+
+  // A pair of words of this thread's i-th row.
+  __device__ Pair<W> pair(int i, int which) const {
+    static_assert(kCellWords == 1, "cells are read a fragment at a time");
+    const Pair<int> both = reinterpret_cast<const Pair<int>*>(terms)[which];
+    return {*find(8 * i, both.items[0]), *find(8 * i, both.items[1])};
+  }
+
+  __device__ void load_fragment(W (&words)[4], int fragment) const {
+    if constexpr (kCellWords == 1) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const Pair<W> both = pair(2 * fragment + half, quad_member());
+        words[half] = both.items[0];
+        words[half + 2] = both.items[1];
+      }
+    } else {
+      load_matrices(words, find(16 * fragment, terms[lane() / 16]));
+    }
+  }
+
+  __device__ const W* find(int row, int term) const {
+    const unsigned byte = origin + term + rows.template of<Tile::kRows>(row);
+    return reinterpret_cast<const W*>(shared_memory<unsigned char>() +
+                                      (kFiller ? lesser(byte, zeros) : byte));
+  }
+};
+
+}  // namespace cuconv

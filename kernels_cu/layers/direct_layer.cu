@@ -1,0 +1,260 @@
+// One phase of a depthwise layer, or of one whose groups are too narrow to fill a GEMM's tile:
+//
+//   y[o][i] = bias[o] + sum_{c, j} w[o][c][j] * x[c][origin + i * stride + j * dilation].
+//
+// Mapping  A thread sums a small tile of rows and columns, the last two axes, for one or a few
+//          output channels. It takes the taps a patch at a time, and slides a window of samples
+//          through its registers. Neighbouring threads run along the contiguous axis, and then
+//          along the depth, so that the L1 cache serves their halos. There is no shared memory
+//          and no barrier, so an image of any size fills the warps.
+// Cost     One multiply-add a product, and one load for each vector of the window.
+// Needs    Coordinates and threads that count in 31 bits; whole patches of rows; vectors that are
+//          aligned and lie wholly inside or outside the array; y overlaps no input.
+#include "common/boundary.cuh"
+#include "common/divisor.cuh"
+#include "common/vector.cuh"
+
+namespace cuconv {
+
+// cuconv/_layers/gpu/direct.py fills these structs. Offsets and strides count elements.
+struct DirectAxis {
+  index_t x_stride;
+  index_t w_stride;
+  index_t y_stride;
+  int n;
+  int outputs;
+  int origin;
+  int stride;
+  int dilation;
+  Divisor tiles;
+  Divisor patches;  // Whole ones.
+};
+
+template <int kRank>
+struct DirectLayer {
+  DirectAxis axes[kRank];
+  index_t w_offset;
+  index_t y_offset;
+  index_t x_channel_stride;
+  index_t w_group_stride;
+  index_t w_out_stride;
+  index_t w_in_stride;
+  index_t y_channel_stride;
+  index_t bias_stride;
+  Divisor channel_tiles;
+  Divisor out_channels;  // Of a group.
+  int in_channels;
+  unsigned passes;  // Input channels times patches, on all axes but the last.
+  unsigned threads;
+  bool has_bias;
+};
+
+// Along one axis: a thread's outputs, the taps of a patch, and the samples between each.
+template <int kOutputCount, int kOutputStep, int kTapCount, int kTapStep>
+struct Span {
+  static constexpr int kOutputs = kOutputCount;
+  static constexpr int kStride = kOutputStep;
+  static constexpr int kTaps = kTapCount;
+  static constexpr int kDilation = kTapStep;
+  static constexpr int kWindow = (kOutputs - 1) * kStride + (kTaps - 1) * kDilation + 1;
+  template <int kFewer>
+  using WithTaps = Span<kOutputs, kStride, kFewer, kDilation>;
+};
+
+// How memory is read and written. A vector holds kChannels channels, which needs one input and one
+// output channel a group, or else kLoadRun or kStoreRun columns. A window's first vector begins
+// kLead columns before it.
+template <bool kInner, int kChannelCount, int kLoaded, int kLeading, int kStored, Boundary kRule>
+struct Access {
+  static_assert(kChannelCount == 1 || kLoaded * kStored == 1, "a vector runs along one axis");
+  static constexpr bool kChannelsInner = kInner;
+  static constexpr int kChannels = kChannelCount;
+  static constexpr int kLoadRun = kLoaded;
+  static constexpr int kLead = kLeading;
+  static constexpr int kStoreRun = kStored;
+  static constexpr Boundary kBoundary = kRule;
+};
+
+// Loads the samples of one row from `first` on, channels innermost.
+template <typename Io, typename T, typename X, int kCount>
+__device__ __forceinline__ void load_window(T (&window)[kCount], const X* row, bool inside,
+                                            int first, const DirectAxis& cols) {
+  using Samples = Vector<X, Io::kChannels * Io::kLoadRun>;
+  constexpr int kLength = Io::kChannels * Io::kLoadRun;
+  const int stride = Io::kLoadRun > 1 ? 1 : static_cast<int>(cols.x_stride);
+  row += index_t{first} * stride;
+#pragma unroll
+  for (int i = 0; i < kCount; i += kLength) {
+    int col = first + i / Io::kChannels;
+    const bool present = find_source<Io::kBoundary>(col, cols.n) && inside;
+    const X* const source = row + index_t{col - first} * stride;
+    const Samples samples = load_or_zero(reinterpret_cast<const Samples*>(source), present);
+#pragma unroll
+    for (int k = 0; k < kLength; ++k) {
+      window[i + k] = convert<T>(samples.items[k]);
+    }
+  }
+}
+
+// Applies the patch of taps at `w` to the window that begins at `first_row` and `first_col`.
+template <typename Rows, typename Cols, typename Io, typename T, typename X, typename W>
+__device__ __forceinline__ void apply_patch(
+    T (&sums)[Rows::kOutputs][Cols::kOutputs * Io::kChannels], const X* plane, bool inside,
+    const W* w, int first_row, int first_col, const DirectAxis& rows, const DirectAxis& cols) {
+  constexpr int kChannels = Io::kChannels;
+  T taps[Rows::kTaps][Cols::kTaps][kChannels];
+#pragma unroll
+  for (int r = 0; r < Rows::kWindow; ++r) {
+    int row = first_row + r;
+    const bool present = find_source<Io::kBoundary>(row, rows.n) && inside;
+    T window[round_up(Io::kLead + Cols::kWindow, Io::kLoadRun) * kChannels];
+    load_window<Io>(window, plane + row * rows.x_stride, present, first_col - Io::kLead, cols);
+
+#pragma unroll
+    for (int j = 0; j < Rows::kTaps; ++j) {
+      const int below = r - j * Rows::kDilation;
+      if (below < 0 || below % Rows::kStride != 0 || below / Rows::kStride >= Rows::kOutputs) {
+        continue;
+      }
+#pragma unroll
+      for (int k = 0; k < Cols::kTaps; ++k) {
+        if (below == 0) {  // A row of taps takes up registers only from its first use on.
+          const auto tap = *reinterpret_cast<const Vector<W, kChannels>*>(
+              w + j * rows.w_stride + index_t{k} * static_cast<int>(cols.w_stride));
+#pragma unroll
+          for (int channel = 0; channel < kChannels; ++channel) {
+            taps[j][k][channel] = convert<T>(tap.items[channel]);
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < Cols::kOutputs * kChannels; ++i) {
+          const int col = Io::kLead + i / kChannels * Cols::kStride + k * Cols::kDilation;
+          T& sum = sums[below / Rows::kStride][i];
+          sum =
+              multiply_add(taps[j][k][i % kChannels], window[col * kChannels + i % kChannels], sum);
+        }
+      }
+    }
+  }
+}
+
+// Finds this thread's tile on each axis, and returns its tile of channels.
+template <bool kChannelsInner, int kRank>
+__device__ inline unsigned locate(int (&tile)[kRank], unsigned index,
+                                  const DirectLayer<kRank>& layer) {
+  constexpr int kDepth = kRank - 3, kRow = kRank - 2, kCol = kRank - 1;
+  const auto peel = [&](int axis) { tile[axis] = layer.axes[axis].tiles.peel(index); };
+  unsigned channel_tile;
+  if constexpr (kChannelsInner) {
+    channel_tile = layer.channel_tiles.peel(index);
+    peel(kDepth);
+    peel(kCol);
+    peel(kRow);
+  } else {
+    peel(kCol);
+    peel(kDepth);
+    peel(kRow);
+    channel_tile = layer.channel_tiles.peel(index);
+  }
+#pragma unroll
+  for (int axis = kDepth - 1; axis >= 0; --axis) {
+    peel(axis);
+  }
+  return channel_tile;
+}
+
+template <typename Io, typename Y, typename T, int kRows, int kCount>
+__device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
+                                           const T (&bias)[Io::kChannels], int rows_left,
+                                           int cols_left, index_t row_stride, index_t col_stride) {
+  constexpr int kLength = Io::kChannels * Io::kStoreRun;
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += kLength) {
+      const int col = i / Io::kChannels;
+      Vector<Y, kLength> outputs;
+#pragma unroll
+      for (int k = 0; k < kLength; ++k) {
+        outputs.items[k] = convert<Y>(sums[row][i + k] + bias[k % Io::kChannels]);
+      }
+      if (row < rows_left && col < cols_left) {
+        Y* const target = y + row * row_stride + col * (Io::kStoreRun > 1 ? 1 : col_stride);
+        store_whole(reinterpret_cast<Vector<Y, kLength>*>(target), outputs);
+      }
+    }
+  }
+}
+
+// kTailTaps is what whole patches leave of a row of taps.
+template <typename X, typename W, typename Y, typename T, int kRank, typename Rows, typename Cols,
+          int kTailTaps, typename Io, int kThreads, int kMinBlocks>
+__global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
+    const X* __restrict__ x, const W* __restrict__ w, const Y* __restrict__ bias, Y* __restrict__ y,
+    const __grid_constant__ DirectLayer<kRank> layer) {
+  static_assert(kRank >= 3, "the host adds axes of one sample");
+  constexpr int kRow = kRank - 2, kCol = kRank - 1;
+  const DirectAxis& rows = layer.axes[kRow];
+  const DirectAxis& cols = layer.axes[kCol];
+  const unsigned thread = blockIdx.x * kThreads + threadIdx.x;
+  if (thread >= layer.threads) {
+    return;
+  }
+  int first[kRank];  // This thread's first output.
+  const unsigned channel = locate<Io::kChannelsInner>(first, thread, layer) * Io::kChannels;
+  first[kRow] *= Rows::kOutputs;
+  first[kCol] *= Cols::kOutputs;
+  unsigned group = channel;
+  const unsigned out = layer.out_channels.peel(group);
+  x += index_t{group} * layer.in_channels * layer.x_channel_stride;
+  w += layer.w_offset + group * layer.w_group_stride + out * layer.w_out_stride;
+
+  T sums[Rows::kOutputs][Cols::kOutputs * Io::kChannels] = {};
+#pragma unroll 1
+  for (unsigned pass = 0; pass < layer.passes; ++pass) {
+    unsigned rest = pass;
+    const int tap_row = rows.patches.peel(rest) * Rows::kTaps;
+    const X* plane = x;
+    const W* taps = w + tap_row * rows.w_stride;
+    bool inside = true;
+#pragma unroll
+    for (int a = kRow - 1; a >= 0; --a) {
+      const DirectAxis& axis = layer.axes[a];
+      const int tap = axis.patches.peel(rest);
+      int index = axis.origin + first[a] * axis.stride + tap * axis.dilation;
+      inside &= find_source<Io::kBoundary>(index, axis.n);
+      plane += index * axis.x_stride;
+      taps += tap * axis.w_stride;
+    }
+    plane += rest * layer.x_channel_stride;
+    taps += rest * layer.w_in_stride;
+
+    const int row = rows.origin + first[kRow] * rows.stride + tap_row * rows.dilation;
+    int col = cols.origin + first[kCol] * cols.stride;
+#pragma unroll 1
+    for (unsigned patch = 0; patch < cols.patches.value; ++patch) {
+      apply_patch<Rows, Cols, Io>(sums, plane, inside, taps, row, col, rows, cols);
+      taps += Cols::kTaps * cols.w_stride;
+      col += Cols::kTaps * cols.dilation;
+    }
+    if constexpr (kTailTaps > 0) {
+      using Tail = typename Cols::template WithTaps<kTailTaps>;
+      apply_patch<Rows, Tail, Io>(sums, plane, inside, taps, row, col, rows, cols);
+    }
+  }
+
+  T biases[Io::kChannels];
+#pragma unroll
+  for (int i = 0; i < Io::kChannels; ++i) {
+    biases[i] = convert<T>(load_or_zero(bias + (channel + i) * layer.bias_stride, layer.has_bias));
+  }
+  y += layer.y_offset + channel * layer.y_channel_stride;
+#pragma unroll
+  for (int a = 0; a < kRank; ++a) {
+    y += first[a] * layer.axes[a].y_stride;
+  }
+  store_sums<Io>(y, sums, biases, rows.outputs - first[kRow], cols.outputs - first[kCol],
+                 rows.y_stride, cols.y_stride);
+}
+
+}  // namespace cuconv

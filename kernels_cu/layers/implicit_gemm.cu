@@ -1,0 +1,31 @@
+// A layer of any rank as a GEMM of output positions by output channels; see tiled_layer.cuh.
+//
+// Mapping  One block per tile of positions, tile of channels, phase and group.
+// Cost     Each sample of a halo is copied once and serves every tap of its box, so a step's
+//          traffic is mostly its weights. Nothing is unfolded, even in shared memory.
+// Needs    Weights from pack_weights.cu; shared memory for the stages in use; y overlaps no input.
+#include "layers/halo_loader.cuh"
+#include "layers/output_writer.cuh"
+
+namespace cuconv {
+
+template <typename Multiply, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
+          int kStages>
+__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void implicit_gemm(
+    const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
+    const Y* __restrict__ bias, Y* __restrict__ y, const Phase<kRank>* __restrict__ phases,
+    const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
+    const __grid_constant__ TiledLayer<kRank> layer) {
+  using Tile = typename Multiply::Tile;
+  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank>;
+  using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
+  const Block<kRank> block = layer.locate(blockIdx.x, true);
+  const Phase<kRank>& phase = phases[block.phase];
+
+  const Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);
+  gemm<Multiply, kStages>(loader, [&](const typename Writer::ThreadSums& sums) {
+    Writer(y, bias, layer, block).store(phase, sums);
+  });
+}
+
+}  // namespace cuconv

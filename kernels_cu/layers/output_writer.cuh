@@ -1,0 +1,95 @@
+// The layers' epilogue: it adds the bias and stores a thread's sums straight from its registers.
+#pragma once
+
+#include "layers/tiled_layer.cuh"
+
+namespace cuconv {
+
+// Channels are stored kChannelRun at a time, which needs them adjacent and aligned in y.
+template <typename Y, typename T, typename Tile, int kChannelRun, int kRank>
+class OutputWriter {
+ public:
+  using ThreadSums = Sums<T, Tile>;
+  static_assert(ThreadSums::kColumns % kChannelRun == 0, "a thread holds whole runs");
+
+  __device__ OutputWriter(Y* y, const Y* bias, const TiledLayer<kRank>& layer,
+                          const Block<kRank>& block)
+      : layer_(layer), block_(block) {
+    const int channel = block.column_tile * Tile::kColumns + Tile::warp_column() +
+                        result_column<kChannelRun>(quad_member(), 0);
+    const index_t channel_in_y = index_t{block.group} * layer.out_channels + channel;
+    channels_left_ = layer.out_channels - channel;
+#pragma unroll
+    for (int j = 0; j < ThreadSums::kColumns; ++j) {
+      const Y* const source = bias + (channel_in_y + column(j)) * layer.bias_stride;
+      bias_[j] = convert<T>(load_or_zero(source, layer.has_bias && column(j) < channels_left_));
+    }
+    y_ = y + channel_in_y * layer.y_channel_stride +
+         layer.y_rows.template of<Tile::kRows>(first_row());
+#pragma unroll
+    for (int a = 0; a < kRank; ++a) {
+      y_ += first_output(a) * layer.axes[a].y_stride;
+    }
+  }
+
+  // Stores the sums of `phase`. Further sums are those of the next phases, which must have the same
+  // shape and lie next to it in y. They are stored as one vector, to fill the sectors of memory.
+  template <typename... More>
+  __device__ __forceinline__ void store(const Phase<kRank>& phase, const More&... sums) const {
+    constexpr int kPhases = sizeof...(More);
+    static_assert(kPhases == 1 || kChannelRun == 1, "a vector runs along one axis");
+    using Outputs = Vector<Y, kChannelRun * kPhases>;
+    unsigned row_ends[kRank];
+#pragma unroll
+    for (int a = 0; a < kRank; ++a) {
+      row_ends[a] = clamp_to(phase.outputs[a] - first_output(a), layer_.axes[a].tile_outputs)
+                    << layer_.axes[a].row_shift;
+    }
+    Y* const first = y_ + phase.y_offset;
+    const index_t channel_stride = kChannelRun > 1 ? 1 : layer_.y_channel_stride;
+
+#pragma unroll
+    for (int i = 0; i < ThreadSums::kRows; ++i) {
+      bool exists = true;
+#pragma unroll
+      for (int a = 0; a < kRank; ++a) {
+        exists &= ((first_row() + 8 * i) & layer_.axes[a].row_mask) < row_ends[a];
+      }
+      Y* const row = first + layer_.y_rows.template of<Tile::kRows>(8 * i);
+#pragma unroll
+      for (int j = 0; j < ThreadSums::kColumns; j += kChannelRun) {
+        Outputs outputs;
+        int slot = 0;
+#pragma unroll
+        for (int k = j; k < j + kChannelRun; ++k) {
+          ((outputs.items[slot++] = convert<Y>(sums.at(i, k) + bias_[k])), ...);
+        }
+        if (exists && column(j) < channels_left_) {
+          store_whole(reinterpret_cast<Outputs*>(row + column(j) * channel_stride), outputs);
+        }
+      }
+    }
+  }
+
+ private:
+  // From this thread's first channel.
+  __device__ static constexpr int column(int j) {
+    return result_column<kChannelRun>(0, j);
+  }
+
+  __device__ static unsigned first_row() {
+    return Tile::warp_row() + quad();
+  }
+
+  __device__ index_t first_output(int axis) const {
+    return index_t{block_.tile[axis]} * layer_.axes[axis].tile_outputs;
+  }
+
+  const TiledLayer<kRank>& layer_;
+  const Block<kRank> block_;
+  Y* y_;
+  int channels_left_;
+  T bias_[ThreadSums::kColumns];
+};
+
+}  // namespace cuconv

@@ -1,0 +1,56 @@
+// Puts a layer's weights in the order that its GEMM reads them:
+//
+//   packed[group][column tile][chunk][slice][column][word],   with zeros past the last channels.
+//
+// Mapping  One block per slice, one thread per word.
+// Cost     One scattered read of the weights.
+// Needs    A source for each word of one chunk's slices.
+#include "common/divisor.cuh"
+#include "common/gemm/tile.cuh"
+
+namespace cuconv {
+
+// cuconv/_layers/gpu/ fills these structs. Offsets and strides count elements.
+struct WordSource {
+  index_t tap_offset;
+  index_t channel;  // From the chunk's first. Past all channels for a filler.
+};
+
+struct Packing {
+  index_t group_stride;
+  index_t out_stride;
+  index_t in_stride;
+  int in_channels;
+  int out_channels;
+  int chunk_channels;
+  Divisor slices;
+  Divisor chunks;
+  Divisor column_tiles;
+};
+
+template <typename E, int kColumns, int kChannelRun>
+__global__ __launch_bounds__(kColumns* kSliceWords) void pack_weights(
+    const E* __restrict__ w, Vector<E, kWordElements<E>>* __restrict__ packed,
+    const WordSource* __restrict__ sources, const __grid_constant__ Packing packing) {
+  unsigned group = blockIdx.x;
+  const unsigned slice = packing.slices.peel(group);
+  const unsigned chunk = packing.chunks.peel(group);
+  const unsigned column_tile = packing.column_tiles.peel(group);
+
+  const int column = threadIdx.x / kSliceWords;
+  const int out = column_tile * kColumns +
+                  result_column<kChannelRun>(column % 8 / 2, column / 8 * 2 + column % 2);
+  const WordSource source = sources[index_t{slice} * kSliceWords + threadIdx.x % kSliceWords];
+  const index_t first = index_t{chunk} * packing.chunk_channels + source.channel;
+  w += group * packing.group_stride + out * packing.out_stride + source.tap_offset;
+
+  Vector<E, kWordElements<E>> word;
+#pragma unroll
+  for (int i = 0; i < kWordElements<E>; ++i) {
+    word.items[i] = load_or_zero(w + (first + i) * packing.in_stride,
+                                 out < packing.out_channels && first + i < packing.in_channels);
+  }
+  packed[index_t{blockIdx.x} * (kColumns * kSliceWords) + threadIdx.x] = word;
+}
+
+}  // namespace cuconv

@@ -1,0 +1,49 @@
+// A strided transposed layer with few input channels; see tiled_layer.cuh.
+//
+// Mapping  One block per tile of positions, tile of channels and group. It stages one halo and the
+//          weights of every phase, and then multiplies and stores phase after phase.
+// Cost     Bound by the stores. With kPaired, two phases that interleave along a contiguous axis
+//          are stored together; each alone would write every sector of memory by halves.
+// Needs    One chunk; one box a phase, all with the same origin; otherwise as implicit_gemm.cu.
+#include "layers/halo_loader.cuh"
+#include "layers/output_writer.cuh"
+
+namespace cuconv {
+
+template <typename Multiply, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
+          bool kPaired>
+__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void resident_phases(
+    const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
+    const Y* __restrict__ bias, Y* __restrict__ y, const Phase<kRank>* __restrict__ phases,
+    const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
+    const __grid_constant__ TiledLayer<kRank> layer) {
+  using Tile = typename Multiply::Tile;
+  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank>;
+  using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
+  const Block<kRank> block = layer.locate(blockIdx.x, false);
+
+  const Loader loader(x, weights, terms, boxes, 1, layer, block);
+  TapBox<kRank> everything = boxes[0];
+  everything.slices = layer.slices;
+  loader.fetch(everything, 0, 0);
+  const Writer writer(y, bias, layer, block);
+  wait_for_copies();
+  __syncthreads();
+
+  const auto sums_of = [&](const TapBox<kRank>& box) {
+    Multiply multiply;
+    multiply_slices(multiply, loader, 0, box.first_slice, box.first_slice + box.slices);
+    return multiply.result();
+  };
+#pragma unroll 1
+  for (unsigned phase = 0; phase < layer.phases.value; phase += kPaired ? 2 : 1) {
+    const auto sums = sums_of(boxes[phase]);
+    if constexpr (kPaired) {
+      writer.store(phases[phase], sums, sums_of(boxes[phase + 1]));
+    } else {
+      writer.store(phases[phase], sums);
+    }
+  }
+}
+
+}  // namespace cuconv

@@ -1,0 +1,51 @@
+// Host twins of the wrappers in kernels_cu/common/mma.cuh.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace cuconv {
+
+constexpr unsigned kTf32Bits = 0xffffe000;
+
+inline void load_matrices(unsigned (&words)[4], const void* row) {
+  emulator::load_matrices(words, row);
+}
+
+inline unsigned round_to_tf32(unsigned bits) {
+  return isfinite(__uint_as_float(bits)) ? (bits + 0x1000) & kTf32Bits : bits;
+}
+
+// The checks on each access would take most of a test's time, and these are all to registers.
+#define UNCHECKED __attribute__((no_sanitize("kernel-address", "alignment")))
+
+template <typename E, typename W, int kWords>
+UNCHECKED void unpack(double* values, const W (&words)[kWords]) {
+  for (unsigned i = 0; i < sizeof(words) / sizeof(E); ++i) {
+    if constexpr (kSame<E, float>) {
+      values[i] = __uint_as_float(words[i] & kTf32Bits);
+    } else {
+      values[i] = convert<double>(reinterpret_cast<const E*>(words)[i]);
+    }
+  }
+}
+
+// Like a card, it rounds float sums towards zero.
+template <typename A, typename B, typename Sum, typename W>
+UNCHECKED void mma(Sum (&sums)[4], const W (&a)[4], const W (&b)[2]) {
+  double left[16], right[8], products[4];
+  unpack<A>(left, a);
+  unpack<B>(right, b);
+  emulator::multiply_fragments(products, left, right, sizeof(W) / sizeof(A));
+  for (int i = 0; i < 4; ++i) {
+    if constexpr (kSame<Sum, float>) {
+      const double exact = sums[i] + products[i];
+      const float nearest = exact;
+      const bool grew = __builtin_fabs(nearest) > __builtin_fabs(exact) && isfinite(nearest);
+      sums[i] = __uint_as_float(__float_as_uint(nearest) - grew);
+    } else {
+      sums[i] += convert<Sum>(products[i]);
+    }
+  }
+}
+
+}  // namespace cuconv

@@ -1,0 +1,103 @@
+"""Each kernel, with any of the plans that the planner offers, against the reference."""
+
+import ml_dtypes
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.backends import Backend
+from tests.emulator import H100, Emulator
+from tests.layers.cases import calls, check, forced
+
+BFLOAT16 = ml_dtypes.bfloat16
+DTYPES = [
+    *["float16", BFLOAT16, "float32", "float64", "complex64", "complex128"],
+    *["int8", "uint8", ("int8", "uint8"), ("uint8", "int8"), "int16", "uint32", "int64"],
+]
+TURING = Backend("emulator", Emulator(H100._replace(capability=75, shared_bytes=65536)))
+
+picks = st.integers(0, 999)
+ranks = st.sampled_from([1, 2, 2, 3])
+common_dtypes = st.sampled_from(["float32", "float32", "float16", "int8", "float64"])
+
+
+def fewer(share):
+    """On the emulator nearly every example compiles a kernel."""
+    return settings(max_examples=max(round(settings().max_examples * share), 1))
+
+
+@given(st.data(), ranks, common_dtypes, st.sampled_from(["fp32", "tf32"]), picks)
+def test_implicit_gemm(device, data, rank, dtype, precision, pick):
+    call = data.draw(calls(rank, ins=(1, 3, 4, 8, 16, 21), outs=(1, 7, 8, 16, 18)))
+    with forced("implicit_gemm", pick=pick):
+        check(device, dtype=dtype, precision=precision, **call)
+
+
+@fewer(0.4)
+@given(st.data(), common_dtypes, st.sampled_from(["fp32", "tf32"]), picks)
+def test_implicit_gemm_with_many_channels(device, data, dtype, precision, pick):
+    call = data.draw(calls(1, ins=(48, 64, 67), outs=(63, 64, 65, 136), groups=(1,), longest=20))
+    with forced("implicit_gemm", pick=pick):
+        check(device, dtype=dtype, precision=precision, **call)
+
+
+@fewer(0.5)
+@given(st.data(), ranks, common_dtypes, picks)
+def test_resident_phases(device, data, rank, dtype, pick):
+    wanted = calls(rank, ins=(1, 3, 8, 16), outs=(2, 9, 16), transposing=True, strides=(2, 2, 4))
+    call = data.draw(wanted.filter(lambda c: c["weight_shape"][-1] > 1 and c["dilation"][-1] % 2))
+    with forced("resident_phases", pick=pick):
+        check(device, dtype=dtype, **call)
+
+
+@given(st.data(), ranks, common_dtypes, picks)
+def test_direct_layer_depthwise(device, data, rank, dtype, pick):
+    call = data.draw(calls(rank, ins=(1,), outs=(1,), groups=(1, 3, 4, 8, 10)))
+    with forced("direct_layer", pick=pick):
+        check(device, dtype=dtype, **call)
+
+
+@fewer(0.4)
+@given(st.data(), ranks, common_dtypes, picks)
+def test_direct_layer_with_few_channels(device, data, rank, dtype, pick):
+    call = data.draw(calls(rank, ins=(1, 2, 3), outs=(1, 2, 5)))
+    with forced("direct_layer", pick=pick):
+        check(device, dtype=dtype, **call)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_dtype(device, dtype, layout):
+    options = {"layout": layout, "padding": 1}
+    with forced("implicit_gemm", lambda plan: plan.tile.rows <= 128):
+        check(device, (2, 32, 5, 8), (12, 32, 3, 2), dtype, **options)
+    with forced("direct_layer", pick=-1):
+        check(device, (2, 8, 9, 12), (8, 1, 3, 3), dtype, groups=8, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float16", BFLOAT16, "float32", "float64", "int8"], ids=str)
+def test_a_card_without_tensor_cores_uses_ordinary_ones(dtype):
+    with forced("implicit_gemm", lambda plan: not plan.multiply.on_tensor_cores):
+        check(TURING, (2, 24, 5, 8), (12, 24, 3, 2), dtype, layout="channels-last", padding=1)
+
+
+@pytest.mark.parametrize("kernel", ["implicit_gemm", "direct_layer"])
+@pytest.mark.parametrize("length", [255, 256, 257])
+def test_lengths_around_a_tile(device, kernel, length):
+    with forced(kernel, lambda plan: getattr(plan, "outputs", (256,)) == (256,), pick=-1):
+        check(device, (5, length), (9, 5, 3), padding=1)
+
+
+@pytest.mark.parametrize("kernel", ["implicit_gemm", "direct_layer"])
+@pytest.mark.parametrize("shapes", [((2, 1, 400), (2, 1, 131)), ((1, 2, 40, 44), (2, 2, 19, 35))])
+def test_kernels_too_large_for_one_box_or_patch(device, kernel, shapes):
+    with forced(kernel, pick=-1):
+        check(device, *shapes, padding=2)
+
+
+@pytest.mark.parametrize("stride", [2, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_phases_stored_in_pairs(device, dtype, stride):
+    options = {"transposing": True, "stride": stride, "padding": 1, "groups": 2}
+    with forced("resident_phases", lambda plan: plan.paired):
+        check(device, (2, 16, 5, 9), (16, 10, 4, 4), dtype, **options)
