@@ -74,31 +74,32 @@ __device__ inline void wait_for_copy_groups() {
 #endif
 }
 
-// Loads an aligned value that no thread writes, or gives zeros and leaves `global` alone. It is one
-// predicated instruction: behind a branch, each load would wait for the one before.
+// `instruction`, under a predicate made from the operand `condition`. Unlike a branch around each
+// access, that costs one instruction and lets loads overlap.
+#define CUCONV_IF(condition, instruction) \
+  "{ .reg .pred p; setp.ne.u32 p, " condition ", 0; @p " instruction "; }"
+
+// Loads an aligned value that no thread writes, or gives zeros and leaves `global` alone.
 template <typename T>
-__device__ inline T load_or_zero(const T* global, bool present) {
-#define CUCONV_LOAD(condition, load) \
-  "{ .reg .pred p; setp.ne.u32 p, " condition ", 0; @p ld.global.nc." load "; }"
+__device__ inline T load_or_zero(const T* global, bool present = true) {
   const unsigned wanted = present;
   unsigned words[4] = {};
   if constexpr (sizeof(T) == 16) {
-    asm(CUCONV_LOAD("%5", "v4.b32 {%0, %1, %2, %3}, [%4]")
+    asm(CUCONV_IF("%5", "ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4]")
         : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
         : "l"(global), "r"(wanted));
   } else if constexpr (sizeof(T) == 8) {
-    asm(CUCONV_LOAD("%3", "v2.b32 {%0, %1}, [%2]")
+    asm(CUCONV_IF("%3", "ld.global.nc.v2.b32 {%0, %1}, [%2]")
         : "+r"(words[0]), "+r"(words[1])
         : "l"(global), "r"(wanted));
   } else if constexpr (sizeof(T) == 4) {
-    asm(CUCONV_LOAD("%2", "b32 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
+    asm(CUCONV_IF("%2", "ld.global.nc.b32 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
   } else if constexpr (sizeof(T) == 2) {
-    asm(CUCONV_LOAD("%2", "u16 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
+    asm(CUCONV_IF("%2", "ld.global.nc.u16 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
   } else {
     static_assert(sizeof(T) == 1, "a load moves 1, 2, 4, 8 or 16 bytes");
-    asm(CUCONV_LOAD("%2", "u8 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
+    asm(CUCONV_IF("%2", "ld.global.nc.u8 %0, [%1]") : "+r"(words[0]) : "l"(global), "r"(wanted));
   }
-#undef CUCONV_LOAD
   T value;
   memcpy(&value, words, sizeof(T));
   return value;
@@ -107,24 +108,41 @@ __device__ inline T load_or_zero(const T* global, bool present) {
 // Stores an aligned value to global memory in one instruction. Left to itself, the compiler loses
 // track of the alignment of a computed address and stores element by element.
 template <typename T>
-__device__ inline void store_whole(T* global, const T& value) {
-  const unsigned* const words = reinterpret_cast<const unsigned*>(&value);
+__device__ inline void store_whole(T* global, const T& value, bool present = true) {
+  const unsigned wanted = present;
+  unsigned words[4] = {};
+  memcpy(words, &value, sizeof(T));
   if constexpr (sizeof(T) == 16) {
-    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(words[0]),
-                 "r"(words[1]), "r"(words[2]), "r"(words[3]));
+    asm volatile(CUCONV_IF("%0", "st.global.v4.b32 [%1], {%2, %3, %4, %5}")::"r"(wanted),
+                 "l"(global), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
   } else if constexpr (sizeof(T) == 8) {
-    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(global), "r"(words[0]), "r"(words[1]));
+    asm volatile(CUCONV_IF("%0", "st.global.v2.b32 [%1], {%2, %3}")::"r"(wanted), "l"(global),
+                 "r"(words[0]), "r"(words[1]));
   } else if constexpr (sizeof(T) == 4) {
-    asm volatile("st.global.b32 [%0], %1;" ::"l"(global), "r"(words[0]));
+    asm volatile(CUCONV_IF("%0", "st.global.b32 [%1], %2")::"r"(wanted), "l"(global),
+                 "r"(words[0]));
+  } else if constexpr (sizeof(T) == 2) {
+    asm volatile(CUCONV_IF("%0", "st.global.b16 [%1], %2")::"r"(wanted), "l"(global),
+                 "r"(words[0]));
   } else {
-    *global = value;
+    static_assert(sizeof(T) == 1, "a store moves 1, 2, 4, 8 or 16 bytes");
+    asm volatile(CUCONV_IF("%0", "st.global.b8 [%1], %2")::"r"(wanted), "l"(global), "r"(words[0]));
   }
 }
 
-// `value`, which the optimiser can then no longer treat as a constant.
+#undef CUCONV_IF
+
+// `value`, which the optimiser can then neither treat as a constant nor take apart.
 __device__ inline int opaque(int value) {
-  asm volatile("" : "+r"(value));
+  asm("" : "+r"(value));
   return value;
+}
+
+// Accesses near an opaque address share it. Otherwise each may add up its own from scratch.
+template <typename T>
+__device__ inline T* opaque(T* global) {
+  asm("" : "+l"(global));
+  return global;
 }
 
 __device__ inline float half_bits_to_float(unsigned short bits) {

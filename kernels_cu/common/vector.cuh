@@ -46,6 +46,12 @@ __device__ inline void store_vectors(T* target, const T (&values)[kCount]) {
   }
 }
 
+// Strides in bytes save a shift at every access.
+template <typename T>
+__device__ inline T* add_bytes(T* address, index_t bytes) {
+  return (T*)(reinterpret_cast<const char*>(address) + bytes);
+}
+
 template <int kLength, typename T>
 __device__ inline bool is_aligned(const T* address) {
   return reinterpret_cast<unsigned long long>(address) % (kLength * sizeof(T)) == 0;

@@ -8,7 +8,8 @@
 //          along the depth, so that the L1 cache serves their halos. There is no shared memory
 //          and no barrier, so an image of any size fills the warps.
 // Cost     One multiply-add a product, and one load for each vector of the window.
-// Needs    Coordinates and threads that count in 31 bits; whole patches of rows; vectors that are
+// Needs    Coordinates, threads and the axes' strides that fit 31 bits; whole patches of rows;
+// vectors that are
 //          aligned and lie wholly inside or outside the array; y overlaps no input.
 #include "common/boundary.cuh"
 #include "common/divisor.cuh"
@@ -16,11 +17,11 @@
 
 namespace cuconv {
 
-// cuconv/_layers/gpu/direct.py fills these structs. Offsets and strides count elements.
+// cuconv/_layers/gpu/direct.py fills these structs. Offsets and strides count bytes.
 struct DirectAxis {
-  index_t x_stride;
-  index_t w_stride;
-  index_t y_stride;
+  int x_stride;
+  int w_stride;
+  int y_stride;
   int n;
   int outputs;
   int origin;
@@ -75,19 +76,18 @@ struct Access {
   static constexpr Boundary kBoundary = kRule;
 };
 
-// Loads the samples of one row from `first` on, channels innermost.
+// Loads the samples of one row, channels innermost. `row` points at column `first`.
 template <typename Io, typename T, typename X, int kCount>
 __device__ __forceinline__ void load_window(T (&window)[kCount], const X* row, bool inside,
                                             int first, const DirectAxis& cols) {
-  using Samples = Vector<X, Io::kChannels * Io::kLoadRun>;
   constexpr int kLength = Io::kChannels * Io::kLoadRun;
-  const int stride = Io::kLoadRun > 1 ? 1 : static_cast<int>(cols.x_stride);
-  row += index_t{first} * stride;
+  using Samples = Vector<X, kLength>;
+  const int stride = Io::kLoadRun > 1 ? sizeof(X) : cols.x_stride;
 #pragma unroll
   for (int i = 0; i < kCount; i += kLength) {
     int col = first + i / Io::kChannels;
     const bool present = find_source<Io::kBoundary>(col, cols.n) && inside;
-    const X* const source = row + index_t{col - first} * stride;
+    const X* const source = add_bytes(row, index_t{col - first} * stride);
     const Samples samples = load_or_zero(reinterpret_cast<const Samples*>(source), present);
 #pragma unroll
     for (int k = 0; k < kLength; ++k) {
@@ -102,13 +102,17 @@ __device__ __forceinline__ void apply_patch(
     T (&sums)[Rows::kOutputs][Cols::kOutputs * Io::kChannels], const X* plane, bool inside,
     const W* w, int first_row, int first_col, const DirectAxis& rows, const DirectAxis& cols) {
   constexpr int kChannels = Io::kChannels;
+  first_col -= Io::kLead;
+  const X* const corner = opaque(
+      add_bytes(plane, index_t{first_row} * rows.x_stride + index_t{first_col} * cols.x_stride));
   T taps[Rows::kTaps][Cols::kTaps][kChannels];
 #pragma unroll
   for (int r = 0; r < Rows::kWindow; ++r) {
     int row = first_row + r;
     const bool present = find_source<Io::kBoundary>(row, rows.n) && inside;
     T window[round_up(Io::kLead + Cols::kWindow, Io::kLoadRun) * kChannels];
-    load_window<Io>(window, plane + row * rows.x_stride, present, first_col - Io::kLead, cols);
+    const X* const line = opaque(add_bytes(corner, index_t{row - first_row} * rows.x_stride));
+    load_window<Io>(window, line, present, first_col, cols);
 
 #pragma unroll
     for (int j = 0; j < Rows::kTaps; ++j) {
@@ -116,11 +120,12 @@ __device__ __forceinline__ void apply_patch(
       if (below < 0 || below % Rows::kStride != 0 || below / Rows::kStride >= Rows::kOutputs) {
         continue;
       }
+      const W* const tap_row = opaque(add_bytes(w, index_t{j} * rows.w_stride));
 #pragma unroll
       for (int k = 0; k < Cols::kTaps; ++k) {
         if (below == 0) {  // A row of taps takes up registers only from its first use on.
-          const auto tap = *reinterpret_cast<const Vector<W, kChannels>*>(
-              w + j * rows.w_stride + index_t{k} * static_cast<int>(cols.w_stride));
+          const auto tap = load_or_zero(reinterpret_cast<const Vector<W, kChannels>*>(
+              add_bytes(tap_row, index_t{k} * cols.w_stride)));
 #pragma unroll
           for (int channel = 0; channel < kChannels; ++channel) {
             taps[j][k][channel] = convert<T>(tap.items[channel]);
@@ -170,6 +175,7 @@ __device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
   constexpr int kLength = Io::kChannels * Io::kStoreRun;
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
+    Y* const line = opaque(add_bytes(y, row * row_stride));
 #pragma unroll
     for (int i = 0; i < kCount; i += kLength) {
       const int col = i / Io::kChannels;
@@ -178,17 +184,17 @@ __device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
       for (int k = 0; k < kLength; ++k) {
         outputs.items[k] = convert<Y>(sums[row][i + k] + bias[k % Io::kChannels]);
       }
-      if (row < rows_left && col < cols_left) {
-        Y* const target = y + row * row_stride + col * (Io::kStoreRun > 1 ? 1 : col_stride);
-        store_whole(reinterpret_cast<Vector<Y, kLength>*>(target), outputs);
-      }
+      Y* const target =
+          add_bytes(line, col * (Io::kStoreRun > 1 ? index_t{sizeof(Y)} : col_stride));
+      store_whole(reinterpret_cast<Vector<Y, kLength>*>(target), outputs,
+                  row < rows_left && col < cols_left);
     }
   }
 }
 
-// kTailTaps is what whole patches leave of a row of taps.
+// A row of taps is one patch or, with kLongRows, several and then kTailTaps more.
 template <typename X, typename W, typename Y, typename T, int kRank, typename Rows, typename Cols,
-          int kTailTaps, typename Io, int kThreads, int kMinBlocks>
+          bool kLongRows, int kTailTaps, typename Io, int kThreads, int kMinBlocks>
 __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
     const X* __restrict__ x, const W* __restrict__ w, const Y* __restrict__ bias, Y* __restrict__ y,
     const __grid_constant__ DirectLayer<kRank> layer) {
@@ -206,8 +212,8 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
   first[kCol] *= Cols::kOutputs;
   unsigned group = channel;
   const unsigned out = layer.out_channels.peel(group);
-  x += index_t{group} * layer.in_channels * layer.x_channel_stride;
-  w += layer.w_offset + group * layer.w_group_stride + out * layer.w_out_stride;
+  x = add_bytes(x, group * layer.in_channels * layer.x_channel_stride);
+  w = add_bytes(w, layer.w_offset + group * layer.w_group_stride + out * layer.w_out_stride);
 
   T sums[Rows::kOutputs][Cols::kOutputs * Io::kChannels] = {};
 #pragma unroll 1
@@ -215,7 +221,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
     unsigned rest = pass;
     const int tap_row = rows.patches.peel(rest) * Rows::kTaps;
     const X* plane = x;
-    const W* taps = w + tap_row * rows.w_stride;
+    const W* taps = add_bytes(w, index_t{tap_row} * rows.w_stride);
     bool inside = true;
 #pragma unroll
     for (int a = kRow - 1; a >= 0; --a) {
@@ -223,18 +229,18 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
       const int tap = axis.patches.peel(rest);
       int index = axis.origin + first[a] * axis.stride + tap * axis.dilation;
       inside &= find_source<Io::kBoundary>(index, axis.n);
-      plane += index * axis.x_stride;
-      taps += tap * axis.w_stride;
+      plane = add_bytes(plane, index_t{index} * axis.x_stride);
+      taps = add_bytes(taps, index_t{tap} * axis.w_stride);
     }
-    plane += rest * layer.x_channel_stride;
-    taps += rest * layer.w_in_stride;
+    plane = add_bytes(plane, rest * layer.x_channel_stride);
+    taps = add_bytes(taps, rest * layer.w_in_stride);
 
     const int row = rows.origin + first[kRow] * rows.stride + tap_row * rows.dilation;
     int col = cols.origin + first[kCol] * cols.stride;
 #pragma unroll 1
-    for (unsigned patch = 0; patch < cols.patches.value; ++patch) {
-      apply_patch<Rows, Cols, Io>(sums, plane, inside, taps, row, col, rows, cols);
-      taps += Cols::kTaps * cols.w_stride;
+    for (unsigned patch = 0; patch < (kLongRows ? cols.patches.value : 1); ++patch) {
+      apply_patch<Rows, Cols, Io>(sums, plane, inside, opaque(taps), row, col, rows, cols);
+      taps = add_bytes(taps, index_t{Cols::kTaps} * cols.w_stride);
       col += Cols::kTaps * cols.dilation;
     }
     if constexpr (kTailTaps > 0) {
@@ -246,14 +252,15 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
   T biases[Io::kChannels];
 #pragma unroll
   for (int i = 0; i < Io::kChannels; ++i) {
-    biases[i] = convert<T>(load_or_zero(bias + (channel + i) * layer.bias_stride, layer.has_bias));
+    biases[i] = convert<T>(
+        load_or_zero(add_bytes(bias, (channel + i) * layer.bias_stride), layer.has_bias));
   }
-  y += layer.y_offset + channel * layer.y_channel_stride;
+  y = add_bytes(y, layer.y_offset + channel * layer.y_channel_stride);
 #pragma unroll
   for (int a = 0; a < kRank; ++a) {
-    y += first[a] * layer.axes[a].y_stride;
+    y = add_bytes(y, index_t{first[a]} * layer.axes[a].y_stride);
   }
-  store_sums<Io>(y, sums, biases, rows.outputs - first[kRow], cols.outputs - first[kCol],
+  store_sums<Io>(opaque(y), sums, biases, rows.outputs - first[kRow], cols.outputs - first[kCol],
                  rows.y_stride, cols.y_stride);
 }
 

@@ -32,7 +32,7 @@ class HaloLoader {
   __device__ HaloLoader(const X* x, const unsigned char* weights, const int* terms,
                         const TapBox<kRank>* boxes, int box_count, const TiledLayer<kRank>& layer,
                         const Block<kRank>& block)
-      : x_(x + index_t{block.group} * layer.in_channels * layer.x_channel_stride),
+      : x_(add_bytes(x, block.group * layer.in_channels * layer.x_channel_stride)),
         weights_(weights + index_t{block.group * layer.column_tiles.value + block.column_tile} *
                                layer.chunks.value * layer.slices * Columns::kSliceBytes),
         terms_(terms),
@@ -122,15 +122,15 @@ class HaloLoader {
     unsigned position = inner ? item : minor;
     halo += position * layer_.stage.position_pitch + first_cell * layer_.stage.cell_pitch;
 
-    int channel = first_channel + first_cell * kCellChannels;
-    const X* sample = x_ + channel * layer_.x_channel_stride;
+    unsigned channel = first_channel + first_cell * kCellChannels;
+    const X* sample = add_bytes(x_, channel * layer_.x_channel_stride);
     bool inside = true;
 #pragma unroll
     for (int a = kRank - 1; a >= 0; --a) {
       const TiledAxis& axis = layer_.axes[a];
       index_t index = origin[a] + (a > 0 ? axis.halo.peel(position) : position) * axis.halo_step;
       inside &= find_source<Copy::kBoundary>(index, axis.n);
-      sample += index * axis.x_stride;
+      sample = add_bytes(sample, index * axis.x_stride);
     }
 
     const int channel_step = layer_.sharers.value * kCellChannels;
@@ -139,7 +139,7 @@ class HaloLoader {
       copy_cell(reinterpret_cast<Copied*>(halo), sample, inside, layer_.in_channels - channel);
       halo += layer_.sharers.value * layer_.stage.cell_pitch;
       channel += channel_step;
-      sample += channel_step * layer_.x_channel_stride;
+      sample = opaque(add_bytes(sample, channel_step * layer_.x_channel_stride));
     }
   }
 
@@ -153,9 +153,9 @@ class HaloLoader {
       Copied gathered;
 #pragma unroll
       for (int channel = 0; channel < kCellChannels; ++channel) {
+        const X* const source = add_bytes(sample, channel * layer_.x_channel_stride);
         const Run run =
-            load_or_zero(reinterpret_cast<const Run*>(sample + channel * layer_.x_channel_stride),
-                         inside && channel < channels_left);
+            load_or_zero(reinterpret_cast<const Run*>(source), inside && channel < channels_left);
 #pragma unroll
         for (int i = 0; i < Copy::kRun; ++i) {
           gathered.items[i * kCellChannels + channel] = run.items[i];

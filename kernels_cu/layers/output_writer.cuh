@@ -15,20 +15,21 @@ class OutputWriter {
   __device__ OutputWriter(Y* y, const Y* bias, const TiledLayer<kRank>& layer,
                           const Block<kRank>& block)
       : layer_(layer), block_(block) {
-    const int channel = block.column_tile * Tile::kColumns + Tile::warp_column() +
-                        result_column<kChannelRun>(quad_member(), 0);
-    const index_t channel_in_y = index_t{block.group} * layer.out_channels + channel;
+    const unsigned channel = block.column_tile * Tile::kColumns + Tile::warp_column() +
+                             result_column<kChannelRun>(quad_member(), 0);
+    const unsigned channel_in_y = block.group * layer.out_channels + channel;
     channels_left_ = layer.out_channels - channel;
+    bias = opaque(add_bytes(bias, channel_in_y * layer.bias_stride));
 #pragma unroll
     for (int j = 0; j < ThreadSums::kColumns; ++j) {
-      const Y* const source = bias + (channel_in_y + column(j)) * layer.bias_stride;
+      const Y* const source = add_bytes(bias, column(j) * layer.bias_stride);
       bias_[j] = convert<T>(load_or_zero(source, layer.has_bias && column(j) < channels_left_));
     }
-    y_ = y + channel_in_y * layer.y_channel_stride +
-         layer.y_rows.template of<Tile::kRows>(first_row());
+    y_ = add_bytes(y, channel_in_y * layer.y_channel_stride +
+                          layer.y_rows.template of<Tile::kRows>(first_row()));
 #pragma unroll
     for (int a = 0; a < kRank; ++a) {
-      y_ += first_output(a) * layer.axes[a].y_stride;
+      y_ = add_bytes(y_, first_output(a) * layer.axes[a].y_stride);
     }
   }
 
@@ -42,11 +43,13 @@ class OutputWriter {
     unsigned row_ends[kRank];
 #pragma unroll
     for (int a = 0; a < kRank; ++a) {
-      row_ends[a] = clamp_to(phase.outputs[a] - first_output(a), layer_.axes[a].tile_outputs)
-                    << layer_.axes[a].row_shift;
+      const TiledAxis& axis = layer_.axes[a];
+      const unsigned outputs =
+          block_.tile[a] < phase.whole_tiles[a] ? axis.tile_outputs : phase.rest[a];
+      row_ends[a] = outputs << axis.row_shift;
     }
-    Y* const first = y_ + phase.y_offset;
-    const index_t channel_stride = kChannelRun > 1 ? 1 : layer_.y_channel_stride;
+    Y* const first = opaque(add_bytes(y_, phase.y_offset));
+    const index_t channel_stride = kChannelRun > 1 ? sizeof(Y) : layer_.y_channel_stride;
 
 #pragma unroll
     for (int i = 0; i < ThreadSums::kRows; ++i) {
@@ -55,7 +58,7 @@ class OutputWriter {
       for (int a = 0; a < kRank; ++a) {
         exists &= ((first_row() + 8 * i) & layer_.axes[a].row_mask) < row_ends[a];
       }
-      Y* const row = first + layer_.y_rows.template of<Tile::kRows>(8 * i);
+      Y* const row = opaque(add_bytes(first, layer_.y_rows.template of<Tile::kRows>(8 * i)));
 #pragma unroll
       for (int j = 0; j < ThreadSums::kColumns; j += kChannelRun) {
         Outputs outputs;
@@ -64,9 +67,8 @@ class OutputWriter {
         for (int k = j; k < j + kChannelRun; ++k) {
           ((outputs.items[slot++] = convert<Y>(sums.at(i, k) + bias_[k])), ...);
         }
-        if (exists && column(j) < channels_left_) {
-          store_whole(reinterpret_cast<Outputs*>(row + column(j) * channel_stride), outputs);
-        }
+        store_whole(reinterpret_cast<Outputs*>(add_bytes(row, column(j) * channel_stride)), outputs,
+                    exists && column(j) < channels_left_);
       }
     }
   }

@@ -11,7 +11,7 @@
 // under all those taps, is staged once, and a table of terms says where each word of k lies in it.
 //
 // cuconv/_layers/gpu/structs.py fills these structs and must match them field for field. Strides
-// in global memory count elements, and everything in shared memory counts bytes.
+// and offsets count bytes.
 #pragma once
 
 #include "common/divisor.cuh"
@@ -34,8 +34,9 @@ struct TiledAxis {
 
 template <int kRank>
 struct Phase {
-  index_t outputs[kRank];
   index_t y_offset;
+  unsigned whole_tiles[kRank];
+  unsigned rest[kRank];  // The outputs of the tile after those. Phases differ by at most one.
   int first_box;
   int boxes;
 };

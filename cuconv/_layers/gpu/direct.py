@@ -18,7 +18,7 @@ from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._layers.plan.direct import THREADS, DirectPlan, Pass
 
 _AXIS = struct(
-    **dict.fromkeys(["x_stride", "w_stride", "y_stride"], np.int64),
+    **dict.fromkeys(["x_stride", "w_stride", "y_stride"], np.int32),
     **dict.fromkeys(["n", "outputs", "origin", "stride", "dilation"], np.int32),
     tiles=DIVISOR,
     patches=DIVISOR,
@@ -68,36 +68,39 @@ def _launch(device: Device, plan: Pass, weight_dtype: DType, label: str, scratch
         len(axes),
         template("Span", *plan.rows),
         template("Span", *plan.cols),
+        axes[-1].taps > plan.cols.taps,
         axes[-1].taps % plan.cols.taps,
         template("Access", *plan.access, problem.boundary.spelling),
         THREADS,
         plan.min_blocks,
     )
     grid = Grid(ceil_div(plan.threads, THREADS), THREADS)
-    return Launch(device, kernel, grid, (_layer(plan),), label, scratch)
+    return Launch(device, kernel, grid, (_layer(plan, weight_dtype.itemsize),), label, scratch)
 
 
-def _layer(plan: Pass) -> NDArray[np.void]:
+def _layer(plan: Pass, w_size: int) -> NDArray[np.void]:
     geometry, problem = plan.geometry, plan.geometry.problem
+    x_size, y_size = problem.x_dtype.itemsize, problem.dtype.itemsize
     (phases,) = geometry.phases()
     axes, w_offset = [], 0
     for axis, phase, tiles, patches in zip(
         geometry.axes, phases, plan.tiles, plan.patches, strict=True
     ):
-        tap_stride = geometry.weight_strides[axis.weight_axis]
+        tap_stride = geometry.weight_strides[axis.weight_axis] * w_size
         w_offset += phase.taps.start * tap_stride
-        strides = axis.x_stride, phase.taps.step * tap_stride * (axis.taps > 1), axis.output_stride
+        w_stride = phase.taps.step * tap_stride if axis.taps > 1 else 0
+        strides = axis.x_stride * x_size, w_stride, axis.output_stride * y_size
         sizes = axis.n, axis.outputs, phase.origin, axis.stride, axis.dilation
         axes.append((*strides, *sizes, divisor(tiles), divisor(patches)))
     return by_value(
         _layout(len(axes)),
         axes,
         w_offset,
-        geometry.y_offset(phases),
-        geometry.x_channel_stride,
-        *geometry.weight_channel_strides,
-        geometry.y_channel_stride,
-        geometry.bias_stride or 0,
+        geometry.y_offset(phases) * y_size,
+        geometry.x_channel_stride * x_size,
+        *(stride * w_size for stride in geometry.weight_channel_strides),
+        geometry.y_channel_stride * y_size,
+        (geometry.bias_stride or 0) * y_size,
         divisor(plan.channel_tiles),
         divisor(problem.out_channels),
         problem.in_channels,

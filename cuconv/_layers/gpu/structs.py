@@ -29,9 +29,8 @@ _PACKING = struct(
 
 
 def phase_layout(rank: int) -> DType:
-    return struct(
-        outputs=(np.int64, (rank,)), y_offset=np.int64, first_box=np.int32, boxes=np.int32
-    )
+    counts = dict.fromkeys(["whole_tiles", "rest"], (np.uint32, (rank,)))
+    return struct(y_offset=np.int64, **counts, first_box=np.int32, boxes=np.int32)
 
 
 def box_layout(rank: int) -> DType:
@@ -56,7 +55,7 @@ def _layer_layout(rank: int) -> DType:
 
 def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
     geometry, problem, halo = plan.geometry, plan.geometry.problem, plan.halo
-    rank = len(geometry.axes)
+    rank, x_size, y_size = len(geometry.axes), problem.x_dtype.itemsize, problem.dtype.itemsize
     axes = []
     y_rows: list[int] = []
     halo_rows: list[int] = []
@@ -66,10 +65,11 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
         shift = len(y_rows)
         # The first axis has any spare bits too, which puts their rows past its end.
         mask = (side << shift if a else plan.tile.rows) - (1 << shift)
-        steps = axis.n, side * axis.stride, step * run, axis.x_stride, axis.output_stride
+        y_stride = axis.output_stride * y_size
+        steps = axis.n, side * axis.stride, step * run, axis.x_stride * x_size, y_stride
         axes.append((*steps, divisor(samples // run), divisor(plan.tiles[a]), side, mask, shift))
         bits = range(side.bit_length() - 1)
-        y_rows += [axis.output_stride << bit for bit in bits]
+        y_rows += [y_stride << bit for bit in bits]
         halo_rows += [axis.stride // step * halo.axis_pitches[a] << bit for bit in bits]
 
     spare = [0] * (_ROW_BITS - len(y_rows))
@@ -82,9 +82,9 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
         y_rows + spare,
         halo_rows + spare,
         (*plan.stage_layout, position_pitch * halo.run, cell_pitch, zeros),
-        geometry.x_channel_stride,
-        geometry.y_channel_stride,
-        geometry.bias_stride or 0,
+        geometry.x_channel_stride * x_size,
+        geometry.y_channel_stride * y_size,
+        (geometry.bias_stride or 0) * y_size,
         problem.in_channels,
         problem.out_channels,
         plan.chunk_channels,

@@ -38,8 +38,9 @@ def make_tables(plan: GemmPlan) -> Tables:
             words.append(_words(plan, box, origins))
             boxes.append((origins, slices, len(words[-1])))
             slices += len(words[-1])
-        outputs = [len(each.outputs) for each in phase]
-        phases.append((outputs, geometry.y_offset(phase), first_box, len(boxes) - first_box))
+        whole, rest = np.divmod([len(each.outputs) for each in phase], plan.outputs)
+        y_offset = geometry.y_offset(phase) * geometry.problem.dtype.itemsize
+        phases.append((y_offset, whole, rest, first_box, len(boxes) - first_box))
 
     table = np.concatenate(words)[:, _PAIRED]
     rank = len(geometry.axes)

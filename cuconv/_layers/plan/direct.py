@@ -121,9 +121,7 @@ def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
     problem = geometry.problem
     if problem.in_channels * problem.out_channels > MAX_CHANNEL_PAIRS:
         return
-    if geometry.phase_count > MAX_PHASES or not all(map(_counts_in_32_bits, geometry.axes)):
-        return
-    if abs(max(geometry.weight_strides, key=abs)) >= _INDEX_LIMIT:
+    if geometry.phase_count > MAX_PHASES or not _counts_in_32_bits(geometry):
         return
     arranged = _arrange(geometry)
     phases = [
@@ -142,10 +140,17 @@ def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
             yield plan
 
 
-def _counts_in_32_bits(axis: Axis) -> bool:
-    reach = (axis.outputs + 8) * axis.stride + axis.taps * axis.dilation
-    origin = max(abs(phase.origin) for phase in axis.phases)
-    return max(axis.n, reach + origin, abs(axis.x_stride)) < _INDEX_LIMIT
+def _counts_in_32_bits(geometry: Geometry) -> bool:
+    itemsize = sum_dtype(geometry.problem.dtype).itemsize
+    weights = math.prod(geometry.problem.weight_shape)  # Which bounds the strides of a copy.
+    for axis in geometry.axes:
+        reach = (axis.outputs + 8) * axis.stride + axis.taps * axis.dilation
+        reach += max(abs(phase.origin) for phase in axis.phases)
+        tap_stride = geometry.weight_strides[axis.weight_axis] * axis.phases[0].taps.step
+        stride = max(map(abs, (axis.x_stride, axis.output_stride, tap_stride, weights)))
+        if max(axis.n, reach, stride * itemsize // 2) >= _INDEX_LIMIT:
+            return False
+    return True
 
 
 def _arrange(geometry: Geometry) -> Geometry:

@@ -63,7 +63,7 @@ __device__ inline void copy_block_async(void* shared, const void* global, int by
   using Chunk = Vector<unsigned, 4>;
   Chunk* target = static_cast<Chunk*>(shared) + threadIdx.x;
   const Chunk* source = static_cast<const Chunk*>(global) + threadIdx.x;
-#pragma unroll 2
+#pragma unroll 4
   for (int left = bytes / 16 - threadIdx.x; left > 0; left -= kThreads) {
     copy_async(target, source);
     target += kThreads;

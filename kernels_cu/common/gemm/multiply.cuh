@@ -34,7 +34,7 @@ struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
       Pair<Word<R>> right[kColumns];
 #pragma unroll
       for (int j = 0; j < kColumns; ++j) {
-        right[j] = columns.pair(j / 2 * 8 + quad_member() * 2 + j % 2, which);
+        right[j] = columns.pair(2 * quad_member(), j / 2 * 8 + j % 2, which);
       }
 #pragma unroll
       for (int i = 0; i < Sums<T, Tile>::kRows; ++i) {
@@ -65,7 +65,7 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
     Pair<Word<R>> right[Tile::kAcross];
 #pragma unroll
     for (int across = 0; across < Tile::kAcross; ++across) {
-      right[across] = columns.pair(8 * across + quad(), quad_member());
+      right[across] = columns.pair(quad(), 8 * across, quad_member());
       round(right[across].items);
     }
 #pragma unroll
@@ -121,7 +121,7 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
     Parts<2> right[Tile::kAcross];
 #pragma unroll
     for (int across = 0; across < Tile::kAcross; ++across) {
-      right[across].split(columns.pair(8 * across + quad(), quad_member()).items);
+      right[across].split(columns.pair(quad(), 8 * across, quad_member()).items);
     }
 #pragma unroll
     for (int down = 0; down < Tile::kDown; ++down) {

@@ -19,9 +19,10 @@ struct PackedColumns {
 
   const unsigned char* slice;
 
-  // A pair of words of one of this warp's columns.
-  __device__ Pair<W> pair(int column, int which) const {
-    return reinterpret_cast<const Pair<W>*>(slice)[(Tile::warp_column() + column) * 4 + which];
+  // A pair of words of this warp's column `lane_column + offset`, where `offset` is a constant.
+  __device__ Pair<W> pair(int lane_column, int offset, int which) const {
+    const auto* const first = reinterpret_cast<const Pair<W>*>(slice) + Tile::warp_column() * 4;
+    return (first + which + lane_column * 4)[offset * 4];
   }
 };
 
@@ -88,7 +89,8 @@ struct GatheredRows {
   }
 
   __device__ const W* find(int row, int term) const {
-    const unsigned byte = origin + term + rows.template of<Tile::kRows>(row);
+    // Kept apart, the row's offset is the same for all lanes, and the load itself adds it.
+    const unsigned byte = opaque(origin + term) + rows.template of<Tile::kRows>(row);
     return reinterpret_cast<const W*>(shared_memory<unsigned char>() +
                                       (kFiller ? lesser(byte, zeros) : byte));
   }

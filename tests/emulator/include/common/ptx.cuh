@@ -40,16 +40,19 @@ inline void wait_for_copies() {
 }
 
 template <typename T>
-inline T load_or_zero(const T* global, bool present) {
+inline T load_or_zero(const T* global, bool present = true) {
   return present ? *global : T{};
 }
 
 template <typename T>
-inline void store_whole(T* global, const T& value) {
-  *global = value;
+inline void store_whole(T* global, const T& value, bool present = true) {
+  if (present) {
+    *global = value;
+  }
 }
 
-inline int opaque(int value) {
+template <typename T>
+inline T opaque(T value) {
   return value;
 }
 
