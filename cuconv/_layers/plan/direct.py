@@ -51,6 +51,7 @@ class Pass(NamedTuple):
     rows: Span
     cols: Span
     access: Access
+    min_blocks: int
 
     @property
     def tiles(self) -> tuple[int, ...]:
@@ -75,15 +76,6 @@ class Pass(NamedTuple):
     @property
     def sum(self) -> DType:
         return sum_dtype(self.geometry.problem.dtype)
-
-    @property
-    def min_blocks(self) -> int:
-        """The blocks that share a multiprocessor, with registers for sums, taps and two windows."""
-        rows, cols, access = self.rows, self.cols, self.access
-        taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
-        values = rows.outputs * cols.outputs + taps + 2 * (cols.window + access.lead)
-        registers = values * access.channels * self.sum.itemsize // 4 + 32
-        return max(min(512 // round_up(registers, 8), 8), 2)
 
     def cycles(self, limits: Limits) -> float:
         geometry, rows, cols, access = self.geometry, self.rows, self.cols, self.access
@@ -192,7 +184,18 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
     whole &= row_axis.dilation == 1 and row_axis.taps <= 16
     row_span = _span(row_axis, rows, row_axis.taps if whole else 1)
     col_span = _span(col_axis, cols, col_taps)
-    return Pass(geometry, row_span, col_span, _access(geometry, col_span, channels))
+    access = _access(geometry, col_span, channels)
+    return Pass(
+        geometry, row_span, col_span, access, _min_blocks(row_span, col_span, access, total)
+    )
+
+
+def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
+    """The blocks that share a multiprocessor, with registers for sums, taps and two windows."""
+    taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
+    values = rows.outputs * cols.outputs + taps + 2 * (cols.window + access.lead)
+    registers = values * access.channels * total.itemsize // 4 + 32
+    return max(min(512 // round_up(registers, 8), 8), 2)
 
 
 def _span(axis: Axis, outputs: int, taps: int) -> Span:
