@@ -68,6 +68,9 @@ _TILES = (
     Tile(2, 2, 4, 8),
     Tile(4, 2, 4, 8),
     Tile(4, 2, 2, 8),
+    Tile(8, 1, 2, 8),
+    Tile(4, 1, 1, 8),
+    Tile(2, 2, 2, 8),
 )
 
 
@@ -82,9 +85,9 @@ class Multiply(NamedTuple):
     def __str__(self) -> str:
         if self.name == "OrdinaryCores":
             return "ordinary cores"
-        if self.left != np.float32:
-            return "tensor cores"
-        return "three TF32 products" if self.is_split else "TF32"
+        return (
+            "three TF32 products" if self.is_split else "TF32" if self.is_tf32 else "tensor cores"
+        )
 
     def spelling(self, tile: Tile) -> str:
         return template(self.name, self.left, self.right, self.sum, template("GemmTile", *tile))
@@ -96,6 +99,11 @@ class Multiply(NamedTuple):
     @property
     def is_split(self) -> bool:
         return self.name == "SplitTf32"
+
+    @property
+    def is_tf32(self) -> bool:
+        """Whether operands are rounded to TF32."""
+        return self.name == "TensorCores" and self.left == np.float32
 
     @property
     def word_bytes(self) -> int:

@@ -1,6 +1,8 @@
 """Takes a call's arrays, states its problem, and hands it to the GPU or the host."""
 
+import math
 import time
+from functools import lru_cache
 from typing import Any
 
 from cuconv._core.arrays import (
@@ -13,6 +15,7 @@ from cuconv._core.arrays import (
 )
 from cuconv._core.checks import as_axes
 from cuconv._core.device import Array, Device
+from cuconv._core.integers import contiguous_strides
 from cuconv._signal import cpu, gpu
 from cuconv._signal.problem import Function, Problem, as_fill, state_problem
 
@@ -34,6 +37,17 @@ def run(
     """Do what the public function does. Every check comes before any copy or launch."""
     in1, device1 = as_array("in1", in1)
     in2, device2 = as_array("in2", in2)
+    plain = out is None and axes is None and type(fillvalue) is int
+    if (
+        plain
+        and device1 is device2
+        and device1
+        and type(mode) is type(method) is type(boundary) is str
+    ):
+        options = function, mode, method, boundary, fillvalue
+        if (y := _run_plain(device1, in1, in2, options)) is not None:
+            return y
+
     device = common_device(device1, device2)
     target = None
     if out is not None:
@@ -55,6 +69,44 @@ def run(
         in1, in2 = move(in1, device1, device), move(in2, device2, device)
         y = gpu.convolve(device, problem, *problem.operands(in1, in2), target)
     return y if out is None else out
+
+
+def _run_plain(device: Device, in1: Array, in2: Array, options: tuple[Any, ...]) -> Array | None:
+    """The usual call, or None if its arrays need copying first.
+
+    A small call's time is all the host's, and one cache lookup for everything halves Python's share.
+    """
+    forms = in1.shape, in1.dtype, in1.strides, in2.shape, in2.dtype, in2.strides
+    if device.address(in1) % in1.itemsize or device.address(in2) % in2.itemsize:
+        return None
+    with device.make_current():
+        problem, steps = plain_steps(device, forms, options)
+        if not steps:
+            return None
+        y = device.empty(problem.shape, problem.dtype)
+        x, h = problem.operands(in1, in2)
+        for step in steps:
+            step(x, h, y)
+    return y
+
+
+@lru_cache(maxsize=256)
+def plain_steps(
+    device: Device, forms: tuple[Any, ...], options: tuple[Any, ...]
+) -> tuple[Problem, tuple[gpu.Step, ...]]:
+    """The checked problem, with no steps if it is empty or its strides are misaligned."""
+    shape1, dtype1, strides1, shape2, dtype2, strides2 = forms
+    function, mode, method, boundary, fillvalue = options
+    problem = state_problem(
+        function, shape1, dtype1, shape2, dtype2, mode, method, None, boundary, fillvalue, True
+    )
+    check_size(problem.shape, problem.dtype, device)
+    misaligned = math.gcd(*strides1) % dtype1.itemsize or math.gcd(*strides2) % dtype2.itemsize
+    if misaligned or 0 in problem.shape:
+        return problem, ()
+    y_strides = contiguous_strides(problem.shape, problem.dtype.itemsize)
+    strides = problem.operands(strides1, strides2)
+    return problem, gpu.prepared_steps(device, problem, *strides, y_strides)
 
 
 def state(

@@ -41,8 +41,8 @@ __device__ inline void copy_async_or_zero(T* shared, const T* global, bool prese
   const unsigned address = shared_address(shared);
   const unsigned bytes = present ? sizeof(T) : 0;
   if constexpr (sizeof(T) == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global),
-                 "r"(bytes));
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address),
+                 "l"(global), "r"(bytes));
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(global),
                  "n"(sizeof(T)), "r"(bytes));
@@ -132,9 +132,9 @@ __device__ inline void store_whole(T* global, const T& value, bool present = tru
 
 #undef CUCONV_IF
 
-// `value`, which the optimiser can then neither treat as a constant nor take apart.
+// `value`, which the optimiser can then no longer treat as a constant.
 __device__ inline int opaque(int value) {
-  asm("" : "+r"(value));
+  asm volatile("" : "+r"(value));
   return value;
 }
 

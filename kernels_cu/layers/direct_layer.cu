@@ -63,31 +63,41 @@ struct Span {
 };
 
 // How memory is read and written. A vector holds kChannels channels, which needs one input and one
-// output channel a group, or else kLoadRun or kStoreRun columns. A window's first vector begins
-// kLead columns before it.
-template <bool kInner, int kChannelCount, int kLoaded, int kLeading, int kStored, Boundary kRule>
+// output channel a group; or, unless channels are innermost, kLoadRun or kStoreRun columns. Either
+// way kLoadRun columns are in the padding all or none, counting from kLead before a window.
+// kPitch, unless it is zero, is the elements from column to column in x and y, and from tap to tap.
+template <bool kInner, int kChannelCount, int kLoaded, int kLeading, int kStored, int kColumnPitch,
+          Boundary kRule>
 struct Access {
-  static_assert(kChannelCount == 1 || kLoaded * kStored == 1, "a vector runs along one axis");
+  static_assert(kInner ? kStored == 1 : kChannelCount == 1, "a vector runs along one axis");
   static constexpr bool kChannelsInner = kInner;
   static constexpr int kChannels = kChannelCount;
   static constexpr int kLoadRun = kLoaded;
   static constexpr int kLead = kLeading;
   static constexpr int kStoreRun = kStored;
   static constexpr Boundary kBoundary = kRule;
+
+  // A constant stride becomes part of each load or store, and saves an instruction or two.
+  template <typename E>
+  __device__ static index_t pitch(int run_time_stride) {
+    return kColumnPitch > 0 ? int{kColumnPitch * sizeof(E)} : run_time_stride;
+  }
 };
 
 // Loads the samples of one row, channels innermost. `row` points at column `first`.
 template <typename Io, typename T, typename X, int kCount>
 __device__ __forceinline__ void load_window(T (&window)[kCount], const X* row, bool inside,
                                             int first, const DirectAxis& cols) {
-  constexpr int kLength = Io::kChannels * Io::kLoadRun;
+  constexpr int kLength = Io::kChannelsInner ? Io::kChannels : Io::kLoadRun;
   using Samples = Vector<X, kLength>;
-  const int stride = Io::kLoadRun > 1 ? sizeof(X) : cols.x_stride;
+  const index_t stride = !Io::kChannelsInner && kLength > 1 ? index_t{sizeof(X)}
+                                                            : Io::template pitch<X>(cols.x_stride);
 #pragma unroll
   for (int i = 0; i < kCount; i += kLength) {
-    int col = first + i / Io::kChannels;
+    const int in_run = i / Io::kChannels % Io::kLoadRun;
+    int col = first + i / Io::kChannels - in_run;
     const bool present = find_source<Io::kBoundary>(col, cols.n) && inside;
-    const X* const source = add_bytes(row, index_t{col - first} * stride);
+    const X* const source = add_bytes(row, (col - first + in_run) * stride);
     const Samples samples = load_or_zero(reinterpret_cast<const Samples*>(source), present);
 #pragma unroll
     for (int k = 0; k < kLength; ++k) {
@@ -125,7 +135,7 @@ __device__ __forceinline__ void apply_patch(
       for (int k = 0; k < Cols::kTaps; ++k) {
         if (below == 0) {  // A row of taps takes up registers only from its first use on.
           const auto tap = load_or_zero(reinterpret_cast<const Vector<W, kChannels>*>(
-              add_bytes(tap_row, index_t{k} * cols.w_stride)));
+              add_bytes(tap_row, k * Io::template pitch<W>(cols.w_stride))));
 #pragma unroll
           for (int channel = 0; channel < kChannels; ++channel) {
             taps[j][k][channel] = convert<T>(tap.items[channel]);
@@ -261,7 +271,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
     y = add_bytes(y, index_t{first[a]} * layer.axes[a].y_stride);
   }
   store_sums<Io>(opaque(y), sums, biases, rows.outputs - first[kRow], cols.outputs - first[kCol],
-                 rows.y_stride, cols.y_stride);
+                 rows.y_stride, Io::template pitch<Y>(cols.y_stride));
 }
 
 }  // namespace cuconv

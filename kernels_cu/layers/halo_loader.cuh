@@ -8,21 +8,24 @@
 namespace cuconv {
 
 // How the halo is copied. One copy moves a cell of kCellWords words of channels, at kRun
-// neighbouring positions, and a thread that has found a position copies kCellsEach cells there.
-// With kAsync a copy's elements lie together and aligned in x; otherwise they are gathered.
-template <int kWords, int kPositions, int kCells, bool kTogether, bool kHasFiller, Boundary kRule>
+// neighbouring positions. With kAsync its elements lie together and aligned in x; otherwise they
+// are gathered. An *item* is kCellsEach copies at one position. Finding it costs more than copying,
+// so a thread with only kKeptItems of them keeps them from chunk to chunk. With more, that is zero.
+template <int kWords, int kPositions, int kCells, int kKept, bool kTogether, bool kHasFiller,
+          Boundary kRule>
 struct HaloCopy {
   static_assert(kWords == 1 || (kPositions == 1 && kTogether), "wide cells are copied whole");
   static_assert(kPositions == 1 || kRule == Boundary::kZero, "other padding may turn a run round");
   static constexpr int kCellWords = kWords;
   static constexpr int kRun = kPositions;
   static constexpr int kCellsEach = kCells;
+  static constexpr int kKeptItems = kKept;
   static constexpr bool kAsync = kTogether;
   static constexpr bool kFiller = kHasFiller;
   static constexpr Boundary kBoundary = kRule;
 };
 
-template <typename X, typename Tile, typename Copy, int kRank>
+template <typename X, typename Tile, typename Copy, int kRank, int kStages>
 class HaloLoader {
  public:
   using Rows = GatheredRows<Word<X>, Tile, Copy::kCellWords, Copy::kFiller>;
@@ -55,113 +58,148 @@ class HaloLoader {
     return boxes_[step].slices;
   }
 
-  __device__ void fetch(unsigned step, int stage) const {
+  __device__ void fetch(unsigned step, int stage) {
     const unsigned chunk = layer_.chunks.peel(step);
-    fetch(boxes_[step], chunk, stage);
+    if (chunk == 0) {
+      begin(boxes_[step]);
+    }
+    fetch_chunk(chunk, stage);
   }
 
-  __device__ void fetch(const TapBox<kRank> box, unsigned chunk, int stage) const {
-    const index_t first_slice = index_t{chunk} * layer_.slices + box.first_slice;
-    if constexpr (Copy::kAsync) {  // It has the furthest to come.
-      fetch_halo(box, chunk, stage);
+  // Makes `box` the one whose chunks are fetched.
+  __device__ void begin(const TapBox<kRank>& box) {
+    box_ = box;
+#pragma unroll
+    for (int axis = 0; axis < kRank; ++axis) {
+      box_.origin[axis] += block_.tile[axis] * layer_.axes[axis].tile_step;
     }
+#pragma unroll
+    for (int i = 0; i < Copy::kKeptItems; ++i) {
+      kept_[i] = find_item(threadIdx.x + i * Tile::kThreads);
+    }
+  }
+
+  __device__ void fetch_chunk(unsigned chunk, int stage) const {
+    if constexpr (Copy::kAsync) {  // It has the furthest to come.
+      fetch_halo(chunk, stage);
+    }
+    const index_t first_slice = index_t{chunk} * layer_.slices + box_.first_slice;
     copy_block_async<Tile::kThreads>(buffer(stage) + layer_.stage.weights,
                                      weights_ + first_slice * Columns::kSliceBytes,
-                                     box.slices * Columns::kSliceBytes);
-    copy_block_async<Tile::kThreads>(buffer(stage), terms_ + box.first_slice * kSliceWords,
-                                     box.slices * kSliceWords * sizeof(int));
+                                     box_.slices * Columns::kSliceBytes);
+    if (chunk < kStages) {  // Later chunks find the terms in their stage.
+      copy_block_async<Tile::kThreads>(buffer(stage), terms_ + box_.first_slice * kSliceWords,
+                                       box_.slices * kSliceWords * sizeof(int));
+    }
     if constexpr (!Copy::kAsync) {  // It waits, so the others start first.
-      fetch_halo(box, chunk, stage);
+      fetch_halo(chunk, stage);
     }
   }
 
-  __device__ Rows rows(int stage, int slice) const {
+  __device__ Rows rows(int stage) const {
     return {layer_.halo_rows, first_row_ + stage * layer_.stage.bytes,
-            reinterpret_cast<const int*>(buffer(stage)) + slice * kSliceWords,
-            static_cast<unsigned>(layer_.stage.zeros)};
+            reinterpret_cast<const int*>(buffer(stage)), static_cast<unsigned>(layer_.stage.zeros)};
   }
 
-  __device__ Columns columns(int stage, int slice) const {
-    return {buffer(stage) + layer_.stage.weights + slice * Columns::kSliceBytes};
+  __device__ Columns columns(int stage) const {
+    return {buffer(stage) + layer_.stage.weights};
   }
 
  private:
   static constexpr int kCellChannels = Copy::kCellWords * kWordElements<X>;
-  // Gathering threads load for several positions before they wait for the first.
+  // Gathering threads load for several items before they wait for the first.
   static constexpr int kBatch = Copy::kAsync ? 1 : greater(1, 8 / (Copy::kCellsEach * Copy::kRun));
   using Copied = Vector<X, kCellChannels * Copy::kRun>;
+
+  // As it is in the first chunk.
+  struct Item {
+    const X* sample;
+    int slot;      // In a stage; negative past the last item.
+    int channels;  // Of the group, from this item's first on; zero in the padding.
+  };
 
   __device__ unsigned char* buffer(int stage) const {
     return shared_memory<unsigned char>() + stage * layer_.stage.bytes;
   }
 
-  __device__ void fetch_halo(const TapBox<kRank>& box, unsigned chunk, int stage) const {
-    index_t origin[kRank];
+  __device__ unsigned item_count() const {
+    return layer_.positions.value * layer_.sharers.value;
+  }
+
+  __device__ void fetch_halo(unsigned chunk, int stage) const {
+    const unsigned channel = chunk * layer_.chunk_channels;
+    if constexpr (Copy::kKeptItems > 0) {
 #pragma unroll
-    for (int axis = 0; axis < kRank; ++axis) {
-      origin[axis] = box.origin[axis] + block_.tile[axis] * layer_.axes[axis].tile_step;
-    }
-    const unsigned items = layer_.positions.value * layer_.sharers.value;
+      for (const Item& item : kept_) {
+        copy_item(item, channel, stage);
+      }
+    } else {
 #pragma unroll 1
-    for (unsigned first = threadIdx.x; first < items; first += kBatch * Tile::kThreads) {
+      for (unsigned first = threadIdx.x; first < item_count(); first += kBatch * Tile::kThreads) {
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        // Past the end the last item is repeated: a branch would keep the loads apart.
-        const unsigned item = i == 0 ? first : lesser(first + i * Tile::kThreads, items - 1);
-        fetch_item(item, origin, chunk * layer_.chunk_channels, buffer(stage) + layer_.stage.halo);
+        for (int i = 0; i < kBatch; ++i) {
+          copy_item(find_item(first + i * Tile::kThreads), channel, stage);
+        }
       }
     }
   }
 
-  // One thread's share of the cells at one position. Neighbouring items are neighbours in x.
-  __device__ void fetch_item(unsigned item, const index_t (&origin)[kRank], int first_channel,
-                             unsigned char* halo) const {
+  // Neighbouring items are neighbours in x.
+  __device__ Item find_item(unsigned index) const {
+    const bool exists = index < item_count();
     const bool inner = layer_.channels_inner;
-    const unsigned minor = (inner ? layer_.sharers : layer_.positions).peel(item);
-    const unsigned first_cell = inner ? minor : item;
-    unsigned position = inner ? item : minor;
-    halo += position * layer_.stage.position_pitch + first_cell * layer_.stage.cell_pitch;
+    const unsigned minor = (inner ? layer_.sharers : layer_.positions).peel(index);
+    const unsigned cell = inner ? minor : index;
+    unsigned position = inner ? index : minor;
+    const StageLayout& stage = layer_.stage;
+    const int slot = stage.halo + position * stage.position_pitch + cell * stage.cell_pitch;
 
-    unsigned channel = first_channel + first_cell * kCellChannels;
-    const X* sample = add_bytes(x_, channel * layer_.x_channel_stride);
-    bool inside = true;
+    const X* sample = add_bytes(x_, cell * kCellChannels * layer_.x_channel_stride);
+    bool inside = exists;
 #pragma unroll
     for (int a = kRank - 1; a >= 0; --a) {
       const TiledAxis& axis = layer_.axes[a];
-      index_t index = origin[a] + (a > 0 ? axis.halo.peel(position) : position) * axis.halo_step;
-      inside &= find_source<Copy::kBoundary>(index, axis.n);
-      sample = add_bytes(sample, index * axis.x_stride);
+      index_t at = box_.origin[a] + (a > 0 ? axis.halo.peel(position) : position) * axis.halo_step;
+      inside &= find_source<Copy::kBoundary>(at, axis.n);
+      sample = add_bytes(sample, at * axis.x_stride);
     }
+    const int channels = layer_.in_channels - cell * kCellChannels;
+    return {opaque(sample), exists ? slot : -1, inside ? channels : 0};
+  }
 
-    const int channel_step = layer_.sharers.value * kCellChannels;
+  __device__ void copy_item(const Item& item, unsigned first_channel, int stage) const {
+    const unsigned channel_step = layer_.sharers.value * kCellChannels;
+    const int slot_step = layer_.sharers.value * layer_.stage.cell_pitch;
 #pragma unroll
     for (int cell = 0; cell < Copy::kCellsEach; ++cell) {
-      copy_cell(reinterpret_cast<Copied*>(halo), sample, inside, layer_.in_channels - channel);
-      halo += layer_.sharers.value * layer_.stage.cell_pitch;
-      channel += channel_step;
-      sample = opaque(add_bytes(sample, channel_step * layer_.x_channel_stride));
+      const unsigned channel = first_channel + cell * channel_step;
+      copy_cell(reinterpret_cast<Copied*>(buffer(stage) + item.slot + cell * slot_step),
+                item.slot >= 0, add_bytes(item.sample, channel * layer_.x_channel_stride),
+                item.channels - static_cast<int>(channel));
     }
   }
 
   // Padding, and channels past the last, become zeros.
-  __device__ void copy_cell(Copied* slot, const X* sample, bool inside, int channels_left) const {
+  __device__ void copy_cell(Copied* slot, bool exists, const X* sample, int channels) const {
     if constexpr (Copy::kAsync) {
-      copy_async_or_zero(slot, reinterpret_cast<const Copied*>(sample),
-                         inside && channels_left > 0);
+      if (exists) {
+        copy_async_or_zero(slot, reinterpret_cast<const Copied*>(sample), channels > 0);
+      }
     } else {
       using Run = Vector<X, Copy::kRun>;
       Copied gathered;
 #pragma unroll
       for (int channel = 0; channel < kCellChannels; ++channel) {
         const X* const source = add_bytes(sample, channel * layer_.x_channel_stride);
-        const Run run =
-            load_or_zero(reinterpret_cast<const Run*>(source), inside && channel < channels_left);
+        const Run run = load_or_zero(reinterpret_cast<const Run*>(source), channel < channels);
 #pragma unroll
         for (int i = 0; i < Copy::kRun; ++i) {
           gathered.items[i * kCellChannels + channel] = run.items[i];
         }
       }
-      *slot = gathered;
+      if (exists) {
+        *slot = gathered;
+      }
     }
   }
 
@@ -173,6 +211,8 @@ class HaloLoader {
   const TiledLayer<kRank>& layer_;
   const Block<kRank> block_;
   const unsigned first_row_;
+  TapBox<kRank> box_;
+  Item kept_[greater(Copy::kKeptItems, 1)];
 };
 
 }  // namespace cuconv

@@ -17,12 +17,12 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void implicit
     const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
     const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename Multiply::Tile;
-  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank>;
+  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank, kStages>;
   using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
   const Block<kRank> block = layer.locate(blockIdx.x, true);
   const Phase<kRank>& phase = phases[block.phase];
 
-  const Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);
+  Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);
   gemm<Multiply, kStages>(loader, [&](const typename Writer::ThreadSums& sums) {
     Writer(y, bias, layer, block).store(phase, sums);
   });

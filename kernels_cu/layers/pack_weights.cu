@@ -7,6 +7,7 @@
 // Needs    A source for each word of one chunk's slices.
 #include "common/divisor.cuh"
 #include "common/gemm/tile.cuh"
+#include "common/mma.cuh"
 
 namespace cuconv {
 
@@ -28,7 +29,7 @@ struct Packing {
   Divisor column_tiles;
 };
 
-template <typename E, int kColumns, int kChannelRun>
+template <typename E, int kColumns, int kChannelRun, bool kTf32>
 __global__ __launch_bounds__(kColumns* kSliceWords) void pack_weights(
     const E* __restrict__ w, Vector<E, kWordElements<E>>* __restrict__ packed,
     const WordSource* __restrict__ sources, const __grid_constant__ Packing packing) {
@@ -49,6 +50,9 @@ __global__ __launch_bounds__(kColumns* kSliceWords) void pack_weights(
   for (int i = 0; i < kWordElements<E>; ++i) {
     word.items[i] = load_or_zero(w + (first + i) * packing.in_stride,
                                  out < packing.out_channels && first + i < packing.in_channels);
+  }
+  if constexpr (kTf32) {
+    word.items[0] = __uint_as_float(round_to_tf32(__float_as_uint(word.items[0])));
   }
   packed[index_t{blockIdx.x} * (kColumns * kSliceWords) + threadIdx.x] = word;
 }

@@ -18,14 +18,15 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void resident
     const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
     const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename Multiply::Tile;
-  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank>;
+  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank, 1>;
   using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
   const Block<kRank> block = layer.locate(blockIdx.x, false);
 
-  const Loader loader(x, weights, terms, boxes, 1, layer, block);
+  Loader loader(x, weights, terms, boxes, 1, layer, block);
   TapBox<kRank> everything = boxes[0];
   everything.slices = layer.slices;
-  loader.fetch(everything, 0, 0);
+  loader.begin(everything);
+  loader.fetch_chunk(0, 0);
   const Writer writer(y, bias, layer, block);
   wait_for_copies();
   __syncthreads();

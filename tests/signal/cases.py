@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal import gpu, plan
+from cuconv._signal import dispatch, gpu, plan
 from tests.data import lay_out, layouts
 from tests.emulator import H100, Collector
 from tests.signal.oracle import assert_follows_scipy
@@ -30,6 +30,11 @@ boundaries = st.one_of(
 )
 
 
+def forget_plans():
+    gpu.prepared_steps.cache_clear()
+    dispatch.plain_steps.cache_clear()
+
+
 @contextmanager
 def forced(kind, where=lambda plan: True, pick=0):
     """Make the planner take a plan of this kind, and check that its kernel ran."""
@@ -39,12 +44,12 @@ def forced(kind, where=lambda plan: True, pick=0):
         wanted = [each for each in offered if isinstance(each, kind) and where(each)]
         return wanted[pick % len(wanted)]
 
-    gpu.prepared_steps.cache_clear()
+    forget_plans()
     try:
         with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
             yield
     finally:
-        gpu.prepared_steps.cache_clear()
+        forget_plans()
     assert KERNELS[kind] in [stage.name for stage in run.stages]
 
 

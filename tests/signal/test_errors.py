@@ -18,6 +18,7 @@ def no_work():
     """Fails the test if a call gets past its checks."""
     with (
         mock.patch("cuconv._signal.dispatch.move", side_effect=AssertionError),
+        mock.patch("cuconv._signal.gpu.prepared_steps", side_effect=AssertionError),
         mock.patch("cuconv._signal.gpu.convolve", side_effect=AssertionError),
         mock.patch("cuconv._signal.cpu.convolve", side_effect=AssertionError),
     ):

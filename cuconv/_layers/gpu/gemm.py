@@ -24,7 +24,11 @@ def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Arra
     phases, boxes, terms, sources = (device.upload(t.view(_BYTE), wait=True) for t in tables)
 
     packer = Kernel.instance(
-        "layers/pack_weights.cu", problem.weight_dtype, tile.columns, plan.channel_run
+        "layers/pack_weights.cu",
+        problem.weight_dtype,
+        tile.columns,
+        plan.channel_run,
+        plan.multiply.is_tf32,
     )
     grid = Grid(slices, tile.columns * SLICE_WORDS)
     pack = Launch(device, packer, grid, (structs.packing(plan),), *label)
@@ -41,7 +45,14 @@ def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Arra
 
 def _kernel(device: Device, plan: GemmPlan) -> Kernel:
     problem, halo = plan.geometry.problem, plan.halo
-    copy = halo.cell_words, halo.run, halo.cells_each, halo.asynchronous, plan.has_filler
+    copy = (
+        halo.cell_words,
+        halo.run,
+        halo.cells_each,
+        plan.kept_items,
+        halo.asynchronous,
+        plan.has_filler,
+    )
     blocks = resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, device.limits)
     return Kernel.instance(
         "layers/implicit_gemm.cu" if plan.taps else "layers/resident_phases.cu",

@@ -42,6 +42,7 @@ class Access(NamedTuple):
     load_run: int
     lead: int
     store_run: int
+    pitch: int
 
 
 class Pass(NamedTuple):
@@ -83,7 +84,8 @@ class Pass(NamedTuple):
         patches *= ceil_div(geometry.axes[-1].taps, cols.taps)
         outputs = rows.outputs * cols.outputs * access.channels
         products = outputs * rows.taps * cols.taps * product_cycles(self.sum)
-        loads = rows.window * ceil_div(access.lead + cols.window, access.load_run)
+        run = 1 if access.channels_inner else access.load_run
+        loads = rows.window * ceil_div(access.lead % run + cols.window, run)
         converting = rows.window * cols.window * access.channels
         converting *= geometry.problem.x_dtype != self.sum
         patch = products + 4 * loads + converting + 2 * rows.taps * cols.taps + 60
@@ -193,7 +195,7 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
 def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
     """The blocks that share a multiprocessor, with registers for sums, taps and two windows."""
     taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
-    values = rows.outputs * cols.outputs + taps + 2 * (cols.window + access.lead)
+    values = rows.outputs * cols.outputs + taps + 2 * cols.window
     registers = values * access.channels * total.itemsize // 4 + 32
     return max(min(512 // round_up(registers, 8), 8), 2)
 
@@ -203,13 +205,22 @@ def _span(axis: Axis, outputs: int, taps: int) -> Span:
 
 
 def _access(geometry: Geometry, cols: Span, channels: int) -> Access:
-    if channels > 1 or geometry.channels_inner:
-        return Access(True, channels, 1, 0, 1)
     problem, axis = geometry.problem, geometry.axes[-1]
     (phase,) = axis.phases
     patch_step = cols.taps * axis.dilation if axis.taps > cols.taps else 0
-    longest = VECTOR_BYTES // problem.x_dtype.itemsize
-    load_run = geometry.x_column_run(math.gcd(longest, cols.outputs * axis.stride, patch_step))
+    window_step = math.gcd(cols.outputs * axis.stride, patch_step)
+    if channels > 1 or geometry.channels_inner:
+        run = 1 if problem.boundary else math.gcd(8, window_step, axis.n)
+        dense = axis.x_stride == axis.output_stride == problem.weight_shape[0]
+        pitch = (
+            axis.x_stride
+            if dense
+            and not problem.transposed
+            and axis.weight_axis == len(problem.weight_shape) - 1
+            else 0
+        )
+        return Access(True, channels, run, phase.origin % run, 1, pitch)
+    run = geometry.x_column_run(math.gcd(VECTOR_BYTES // problem.x_dtype.itemsize, window_step))
     longest = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, cols.outputs)
     store_run = geometry.y_column_run(longest) if len(phase.outputs) == axis.m else 1
-    return Access(False, 1, load_run, phase.origin % load_run, store_run)
+    return Access(False, 1, run, phase.origin % run, store_run, 0)

@@ -16,8 +16,9 @@ from cuconv._layers.problem import Shape
 
 TERM_BYTES = 4
 _BOX_TAPS = (1, 8, 16, 64)
-_CHUNK_WORDS = (4, 8, 16, 32)
-_OUTPUT_BOXES = 3  # How many shapes of each tile are costed in full.
+_CHUNK_WORDS = (4, 8, 16, 32, 64)
+_MAX_KEPT_ITEMS = 6  # Each takes four registers.
+_OUTPUT_BOXES = 4  # How many shapes of each tile are costed in full.
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,12 @@ class GemmPlan:
         return min(self.stages, self.most_steps) * self.stage_layout[0] + VECTOR_BYTES
 
     @property
+    def kept_items(self) -> int:
+        """`HaloCopy::kKeptItems`."""
+        items = self.halo.items(self.tile.threads)
+        return items if self.chunks > 1 and items <= _MAX_KEPT_ITEMS else 0
+
+    @property
     def channel_run(self) -> int:
         """The channels in one store."""
         problem = self.geometry.problem
@@ -142,10 +149,11 @@ class GemmPlan:
 
         storing = tile.down * (6 * rank + tile.across * (8 + 12 / self.channel_run))
         instructions = 100 + 25 * rank + 8 * tile.across + passes * storing
-        instructions += steps * (50 + halo.instructions(tile.threads))
+        finding = halo.finding(tile.threads) / (self.chunks if self.kept_items else 1)
+        instructions += steps * (50 + finding + halo.copying(tile.threads))
         instructions += 4 * slices * self.slice_bytes / (VECTOR_BYTES * tile.threads)
         moved = steps * halo.fetched_bytes(geometry) + slices * self.slice_bytes
-        exposed = steps * halo.instructions(tile.threads) / 200 * (not halo.asynchronous)
+        exposed = steps * halo.copying(tile.threads) / 200 * (not halo.asynchronous)
         return gemm.Work(
             blocks=self.blocks,
             shared_bytes=self.shared_bytes,
@@ -232,7 +240,7 @@ def _output_boxes(geometry: Geometry, rows: int) -> list[Shape]:
             side + min((a.taps - 1) * a.dilation / a.stride, side * (a.taps - 1))
             for a, side in zip(axes, box, strict=True)
         )
-        return tiles * (8 * rows + halo * (1 + 8 / box[-1]))
+        return tiles * (16 * rows + halo * (1 + 4 / box[-1]))
 
     def filled(width: int) -> Shape:
         """Double whichever other side lowers the cost most, until the tile is full."""

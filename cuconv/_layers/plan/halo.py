@@ -65,11 +65,16 @@ class Halo:
         position, cell = self.pitches
         return max(self.positions * position, self.cells * cell)
 
-    def instructions(self, threads: int) -> int:
-        """Of each thread, to stage it once."""
-        turns = ceil_div(self.positions // self.run * self.sharers, threads)
-        copying = _COPYING if self.asynchronous else 3 * _COPYING
-        return turns * (_FINDING * (1 + len(self.extents)) + self.cells_each * copying)
+    def items(self, threads: int) -> int:
+        """Of each thread."""
+        return ceil_div(self.positions // self.run * self.sharers, threads)
+
+    def finding(self, threads: int) -> int:
+        """The instructions of a thread to find its items."""
+        return self.items(threads) * _FINDING * (1 + len(self.extents))
+
+    def copying(self, threads: int) -> int:
+        return self.items(threads) * self.cells_each * _COPYING * (1 if self.asynchronous else 3)
 
     def fetched_bytes(self, geometry: Geometry) -> float:
         """With what the sectors hold besides."""
@@ -124,7 +129,7 @@ def plan_halo(
     if geometry.channels_inner:  # Neighbouring threads must fill a sector between them.
         filled = [halo for halo in options if halo.sharers * width >= 4 * width]
         options = filled or (options[:1] if together else options)
-    return min(options, key=lambda halo: halo.instructions(threads))
+    return min(options, key=lambda halo: halo.finding(threads) + halo.copying(threads))
 
 
 def box_origins(axis: Axis, taps: int | None) -> set[int]:

@@ -5,10 +5,10 @@
 //
 // Multiply  A type from multiply.cuh.
 // Loader    Knows what the operands are. All threads call its members alike:
-//             steps()                 how many there are;
-//             fetch(step, stage)      starts the copies that fill a stage;
-//             slices(step)            how many the step has;
-//             rows(stage, slice), columns(stage, slice)    views, as in operands.cuh.
+//             steps()                       how many there are, at least one;
+//             fetch(step, stage)            starts the copies that fill a stage, in order of steps;
+//             slices(step)                  how many the step has;
+//             rows(stage), columns(stage)   views, as in operands.cuh.
 // Epilogue  Is called once, with each thread's `Sums`.
 #pragma once
 
@@ -20,14 +20,23 @@ namespace cuconv {
 template <typename Multiply, typename Loader>
 __device__ __forceinline__ void multiply_slices(Multiply& multiply, const Loader& loader, int stage,
                                                 int first, int last) {
-#pragma unroll 2
-  for (int slice = first; slice < last; ++slice) {
-    multiply.add(loader.rows(stage, slice), loader.columns(stage, slice));
+  const auto rows = loader.rows(stage);
+  const auto columns = loader.columns(stage);
+  int slice = first;
+#pragma unroll 1
+  for (; slice + Multiply::kBatch <= last; slice += Multiply::kBatch) {
+    multiply.template add<Multiply::kBatch>(rows, columns, slice);
+  }
+  if constexpr (Multiply::kBatch > 1) {
+#pragma unroll 1
+    for (; slice < last; ++slice) {
+      multiply.template add<1>(rows, columns, slice);
+    }
   }
 }
 
 template <typename Multiply, int kStages, typename Loader, typename Epilogue>
-__device__ __forceinline__ void gemm(const Loader& loader, const Epilogue& epilogue) {
+__device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
   static_assert(kStages >= 2, "one stage is filled while another is read");
   constexpr int kAhead = kStages - 1;
   const unsigned steps = loader.steps();
@@ -45,15 +54,16 @@ __device__ __forceinline__ void gemm(const Loader& loader, const Epilogue& epilo
     fetch(step);
   }
   Multiply multiply;
+  unsigned step = 0;
 #pragma unroll 1
-  for (unsigned step = 0; step < steps; ++step) {
+  do {
     const int slices = loader.slices(step);
     wait_for_copy_groups<kAhead - 1>();
     // Past this barrier the step has arrived, and the stage of the one before it is free.
     __syncthreads();
     fetch(step + kAhead);
     multiply_slices(multiply, loader, step % kStages, 0, slices);
-  }
+  } while (++step < steps);
   epilogue(multiply.result());
 }
 

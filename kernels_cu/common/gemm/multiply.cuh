@@ -1,8 +1,9 @@
 // The multiply types. Each holds a thread's sums, and has
 //
-//   Left, Right, Sum, Tile   the operands' elements, the type of the sums, and their tile;
-//   add(rows, columns)       which adds one slice of products, from views as in operands.cuh;
-//   result()                 the finished sums.
+//   Left, Right, Sum, Tile         the operands' elements, the type of the sums, and their tile;
+//   add<n>(rows, columns, first)   which adds n slices of products, from views as in operands.cuh;
+//   kBatch                         the n at which it is fastest;
+//   result()                       the finished sums.
 #pragma once
 
 #include "common/gemm/operands.cuh"
@@ -26,19 +27,22 @@ struct MultiplyBase {
 // Any type on any card, by ordinary multiply-adds.
 template <typename L, typename R, typename T, typename Tile>
 struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
-  template <typename Rows, typename Columns>
-  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns) {
+  static constexpr int kBatch = 1;
+
+  template <int kSlices, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int slice) {
+    static_assert(kSlices == 1, "a pair of words already fills the instruction cache");
     constexpr int kColumns = Sums<T, Tile>::kColumns;
 #pragma unroll 1
     for (int which = 0; which < 4; ++which) {
       Pair<Word<R>> right[kColumns];
 #pragma unroll
       for (int j = 0; j < kColumns; ++j) {
-        right[j] = columns.pair(2 * quad_member(), j / 2 * 8 + j % 2, which);
+        right[j] = columns.pair(slice, 2 * quad_member(), j / 2 * 8 + j % 2, which);
       }
 #pragma unroll
       for (int i = 0; i < Sums<T, Tile>::kRows; ++i) {
-        const Pair<Word<L>> left = rows.pair(i, which);
+        const Pair<Word<L>> left = rows.pair(slice, i, which);
 #pragma unroll
         for (int k = 0; k < 2 * kWordElements<L>; ++k) {
 #pragma unroll
@@ -57,35 +61,35 @@ struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
   }
 };
 
-// float16, bfloat16, float64 and 8-bit integers as they are, and float32 rounded to TF32.
+// float16, bfloat16, float64 and 8-bit integers as they are, and float32 as TF32. It rounds the
+// left operand to that; the right one is rounded when it is packed.
 template <typename L, typename R, typename T, typename Tile>
 struct TensorCores : MultiplyBase<L, R, T, Tile> {
-  template <typename Rows, typename Columns>
-  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns) {
-    Pair<Word<R>> right[Tile::kAcross];
+  static constexpr int kBatch = 2;
+
+  template <int kSlices, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
 #pragma unroll
-    for (int across = 0; across < Tile::kAcross; ++across) {
-      right[across] = columns.pair(quad(), 8 * across, quad_member());
-      round(right[across].items);
-    }
-#pragma unroll
-    for (int down = 0; down < Tile::kDown; ++down) {
-      Word<L> left[4];
-      rows.load_fragment(left, down);
-      round(left);
+    for (int slice = first; slice < first + kSlices; ++slice) {
+      Pair<Word<R>> right[Tile::kAcross];
 #pragma unroll
       for (int across = 0; across < Tile::kAcross; ++across) {
-        mma<L, R>(this->sums.fragments[down][across], left, right[across].items);
+        right[across] = columns.pair(slice, quad(), 8 * across, quad_member());
       }
-    }
-  }
-
-  template <int kCount>
-  __device__ static void round(Word<L> (&words)[kCount]) {
-    if constexpr (kSame<L, float>) {
 #pragma unroll
-      for (Word<L>& word : words) {
-        word = round_to_tf32(word);
+      for (int down = 0; down < Tile::kDown; ++down) {
+        Word<L> left[4];
+        rows.load_fragment(left, slice, down);
+        if constexpr (kSame<L, float>) {
+#pragma unroll
+          for (unsigned& word : left) {
+            word = round_to_tf32(word);
+          }
+        }
+#pragma unroll
+        for (int across = 0; across < Tile::kAcross; ++across) {
+          mma<L, R>(this->sums.fragments[down][across], left, right[across].items);
+        }
       }
     }
   }
@@ -93,12 +97,14 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
 
 // float32 at full accuracy, as three TF32 products of high and low parts.
 //
-// Tensor cores round towards zero as they add, which over a long sum loses many bits. So each
-// product of high parts starts from zero, and an ordinary addition takes it into the sum. The two
-// cross products are 2^-11 as large, and may gather on the tensor cores, in sums of their own.
+// Tensor cores round towards zero as they add, which over a long sum loses many bits. So the
+// products of high parts gather there for one batch only, and an ordinary addition takes them into
+// the sum. The two cross products are 2^-11 as large, and may gather to the end, in sums of their
+// own.
 template <typename L, typename R, typename T, typename Tile>
 struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
+  static constexpr int kBatch = Tile::kDown > 2 ? 2 : 4;
 
   Sums<float, Tile> corrections;
 
@@ -116,29 +122,36 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
     }
   };
 
-  template <typename Rows, typename Columns>
-  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns) {
-    Parts<2> right[Tile::kAcross];
+  template <int kSlices, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
+    Parts<4> left[Tile::kDown][kSlices];
 #pragma unroll
-    for (int across = 0; across < Tile::kAcross; ++across) {
-      right[across].split(columns.pair(quad(), 8 * across, quad_member()).items);
+    for (int slice = 0; slice < kSlices; ++slice) {
+#pragma unroll
+      for (int down = 0; down < Tile::kDown; ++down) {
+        unsigned words[4];
+        rows.load_fragment(words, first + slice, down);
+        left[down][slice].split(words);
+      }
     }
 #pragma unroll
-    for (int down = 0; down < Tile::kDown; ++down) {
-      unsigned words[4];
-      rows.load_fragment(words, down);
-      Parts<4> left;
-      left.split(words);
+    for (int across = 0; across < Tile::kAcross; ++across) {
+      float products[Tile::kDown][4] = {};
 #pragma unroll
-      for (int across = 0; across < Tile::kAcross; ++across) {
-        float product[4] = {};
-        mma<float, float>(product, left.high, right[across].high);
-        mma<float, float>(corrections.fragments[down][across], left.high, right[across].low);
-        mma<float, float>(corrections.fragments[down][across], left.low, right[across].high);
+      for (int slice = 0; slice < kSlices; ++slice) {
+        Parts<2> right;
+        right.split(columns.pair(first + slice, quad(), 8 * across, quad_member()).items);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          this->sums.fragments[down][across][i] += product[i];
+        for (int down = 0; down < Tile::kDown; ++down) {
+          auto& correction = corrections.fragments[down][across];
+          mma<float, float>(correction, left[down][slice].low, right.high);
+          mma<float, float>(products[down], left[down][slice].high, right.high);
+          mma<float, float>(correction, left[down][slice].high, right.low);
         }
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * Tile::kDown; ++i) {
+        this->sums.fragments[i / 4][across][i % 4] += products[i / 4][i % 4];
       }
     }
   }

@@ -1,4 +1,4 @@
-// One slice of each operand in shared memory, as a multiply type reads it.
+// Views of the slices of each operand in shared memory, as a multiply type reads them.
 //
 // A slice's words come in four pairs, one for each member of a quad. The order of k is free, as
 // long as both operands agree on it.
@@ -17,11 +17,12 @@ template <typename W, typename Tile>
 struct PackedColumns {
   static constexpr int kSliceBytes = Tile::kColumns * kSliceWords * sizeof(W);
 
-  const unsigned char* slice;
+  const unsigned char* slices;
 
   // A pair of words of this warp's column `lane_column + offset`, where `offset` is a constant.
-  __device__ Pair<W> pair(int lane_column, int offset, int which) const {
-    const auto* const first = reinterpret_cast<const Pair<W>*>(slice) + Tile::warp_column() * 4;
+  __device__ Pair<W> pair(int slice, int lane_column, int offset, int which) const {
+    const auto* const first =
+        reinterpret_cast<const Pair<W>*>(slices + slice * kSliceBytes) + Tile::warp_column() * 4;
     return (first + which + lane_column * 4)[offset * 4];
   }
 };
@@ -69,28 +70,27 @@ struct GatheredRows {
   }
 
   // A pair of words of this thread's i-th row.
-  __device__ Pair<W> pair(int i, int which) const {
+  __device__ Pair<W> pair(int slice, int i, int which) const {
     static_assert(kCellWords == 1, "cells are read a fragment at a time");
-    const Pair<int> both = reinterpret_cast<const Pair<int>*>(terms)[which];
+    const Pair<int> both = reinterpret_cast<const Pair<int>*>(terms + slice * kSliceWords)[which];
     return {*find(8 * i, both.items[0]), *find(8 * i, both.items[1])};
   }
 
-  __device__ void load_fragment(W (&words)[4], int fragment) const {
+  __device__ void load_fragment(W (&words)[4], int slice, int fragment) const {
     if constexpr (kCellWords == 1) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const Pair<W> both = pair(2 * fragment + half, quad_member());
+        const Pair<W> both = pair(slice, 2 * fragment + half, quad_member());
         words[half] = both.items[0];
         words[half + 2] = both.items[1];
       }
     } else {
-      load_matrices(words, find(16 * fragment, terms[lane() / 16]));
+      load_matrices(words, find(16 * fragment, (terms + slice * kSliceWords)[lane() / 16]));
     }
   }
 
   __device__ const W* find(int row, int term) const {
-    // Kept apart, the row's offset is the same for all lanes, and the load itself adds it.
-    const unsigned byte = opaque(origin + term) + rows.template of<Tile::kRows>(row);
+    const unsigned byte = origin + term + rows.template of<Tile::kRows>(row);
     return reinterpret_cast<const W*>(shared_memory<unsigned char>() +
                                       (kFiller ? lesser(byte, zeros) : byte));
   }
