@@ -4,6 +4,8 @@ from typing import Any
 
 import cupy
 
+from benchmarks.layer_cases import Layer
+
 
 def random_array(shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
     rng = cupy.random.default_rng(seed)
@@ -12,3 +14,18 @@ def random_array(shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
         return rng.integers(-100, 100, shape).astype(dtype)
     values = rng.standard_normal(shape)
     return (values + 1j * rng.standard_normal(shape) if kind == "c" else values).astype(dtype)
+
+
+def layer_operands(layer: Layer) -> tuple[Any, Any, Any]:
+    """x, weight and bias."""
+
+    def make(shape: tuple[int, ...], seed: int) -> Any:
+        if not layer.channels_last:
+            return random_array(shape, layer.dtype, seed)
+        return cupy.moveaxis(
+            random_array((shape[0], *shape[2:], shape[1]), layer.dtype, seed), -1, 1
+        )
+
+    problem = layer.problem
+    bias = random_array(problem.shape[1:2], problem.dtype.name, 2)
+    return make(layer.x_shape, 0), make(layer.weight_shape, 1), bias

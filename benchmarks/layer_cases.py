@@ -1,5 +1,6 @@
 """A layer by its shapes, as the planner sees it. Needs no GPU."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,12 @@ class Layer(NamedTuple):
         outs = self.weight_shape[1] * self.groups if self.transposed else self.weight_shape[0]
         bias = (outs,), result_dtype(dtype)
         return state_problem((self.x_shape, dtype), (self.weight_shape, dtype), bias, options)
+
+    @property
+    def products(self) -> int:
+        """Multiply-adds, those with padding included."""
+        positions = self.x_shape if self.transposed else self.problem.shape
+        return math.prod(positions) // positions[1] * math.prod(self.weight_shape)
 
     @property
     def geometry(self) -> Geometry:

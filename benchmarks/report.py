@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.rows import ROWS
+from benchmarks.rows import FAMILIES, ROWS
 
 
 class Result(NamedTuple):
@@ -17,6 +17,7 @@ class Result(NamedTuple):
     floor_seconds: float
     peer_seconds: dict[str, float]
     peer_failures: dict[str, str]
+    ratio_without_bias: float | None = None
 
     @property
     def best_peer(self) -> str:
@@ -40,6 +41,14 @@ class Run(NamedTuple):
         saved = json.loads(path.read_text())
         return cls(saved["setup"], [Result(**result) for result in saved["results"]])
 
+    def by_family(self) -> dict[str, "Run"]:
+        """The results of each family that has any."""
+        parts = {
+            family: [result for result in self.results if result.row in rows]
+            for family, rows in FAMILIES.items()
+        }
+        return {family: Run(self.setup, results) for family, results in parts.items() if results}
+
 
 def table(run: Run) -> str:
     lines = [
@@ -49,7 +58,7 @@ def table(run: Run) -> str:
         "|---|---|---|--:|---|--:|--:|--:|--:|--:|",
     ]
     for result in run.results:
-        row = ROWS[result.row]
+        row, unbiased = ROWS[result.row], result.ratio_without_bias
         cells = (
             result.row,
             str(row),
@@ -57,7 +66,7 @@ def table(run: Run) -> str:
             f"{result.seconds * 1e3:#.3g}",
             result.best_peer,
             f"{result.peer_seconds[result.best_peer] * 1e3:#.3g}",
-            f"{result.ratio:.2f}x",
+            f"{result.ratio:.2f}x" + (f" ({unbiased:.2f}x)" if unbiased else ""),
             f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
             f"{result.floor_seconds / result.seconds:.0%}",
             f"{result.scratch_bytes / 2**20:,.2f}",
@@ -87,10 +96,14 @@ def draw_chart(run: Run, path: Path) -> None:
 
 
 def update_docs(run: Run, page: Path) -> None:
-    """Replace the page's table, which lies between two comments, and the chart beside it."""
-    pattern = re.compile(r"(?<=<!-- table -->\n).*?(?=<!-- /table -->)", re.DOTALL)
-    text, count = pattern.subn(lambda _: table(run) + "\n", page.read_text())
-    if count != 1:
-        raise ValueError(f"{page} must have one <!-- table --> ... <!-- /table --> block")
+    """Replace each measured family's table, which lies between two comments, and its chart."""
+    text = page.read_text()
+    for family, part in run.by_family().items():
+        pattern = re.compile(f"(?<=<!-- {family} -->\n).*?(?=<!-- /{family} -->)", re.DOTALL)
+        pieces = pattern.split(text)
+        if len(pieces) != 2:
+            raise ValueError(f"{page} must have one <!-- {family} --> ... <!-- /{family} --> block")
+        text = f"{table(part)}\n".join(pieces)
     page.write_text(text)
-    draw_chart(run, page.with_suffix(".png"))
+    for family, part in run.by_family().items():
+        draw_chart(part, page.with_name(f"{family}.png"))

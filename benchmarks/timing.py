@@ -3,8 +3,14 @@
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import cupy
+
+_DELAY = cupy.RawKernel(
+    'extern "C" __global__ void delay() { for (auto t = clock64(); clock64() - t < 400000;); }',
+    "delay",
+)
 
 
 def seconds_per_call(call: Callable[[], object], rounds: int = 9, burst: float = 4e-3) -> float:
@@ -17,6 +23,21 @@ def seconds_per_call(call: Callable[[], object], rounds: int = 9, burst: float =
     once = _time_burst(call, 1)
     calls = max(1, round(burst / once))
     return statistics.median(_time_burst(call, calls) for _ in range(rounds if once < 0.02 else 3))
+
+
+def queued_seconds(call: Callable[[], object], calls: int = 3) -> float:
+    """The card's own time for a call: the host queues several while a kernel holds the card up."""
+    times = []
+    for _ in range(3):
+        _DELAY((1,), (1,), ())
+        call()
+        start = cupy.cuda.get_current_stream().record()
+        for _ in range(calls):
+            call()
+        stop = cupy.cuda.get_current_stream().record()
+        stop.synchronize()
+        times.append(cupy.cuda.get_elapsed_time(start, stop) / 1e3 / calls)
+    return float(statistics.median(times))
 
 
 def _time_burst(call: Callable[[], object], calls: int) -> float:
@@ -36,3 +57,10 @@ def copy_bandwidth() -> float:
     return (
         2 * size / seconds_per_call(lambda: target.data.copy_from_device_async(source.data, size))
     )
+
+
+def multiply_add_rate(dtype: Any) -> float:
+    """A Hopper card's peak: 128 float32 lanes a multiprocessor, and 64 for float64 and int32."""
+    attributes = cupy.cuda.Device().attributes
+    lanes = 128 if dtype == "float32" else 64
+    return float(lanes * attributes["MultiProcessorCount"] * attributes["ClockRate"] * 1e3)

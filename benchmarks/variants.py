@@ -1,30 +1,29 @@
 """Times chosen plans on a problem, where a public call would take only the planner's choice."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy
 
-from benchmarks.cases import Case
 from benchmarks.data import random_array
+from benchmarks.signal_cases import Case
 from benchmarks.timing import seconds_per_call
 from cuconv._core.cupy_device import card
-from cuconv._core.device import Array
+from cuconv._core.device import Array, Device
 from cuconv._signal import gpu
 from cuconv._signal.plan import Plan
 
 
-def compile_all(trials: Iterable[tuple[Case, Plan]]) -> None:
+def compile_all(preparations: Iterable[Callable[[Device], object]]) -> None:
     """Fill the kernel cache from many threads. NVRTC runs without the interpreter's lock."""
 
-    def prepare(trial: tuple[Case, Plan]) -> None:
-        case, plan = trial
+    def run(prepare: Callable[[Device], object]) -> None:
         with cupy.cuda.Device(0) as device:
             device.synchronize()  # Gives a new thread its context.
-            gpu.prepare(card(0), plan, case.geometry)
+            prepare(card(0))
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(prepare, trials))
+        list(pool.map(run, preparations))
 
 
 def time_plan(case: Case, plan: Plan, in1: Array, in2: Array, y: Array, burst: float) -> float:

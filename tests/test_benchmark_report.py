@@ -4,13 +4,17 @@ import pytest
 
 from benchmarks.report import Result, Run, update_docs
 
+MET = Result("S02", "overlap-save, 2048", 2e-4, 1, 2**20, 1e-4, {"a": 9e-3, "b": 3e-3}, {})
+
 
 def test_a_saved_run_rewrites_the_table_and_draws_the_chart(tmp_path):
-    met = Result("S02", "overlap-save, 2048", 2e-4, 1, 2**20, 1e-4, {"a": 9e-3, "b": 3e-3}, {})
-    missed = met._replace(row="S03", seconds=6e-4)
-    Run("A card; its libraries.", [met, missed]).save(tmp_path / "results.json")
+    missed = MET._replace(row="S03", seconds=6e-4)
+    Run("A card; its libraries.", [MET, missed]).save(tmp_path / "results.json")
     page = tmp_path / "performance.md"
-    page.write_text("Before\n<!-- table -->\nstale\n<!-- /table -->\nAfter\n")
+    page.write_text(
+        "Before\n<!-- signals -->\nstale\n<!-- /signals -->\n"
+        "<!-- layers -->\nkept\n<!-- /layers -->\nAfter\n"
+    )
 
     update_docs(Run.load(tmp_path / "results.json"), page)
     text = page.read_text()
@@ -19,12 +23,13 @@ def test_a_saved_run_rewrites_the_table_and_draws_the_chart(tmp_path):
     assert text.startswith("Before\n")
     assert text.endswith("After\n")
     assert "stale" not in text
-    assert page.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    assert "kept" in text
+    assert page.with_name("signals.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_page_with_no_place_for_the_table_is_left_alone(tmp_path):
     page = tmp_path / "performance.md"
     page.write_text("Only text\n")
     with pytest.raises(ValueError, match="must have one"):
-        update_docs(Run("A card", []), page)
+        update_docs(Run("A card", [MET]), page)
     assert page.read_text() == "Only text\n"

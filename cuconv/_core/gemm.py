@@ -1,7 +1,7 @@
 """Chooses the multiply type and the tile of an implicit GEMM; kernels_cu/common/gemm/ runs it.
 
 A family offers a plan for each of `tiles`, says what one block of it does, and takes the plan with
-the fewest `cycles`. common/gemm/tile.cuh explains words, slices and fragments.
+the least `cost`. common/gemm/tile.cuh explains words, slices and fragments.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuconv._core.cost import Cost
 from cuconv._core.device import WARP, Limits
 from cuconv._core.dtypes import DType, sum_dtype
 from cuconv._core.integers import ceil_div, round_up
@@ -58,19 +59,13 @@ _TILES = (
     Tile(2, 2, 1, 2),
     Tile(4, 1, 2, 4),
     Tile(4, 1, 4, 4),
-    Tile(2, 2, 1, 4),
     Tile(2, 2, 2, 4),
     Tile(2, 2, 4, 4),
     Tile(4, 1, 2, 8),
     Tile(4, 1, 4, 8),
-    Tile(4, 2, 2, 4),
-    Tile(4, 2, 4, 4),
+    Tile(2, 2, 2, 8),
     Tile(2, 2, 4, 8),
     Tile(4, 2, 4, 8),
-    Tile(4, 2, 2, 8),
-    Tile(8, 1, 2, 8),
-    Tile(4, 1, 1, 8),
-    Tile(2, 2, 2, 8),
 )
 
 
@@ -89,8 +84,10 @@ class Multiply(NamedTuple):
             "three TF32 products" if self.is_split else "TF32" if self.is_tf32 else "tensor cores"
         )
 
-    def spelling(self, tile: Tile) -> str:
-        return template(self.name, self.left, self.right, self.sum, template("GemmTile", *tile))
+    def spelling(self, tile: Tile, slices: int) -> str:
+        """The C++ type, for steps of this many slices."""
+        arguments = self.left, self.right, self.sum, template("GemmTile", *tile)
+        return template(self.name, *arguments, *[_split_batch(slices)] * self.is_split)
 
     @property
     def on_tensor_cores(self) -> bool:
@@ -138,6 +135,8 @@ def choose_multiply(
 def tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     """The tiles worth considering for a product with this many columns."""
     fitting = [tile for tile in _TILES if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS]
+    if multiply.is_split:  # It streams the right operand past a batch of the left.
+        fitting = [tile for tile in fitting if tile.across <= 4]
     widest = max(2 * columns - 1, 8)
     narrowest = min(columns // 2, 32)
     return (tile for tile in fitting if narrowest <= tile.columns <= widest)
@@ -148,13 +147,13 @@ class Work(NamedTuple):
 
     blocks: int
     shared_bytes: int
-    stages: int
     steps: float
     slices: float
     left_loads: float  # Instructions that read one fragment of the left operand.
     left_conflicts: float  # How many times over they occupy the banks.
     instructions: float  # Of one thread, outside the slices.
     cache_bytes: float  # To and from the L2 cache, in whole sectors.
+    memory_bytes: float  # Of the whole launch, to and from device memory.
     waits: float  # For memory, that no other stage hides.
 
 
@@ -166,37 +165,62 @@ def resident_blocks(multiply: Multiply, tile: Tile, shared_bytes: int, limits: L
     return min(multiply.blocks_by_registers(tile), by_memory)
 
 
-def cycles(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> float:
-    """The launch's time: a smooth maximum of the busiest units, and of the blocks' latency."""
-    unit, issued = _slice_cost(multiply, tile)
-    issued += tile.down * work.left_loads + tile.across
-    instructions = work.slices * issued + work.instructions
-    words = 4 * tile.down * work.left_conflicts + 2 * tile.across
-    turns = tile.warps / SCHEDULERS
-    units = (
-        turns * work.slices * unit,
-        turns * instructions,
-        tile.warps * work.slices * words * multiply.word_bytes / 4,
-        work.cache_bytes / 24,
-    )
-    latency = work.slices * (max(unit * turns, issued) + 40) + 3 * work.instructions
-    latency += 1000 * work.waits + 100 * work.steps
+def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
+    """What the busiest multiprocessor does.
 
+    On Hopper, `mma.sync` and other instructions share the register file's ports, so their times add
+    up (rows C02 and C05, H100).
+    """
+    unit, others = _slice_cost(multiply, tile, work)
     blocks = ceil_div(work.blocks, limits.multiprocessors)
-    waves = ceil_div(blocks, resident_blocks(multiply, tile, work.shared_bytes, limits))
-    return float((sum((blocks * each) ** 3 for each in units) + (waves * latency) ** 3) ** (1 / 3))
+    resident = min(resident_blocks(multiply, tile, work.shared_bytes, limits), blocks)
+    waves = (blocks / resident + ceil_div(blocks, resident)) / 2  # A last, thin wave is quicker.
+    warps = blocks * tile.warps / SCHEDULERS
+    words = 4 * tile.down * work.left_conflicts + 2 * tile.across
+    return Cost(
+        bounds=(
+            {
+                "gemm multiplying": warps * work.slices * unit,
+                "gemm feeding": warps * work.slices * others,
+                "gemm around": warps * work.instructions,
+            },
+            {"gemm shared": blocks * tile.warps * work.slices * words * multiply.word_bytes},
+            {"gemm cache": blocks * work.cache_bytes},
+            {"memory": work.memory_bytes},
+        ),
+        # No other warp hides the whole of a block's latency.
+        serial={
+            "gemm slice latency": waves * work.slices,
+            "gemm instruction latency": waves * work.instructions,
+            "gemm lone warps": waves
+            * work.slices
+            * (unit + others)
+            * (resident * tile.warps <= SCHEDULERS),
+            "gemm copy latency": waves * work.cache_bytes,
+            "gemm step latency": waves * work.steps,
+            "gemm memory latency": waves * work.waits,
+        },
+    )
 
 
-def _slice_cost(multiply: Multiply, tile: Tile) -> tuple[float, float]:
-    """The cycles of a warp's arithmetic unit, and its instructions, for one slice."""
+def _slice_cost(multiply: Multiply, tile: Tile, work: Work) -> tuple[float, float]:
+    """The cycles of a warp's multiplications, and its other instructions, for one slice."""
     words = 4 * tile.down + 2 * tile.across
+    loads = tile.down * work.left_loads + tile.across
     if multiply.is_split:
-        return 18 * tile.fragments, 7 * tile.fragments + 2 * words
+        slices = max(round(work.slices / work.steps), 1)
+        flushes = sum(divmod(slices, _split_batch(slices))) / slices
+        return 18 * tile.fragments, loads + 2 * words + 4 * tile.fragments * flushes
     if multiply.on_tensor_cores:
-        rounding = words if multiply.left == np.float32 else 0
-        return (32 if multiply.word_bytes == 8 else 6) * tile.fragments, tile.fragments + rounding
+        rounding = 4 * tile.down * multiply.is_tf32
+        return (32 if multiply.word_bytes == 8 else 6) * tile.fragments, loads + rounding
     products = 4 * SLICE_WORDS * tile.fragments * multiply.word_elements
-    return products * product_cycles(multiply.sum), products + 4 * words
+    return products * product_cycles(multiply.sum), 4 * words
+
+
+def _split_batch(slices: int) -> int:
+    """The batch that flushes its products least often. More than 4 would cost accuracy."""
+    return min((3, 4, 2), key=lambda batch: sum(divmod(slices, batch)))
 
 
 def product_cycles(total: DType) -> int:

@@ -1,10 +1,13 @@
 """A kernel launch prepared once and repeated with other arrays."""
 
+from collections.abc import Callable
 from typing import Any
 
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.profile import RECORDERS, stage
 from cuconv._core.sources import Kernel
+
+_HARMLESS_SPILL_BYTES = 48  # Spills this small lie outside the inner loop.
 
 
 class Launch:
@@ -33,3 +36,12 @@ class Launch:
                 self._launch(arrays)
         else:
             self._launch(arrays)
+
+
+def capped(device: Device, instance: Callable[[int], Kernel], tight: int, roomy: int) -> Kernel:
+    """The kernel for `tight` blocks a multiprocessor, or for `roomy` if it would spill much.
+
+    A tight cap on registers usually pays, but only the assembler knows when it backfires.
+    """
+    kernel = instance(tight)
+    return instance(roomy) if device.spilled_bytes(kernel) > _HARMLESS_SPILL_BYTES else kernel

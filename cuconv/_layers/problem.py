@@ -1,5 +1,6 @@
 """Checks a layer's arguments once, and states the problem in one form for both functions."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -95,6 +96,13 @@ class Problem:
     def has_gaps(self) -> bool:
         """Whether some outputs are the bias alone."""
         return not self.has_products or any(sweep.has_gaps for sweep in self.sweeps)
+
+    @property
+    def traffic(self) -> int:
+        """The bytes to read x and write y once."""
+        samples = self.groups * self.in_channels * math.prod(sweep.n for sweep in self.sweeps)
+        samples *= math.prod(self.shape[: self.channel_axis])
+        return samples * self.x_dtype.itemsize + math.prod(self.shape) * self.dtype.itemsize
 
     def allocate(self, empty: Callable[[Shape, DType], Array], channels_last: bool) -> Array:
         if not channels_last:

@@ -74,7 +74,7 @@ def run(
 def _run_plain(device: Device, in1: Array, in2: Array, options: tuple[Any, ...]) -> Array | None:
     """The usual call, or None if its arrays need copying first.
 
-    A small call's time is all the host's, and one cache lookup for everything halves Python's share.
+    A small call's time is all the host's, and one cache lookup for it all halves Python's share.
     """
     forms = in1.shape, in1.dtype, in1.strides, in2.shape, in2.dtype, in2.strides
     if device.address(in1) % in1.itemsize or device.address(in2) % in2.itemsize:

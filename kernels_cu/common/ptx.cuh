@@ -16,6 +16,11 @@ __device__ inline unsigned shared_address(const void* shared) {
   return static_cast<unsigned>(__cvta_generic_to_shared(shared));
 }
 
+template <typename T>
+__device__ inline T* shared_at(unsigned address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 // Starts a copy from global to shared memory that occupies no register while it is in flight.
 template <typename T>
 __device__ inline void copy_async(T* shared, const T* global) {
@@ -132,9 +137,9 @@ __device__ inline void store_whole(T* global, const T& value, bool present = tru
 
 #undef CUCONV_IF
 
-// `value`, which the optimiser can then no longer treat as a constant.
+// `value`, which the optimiser can then neither treat as a constant nor take apart.
 __device__ inline int opaque(int value) {
-  asm volatile("" : "+r"(value));
+  asm("" : "+r"(value));
   return value;
 }
 

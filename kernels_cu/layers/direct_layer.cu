@@ -45,7 +45,7 @@ struct DirectLayer {
   Divisor channel_tiles;
   Divisor out_channels;  // Of a group.
   int in_channels;
-  unsigned passes;  // Input channels times patches, on all axes but the last.
+  unsigned rounds;  // Input channels times patches, on all axes but the last.
   unsigned threads;
   bool has_bias;
 };
@@ -179,8 +179,7 @@ __device__ inline unsigned locate(int (&tile)[kRank], unsigned index,
 }
 
 template <typename Io, typename Y, typename T, int kRows, int kCount>
-__device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
-                                           const T (&bias)[Io::kChannels], int rows_left,
+__device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount], int rows_left,
                                            int cols_left, index_t row_stride, index_t col_stride) {
   constexpr int kLength = Io::kChannels * Io::kStoreRun;
 #pragma unroll
@@ -192,7 +191,7 @@ __device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
       Vector<Y, kLength> outputs;
 #pragma unroll
       for (int k = 0; k < kLength; ++k) {
-        outputs.items[k] = convert<Y>(sums[row][i + k] + bias[k % Io::kChannels]);
+        outputs.items[k] = convert<Y>(sums[row][i + k]);
       }
       Y* const target =
           add_bytes(line, col * (Io::kStoreRun > 1 ? index_t{sizeof(Y)} : col_stride));
@@ -202,9 +201,11 @@ __device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
   }
 }
 
-// A row of taps is one patch or, with kLongRows, several and then kTailTaps more.
+// A row of taps is one patch or, with kLongRows, several and then kTailTaps more. Without
+// kManyRounds there is one row of patches in all. A loop that compiles away frees registers.
 template <typename X, typename W, typename Y, typename T, int kRank, typename Rows, typename Cols,
-          bool kLongRows, int kTailTaps, typename Io, int kThreads, int kMinBlocks>
+          bool kManyRounds, bool kLongRows, int kTailTaps, typename Io, int kThreads,
+          int kMinBlocks>
 __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
     const X* __restrict__ x, const W* __restrict__ w, const Y* __restrict__ bias, Y* __restrict__ y,
     const __grid_constant__ DirectLayer<kRank> layer) {
@@ -225,10 +226,20 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
   x = add_bytes(x, group * layer.in_channels * layer.x_channel_stride);
   w = add_bytes(w, layer.w_offset + group * layer.w_group_stride + out * layer.w_out_stride);
 
-  T sums[Rows::kOutputs][Cols::kOutputs * Io::kChannels] = {};
+  T sums[Rows::kOutputs][Cols::kOutputs * Io::kChannels];
+#pragma unroll
+  for (int c = 0; c < Io::kChannels; ++c) {
+    const Y* const source = add_bytes(bias, (channel + c) * layer.bias_stride);
+    const T start = convert<T>(load_or_zero(source, layer.has_bias));
+#pragma unroll
+    for (int i = 0; i < Rows::kOutputs * Cols::kOutputs; ++i) {
+      sums[i / Cols::kOutputs][i % Cols::kOutputs * Io::kChannels + c] = start;
+    }
+  }
+
 #pragma unroll 1
-  for (unsigned pass = 0; pass < layer.passes; ++pass) {
-    unsigned rest = pass;
+  for (unsigned round = 0; round < (kManyRounds ? layer.rounds : 1); ++round) {
+    unsigned rest = round;
     const int tap_row = rows.patches.peel(rest) * Rows::kTaps;
     const X* plane = x;
     const W* taps = add_bytes(w, index_t{tap_row} * rows.w_stride);
@@ -259,18 +270,12 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
     }
   }
 
-  T biases[Io::kChannels];
-#pragma unroll
-  for (int i = 0; i < Io::kChannels; ++i) {
-    biases[i] = convert<T>(
-        load_or_zero(add_bytes(bias, (channel + i) * layer.bias_stride), layer.has_bias));
-  }
   y = add_bytes(y, layer.y_offset + channel * layer.y_channel_stride);
 #pragma unroll
   for (int a = 0; a < kRank; ++a) {
     y = add_bytes(y, index_t{first[a]} * layer.axes[a].y_stride);
   }
-  store_sums<Io>(opaque(y), sums, biases, rows.outputs - first[kRow], cols.outputs - first[kCol],
+  store_sums<Io>(opaque(y), sums, rows.outputs - first[kRow], cols.outputs - first[kCol],
                  rows.y_stride, Io::template pitch<Y>(cols.y_stride));
 }
 

@@ -25,9 +25,11 @@ struct HaloCopy {
   static constexpr Boundary kBoundary = kRule;
 };
 
-template <typename X, typename Tile, typename Copy, int kRank, int kStages>
+template <typename Multiply, typename Copy, int kRank, int kStages>
 class HaloLoader {
  public:
+  using X = typename Multiply::Left;
+  using Tile = typename Multiply::Tile;
   using Rows = GatheredRows<Word<X>, Tile, Copy::kCellWords, Copy::kFiller>;
   using Columns = PackedColumns<Word<X>, Tile>;
 
@@ -97,8 +99,9 @@ class HaloLoader {
   }
 
   __device__ Rows rows(int stage) const {
-    return {layer_.halo_rows, first_row_ + stage * layer_.stage.bytes,
-            reinterpret_cast<const int*>(buffer(stage)), static_cast<unsigned>(layer_.stage.zeros)};
+    return {layer_.halo_rows, shared_address(buffer(stage)) + first_row_,
+            reinterpret_cast<const int*>(buffer(stage)),
+            shared_address(buffer(0)) + layer_.stage.zeros};
   }
 
   __device__ Columns columns(int stage) const {
@@ -114,7 +117,7 @@ class HaloLoader {
   // As it is in the first chunk.
   struct Item {
     const X* sample;
-    int slot;      // In a stage; negative past the last item.
+    int slot;      // In the first stage; negative past the last item.
     int channels;  // Of the group, from this item's first on; zero in the padding.
   };
 
@@ -127,18 +130,17 @@ class HaloLoader {
   }
 
   __device__ void fetch_halo(unsigned chunk, int stage) const {
-    const unsigned channel = chunk * layer_.chunk_channels;
     if constexpr (Copy::kKeptItems > 0) {
 #pragma unroll
       for (const Item& item : kept_) {
-        copy_item(item, channel, stage);
+        copy_item(item, chunk, stage);
       }
     } else {
 #pragma unroll 1
       for (unsigned first = threadIdx.x; first < item_count(); first += kBatch * Tile::kThreads) {
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) {
-          copy_item(find_item(first + i * Tile::kThreads), channel, stage);
+          copy_item(find_item(first + i * Tile::kThreads), chunk, stage);
         }
       }
     }
@@ -152,7 +154,8 @@ class HaloLoader {
     const unsigned cell = inner ? minor : index;
     unsigned position = inner ? index : minor;
     const StageLayout& stage = layer_.stage;
-    const int slot = stage.halo + position * stage.position_pitch + cell * stage.cell_pitch;
+    const int slot = shared_address(buffer(0)) + stage.halo + position * stage.position_pitch +
+                     cell * stage.cell_pitch;
 
     const X* sample = add_bytes(x_, cell * kCellChannels * layer_.x_channel_stride);
     bool inside = exists;
@@ -167,40 +170,46 @@ class HaloLoader {
     return {opaque(sample), exists ? slot : -1, inside ? channels : 0};
   }
 
-  __device__ void copy_item(const Item& item, unsigned first_channel, int stage) const {
-    const unsigned channel_step = layer_.sharers.value * kCellChannels;
-    const int slot_step = layer_.sharers.value * layer_.stage.cell_pitch;
+  __device__ void copy_item(const Item& item, unsigned chunk, int stage) const {
+    const bool exists = item.slot >= 0;
+    if (Copy::kAsync && !exists) {  // Gathers must not branch, or their loads could not overlap.
+      return;
+    }
+    unsigned slot = item.slot + stage * layer_.stage.bytes;
+    const X* sample = add_bytes(item.sample, chunk * layer_.x_chunk_stride);
+    const int channels = opaque(item.channels - chunk * layer_.chunk_channels);
 #pragma unroll
     for (int cell = 0; cell < Copy::kCellsEach; ++cell) {
-      const unsigned channel = first_channel + cell * channel_step;
-      copy_cell(reinterpret_cast<Copied*>(buffer(stage) + item.slot + cell * slot_step),
-                item.slot >= 0, add_bytes(item.sample, channel * layer_.x_channel_stride),
-                item.channels - static_cast<int>(channel));
+      const int channels_left =
+          channels - cell * static_cast<int>(layer_.sharers.value) * kCellChannels;
+      if constexpr (Copy::kAsync) {
+        copy_async_or_zero(shared_at<Copied>(slot), reinterpret_cast<const Copied*>(sample),
+                           channels_left > 0);
+      } else {
+        const Copied cells = gather(sample, channels_left);
+        if (exists) {
+          *shared_at<Copied>(slot) = cells;
+        }
+      }
+      slot = opaque(slot + layer_.stage.share_pitch);
+      sample = opaque(add_bytes(sample, layer_.x_share_stride));
     }
   }
 
-  // Padding, and channels past the last, become zeros.
-  __device__ void copy_cell(Copied* slot, bool exists, const X* sample, int channels) const {
-    if constexpr (Copy::kAsync) {
-      if (exists) {
-        copy_async_or_zero(slot, reinterpret_cast<const Copied*>(sample), channels > 0);
-      }
-    } else {
-      using Run = Vector<X, Copy::kRun>;
-      Copied gathered;
+  // Channels past the last become zeros.
+  __device__ Copied gather(const X* sample, int channels) const {
+    using Run = Vector<X, Copy::kRun>;
+    Copied cells;
 #pragma unroll
-      for (int channel = 0; channel < kCellChannels; ++channel) {
-        const X* const source = add_bytes(sample, channel * layer_.x_channel_stride);
-        const Run run = load_or_zero(reinterpret_cast<const Run*>(source), channel < channels);
+    for (int channel = 0; channel < kCellChannels; ++channel) {
+      const X* const source = add_bytes(sample, channel * layer_.x_channel_stride);
+      const Run run = load_or_zero(reinterpret_cast<const Run*>(source), channel < channels);
 #pragma unroll
-        for (int i = 0; i < Copy::kRun; ++i) {
-          gathered.items[i * kCellChannels + channel] = run.items[i];
-        }
-      }
-      if (exists) {
-        *slot = gathered;
+      for (int i = 0; i < Copy::kRun; ++i) {
+        cells.items[i * kCellChannels + channel] = run.items[i];
       }
     }
+    return cells;
   }
 
   const X* const x_;

@@ -17,7 +17,7 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void implicit
     const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
     const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename Multiply::Tile;
-  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank, kStages>;
+  using Loader = HaloLoader<Multiply, Copy, kRank, kStages>;
   using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
   const Block<kRank> block = layer.locate(blockIdx.x, true);
   const Phase<kRank>& phase = phases[block.phase];

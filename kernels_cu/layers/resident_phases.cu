@@ -18,7 +18,7 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void resident
     const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
     const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename Multiply::Tile;
-  using Loader = HaloLoader<typename Multiply::Left, Tile, Copy, kRank, 1>;
+  using Loader = HaloLoader<Multiply, Copy, kRank, 1>;
   using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
   const Block<kRank> block = layer.locate(blockIdx.x, false);
 

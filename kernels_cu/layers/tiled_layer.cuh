@@ -55,6 +55,7 @@ struct StageLayout {
   int halo;
   int position_pitch;  // Between copies along the axes.
   int cell_pitch;      // Between cells of channels.
+  int share_pitch;     // Between the cells of one thread.
   int zeros;           // One cell, after all the stages.
 };
 
@@ -74,6 +75,8 @@ struct TiledLayer {
   RowOffsets<int> halo_rows;
   StageLayout stage;
   index_t x_channel_stride;
+  index_t x_share_stride;  // Between the cells of one thread.
+  index_t x_chunk_stride;
   index_t y_channel_stride;
   index_t bias_stride;
   int in_channels;  // Of a group.

@@ -3,7 +3,9 @@
 from contextlib import contextmanager
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import cuconv
@@ -12,8 +14,16 @@ from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
 
-KERNELS = ("direct_layer", "implicit_gemm", "resident_phases")
+DTYPES = [
+    *["float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"],
+    *["int8", "uint8", ("int8", "uint8"), ("uint8", "int8"), "int16", "uint32", "int64"],
+]
 layouts = st.sampled_from(("contiguous", "channels-last") * 3 + LAYOUTS[1:])
+
+
+def fewer(share):
+    """On the emulator nearly every example compiles a kernel."""
+    return settings(max_examples=max(round(settings().max_examples * share), 1))
 
 
 def kernel_of(candidate):

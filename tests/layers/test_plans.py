@@ -2,28 +2,19 @@
 
 import ml_dtypes
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.backends import Backend
 from tests.emulator import H100, Emulator
-from tests.layers.cases import calls, check, forced
+from tests.layers.cases import DTYPES, calls, check, fewer, forced
 
 BFLOAT16 = ml_dtypes.bfloat16
-DTYPES = [
-    *["float16", BFLOAT16, "float32", "float64", "complex64", "complex128"],
-    *["int8", "uint8", ("int8", "uint8"), ("uint8", "int8"), "int16", "uint32", "int64"],
-]
 TURING = Backend("emulator", Emulator(H100._replace(capability=75, shared_bytes=65536)))
 
 picks = st.integers(0, 999)
 ranks = st.sampled_from([1, 2, 2, 3])
 common_dtypes = st.sampled_from(["float32", "float32", "float16", "int8", "float64"])
-
-
-def fewer(share):
-    """On the emulator nearly every example compiles a kernel."""
-    return settings(max_examples=max(round(settings().max_examples * share), 1))
 
 
 @given(st.data(), ranks, common_dtypes, st.sampled_from(["fp32", "tf32"]), picks)

@@ -104,7 +104,7 @@ def covering(x_shape, h_shape, axes, mode):
 
 
 def kernels_of(case):
-    """The kernel instances that an H100 would compile for a `benchmarks.cases.Case`."""
+    """The kernel instances that an H100 would compile for a `benchmarks.signal_cases.Case`."""
     collector = Collector()
     gpu.prepare(collector, plan.choose(case.problem, case.geometry, H100), case.geometry)
     return collector.kernels

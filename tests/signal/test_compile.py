@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.cases import Case
+from benchmarks.signal_cases import Case
 from cuconv._core.sources import KERNEL_ROOT
 from tests.nvrtc import compile_for
 from tests.signal.cases import kernels_of

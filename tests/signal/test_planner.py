@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cuconv
-from benchmarks.cases import Case
 from benchmarks.rows import ROWS
+from benchmarks.signal_cases import Case
 from cuconv._signal import gpu, plan
 from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS
 from tests.backends import EMULATED

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import FLOAT32, DType, is_half
 from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.launch import Launch
+from cuconv._core.launch import Launch, capped
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel, template
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._layers.plan.direct import THREADS, DirectPlan, Pass
+from cuconv._layers.plan.direct import ROOMY_BLOCKS, THREADS, DirectPlan, Pass
 
 _AXIS = struct(
     **dict.fromkeys(["x_stride", "w_stride", "y_stride"], np.int32),
@@ -59,7 +59,8 @@ def prepare_direct(
 
 def _launch(device: Device, plan: Pass, weight_dtype: DType, label: str, scratch: int) -> Launch:
     problem, axes = plan.geometry.problem, plan.geometry.axes
-    kernel = Kernel.instance(
+    instance = partial(
+        Kernel.instance,
         "layers/direct_layer.cu",
         problem.x_dtype,
         weight_dtype,
@@ -68,12 +69,13 @@ def _launch(device: Device, plan: Pass, weight_dtype: DType, label: str, scratch
         len(axes),
         template("Span", *plan.rows),
         template("Span", *plan.cols),
+        plan.rounds > 1,
         axes[-1].taps > plan.cols.taps,
         axes[-1].taps % plan.cols.taps,
         template("Access", *plan.access, problem.boundary.spelling),
         THREADS,
-        plan.min_blocks,
     )
+    kernel = capped(device, instance, plan.min_blocks, ROOMY_BLOCKS)
     grid = Grid(ceil_div(plan.threads, THREADS), THREADS)
     return Launch(device, kernel, grid, (_layer(plan, weight_dtype.itemsize),), label, scratch)
 
@@ -104,7 +106,7 @@ def _layer(plan: Pass, w_size: int) -> NDArray[np.void]:
         divisor(plan.channel_tiles),
         divisor(problem.out_channels),
         problem.in_channels,
-        problem.in_channels * math.prod(plan.patches[:-1]),
+        plan.rounds,
         plan.threads,
         geometry.bias_stride is not None,
     )
@@ -125,7 +127,7 @@ def _layout(rank: int) -> DType:
         channel_tiles=DIVISOR,
         out_channels=DIVISOR,
         in_channels=np.int32,
-        passes=np.uint32,
+        rounds=np.uint32,
         threads=np.uint32,
         has_bias=np.bool_,
     )

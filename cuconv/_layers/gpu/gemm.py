@@ -17,7 +17,7 @@ _BYTE = np.dtype(np.uint8)
 
 def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Array, Array], None]:
     problem, tile = plan.geometry.problem, plan.tile
-    slices = problem.groups * plan.column_tiles * plan.chunks * plan.slices
+    slices = plan.packed_slices
     packed_shape = (slices * plan.slice_bytes,)
     tables = make_tables(plan)
     label = str(plan), packed_shape[0] + sum(table.nbytes for table in tables)
@@ -56,7 +56,7 @@ def _kernel(device: Device, plan: GemmPlan) -> Kernel:
     blocks = resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, device.limits)
     return Kernel.instance(
         "layers/implicit_gemm.cu" if plan.taps else "layers/resident_phases.cu",
-        plan.multiply.spelling(plan.tile),
+        plan.multiply.spelling(plan.tile, plan.slices_of(max(plan.boxes))),
         problem.dtype,
         template("HaloCopy", *copy, problem.boundary.spelling),
         len(plan.outputs),

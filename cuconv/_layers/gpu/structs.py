@@ -19,7 +19,10 @@ _AXIS = struct(
     **dict.fromkeys(["tile_outputs", "row_mask", "row_shift"], np.uint32),
 )
 _STAGE = struct(
-    **dict.fromkeys(["bytes", "weights", "halo", "position_pitch", "cell_pitch", "zeros"], np.int32)
+    **dict.fromkeys(
+        ["bytes", "weights", "halo", "position_pitch", "cell_pitch", "share_pitch", "zeros"],
+        np.int32,
+    )
 )
 _PACKING = struct(
     **dict.fromkeys(["group_stride", "out_stride", "in_stride"], np.int64),
@@ -45,7 +48,8 @@ def _layer_layout(rank: int) -> DType:
         y_rows=(np.int64, (_ROW_BITS,)),
         halo_rows=(np.int32, (_ROW_BITS,)),
         stage=_STAGE,
-        **dict.fromkeys(["x_channel_stride", "y_channel_stride", "bias_stride"], np.int64),
+        **dict.fromkeys(["x_channel_stride", "x_share_stride", "x_chunk_stride"], np.int64),
+        **dict.fromkeys(["y_channel_stride", "bias_stride"], np.int64),
         **dict.fromkeys(["in_channels", "out_channels", "chunk_channels", "slices"], np.int32),
         **dict.fromkeys(counts, DIVISOR),
         channels_inner=np.bool_,
@@ -74,6 +78,7 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
 
     spare = [0] * (_ROW_BITS - len(y_rows))
     position_pitch, cell_pitch = halo.pitches
+    x_channel_stride = geometry.x_channel_stride * x_size
     zeros = plan.shared_bytes - VECTOR_BYTES
     counts = plan.column_tiles, problem.groups, geometry.phase_count, plan.chunks
     return by_value(
@@ -81,8 +86,16 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
         axes[::-1],
         y_rows + spare,
         halo_rows + spare,
-        (*plan.stage_layout, position_pitch * halo.run, cell_pitch, zeros),
-        geometry.x_channel_stride * x_size,
+        (
+            *plan.stage_layout,
+            position_pitch * halo.run,
+            cell_pitch,
+            cell_pitch * halo.sharers,
+            zeros,
+        ),
+        x_channel_stride,
+        x_channel_stride * plan.chunk_channels // halo.cells_each,
+        x_channel_stride * plan.chunk_channels,
         geometry.y_channel_stride * y_size,
         (geometry.bias_stride or 0) * y_size,
         problem.in_channels,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from cuconv._core.cost import smooth_maximum
 from cuconv._core.device import Limits
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan.direct import DirectPlan, direct_plans
@@ -12,16 +13,22 @@ __all__ = ["DirectPlan", "GemmPlan", "Plan", "candidates", "choose"]
 
 Plan: TypeAlias = DirectPlan | GemmPlan
 
+_HOST_LAUNCH_SECONDS = 6e-6  # CuPy's time for one, beside an H100.
+
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
     """The candidate that is expected to be fastest."""
-    plan = min(candidates(geometry, limits), key=lambda each: each.cycles(limits), default=None)
+    plan = min(candidates(geometry, limits), key=lambda each: _seconds(each, limits), default=None)
     if plan is None:
         raise ValueError(
             f"a result of shape {geometry.problem.shape} needs more than {limits.max_blocks:,} "
             "blocks in one launch, which is the limit. Split the batch."
         )
     return plan
+
+
+def _seconds(plan: Plan, limits: Limits) -> float:
+    return smooth_maximum([plan.cost(limits).seconds(), plan.launches * _HOST_LAUNCH_SECONDS])
 
 
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:

@@ -2,10 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from cuconv._core.cost import Amounts, Cost
 from cuconv._core.device import VECTOR_BYTES, WARP, Limits
 from cuconv._core.dtypes import DType, sum_dtype
 from cuconv._core.gemm import SCHEDULERS, product_cycles
@@ -17,7 +19,7 @@ MAX_CHANNEL_PAIRS = 64  # Of a group's inputs and outputs. With more, a GEMM's t
 MAX_PHASES = 16  # Each is a launch.
 CODE_BUDGET = 1600  # Multiply-adds in a patch, which must fit the instruction cache.
 MAX_STEP = 4  # With a larger stride or dilation, neighbouring windows share too little.
-LAUNCH_CYCLES = 16_000  # The host's time for one.
+ROOMY_BLOCKS = 2  # With this many, a thread has all the registers that it can use.
 _INDEX_LIMIT = 2**30
 
 
@@ -66,6 +68,11 @@ class Pass(NamedTuple):
         return *outer, rows // self.rows.taps, cols // self.cols.taps
 
     @property
+    def rounds(self) -> int:
+        """Rows of patches, over all input channels."""
+        return self.geometry.problem.in_channels * math.prod(self.patches[:-1])
+
+    @property
     def channel_tiles(self) -> int:
         problem = self.geometry.problem
         return problem.groups * problem.out_channels // self.access.channels
@@ -78,22 +85,57 @@ class Pass(NamedTuple):
     def sum(self) -> DType:
         return sum_dtype(self.geometry.problem.dtype)
 
-    def cycles(self, limits: Limits) -> float:
+    def cost(self, limits: Limits) -> Cost:
         geometry, rows, cols, access = self.geometry, self.rows, self.cols, self.access
-        patches = geometry.problem.in_channels * math.prod(self.patches[:-1])
-        patches *= ceil_div(geometry.axes[-1].taps, cols.taps)
+        problem = geometry.problem
+        patches = self.rounds * geometry.axes[-1].taps / cols.taps
         outputs = rows.outputs * cols.outputs * access.channels
-        products = outputs * rows.taps * cols.taps * product_cycles(self.sum)
+        products = outputs * rows.taps * cols.taps
         run = 1 if access.channels_inner else access.load_run
-        loads = rows.window * ceil_div(access.lead % run + cols.window, run)
-        converting = rows.window * cols.window * access.channels
-        converting *= geometry.problem.x_dtype != self.sum
-        patch = products + 4 * loads + converting + 2 * rows.taps * cols.taps + 60
+        loads = patches * rows.window * ceil_div(access.lead % run + cols.window, run)
+        taps = patches * rows.taps * cols.taps
         stores = outputs / (access.channels * access.store_run)
-        instructions = patches * patch + 150 + 2 * outputs + 4 * stores
-        warps = ceil_div(self.threads, WARP * SCHEDULERS * limits.multiprocessors)
-        latency = 2 * instructions + 600 * (patches + 1)
-        return max(math.hypot(1.3 * warps * instructions, latency), LAUNCH_CYCLES / 2)
+        converted = patches * rows.window * cols.window * access.channels + outputs
+        around = 150 + 60 * patches * (patches > 1) + outputs + 3 * stores
+        instructions = patches * products + 3 * (loads + taps) + around
+
+        # The bytes between neighbouring threads decide how many lines a warp's access touches.
+        x_step, y_step = (
+            access.channels if access.channels_inner else cols.outputs * abs(step)
+            for step in (geometry.axes[-1].x_stride * cols.stride, geometry.axes[-1].output_stride)
+        )
+        x_lines, y_lines = (
+            min(max(step * dtype.itemsize / 4, 1), WARP)
+            for step, dtype in ((x_step, problem.x_dtype), (y_step, problem.dtype))
+        )
+        blocks = ceil_div(self.threads, THREADS * limits.multiprocessors)
+        waves, warps = ceil_div(blocks, self.min_blocks), blocks * THREADS // WARP
+        turns = warps / SCHEDULERS
+        issuing = {
+            "direct multiplying": turns * patches * products * product_cycles(self.sum),
+            "direct long code": turns * patches * products * (products / CODE_BUDGET) ** 2,
+            "direct loading": turns * (loads + taps) * (1 if access.pitch or run > 1 else 1.6),
+            "direct converting": turns * converted * (problem.x_dtype != self.sum),
+            "direct around": turns * around,
+        }
+        fetched = patches * rows.window * cols.window * access.channels * problem.x_dtype.itemsize
+        return Cost(
+            bounds=(
+                issuing,
+                {"direct lines": warps * (loads * x_lines + taps)},
+                {"direct cache": warps * (8 * fetched + 128 * stores * y_lines)},
+                {"memory": problem.traffic * self.share},
+            ),
+            serial={
+                "direct round latency": waves * patches,
+                "direct instruction latency": waves * instructions,
+            },
+        )
+
+    @property
+    def share(self) -> float:
+        """Of the layer's outputs."""
+        return math.prod(axis.outputs / axis.m for axis in self.geometry.axes)
 
 
 @dataclass(frozen=True)
@@ -107,8 +149,20 @@ class DirectPlan:
             f"{first.access.channels} channels a thread" + f", {phases} phases" * (phases > 1)
         )
 
-    def cycles(self, limits: Limits) -> float:
-        return sum(each.cycles(limits) for each in self.passes)
+    @property
+    def launches(self) -> int:
+        return len(self.passes) + self.passes[0].access.channels_inner
+
+    def cost(self, limits: Limits) -> Cost:
+        def total(parts: Iterable[Amounts]) -> Amounts:
+            amounts: defaultdict[str, float] = defaultdict(float)
+            for name, amount in itertools.chain(*(part.items() for part in parts)):
+                amounts[name] += amount
+            return amounts
+
+        bounds, serial = zip(*(each.cost(limits) for each in self.passes), strict=True)
+        launching = {"launch": self.launches}
+        return Cost(tuple(map(total, zip(*bounds, strict=True))), total([*serial, launching]))
 
 
 def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
@@ -156,16 +210,16 @@ def _arrange(geometry: Geometry) -> Geometry:
 
 
 def _thread_shapes(geometry: Geometry) -> Iterator[tuple[int, int, int]]:
-    """Rows, columns and channels. The sums of a thread take at most 32 registers."""
+    """Rows, columns and channels. The sums of a thread take at most 64 registers."""
     problem = geometry.problem
-    most = 128 // sum_dtype(problem.dtype).itemsize
+    most = 256 // sum_dtype(problem.dtype).itemsize
     widest = 1
     if problem.in_channels == problem.out_channels == 1:
         widest = math.gcd(VECTOR_BYTES // sum_dtype(problem.dtype).itemsize, problem.groups)
         widest = geometry.y_channel_run(geometry.x_channel_run(widest))
     for channels, rows, cols in itertools.product((1, 2, 4), (1, 2, 4, 7, 8), (1, 4, 8)):
         size = rows * cols * channels
-        if channels <= widest and (size == 1 or most // 4 <= size <= most):
+        if channels <= widest and (size == 1 or most // 8 <= size <= most):
             yield rows, cols, channels
 
 
@@ -193,11 +247,11 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
 
 
 def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
-    """The blocks that share a multiprocessor, with registers for sums, taps and two windows."""
+    """The blocks that share a multiprocessor, with registers for sums, taps and a window."""
     taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
-    values = rows.outputs * cols.outputs + taps + 2 * cols.window
-    registers = values * access.channels * total.itemsize // 4 + 32
-    return max(min(512 // round_up(registers, 8), 8), 2)
+    values = rows.outputs * cols.outputs + taps + cols.window
+    registers = values * access.channels * total.itemsize // 4 + 20
+    return max(min(512 // round_up(registers, 8), 5 if values > 32 else 8), ROOMY_BLOCKS)
 
 
 def _span(axis: Axis, outputs: int, taps: int) -> Span:

@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 from cuconv._core import gemm
+from cuconv._core.cost import Cost
 from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES, Limits
 from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
 from cuconv._core.integers import ceil_div, even_part, round_up
@@ -18,13 +20,15 @@ TERM_BYTES = 4
 _BOX_TAPS = (1, 8, 16, 64)
 _CHUNK_WORDS = (4, 8, 16, 32, 64)
 _MAX_KEPT_ITEMS = 6  # Each takes four registers.
-_OUTPUT_BOXES = 4  # How many shapes of each tile are costed in full.
+_FINALISTS = 6
+_OUTPUT_BOXES = 4  # Of each finalist's tile.
 
 
 @dataclass(frozen=True)
 class GemmPlan:
     """layers/tiled_layer.cuh explains boxes, chunks and halos."""
 
+    launches: ClassVar[int] = 2
     geometry: Geometry
     multiply: Multiply
     tile: Tile
@@ -34,12 +38,15 @@ class GemmPlan:
     stages: int
 
     def __str__(self) -> str:
-        phases = self.geometry.phase_count
+        tile, phases = self.tile, self.geometry.phase_count
+        outputs, taps = ("x".join(map(str, box)) for box in (self.outputs, self.box_taps))
+        steps = f"{self.stages} stages of {taps} taps by {self.chunk_channels} channels"
         return (
             f"{'implicit GEMM' if self.taps else 'resident halo'}, {self.multiply}, "
-            f"tiles of {'x'.join(map(str, self.outputs))} positions by {self.tile.columns} channels"
-            + f", {phases} phases"
-            * (phases > 1)
+            f"tiles of {outputs} positions by {tile.columns} channels in "
+            f"{tile.warps_down}x{tile.warps_across} warps"
+            + f", {steps}" * bool(self.taps)
+            + f", {phases} phases" * (phases > 1)
         )
 
     @property
@@ -96,6 +103,10 @@ class GemmPlan:
     @property
     def slice_bytes(self) -> int:
         return self.tile.columns * SLICE_WORDS * self.multiply.word_bytes
+
+    @property
+    def packed_slices(self) -> int:
+        return self.geometry.problem.groups * self.column_tiles * self.chunks * self.slices
 
     @cached_property
     def stage_layout(self) -> tuple[int, int, int]:
@@ -157,14 +168,14 @@ class GemmPlan:
         return gemm.Work(
             blocks=self.blocks,
             shared_bytes=self.shared_bytes,
-            stages=self.stages,
             steps=steps,
             slices=slices,
             left_loads=2 if halo.cell_words > 1 else 8 if self.has_filler else 5,
             left_conflicts=self._conflicts(),
             instructions=instructions,
             cache_bytes=moved + passes * tile.rows * tile.columns * self._bytes_an_output(),
-            waits=2 + exposed,
+            memory_bytes=geometry.problem.traffic,
+            waits=1 + exposed + steps / (self.stages - 1) / 4,
         )
 
     def _conflicts(self) -> float:
@@ -185,25 +196,38 @@ class GemmPlan:
             return min(max(step, itemsize), SECTOR_BYTES)
         return max(SECTOR_BYTES / together, itemsize)
 
-    def cycles(self, limits: Limits) -> float:
-        return gemm.cycles(self.multiply, self.tile, self.work(), limits)
+    def cost(self, limits: Limits) -> Cost:
+        bounds, serial = gemm.cost(self.multiply, self.tile, self.work(), limits)
+        packing = {"launch": self.launches, "packing": self.packed_slices * self.slice_bytes}
+        return Cost(bounds, {**serial, **packing})
+
+    def fits(self, limits: Limits) -> bool:
+        launchable = max(self.blocks, self.packed_slices) <= limits.max_blocks
+        return launchable and self.shared_bytes <= limits.shared_bytes
 
 
 def gemm_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
+    """Every tile with every shape of step; and for the best of those, other boxes and stages."""
     problem = geometry.problem
     dtypes = problem.x_dtype, problem.weight_dtype, problem.dtype
     multiply = gemm.choose_multiply(*dtypes, problem.tf32, limits)
-    steps = list(_step_shapes(geometry, multiply))
-    for tile in gemm.tiles(multiply, problem.out_channels):
-        for outputs, (taps, words) in itertools.product(_output_boxes(geometry, tile.rows), steps):
-            halo = plan_halo(geometry, multiply, outputs, taps, words, tile.threads)
-            for stages in 2, 3:
-                plan = GemmPlan(geometry, multiply, tile, outputs, taps, halo, stages)
-                if plan.shared_bytes > limits.shared_bytes or plan.blocks > limits.max_blocks:
-                    break
-                yield plan
-                if plan.most_steps <= stages:
-                    break
+    tiles = list(gemm.tiles(multiply, problem.out_channels))
+    boxes = {rows: _output_boxes(geometry, rows) for rows in {tile.rows for tile in tiles}}
+
+    def make(tile: Tile, outputs: Shape, taps: Shape | None, words: int) -> GemmPlan:
+        halo = plan_halo(geometry, multiply, outputs, taps, words, tile.threads)
+        return GemmPlan(geometry, multiply, tile, outputs, taps, halo, stages=2)
+
+    shapes = itertools.product(tiles, _step_shapes(geometry, multiply))
+    plans = [make(tile, boxes[tile.rows][0], *step) for tile, step in shapes]
+    plans = [plan for plan in plans if plan.fits(limits)]
+    plans.sort(key=lambda plan: plan.cost(limits).seconds())
+    yield from plans
+    for plan in plans[:_FINALISTS]:
+        others = [make(plan.tile, b, plan.taps, plan.halo.words) for b in boxes[plan.tile.rows][1:]]
+        if plan.most_steps > 2:
+            others += [replace(each, stages=3) for each in (plan, *others)]
+        yield from (each for each in others if each.fits(limits))
 
 
 def _step_shapes(geometry: Geometry, multiply: Multiply) -> Iterator[tuple[Shape | None, int]]:

@@ -111,6 +111,8 @@ def plan_halo(
     if extents[-1].step == 1:
         run = geometry.x_column_run(VECTOR_BYTES // multiply.word_bytes)
         run = math.gcd(run, outputs[-1] * last.stride)
+        if extents[-1].samples > outputs[-1] == run:  # Whole vectors would triple so narrow a row.
+            run = ceil_div(run, 2)
         # Each row is staged from the start of a vector.
         lead = max(origin % run for origin in box_origins(last, boxes[-1]))
         extents[-1] = Extent(round_up(lead + extents[-1].samples, run), 1)

@@ -6,15 +6,13 @@ import numpy as np
 
 from cuconv._core.device import Device, Grid
 from cuconv._core.integers import ceil_div
-from cuconv._core.launch import Launch
+from cuconv._core.launch import Launch, capped
 from cuconv._core.sources import Kernel, template
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.structs import fill_argument, pack
 from cuconv._signal.plan.direct_general import THREADS, GeneralPlan
 from cuconv._signal.plan.direct_line import LinePlan
 from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS, TilePlan
-
-_HARMLESS_SPILL_BYTES = 48  # Spills this small lie outside the inner loop.
 
 
 def prepare_general(device: Device, plan: GeneralPlan, geometry: Geometry) -> Launch:
@@ -63,10 +61,7 @@ def prepare_tile(device: Device, plan: TilePlan, geometry: Geometry) -> Launch:
         plan.segment != (depth.k, height.k, width.k),
         *plan.copy,
     )
-    kernel = instance(plan.min_blocks)
-    # A tight cap on registers usually pays, but only the assembler knows when it backfires.
-    if device.spilled_bytes(kernel) > _HARMLESS_SPILL_BYTES:
-        kernel = instance(ROOMY_BLOCKS)
+    kernel = capped(device, instance, plan.min_blocks, ROOMY_BLOCKS)
     packed, tiles = pack(geometry, plan.tile.outputs)
     constants = fill_argument(geometry, plan.types.sum), packed, np.int32(planes)
     grid = Grid(tiles, plan.tile.threads, plan.shared_bytes)

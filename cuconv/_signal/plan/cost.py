@@ -2,7 +2,7 @@
 
 A call takes about as long as the worst of four things: the host's launches, the memory traffic, the
 card's arithmetic, and the longest chain of work in one thread. The model is a smooth maximum of the
-four. `python -m benchmarks.fit` measures every kind of plan and writes the rates to rates.json.
+four. `python -m benchmarks.fit_signals` measures the plans and writes their rates.json.
 """
 
 import json
@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from cuconv._core.cost import smooth_maximum
 from cuconv._core.device import SECTOR_BYTES, Limits
 from cuconv._signal.geometry import Axis, Geometry
 
 RATES_FILE = Path(__file__).with_name("rates.json")
-SMOOTHNESS = 3  # The exponent of the norm that stands in for the maximum.
 
 
 class Work(NamedTuple):
@@ -51,7 +51,7 @@ def model(work: Work, rates: Rates, multiprocessors: int) -> float:
         computing / multiprocessors,
         work.depth * rates.depth,
     )
-    return float(sum(bound**SMOOTHNESS for bound in bounds) ** (1 / SMOOTHNESS))
+    return smooth_maximum(bounds)
 
 
 def traffic(geometry: Geometry, along: Axis) -> float:

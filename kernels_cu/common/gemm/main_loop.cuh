@@ -71,13 +71,26 @@ __device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
 template <int kThreads>
 __device__ inline void copy_block_async(void* shared, const void* global, int bytes) {
   using Chunk = Vector<unsigned, 4>;
+  constexpr int kUnrolled = 8;
   Chunk* target = static_cast<Chunk*>(shared) + threadIdx.x;
   const Chunk* source = static_cast<const Chunk*>(global) + threadIdx.x;
-#pragma unroll 4
-  for (int left = bytes / 16 - threadIdx.x; left > 0; left -= kThreads) {
-    copy_async(target, source);
-    target += kThreads;
-    source += kThreads;
+  int left = bytes / sizeof(Chunk) - threadIdx.x;
+  const auto copy = [&](int count) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      copy_async(target + i * kThreads, source + i * kThreads);
+    }
+    target += count * kThreads;
+    source = opaque(source + count * kThreads);
+    left -= count * kThreads;
+  };
+#pragma unroll 1
+  while (left > (kUnrolled - 1) * kThreads) {
+    copy(kUnrolled);
+  }
+#pragma unroll 1
+  while (left > 0) {
+    copy(1);
   }
 }
 

@@ -101,10 +101,10 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
 // products of high parts gather there for one batch only, and an ordinary addition takes them into
 // the sum. The two cross products are 2^-11 as large, and may gather to the end, in sums of their
 // own.
-template <typename L, typename R, typename T, typename Tile>
+template <typename L, typename R, typename T, typename Tile, int kSlicesABatch>
 struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
-  static constexpr int kBatch = Tile::kDown > 2 ? 2 : 4;
+  static constexpr int kBatch = kSlicesABatch;
 
   Sums<float, Tile> corrections;
 

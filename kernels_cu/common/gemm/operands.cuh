@@ -47,7 +47,7 @@ struct RowOffsets {
   }
 };
 
-// An implicit left operand. Word k of a row lies at byte  origin + rows.of(row) + terms[k]  of
+// An implicit left operand. Word k of a row lies at  origin + rows.of(row) + terms[k]  in
 // shared memory, so rows may overlap, as the windows of a convolution do.
 //
 // With kCellWords == 4, words lie together in cells of 16 bytes. A slice is then the two cells at
@@ -90,9 +90,9 @@ struct GatheredRows {
   }
 
   __device__ const W* find(int row, int term) const {
-    const unsigned byte = origin + term + rows.template of<Tile::kRows>(row);
-    return reinterpret_cast<const W*>(shared_memory<unsigned char>() +
-                                      (kFiller ? lesser(byte, zeros) : byte));
+    // Kept apart, the row's offset is the same for all lanes, and the load itself adds it.
+    const unsigned address = opaque(origin + term) + rows.template of<Tile::kRows>(row);
+    return shared_at<W>(kFiller ? lesser(address, zeros) : address);
   }
 };
 

@@ -14,6 +14,15 @@ inline T* shared_memory() {
   return reinterpret_cast<T*>(emulator::shared_base);
 }
 
+inline unsigned shared_address(const void* shared) {
+  return static_cast<const unsigned char*>(shared) - emulator::shared_base;
+}
+
+template <typename T>
+inline T* shared_at(unsigned address) {
+  return reinterpret_cast<T*>(emulator::shared_base + address);
+}
+
 // The data arrive as late as they may, so a missing wait reads poison.
 template <typename T>
 inline void copy_async(T* shared, const T* global) {

@@ -1,4 +1,4 @@
-"""The other ways to compute a signal row on the GPU: cupyx, and cuDNN through PyTorch."""
+"""A signal row beside the other ways to compute it on the GPU: cupyx, and cuDNN through PyTorch."""
 
 import importlib.util
 import math
@@ -9,13 +9,40 @@ import cupy
 import cupyx.scipy.ndimage
 import cupyx.scipy.signal
 
+import cuconv
+from benchmarks.data import random_array
+from benchmarks.measure import Trial
 from benchmarks.rows import SignalRow
+from benchmarks.timing import multiply_add_rate
 
 # An H200 needs 30 ms for this many products, and a transform does each float row in under 10.
 MAX_DIRECT_PRODUCTS = 1e12
 
 
-def peers(row: SignalRow, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+def signal_trial(row: SignalRow, bandwidth: float) -> Trial:
+    x, h = random_array(row.x_shape, row.dtype), random_array(row.h_shape, row.dtype, seed=1)
+    wide = cupy.result_type(x, cupy.float64)
+    want = cupyx.scipy.signal.fftconvolve(x.astype(wide), h.astype(wide), "same", row.axes)
+
+    def floor_seconds(plan: str) -> float:
+        products = x.size * h.size * plan.startswith("direct")
+        return float(max(2 * x.nbytes / bandwidth, products / multiply_add_rate(x.dtype)))
+
+    return Trial(
+        lambda: cuconv.convolve(x, h, "same", axes=row.axes),
+        _peers(row, x, h),
+        lambda got: _is_right(got, want, x.dtype),
+        floor_seconds,
+    )
+
+
+def _is_right(got: Any, want: Any, dtype: Any) -> bool:
+    """Whether every element is right: to the integer, or to a small share of the largest."""
+    tolerance = 0.5 if dtype.kind == "i" else 500 * cupy.finfo(dtype).eps * abs(want).max()
+    return bool(abs(got.reshape(want.shape) - want).max() < tolerance)
+
+
+def _peers(row: SignalRow, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each peer's name and call. The filter's lengths are odd, so all agree on its centre."""
     signal = cupyx.scipy.signal
     if x.dtype.kind in "fc":  # These return floats, which cannot hold every integer sum.

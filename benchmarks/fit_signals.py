@@ -1,4 +1,4 @@
-"""Fit the planner's cost model: time every plan on random problems, and write its rates."""
+"""Fit the signal planner's cost model: time every plan on random problems, and write its rates."""
 
 import argparse
 import json
@@ -6,6 +6,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from benchmarks.cases import Case
+from benchmarks.signal_cases import Case
 from cuconv._core.device import Limits
+from cuconv._signal import gpu
 from cuconv._signal import plan as planner
 from cuconv._signal.plan.cost import RATES_FILE, Rates, Work, fitted_rates, model
 
@@ -78,7 +80,11 @@ def measure(count: int, path: Path) -> None:
 
     limits = card(0).limits
     trials = [(case, worthwhile_plans(case, limits)) for case in random_cases(count)]
-    compile_all((case, plan) for case, plans in trials for plan in plans)
+    compile_all(
+        partial(gpu.prepare, plan=plan, geometry=case.geometry)
+        for case, plans in trials
+        for plan in plans
+    )
     with path.open("w") as file:
         print(json.dumps([card(0).name, limits]), file=file)
         for case, plans in trials:
@@ -137,13 +143,13 @@ def _predict(sample: Sample, rates: Rates, limits: Limits) -> float:
     return sample.slabs * model(sample.work, rates, limits.multiprocessors)
 
 
-def _summarise(label: str, ratios: list[float]) -> None:
+def summarise(label: str, ratios: list[float]) -> None:
     middle, most, worst = np.percentile(ratios, [50, 95, 100])
     print(f"{label}: {len(ratios)} cases, median {middle:.2f}, 95% {most:.2f}, worst {worst:.2f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fit", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.fit_signals", description=__doc__)
     parser.add_argument("times", type=Path, help="the file of measurements")
     parser.add_argument("--measure", type=int, metavar="CASES", help="first measure into it")
     options = parser.parse_args()
@@ -155,9 +161,9 @@ def main() -> None:
     print("The chosen plan's time over the fastest plan's")
     held_out = set(list(dict.fromkeys(sample.case for sample in samples))[::4])
     trial = fit_all([sample for sample in samples if sample.case not in held_out], limits, old)
-    _summarise("held out", [r for c, r in regrets(samples, limits, trial).items() if c in held_out])
+    summarise("held out", [r for c, r in regrets(samples, limits, trial).items() if c in held_out])
     rates = fit_all(samples, limits, old)
-    _summarise("all", list(regrets(samples, limits, rates).values()))
+    summarise("all", list(regrets(samples, limits, rates).values()))
 
     rows = ",\n".join(f'    "{kind}": {list(rates[kind])}' for kind in sorted(rates))
     head = f'"card": "{name}",\n  "fields": {json.dumps(Rates._fields)}'

@@ -1,0 +1,59 @@
+"""A layer row beside cuDNN, through PyTorch."""
+
+from functools import cache, partial
+from typing import Any
+
+import cupy
+
+import cuconv
+from benchmarks.data import layer_operands
+from benchmarks.measure import Trial
+from benchmarks.rows import LayerRow
+from benchmarks.timing import multiply_add_rate, seconds_per_call
+
+
+def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
+    import torch
+
+    layer = row.layer
+    arrays = layer_operands(layer)
+    tensors = [torch.from_dlpack(array) for array in arrays]
+    function = cuconv.conv_transpose_nd if layer.transposed else cuconv.conv_nd
+    ours = partial(function, precision=layer.precision, **layer.keywords)
+    name = f"conv{'_transpose' * layer.transposed}{len(layer.x_shape) - 2}d"
+    theirs = partial(getattr(torch.nn.functional, name), **layer.keywords)
+
+    torch.backends.cudnn.benchmark = False
+    want = cupy.from_dlpack(theirs(*(tensor.double() for tensor in tensors)))
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = layer.precision == "tf32"
+    full_precision = layer.dtype == "float32" and layer.precision == "fp32"
+    tolerance = (2e-5 if full_precision else 5e-3) * abs(want).max()
+
+    def floor_seconds(plan: str) -> float:
+        rate = multiply_add_rate("float32")
+        if not plan.startswith("direct"):
+            rate = _tensor_rate(layer.dtype) / (3 if full_precision else 1)
+        return max(layer.problem.traffic / bandwidth, layer.products / rate)
+
+    return Trial(
+        partial(ours, *arrays),
+        [("cuDNN", partial(theirs, *tensors))],
+        lambda got: bool(abs(got - want).max() < tolerance),
+        floor_seconds,
+        without_bias=(partial(ours, *arrays[:2]), partial(theirs, *tensors[:2])),
+    )
+
+
+@cache
+def _tensor_rate(dtype: str) -> float:
+    """Multiply-adds a second in cuBLAS's product of large matrices, with float32 as TF32."""
+    import torch
+
+    size = 8192
+    torch.backends.cuda.matmul.allow_tf32 = True
+    matrix: Any = torch.randn(size, size, device="cuda", dtype=getattr(torch, dtype))
+    other = matrix.T.clone()
+    seconds = seconds_per_call(lambda: matrix @ other)
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return size**3 / seconds

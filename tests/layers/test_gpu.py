@@ -1,0 +1,90 @@
+"""What only a real card can show: huge arrays, streams and memory."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import cuconv
+from tests.backends import GPU
+from tests.data import random_array
+from tests.layers.cases import check, forced, operands
+
+cupy = pytest.importorskip("cupy")
+pytestmark = pytest.mark.gpu
+
+LAYERS = [
+    ((4, 64, 40, 40), (96, 64, 3, 3), {"padding": 1}),
+    ((4, 64, 40, 40), (64, 1, 5, 5), {"groups": 64}),
+    ((4, 16, 40, 40), (16, 16, 4, 4), {"stride": 2, "groups": 2, "transposing": True}),
+]
+
+
+def test_more_than_2_to_the_31_elements():
+    """One test for all cases, so that parallel workers do not each need 13 GiB."""
+    if cupy.cuda.runtime.memGetInfo()[0] < 32 << 30:
+        pytest.skip("needs 32 GiB of free GPU memory")
+    samples = cupy.empty(2**31 + 2**20, "float16")
+    period = GPU.put(random_array(2**24 + 1, "float16"))
+    for start in range(0, samples.size, period.size):
+        samples[start : start + period.size] = period[: samples.size - start]
+    cases = [
+        ("implicit_gemm", samples.reshape(1, 1, -1), (1, 1, 3), {}),
+        ("implicit_gemm", samples.reshape(1, 16, -1, 1024), (16, 16, 3, 3), {}),
+        ("direct_layer", samples.reshape(2049, 4, 512, 512), (4, 1, 3, 3), {"groups": 4}),
+    ]
+    for kernel, x, weight_shape, options in cases:
+        weight = random_array(weight_shape, "float16", 1)
+        with forced(kernel):
+            y = cuconv.conv_nd(x, weight, padding="causal", **options)
+        rank = x.ndim - 2
+        want = cuconv.conv_nd(x[-1, :, *[slice(-40, None)] * rank].get(), weight, **options)
+        got = y[-1, :, *[slice(-38, None)] * rank].get()
+        np.testing.assert_allclose(got, want, rtol=2e-3, atol=1e-4)
+        del y
+    del samples, cases, x
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
+@pytest.mark.parametrize(("x_shape", "weight_shape", "options"), LAYERS)
+def test_layers_of_many_blocks(x_shape, weight_shape, options, layout, dtype):
+    check(GPU, x_shape, weight_shape, dtype, layout=layout, **options)
+
+
+@pytest.mark.parametrize(("x_shape", "weight_shape", "options"), LAYERS)
+def test_threads_on_their_own_streams_get_the_serial_bits(x_shape, weight_shape, options):
+    x, weight, bias = map(GPU.put, operands(x_shape, weight_shape, "float32", **options))
+    options = dict(options)
+    function = cuconv.conv_transpose_nd if options.pop("transposing", False) else cuconv.conv_nd
+    weights = [weight + shift for shift in range(4)]
+    serial = [function(x, each, bias, **options).get() for each in weights]
+
+    def work(each):
+        with cupy.cuda.Stream(non_blocking=True):
+            return [y.get() for y in [function(x, each, bias, **options) for _ in range(10)]]
+
+    with ThreadPoolExecutor(4) as pool:
+        for results, want in zip(pool.map(work, weights), serial, strict=True):
+            for got in results:
+                np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("groups", [1, 64])
+def test_a_warm_call_does_not_wait_and_needs_only_its_weights_again(groups):
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void spin() { for (auto t = clock64(); clock64() - t < 1e9;); }',
+        "spin",
+    )
+    x = cupy.ones((8, 128, 128, 64), "float32").transpose(0, 3, 1, 2)
+    weight = cupy.ones((64, 64 // groups, 3, 3), "float32")
+    cupy.cuda.runtime.deviceSynchronize()
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.Stream(non_blocking=True) as stream, cupy.cuda.using_allocator(pool.malloc):
+        output_bytes = cuconv.conv_nd(x, weight, groups=groups).nbytes
+        spin((1,), (1,), ())
+        y = cuconv.conv_nd(x, weight, groups=groups)
+        assert not stream.done
+        assert pool.total_bytes() - output_bytes < weight.nbytes + 2**16
+        assert (y.get() == weight[0].size).all()

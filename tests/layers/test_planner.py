@@ -1,0 +1,110 @@
+"""What the planner chooses, and that NVRTC compiles it for each generation of card."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cuconv
+from benchmarks.layer_cases import Layer
+from benchmarks.rows import LAYER_ROWS
+from cuconv._core.sources import KERNEL_ROOT
+from cuconv._layers import gpu, plan
+from tests.backends import EMULATED
+from tests.emulator import H100
+from tests.layers.cases import kernel_of, kernels_of
+from tests.nvrtc import compile_for
+
+SHARED_BYTES = {75: 65536, 80: 166912, 90: H100.shared_bytes, 120: 101376}
+
+
+def card(capability):
+    return H100._replace(capability=capability, shared_bytes=SHARED_BYTES[capability])
+
+
+def chosen(layer):
+    return plan.choose(layer.geometry, H100)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
+def test_a_flat_kernel_on_a_clip_is_the_layer_on_its_frames(precision):
+    frames, clip = (LAYER_ROWS[f"{row}-{precision}"].layer for row in ("C02", "C03"))
+    assert str(chosen(clip)) == str(chosen(frames))
+
+
+@pytest.mark.parametrize(("channels_last", "sizes"), [(True, [6 * 5 * 7]), (False, [6, 5 * 7])])
+def test_a_pointwise_layer_is_a_plain_gemm(channels_last, sizes):
+    layer = Layer((6, 64, 5, 1, 7), (64, 64, 1, 1, 1), channels_last=channels_last)
+    assert [axis.n for axis in layer.geometry.axes] == sizes
+
+
+@pytest.mark.parametrize(
+    ("row", "kernel"),
+    [("C05", "implicit_gemm"), ("C09", "resident_phases"), ("C11", "direct_layer")],
+)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_each_kernel_has_its_ground(row, precision, kernel):
+    assert kernel_of(chosen(LAYER_ROWS[f"{row}-{precision}"].layer)) == kernel
+
+
+def test_a_transposed_layer_multiplies_each_tap_once():
+    choice = chosen(LAYER_ROWS["C08-fp16"].layer)
+    packed = choice.packed_slices * choice.slice_bytes
+    assert packed == 2 * math.prod(choice.geometry.problem.weight_shape)
+
+
+@given(
+    st.lists(st.tuples(*[st.sampled_from([1, 2, 3, 7, 100])] * 4), min_size=1, max_size=3),
+    st.sampled_from([(1, 1), (3, 200), (200, 3), (9, 9)]),
+    st.sampled_from(["int8", "float16", "float32", "complex128"]),
+    st.booleans(),
+    st.sampled_from(list(SHARED_BYTES)),
+)
+def test_some_plan_fits_every_card(axes, channels, dtype, channels_last, capability):
+    outputs, taps, strides, dilations = zip(*axes, strict=True)
+    sizes = [(m - 1) * s + (k - 1) * d + 1 for m, k, s, d in axes]
+    shapes = (2, channels[0], *sizes), (*channels[::-1], *taps)
+    layer = Layer(*shapes, strides, 0, dilations, dtype=dtype, channels_last=channels_last)
+    choice = plan.choose(layer.geometry, card(capability))
+    assert getattr(choice, "shared_bytes", 0) <= SHARED_BYTES[capability]
+    assert layer.problem.shape[2:] == outputs
+
+
+def test_a_profile_shows_the_plan_and_its_scratch():
+    x, weight = EMULATED.put(np.ones((1, 64, 8, 8), "float16")), np.ones((32, 64, 3, 3), "float16")
+    with cuconv.profile() as run:
+        cuconv.conv_nd(x, weight)
+    assert [stage.name for stage in run.stages] == ["pack_weights", "implicit_gemm"]
+    assert "tensor cores" in run.stages[1].plan
+    assert weight.nbytes <= run.stages[1].scratch_bytes < 2 * weight.nbytes
+
+    misses = gpu.prepared_steps.cache_info().misses
+    cuconv.conv_nd(x.copy(), 2 * weight)
+    assert gpu.prepared_steps.cache_info().misses == misses
+
+
+SMALL = Layer((8, 32, 16, 16), (16, 32, 3, 3), padding=1)
+COMPILED = {
+    **{name: LAYER_ROWS[name].layer for name in ("C04-fp32", "C05-tf32", "C06-fp16", "C09-fp16")},
+    "depthwise": LAYER_ROWS["C12-fp16"].layer,
+    "bfloat16": SMALL._replace(dtype=ml_dtypes.bfloat16.__name__, channels_last=True),
+    **{dtype: SMALL._replace(dtype=dtype) for dtype in ("int8", "float64", "complex64")},
+}
+
+
+def test_the_compiled_layers_reach_every_kernel_file():
+    reached = {kernel.path for layer in COMPILED.values() for kernel in kernels_of(layer)}
+    assert reached == {f"layers/{path.name}" for path in KERNEL_ROOT.glob("layers/*.cu")}
+
+
+@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize("name", COMPILED)
+def test_kernels_compile(name, architecture):
+    pytest.importorskip("cupy")
+    for kernel in kernels_of(COMPILED[name], card(architecture)):
+        compiled = compile_for(kernel, architecture)
+        assert compiled.cubin.startswith(b"\x7fELF")
+        assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
