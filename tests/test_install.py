@@ -1,6 +1,7 @@
 """The package as a user gets it: built, installed, and run from outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -81,3 +82,10 @@ def test_the_demo_checks_its_results_and_saves_a_picture(tmp_path):
     report = run(sys.executable, demo, cwd=tmp_path, PYTHONPATH=str(ROOT))
     assert "cut at (170, 205) and found at (170, 205)" in report
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_clip_example_times_three_layers(tmp_path):
+    example = ROOT / "examples" / "clip_layers.py"
+    report = run(sys.executable, example, cwd=tmp_path, PYTHONPATH=str(ROOT))
+    assert len(re.findall(r" ms .* MiB", report)) == 3
+    assert "The first two agree" in report

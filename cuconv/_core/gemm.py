@@ -153,6 +153,7 @@ class Work(NamedTuple):
     left_conflicts: float  # How many times over they occupy the banks.
     instructions: float  # Of one thread, outside the slices.
     cache_bytes: float  # To and from the L2 cache, in whole sectors.
+    requests: float  # Each for a line of the cache, or part of one.
     memory_bytes: float  # Of the whole launch, to and from device memory.
     waits: float  # For memory, that no other stage hides.
 
@@ -190,13 +191,13 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
         ),
         # No other warp hides the whole of a block's latency.
         serial={
-            "gemm slice latency": waves * work.slices,
             "gemm instruction latency": waves * work.instructions,
             "gemm lone warps": waves
             * work.slices
             * (unit + others)
             * (resident * tile.warps <= SCHEDULERS),
             "gemm copy latency": waves * work.cache_bytes,
+            "gemm request latency": waves * work.requests,
             "gemm step latency": waves * work.steps,
             "gemm memory latency": waves * work.waits,
         },

@@ -13,6 +13,7 @@ enum Bug {
   kWarpBarrierOnly,
   kDivergentBarrier,
   kMissingWait,
+  kWaitForTooFew,
   kUnwrittenOutput,
 };
 
@@ -21,8 +22,10 @@ __global__ void planted(const float* x, float* y, int last) {
   float* const staged = shared_memory<float>();
   const int i = threadIdx.x;
   copy_async(staged + i, x + i);
+  close_copy_group();
+  close_copy_group();
   if (kBug != kMissingWait) {
-    wait_for_copies();
+    wait_for_copy_groups<kBug == kWaitForTooFew ? 2 : 1>();
   }
   if (kBug == kWarpBarrierOnly) {
     __syncwarp();

@@ -42,7 +42,9 @@ def test_faults_are_raised(bug, message):
     assert run()[0] == 63  # The emulator recovers.
 
 
-@pytest.mark.parametrize(("bug", "poisoned"), [("kMissingWait", 64), ("kUnwrittenOutput", 1)])
+@pytest.mark.parametrize(
+    ("bug", "poisoned"), [("kMissingWait", 64), ("kWaitForTooFew", 64), ("kUnwrittenOutput", 1)]
+)
 def test_unwritten_memory_is_poison(bug, poisoned):
     assert np.isnan(run(bug)).sum() == poisoned
 

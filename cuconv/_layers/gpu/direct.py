@@ -15,7 +15,7 @@ from cuconv._core.launch import Launch, capped
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel, template
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._layers.plan.direct import ROOMY_BLOCKS, THREADS, DirectPlan, Pass
+from cuconv._layers.plan.direct import THREADS, DirectPlan, Pass
 
 _AXIS = struct(
     **dict.fromkeys(["x_stride", "w_stride", "y_stride"], np.int32),
@@ -75,7 +75,7 @@ def _launch(device: Device, plan: Pass, weight_dtype: DType, label: str, scratch
         template("Access", *plan.access, problem.boundary.spelling),
         THREADS,
     )
-    kernel = capped(device, instance, plan.min_blocks, ROOMY_BLOCKS)
+    kernel = capped(device, instance, plan.min_blocks, max(plan.min_blocks - 2, 2))
     grid = Grid(ceil_div(plan.threads, THREADS), THREADS)
     return Launch(device, kernel, grid, (_layer(plan, weight_dtype.itemsize),), label, scratch)
 

@@ -19,7 +19,6 @@ MAX_CHANNEL_PAIRS = 64  # Of a group's inputs and outputs. With more, a GEMM's t
 MAX_PHASES = 16  # Each is a launch.
 CODE_BUDGET = 1600  # Multiply-adds in a patch, which must fit the instruction cache.
 MAX_STEP = 4  # With a larger stride or dilation, neighbouring windows share too little.
-ROOMY_BLOCKS = 2  # With this many, a thread has all the registers that it can use.
 _INDEX_LIMIT = 2**30
 
 
@@ -126,10 +125,7 @@ class Pass(NamedTuple):
                 {"direct cache": warps * (8 * fetched + 128 * stores * y_lines)},
                 {"memory": problem.traffic * self.share},
             ),
-            serial={
-                "direct round latency": waves * patches,
-                "direct instruction latency": waves * instructions,
-            },
+            serial={"direct instruction latency": waves * instructions},
         )
 
     @property
@@ -247,11 +243,11 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
 
 
 def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
-    """The blocks that share a multiprocessor, with registers for sums, taps and a window."""
+    """The blocks that share a multiprocessor, with registers for sums, taps and windows."""
     taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
-    values = rows.outputs * cols.outputs + taps + cols.window
+    values = rows.outputs * cols.outputs + taps + cols.window * (2 if access.channels == 1 else 1)
     registers = values * access.channels * total.itemsize // 4 + 20
-    return max(min(512 // round_up(registers, 8), 5 if values > 32 else 8), ROOMY_BLOCKS)
+    return max(min(512 // round_up(registers, 8), 5 if values > 32 else 8), 2)
 
 
 def _span(axis: Axis, outputs: int, taps: int) -> Span:

@@ -174,6 +174,7 @@ class GemmPlan:
             left_conflicts=self._conflicts(),
             instructions=instructions,
             cache_bytes=moved + passes * tile.rows * tile.columns * self._bytes_an_output(),
+            requests=steps * halo.requests(geometry) + slices * self.slice_bytes / BANK_BYTES,
             memory_bytes=geometry.problem.traffic,
             waits=1 + exposed + steps / (self.stages - 1) / 4,
         )

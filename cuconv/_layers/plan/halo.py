@@ -76,6 +76,15 @@ class Halo:
     def copying(self, threads: int) -> int:
         return self.items(threads) * self.cells_each * _COPYING * (1 if self.asynchronous else 3)
 
+    def requests(self, geometry: Geometry) -> float:
+        """The lines of the cache that it touches."""
+        if geometry.channels_inner:
+            return self.positions * ceil_div(self.words * self.word_bytes, BANK_BYTES)
+        samples, step = self.extents[-1]
+        itemsize = geometry.problem.x_dtype.itemsize
+        rows = self.positions // samples * self.words * self.word_bytes // itemsize
+        return rows * (1 + (samples - self.run) * step * itemsize / BANK_BYTES)
+
     def fetched_bytes(self, geometry: Geometry) -> float:
         """With what the sectors hold besides."""
         useful = self.positions * self.words * self.word_bytes
