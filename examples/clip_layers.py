@@ -16,16 +16,16 @@ from cuconv.__main__ import gpu_problem
 
 def measure(name: str, x: Any, weight: Any) -> Any:
     """Print the time of a warm call and the memory that it needs, and return its result."""
+    tracemalloc.start()
     with cuconv.profile():  # The first call compiles. Leaving a profile waits for the GPU.
         cuconv.conv_nd(x, weight, padding="same")
+    _, host_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
 
-    tracemalloc.start()
     start = time.perf_counter()
     with cuconv.profile() as run:
         y = cuconv.conv_nd(x, weight, padding="same")
     seconds = time.perf_counter() - start
-    _, host_bytes = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
 
     last = run.stages[-1]
     scratch = host_bytes - y.nbytes if isinstance(y, np.ndarray) else last.scratch_bytes

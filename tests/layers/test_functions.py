@@ -155,6 +155,21 @@ def test_broadcast_operands(backend, ins):
     np.testing.assert_array_equal(backend.get(cuconv.conv_nd(*views)), cuconv.conv_nd(*copies))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_channels_that_are_shifts_of_one_signal(backend, dtype):
+    signal, weight = np.arange(272).astype(dtype) % 5, np.ones((9, 16, 3), dtype)
+    shape, strides = (16, 256), signal.strides * 2
+    memory = backend.put(signal)
+    if backend.name == "gpu":
+        x = type(memory)(shape, dtype, memory.data, strides)
+    else:
+        x = np.lib.stride_tricks.as_strided(memory, shape, strides, subok=True)
+        if backend.name == "emulator":
+            x.card = memory.card
+    want = cuconv.conv_nd(np.lib.stride_tricks.as_strided(signal, shape, strides).copy(), weight)
+    np.testing.assert_array_equal(backend.get(cuconv.conv_nd(x, weight)), want)
+
+
 def test_byte_swapped_read_only_host_operands(backend):
     x, weight, bias = operands((2, 3, 7), (4, 3, 2), "int16")
     swapped = [array.astype(">i2") for array in (x, weight, bias)]

@@ -129,8 +129,8 @@ def plan_halo(
     width = cell_words(geometry, multiply)
     elements = multiply.word_elements
     together = geometry.x_channel_run(math.gcd(elements, geometry.problem.in_channels)) == elements
-    if run > 1 and elements > 1:
-        together, width = False, 1
+    if run > 1:  # A copy holds several positions or several channels, not both.
+        together, width = elements == 1, 1
     cells = words // width
     shares = [each for each in range(1, 9) if cells % each == 0]
     options = [
