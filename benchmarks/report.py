@@ -63,9 +63,9 @@ def table(run: Run) -> str:
             result.row,
             str(row),
             result.plan.partition(",")[0],
-            f"{result.seconds * 1e3:#.3g}",
+            _milliseconds(result.seconds),
             result.best_peer,
-            f"{result.peer_seconds[result.best_peer] * 1e3:#.3g}",
+            _milliseconds(result.peer_seconds[result.best_peer]),
             f"{result.ratio:.2f}x" + (f" ({unbiased:.2f}x)" if unbiased else ""),
             f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
             f"{result.floor_seconds / result.seconds:.0%}",
@@ -73,6 +73,10 @@ def table(run: Run) -> str:
         )
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:#.3g}".rstrip(".")
 
 
 def draw_chart(run: Run, path: Path) -> None:
