@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from benchmarks.report import Run, draw_chart, table, update_docs
-from benchmarks.rows import ROWS, LayerRow
+from benchmarks.rows import ROWS, LayerRow, SignalRow, VolterraRow
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
@@ -45,19 +47,21 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
         sys.exit(f"The benchmarks need a GPU. {problem}")
 
     from benchmarks.layer_trial import layer_trial
-    from benchmarks.measure import describe_setup, measure
+    from benchmarks.measure import Trial, describe_setup, measure
     from benchmarks.signal_trial import signal_trial
     from benchmarks.timing import copy_bandwidth
+    from benchmarks.volterra_trial import volterra_trial
 
+    trials: dict[type, Callable[[Any, float], Trial]] = {
+        SignalRow: signal_trial,
+        LayerRow: layer_trial,
+        VolterraRow: volterra_trial,
+    }
     bandwidth = copy_bandwidth()
     run = Run(describe_setup(bandwidth), [])
     for name in _matching(names):
         row = ROWS[name]
-        trial = (
-            layer_trial(row, bandwidth)
-            if isinstance(row, LayerRow)
-            else signal_trial(row, bandwidth)
-        )
+        trial = trials[type(row)](row, bandwidth)
         result = measure(name, trial, wanted_peers)
         peers = {peer: f"{seconds * 1e3:.4g} ms" for peer, seconds in result.peer_seconds.items()}
         print(

@@ -1,7 +1,6 @@
 """A layer row beside cuDNN, through PyTorch."""
 
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import cupy
 
@@ -9,7 +8,7 @@ import cuconv
 from benchmarks.data import layer_operands
 from benchmarks.measure import Trial
 from benchmarks.rows import LayerRow
-from benchmarks.timing import multiply_add_rate, seconds_per_call
+from benchmarks.timing import multiply_add_rate, tensor_rate
 
 
 def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
@@ -33,7 +32,7 @@ def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
     def floor_seconds(plan: str) -> float:
         rate = multiply_add_rate("float32")
         if not plan.startswith("direct"):
-            rate = _tensor_rate(layer.dtype) / (3 if full_precision else 1)
+            rate = tensor_rate(layer.dtype) / (3 if full_precision else 1)
         return max(layer.problem.traffic / bandwidth, layer.products / rate)
 
     return Trial(
@@ -43,17 +42,3 @@ def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
         floor_seconds,
         without_bias=(partial(ours, *arrays[:2]), partial(theirs, *tensors[:2])),
     )
-
-
-@cache
-def _tensor_rate(dtype: str) -> float:
-    """Multiply-adds a second in cuBLAS's product of large matrices, with float32 as TF32."""
-    import torch
-
-    size = 8192
-    torch.backends.cuda.matmul.allow_tf32 = True
-    matrix: Any = torch.randn(size, size, device="cuda", dtype=getattr(torch, dtype))
-    other = matrix.T.clone()
-    seconds = seconds_per_call(lambda: matrix @ other)
-    torch.backends.cuda.matmul.allow_tf32 = False
-    return size**3 / seconds

@@ -30,6 +30,22 @@ class LayerRow(NamedTuple):
         return str(self.layer)
 
 
+class VolterraRow(NamedTuple):
+    """Dense kernels of orders 1 to `order` in "valid" mode, or a memory polynomial's `Model`."""
+
+    dtype: str
+    samples: int
+    order: int
+    memory: int
+    target: float
+    is_polynomial: bool = False
+
+    def __str__(self) -> str:
+        series = "memory polynomial" if self.is_polynomial else "dense kernels"
+        sizes = f"order {self.order}, memory {self.memory}"
+        return f"{self.dtype} {_spell((self.samples,))}, {series} of {sizes}"
+
+
 def _spell(shape: tuple[int, ...]) -> str:
     powers = {2**power: f"2^{power}" for power in range(16, 40)}
     return "x".join(powers.get(extent, str(extent)) for extent in shape)
@@ -84,8 +100,15 @@ LAYER_ROWS = {
     for (precision, variant), target in zip(precisions(layer).items(), targets, strict=True)
     if target
 }
-FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow]] = {
+VOLTERRA_ROWS = {
+    "V01": VolterraRow("float64", 10**4, 3, 100, 5),
+    "V02": VolterraRow("float64", 10**6, 3, 100, 8),
+    "V03": VolterraRow("float32", 2**24, 3, 16, 40),
+    "V04": VolterraRow("complex64", 2**24, 7, 20, 10, is_polynomial=True),
+}
+FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow | VolterraRow]] = {
     "signals": SIGNAL_ROWS,
     "layers": LAYER_ROWS,
+    "volterra": VOLTERRA_ROWS,
 }
 ROWS = {name: row for rows in FAMILIES.values() for name, row in rows.items()}

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import cupy
@@ -64,3 +65,17 @@ def multiply_add_rate(dtype: Any) -> float:
     attributes = cupy.cuda.Device().attributes
     lanes = 128 if dtype == "float32" else 64
     return float(lanes * attributes["MultiProcessorCount"] * attributes["ClockRate"] * 1e3)
+
+
+@cache
+def tensor_rate(dtype: str) -> float:
+    """Multiply-adds a second in cuBLAS's product of large matrices, with float32 as TF32."""
+    import torch
+
+    size = 8192
+    torch.backends.cuda.matmul.allow_tf32 = True
+    matrix = torch.randn(size, size, device="cuda", dtype=getattr(torch, dtype))
+    other = matrix.T.clone()
+    seconds = seconds_per_call(lambda: matrix @ other)
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return size**3 / seconds

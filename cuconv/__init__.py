@@ -1,5 +1,6 @@
 """Convolution on CUDA GPUs, with SciPy's results."""
 
+from cuconv import volterra
 from cuconv._core.profile import profile
 from cuconv._layers.api import conv_nd, conv_transpose_nd
 from cuconv._signal.api import (
@@ -12,6 +13,7 @@ from cuconv._signal.api import (
     fftconvolve,
     oaconvolve,
 )
+from cuconv.volterra._api import volterra_convolve
 
 __version__ = "0.1.0"
 
@@ -27,4 +29,6 @@ __all__ = [
     "fftconvolve",
     "oaconvolve",
     "profile",
+    "volterra",
+    "volterra_convolve",
 ]

@@ -1,12 +1,18 @@
 """Random arrays, their layouts, and Hypothesis strategies that every family uses."""
 
 import numpy as np
+from hypothesis import settings
 from hypothesis import strategies as st
 
 LAYOUTS = ("contiguous", "sliced", "reversed", "transposed", "shifted")
 
 seeds = st.integers(0, 2**32 - 1)
 layouts = st.sampled_from(LAYOUTS[:1] * 3 + LAYOUTS)
+
+
+def fewer(share):
+    """On the emulator nearly every example compiles a kernel."""
+    return settings(max_examples=max(round(settings().max_examples * share), 1))
 
 
 def around(*sizes):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from cuconv._core.sources import COMPILE_OPTIONS, read_source
+from cuconv._core.sources import COMPILE_OPTIONS
 
 
 class Compiled(NamedTuple):
@@ -17,7 +17,7 @@ def compile_for(kernel, architecture):
 
     # CuPy adds the last two options to every module.
     options = [*COMPILE_OPTIONS, "--ptxas-options=-v", "-ftz=true", f"-arch=sm_{architecture}"]
-    program = nvrtc.createProgram(read_source(kernel.path), kernel.name, [], [])
+    program = nvrtc.createProgram(kernel.source, kernel.name, [], [])
     try:
         nvrtc.addNameExpression(program, kernel.expression)
         try:

@@ -19,6 +19,16 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         )
 
 
+def as_count(name: str, value: Any, least: int | None = 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int; got {value!r}.") from None
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}; got {number}.")
+    return number
+
+
 def as_axes(axes: Any) -> tuple[int, ...]:
     """An int or an iterable of ints as a tuple."""
     try:

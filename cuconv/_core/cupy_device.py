@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cuconv._core.device import DEVICE_FINDERS, Array, Device, Grid, Launcher, Limits
 from cuconv._core.dtypes import DType
-from cuconv._core.sources import COMPILE_OPTIONS, Kernel, read_source
+from cuconv._core.sources import COMPILE_OPTIONS, Kernel
 
 _ALREADY_CURRENT = nullcontext()
 
@@ -48,6 +48,10 @@ class CupyDevice:
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
         return cupy.asarray(array, blocking=wait)
 
+    def download(self, array: Array) -> NDArray[Any]:
+        host: NDArray[Any] = array.get()
+        return host
+
     def address(self, array: Array) -> int:
         address: int = array.data.ptr
         return address
@@ -74,6 +78,9 @@ class CupyDevice:
         plan = _fft_plan(owner, signal.shape, rank, source.dtype.char + target.dtype.char)
         plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
 
+    def triangularise(self, matrix: Array) -> Array:
+        return cupy.linalg.qr(matrix, mode="r")
+
     def timestamp(self) -> Any:
         return cupy.cuda.get_current_stream().record()
 
@@ -85,7 +92,7 @@ class CupyDevice:
 @lru_cache(maxsize=1024)
 def _compile(device: CupyDevice, kernel: Kernel) -> Any:
     module = cupy.RawModule(
-        code=read_source(kernel.path),
+        code=kernel.source,
         options=COMPILE_OPTIONS,
         name_expressions=(kernel.expression,),
     )

@@ -56,6 +56,9 @@ class Device(Protocol):
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
         """Copy a contiguous host array that will not change. With `wait`, for any stream."""
 
+    def download(self, array: Array) -> NDArray[Any]:
+        """Wait for an array, and copy it to the host."""
+
     def address(self, array: Array) -> int: ...
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
@@ -69,6 +72,9 @@ class Device(Protocol):
 
         The dtypes say whether either side is real. `source` may be overwritten.
         """
+
+    def triangularise(self, matrix: Array) -> Array:
+        """R of a tall matrix's QR factorisation."""
 
     def timestamp(self) -> Any:
         """Mark the point that the stream has been given work up to."""

@@ -142,6 +142,12 @@ def tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     return (tile for tile in fitting if narrowest <= tile.columns <= widest)
 
 
+def tall_tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
+    """The tiles in which every warp has all of exactly this many columns."""
+    tall = (Tile(4, 1, down, columns // 8) for down in (1, 2, 4))
+    return (tile for tile in tall if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS)
+
+
 class Work(NamedTuple):
     """What each of a launch's `blocks` does, on average."""
 

@@ -20,14 +20,24 @@ TemplateArgument: TypeAlias = DType | bool | int | str
 
 
 class Kernel(NamedTuple):
-    """One instance of a kernel template. Each file holds the one kernel that it is named for."""
+    """One instance of a kernel template. Each file holds the one kernel that it is named for.
+
+    `generated` is source that follows the file's, and defines types that the instance names.
+    """
 
     path: str
     expression: str
+    generated: str = ""
 
     @classmethod
     def instance(cls, path: str, *arguments: TemplateArgument) -> "Kernel":
         return cls(path, template(Path(path).stem, *arguments))
+
+    @property
+    def source(self) -> str:
+        return read_source(self.path) + f'\n#line 1 "generated"\n{self.generated}' * bool(
+            self.generated
+        )
 
     @property
     def name(self) -> str:

@@ -92,6 +92,15 @@ __device__ inline Complex<R> operator*(R a, Complex<R> b) {
   return {a * b.re, a * b.im};
 }
 
+template <typename T>
+__device__ inline Real<T> magnitude(T value) {
+  if constexpr (kIsComplex<T>) {
+    return sqrt(value.re * value.re + value.im * value.im);
+  } else {
+    return value < 0 ? -value : value;
+  }
+}
+
 // a * b + c, in the fewest fused multiply-adds.
 template <typename A, typename T>
 __device__ inline T multiply_add(A a, T b, T c) {

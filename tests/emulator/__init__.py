@@ -62,6 +62,9 @@ class Emulator:
         copy[...] = array
         return copy
 
+    def download(self, array):
+        return array.get()
+
     def address(self, array):
         return array.ctypes.data
 
@@ -85,6 +88,9 @@ class Emulator:
         result = getattr(scipy.fft, name)(source.get(), signal.shape[-rank:], norm=unscaled)
         source[...] = np.nan
         target[...] = result
+
+    def triangularise(self, matrix):
+        return self.upload(np.linalg.qr(matrix.get(), mode="r"))
 
     def timestamp(self):
         return time.perf_counter()

@@ -49,6 +49,7 @@ def entry(kernel):
     source = f"""
         #include "emulator.h"
         #include "{kernel.path}"
+        {kernel.generated}
         extern "C" void describe(emulator::Entry* entry) {{
           constexpr auto kKernel = &{kernel.expression};
           *entry = emulator::describe<kKernel>(kKernel);

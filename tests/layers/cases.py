@@ -5,7 +5,6 @@ from unittest import mock
 
 import ml_dtypes
 import numpy as np
-from hypothesis import settings
 from hypothesis import strategies as st
 
 import cuconv
@@ -19,11 +18,6 @@ DTYPES = [
     *["int8", "uint8", ("int8", "uint8"), ("uint8", "int8"), "int16", "uint32", "int64"],
 ]
 layouts = st.sampled_from(("contiguous", "channels-last") * 3 + LAYOUTS[1:])
-
-
-def fewer(share):
-    """On the emulator nearly every example compiles a kernel."""
-    return settings(max_examples=max(round(settings().max_examples * share), 1))
 
 
 def kernel_of(candidate):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import cuconv
 from tests.backends import CPU
-from tests.data import random_array
-from tests.layers.cases import DTYPES, calls, check, fewer, operands, place
+from tests.data import fewer, random_array
+from tests.layers.cases import DTYPES, calls, check, operands, place
 from tests.layers.oracle import per_axis
 
 CHANNELS = {"ins": (1, 2, 3, 5, 8), "outs": (1, 2, 3, 7, 17)}

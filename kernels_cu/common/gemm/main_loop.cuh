@@ -9,7 +9,7 @@
 //             fetch(step, stage)            starts the copies that fill a stage, in order of steps;
 //             slices(step)                  how many the step has;
 //             rows(stage), columns(stage)   views, as in operands.cuh.
-// Epilogue  Is called once, with each thread's `Sums`.
+// Epilogue  Is called with each thread's finished `Sums`.
 #pragma once
 
 #include "common/gemm/multiply.cuh"
@@ -35,8 +35,9 @@ __device__ __forceinline__ void multiply_slices(Multiply& multiply, const Loader
   }
 }
 
-template <typename Multiply, int kStages, typename Loader, typename Epilogue>
-__device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
+// Calls `consume(step, stage, slices)` for each step in turn, once it has arrived.
+template <int kStages, typename Loader, typename Consumer>
+__device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume) {
   static_assert(kStages >= 2, "one stage is filled while another is read");
   constexpr int kAhead = kStages - 1;
   const unsigned steps = loader.steps();
@@ -53,7 +54,6 @@ __device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
   for (unsigned step = 0; step < kAhead; ++step) {
     fetch(step);
   }
-  Multiply multiply;
   unsigned step = 0;
 #pragma unroll 1
   do {
@@ -62,9 +62,28 @@ __device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
     // Past this barrier the step has arrived, and the stage of the one before it is free.
     __syncthreads();
     fetch(step + kAhead);
-    multiply_slices(multiply, loader, step % kStages, 0, slices);
+    consume(step, step % kStages, slices);
   } while (++step < steps);
+}
+
+// One product over all steps.
+template <typename Multiply, int kStages, typename Loader, typename Epilogue>
+__device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
+  Multiply multiply;
+  pipeline<kStages>(loader, [&](unsigned, int stage, int slices) {
+    multiply_slices(multiply, loader, stage, 0, slices);
+  });
   epilogue(multiply.result());
+}
+
+// A product for each step, whose epilogue is told the step and its stage too.
+template <typename Multiply, int kStages, typename Loader, typename Epilogue>
+__device__ __forceinline__ void gemm_each_step(Loader& loader, const Epilogue& epilogue) {
+  pipeline<kStages>(loader, [&](unsigned step, int stage, int slices) {
+    Multiply multiply;
+    multiply_slices(multiply, loader, stage, 0, slices);
+    epilogue(multiply.result(), step, stage);
+  });
 }
 
 // Starts a block's copy of whole 16-byte vectors.

@@ -27,6 +27,18 @@ struct PackedColumns {
   }
 };
 
+// A left operand's fragment for the tensor cores, from the pairs of this thread's two rows in it.
+template <typename W, typename Rows>
+__device__ inline void load_fragment_by_pairs(W (&words)[4], const Rows& rows, int slice,
+                                              int fragment) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const Pair<W> both = rows.pair(slice, 2 * fragment + half, quad_member());
+    words[half] = both.items[0];
+    words[half + 2] = both.items[1];
+  }
+}
+
 // Maps a row to an offset, given the offset that each of its bits adds. That describes any box
 // whose sides are powers of two, and the offset of a constant row costs nothing.
 template <typename I>
@@ -78,12 +90,7 @@ struct GatheredRows {
 
   __device__ void load_fragment(W (&words)[4], int slice, int fragment) const {
     if constexpr (kCellWords == 1) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const Pair<W> both = pair(slice, 2 * fragment + half, quad_member());
-        words[half] = both.items[0];
-        words[half + 2] = both.items[1];
-      }
+      load_fragment_by_pairs(words, *this, slice, fragment);
     } else {
       load_matrices(words, find(16 * fragment, (terms + slice * kSliceWords)[lane() / 16]));
     }

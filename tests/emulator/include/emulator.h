@@ -83,3 +83,4 @@ inline unsigned __umulhi(unsigned a, unsigned b) {
 #define isfinite __builtin_isfinite
 #define llrint __builtin_llrint
 #define rint __builtin_rint
+#define sqrt __builtin_sqrt

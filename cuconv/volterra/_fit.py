@@ -1,0 +1,191 @@
+"""Least squares by blocks: each is folded into one triangular factor, so memory stays bounded.
+
+The normal equations would square the condition number, which is 1e8 or more on real signals.
+"""
+
+import math
+import numbers
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.arrays import aligned, as_array, common_device, move
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import DType, is_exact
+from cuconv._core.integers import ceil_div
+from cuconv._core.launch import Launch
+from cuconv._core.profile import stage
+from cuconv._core.sources import Kernel
+from cuconv.volterra import _cpu
+from cuconv.volterra._layout import (
+    Problem,
+    as_axis,
+    check_numbers,
+    in_elements,
+    output_times,
+    pack_signals,
+    state_problem,
+)
+from cuconv.volterra._model import Model
+from cuconv.volterra._series import Codes, factors_of, lag_of
+from cuconv.volterra._terms import Term, as_terms
+
+_THREADS = 256
+_HOST_BLOCK_ELEMENTS = 2**19
+_GPU_BLOCK_ELEMENTS = 2**21
+
+
+def fit(
+    x: Any,
+    y: Any,
+    terms: Iterable[Term],
+    *,
+    ridge: float = 0.0,
+    rcond: float = 1e-6,
+    axis: int = -1,
+) -> Model:
+    """Find the coefficients with which `terms` of `x` come closest to `y`. It waits for the GPU.
+
+    This is least squares in double precision, over the samples whose whole window lies inside `x`.
+    Each term's column is first scaled to unit norm.
+
+    Parameters
+    ----------
+    x, y : array_like
+        A system's input and output, of one shape. Axes other than `axis` pool into one model.
+    terms : iterable of Term
+    ridge : float
+        The weight of the coefficients' squared norm, on the scaled columns.
+    rcond : float
+        Singular values below this share of the largest are dropped, so terms may be dependent.
+    axis : int
+        The axis of time.
+
+    Returns
+    -------
+    Model
+        With float64 or complex128 coefficients, on the GPU if `x` or `y` is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cuconv.volterra import fit, triangular
+    >>> x = np.random.default_rng(0).standard_normal(100)
+    >>> fit(x, 2 * x - 0.5 * x**2, triangular(2, 1)).coefficients.round(9)
+    array([ 2. , -0.5])
+    """
+    (x, x_device), (y, y_device) = as_array("x", x), as_array("y", y)
+    device, terms = common_device(x_device, y_device), as_terms(terms)
+    for name, value in ("ridge", ridge), ("rcond", rcond):
+        if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+            raise ValueError(f"{name} must be a finite number of at least 0; got {value!r}.")
+    check_numbers("y", y.dtype, on_gpu=device is not None)
+    if x.shape != y.shape:
+        raise ValueError(f"x has shape {x.shape}, but y has shape {y.shape}. They must be equal.")
+    if not terms:
+        raise ValueError("terms is empty, so there is nothing to fit.")
+
+    factors, axis = factors_of(terms), as_axis(axis, x.shape)
+    span = int(lag_of(factors).max(initial=0)), -int(lag_of(factors).min(initial=0))
+    times = output_times("valid", ["valid"], x.shape[axis], span)
+    problem = state_problem(x.shape, x.dtype, axis, times, y.dtype.kind == "c", device is not None)
+    if (samples := problem.members * len(times)) < len(terms):
+        raise ValueError(
+            f"there are {len(terms):,} terms, but only {samples:,} samples of x {x.shape} "
+            f"have their whole window of span {span} inside it. Use more samples or fewer terms."
+        )
+    dtype = np.dtype(np.complex128 if problem.dtype.kind == "c" else np.float64)
+
+    if device is None:
+        _check_finite(x, y)
+        with stage(None, "host_fit", "QR by blocks, on the CPU"), np.errstate(all="ignore"):
+            triangle = _triangle_on_host(problem, span, factors, x, y, dtype)
+        return Model(terms, _solve(triangle, ridge, rcond))
+    with device.make_current():
+        x, y = (
+            aligned(device, move(x, x_device, device)),
+            aligned(device, move(y, y_device, device)),
+        )
+        _check_finite(x, y)
+        triangle = _triangle_on_gpu(device, problem, span, factors, x, y, dtype)
+        return Model(terms, device.upload(_solve(triangle, ridge, rcond)))
+
+
+def _check_finite(x: Array, y: Array) -> None:
+    """A sum shows any NaN or Inf, and needs no array of the signal's size."""
+    for name, array in ("x", x), ("y", y):
+        with np.errstate(all="ignore"):
+            wide = np.complex128 if array.dtype.kind == "c" else np.float64
+            if not is_exact(array.dtype) and not np.isfinite(array.sum(dtype=wide).item()):
+                raise ValueError(f"{name} holds NaN or Inf. Remove or replace those samples.")
+
+
+def _block_rows(elements: int, columns: int) -> int:
+    """Enough that the triangle on top of each block is a small part of the work."""
+    return max(elements // columns, 4 * columns)
+
+
+def _triangle_on_host(
+    problem: Problem, span: tuple[int, int], factors: Codes, x: Array, y: Array, dtype: DType
+) -> NDArray[Any]:
+    """R of the matrix whose columns are the terms and then y."""
+    x, y = _cpu.as_batch(x, problem.axis), _cpu.as_batch(y, problem.axis)
+    columns = len(factors) + 1
+    triangle: Any = np.zeros((columns, columns), dtype)
+    rows = _block_rows(_HOST_BLOCK_ELEMENTS, columns)
+    for members, outputs in _cpu.blocks(x.shape[:-1], len(problem.outputs), rows, sum(span)):
+        times = problem.outputs[outputs.start : outputs.stop]
+        values = _cpu.Factors(x[members], times, span, dtype)
+        block = reduce(np.multiply, (values[level] for level in factors.T))
+        wanted = y[members][:, times.start : times.stop].astype(dtype).reshape(1, -1)
+        stacked = np.hstack([triangle.T, np.vstack([block, wanted])])
+        triangle = np.linalg.qr(stacked.T, mode="r")
+    return np.asarray(triangle)
+
+
+def _triangle_on_gpu(
+    device: Device,
+    problem: Problem,
+    span: tuple[int, int],
+    factors: Codes,
+    x: Array,
+    y: Array,
+    dtype: DType,
+) -> NDArray[Any]:
+    strides = in_elements(x.strides, x.dtype), in_elements(y.strides, y.dtype)
+    rank, signals = pack_signals(problem, span, *strides)
+    kernel = Kernel.instance("volterra/design_matrix.cu", x.dtype, y.dtype, dtype, rank, _THREADS)
+    table, columns = device.upload(factors), len(factors) + 1
+    total = problem.members * len(problem.outputs)
+    most = min(_block_rows(_GPU_BLOCK_ELEMENTS, columns), total)
+    matrix = device.empty((columns + most, columns), dtype)
+    matrix[:columns] = 0
+    label = f"QR by blocks of {most:,} samples", matrix.nbytes
+
+    for first in range(0, total, most):
+        rows = min(most, total - first)
+        constants = signals, *map(np.int32, factors.shape), np.int64(first), np.int64(rows)
+        grid = Grid(ceil_div(rows * columns, _THREADS), _THREADS)
+        Launch(device, kernel, grid, constants, *label)(x, y, matrix[columns:], table)
+        with stage(device, "triangularise", *label):
+            matrix[:columns] = device.triangularise(matrix[: columns + rows])
+    return device.download(matrix[:columns])
+
+
+def _solve(triangle: NDArray[Any], ridge: float, rcond: float) -> NDArray[Any]:
+    """R has the column norms and the singular values of the whole matrix."""
+    matrix, wanted = triangle[:-1, :-1], triangle[:-1, -1]
+    with np.errstate(all="ignore"):
+        norms = np.hypot.reduce(abs(matrix), axis=0)
+    if not (np.isfinite(norms).all() and np.isfinite(wanted).all()):
+        raise ValueError("the terms of x overflow float64. Scale x down.")
+    norms[norms == 0] = 1
+    left, values, right = np.linalg.svd(matrix / norms)
+    kept = (values >= rcond * values[0]) & (values > 0)
+    gains = values[kept] / (values[kept] ** 2 + ridge)
+    scaled = right[kept].conj().T @ (gains * (left[:, kept].conj().T @ wanted))
+    coefficients: NDArray[Any] = scaled / norms
+    return coefficients

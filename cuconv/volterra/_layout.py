@@ -1,0 +1,116 @@
+"""States an evaluation's signals, and packs them as the structs of volterra/signals.cuh."""
+
+import math
+from collections.abc import Collection
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.checks import as_count, check_choice
+from cuconv._core.dtypes import FLOAT64, DType, check_dtype, complex_dtype, is_exact, sum_dtype
+from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+
+Shape: TypeAlias = tuple[int, ...]
+
+_MEMBER_AXIS = struct(x_stride=np.int64, y_stride=np.int64, extent=DIVISOR)
+_MEMBER_LIMIT = 2**31
+
+
+class Problem(NamedTuple):
+    """`outputs` are the times at which a series is wanted, along `axis` of x."""
+
+    x_shape: Shape
+    x_dtype: DType
+    axis: int
+    outputs: range
+    dtype: DType
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.x_shape[: self.axis], len(self.outputs), *self.x_shape[self.axis + 1 :])
+
+    @property
+    def members(self) -> int:
+        return math.prod(n for axis, n in enumerate(self.x_shape) if axis != self.axis)
+
+    @property
+    def sum_dtype(self) -> DType:
+        return sum_dtype(self.dtype)
+
+    @property
+    def sample_dtype(self) -> DType:
+        """Real samples stay real among complex sums."""
+        return sum_dtype(_float_dtype(self.x_dtype))
+
+
+def check_numbers(name: str, dtype: DType, *, on_gpu: bool) -> None:
+    if dtype.kind == "O":
+        raise TypeError(f"{name} has dtype object. Convert it to a numeric dtype.")
+    check_dtype(name, dtype, on_gpu=on_gpu)
+
+
+def as_axis(axis: Any, shape: Shape) -> int:
+    number = as_count("axis", axis, least=None)
+    if not -len(shape) <= number < len(shape):
+        raise ValueError(f"axis={number} does not exist in x, which has shape {shape}.")
+    return number % len(shape)
+
+
+def output_times(mode: Any, modes: Collection[str], n: int, span: tuple[int, int]) -> range:
+    """For a signal of n samples, and lags from minus `span[1]` to `span[0]`."""
+    check_choice("mode", mode, modes)
+    past, future = span
+    if mode == "valid":
+        return range(past, max(n - future, past))
+    if mode == "full":
+        return range(-future, n + past)
+    first = past // 2 if mode == "same" else 0
+    return range(first, first + n)
+
+
+@lru_cache(maxsize=256)
+def state_problem(
+    x_shape: Shape, x_dtype: DType, axis: int, outputs: range, is_complex: bool, on_gpu: bool
+) -> Problem:
+    check_numbers("x", x_dtype, on_gpu=on_gpu)
+    x_dtype = x_dtype.newbyteorder("=")
+    dtype = _float_dtype(x_dtype)
+    problem = Problem(
+        x_shape, x_dtype, axis, outputs, complex_dtype(sum_dtype(dtype)) if is_complex else dtype
+    )
+    if on_gpu and problem.members * (1 + len(outputs) // 64) >= _MEMBER_LIMIT:
+        raise ValueError(
+            f"x of shape {x_shape} has too many signals for one call. Split the batch."
+        )
+    return problem
+
+
+def _float_dtype(dtype: DType) -> DType:
+    return FLOAT64 if is_exact(dtype) else dtype
+
+
+def pack_signals(
+    problem: Problem, span: tuple[int, int], x_strides: Shape, y_strides: Shape
+) -> tuple[int, NDArray[np.void]]:
+    """The rank of the batch and the `Signals` struct, from strides that count elements."""
+    axis = problem.axis
+    batch = [
+        (x_strides[other], y_strides[other], divisor(n))
+        for other, n in reversed(list(enumerate(problem.x_shape)))
+        if other != axis and n > 1
+    ] or [(0, 0, divisor(1))]
+    sizes = problem.x_shape[axis], len(problem.outputs), problem.outputs.start
+    fields = batch, *sizes, x_strides[axis], y_strides[axis], *span
+    return len(batch), by_value(_signals(len(batch)), *fields)
+
+
+def in_elements(strides: Shape, dtype: DType) -> Shape:
+    return tuple(stride // dtype.itemsize for stride in strides)
+
+
+@cache
+def _signals(rank: int) -> DType:
+    sizes = dict.fromkeys(["n", "m", "first", "x_stride", "y_stride"], np.int64)
+    return struct(batch=(_MEMBER_AXIS, (rank,)), **sizes, past=np.int32, future=np.int32)

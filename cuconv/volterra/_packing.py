@@ -1,0 +1,109 @@
+"""Turns dense kernels into the coefficients of their distinct terms, on the GPU or the host."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import DType
+from cuconv._core.gemm import SLICE_WORDS
+from cuconv._core.integers import ceil_div
+from cuconv._core.launch import Launch
+from cuconv._core.sources import Kernel
+from cuconv._core.structs import by_value, struct
+from cuconv.volterra._layout import Shape
+from cuconv.volterra._nest import SHEET_COLUMNS, Nest
+from cuconv.volterra._plan import Plan
+from cuconv.volterra._series import ONE, Series, lag_of
+
+MAX_ORDER = 8
+_THREADS = SHEET_COLUMNS * SLICE_WORDS
+_HOST_BLOCK = 2**18  # Elements of a kernel that are sorted at a time.
+# The list in volterra/symmetrise.cuh.
+_TYPES = [
+    *["float64", "float32", "complex128", "complex64", "int64", "int32", "int16", "int8"],
+    *["uint64", "uint32", "uint16", "uint8", "bool", "float16", "bfloat16"],
+]
+_KERNEL = struct(strides=(np.int64, (MAX_ORDER,)), shape=(np.int32, (MAX_ORDER,)), type=np.int32)
+_KERNELS = struct(orders=(_KERNEL, (MAX_ORDER + 1,)), band=np.int32)
+
+
+class Form(NamedTuple):
+    """A kernel's array, without its values."""
+
+    shape: Shape
+    dtype: DType
+    strides: Shape
+
+
+def prepare_packing(
+    device: Device, plan: Plan, forms: Sequence[Form | None], band: int
+) -> Callable[[Sequence[Array | None]], Array]:
+    """A function from the kernels to the coefficients that `plan` reads."""
+    arrangement, total = plan.arrangement, plan.problem.sum_dtype
+    if isinstance(arrangement, Nest):
+        sheet_of_slice = np.repeat(arrangement.steps[:, 2], arrangement.steps[:, 1])
+        host_tables = [arrangement.lasts, arrangement.sheets, sheet_of_slice]
+    else:
+        host_tables = [arrangement.factors()]
+    tables = ([device.upload(table, wait=True) for table in host_tables] * 3)[:3]
+
+    def described(form: Form | None) -> tuple[Any, ...]:
+        if form is None or 0 in form.shape:
+            return 0, 0, -1
+        spare = (0,) * (MAX_ORDER - len(form.shape))
+        return form.strides + spare, form.shape + spare, _TYPES.index(form.dtype.name)
+
+    absent = [None] * (MAX_ORDER + 1 - len(forms))
+    constants = by_value(_KERNELS, list(map(described, [*forms, *absent])), band)
+    depth, size = arrangement.series.columns.shape[1] - 1, arrangement.size
+    kernel = Kernel.instance("volterra/pack_series.cu", total, depth, isinstance(arrangement, Nest))
+    grid = Grid(ceil_div(size, _THREADS), _THREADS)
+    label = str(plan), size * total.itemsize
+    launch = Launch(device, kernel, grid, (constants, np.int64(size)), *label)
+
+    def pack(kernels: Sequence[Array | None]) -> Array:
+        packed = device.empty((size,), total)
+        # An absent kernel is never read, so any array will do in its place.
+        launch(*[packed if k is None else k for k in (*kernels, *absent)], packed, *tables)
+        return packed
+
+    return pack
+
+
+def symmetrise(
+    series: Series, kernels: Sequence[NDArray[Any] | None], band: int, dtype: DType
+) -> NDArray[Any]:
+    """On the host: for each term, the sum of the elements whose indices are its lags."""
+    factors = series.factors()
+    orders = (factors != ONE).sum(axis=1)
+    coefficients = np.zeros(len(factors), dtype)
+    for order, kernel in enumerate(kernels):
+        if kernel is None or not kernel.size:
+            continue
+        (terms,) = np.nonzero(orders == order)
+        if order < 2:
+            coefficients[terms] = kernel
+            continue
+        extents = sorted(kernel.shape)
+        # The series lists an order's terms by their ascending lags, so these keys are in order.
+        keys = np.ravel_multi_index(tuple(lag_of(factors[terms, order - 1 :: -1]).T), extents)
+        for start in range(0, math.prod(extents), _HOST_BLOCK):
+            flat = np.arange(start, min(start + _HOST_BLOCK, kernel.size))
+            indices = np.stack(np.unravel_index(flat, kernel.shape))
+            lags = np.sort(indices, axis=0)
+            kept = lags[-1] - lags[0] < band
+            found = np.searchsorted(keys, np.ravel_multi_index(tuple(lags[:, kept]), extents))
+            np.add.at(coefficients, terms[found], kernel[tuple(indices[:, kept])].astype(dtype))
+    return coefficients
+
+
+def arrange(size: int, slots: NDArray[np.intp], values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """A series' coefficients in their slots, with zeros between."""
+    packed = np.zeros(size, dtype)
+    with np.errstate(over="ignore"):
+        packed[slots] = values
+    return packed

@@ -1,0 +1,173 @@
+"""Writes a series out as the `Terms` type of volterra/term_sum.cu.
+
+Terms are nested by the factors that they share, as in Horner's rule. Those that differ only by a
+delay share their code, in a loop, so a long memory or a narrow band needs little of it.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from cuconv._core.integers import round_up
+from cuconv.volterra._series import FILLER, ONE, Codes, Indices, Kind, Series, kind_of, lag_of
+
+# Beyond these a GEMM is as fast, and needs no seconds of compiling or of listing terms.
+MAX_STATEMENTS = 2048
+_MAX_TERMS = 2**22
+_VECTOR = 4  # The most coefficients in one load.
+_UNROLLED_STATEMENTS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    series: Series
+    source: str
+    statements: int  # Multiply-adds in the source, with its loops unrolled as they will be.
+    positions: Indices  # Of each of the series' terms among the coefficients.
+    size: int
+
+    def slots(self) -> Indices:
+        return self.positions
+
+    def factors(self) -> Codes:
+        """The term of each coefficient."""
+        factors = self.series.factors()
+        table = np.full((self.size, factors.shape[1]), FILLER, np.int32)
+        table[self.positions] = factors
+        return table
+
+
+class _Loop(NamedTuple):
+    """The same `shapes` of term at `repeats` delays from `delay` on."""
+
+    delay: int
+    repeats: int
+    shapes: Codes
+    terms: Indices  # [delay][shape]
+
+
+@dataclass
+class _Node:
+    """The sum of the term that ends here, if one does, and of each child times its factor."""
+
+    shape: int | None = None
+    children: dict[int, "_Node"] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=32)
+def program_of(series: Series) -> Program | None:
+    """None if the code would be too long."""
+    if series.size > _MAX_TERMS:
+        return None
+    factors = series.factors()
+    constant = factors[:, 0] == ONE
+    loops = _loops(factors, np.flatnonzero(~constant))
+    if loops is None:
+        return None
+
+    positions = np.zeros(len(factors), np.intp)
+    size, statements = _VECTOR * int(constant.any()), 0
+    lines = [f"for (T& sum : y.items) sum = {'all[0]' if constant.any() else 'T{}'};"]
+    for loop in loops:
+        body, order = _body(loop.shapes)
+        stride = round_up(len(order), _VECTOR)
+        positions[loop.terms[:, order]] = (
+            size + stride * np.arange(loop.repeats)[:, None] + np.arange(len(order))
+        )
+        unrolled = min(loop.repeats, max(_UNROLLED_STATEMENTS // len(body), 1), 8)
+        lines += [
+            f"#pragma unroll {unrolled}",
+            f"for (int i = 0; i < {loop.repeats}; ++i) {{",
+            f"  const auto x = window.delayed({loop.delay} + i);",
+            f"  const auto c = all.from({size} + {stride} * i);",
+            *(f"  {line}" for line in body),
+            "}",
+        ]
+        size += stride * loop.repeats
+        statements += len(body) * unrolled
+    if statements > MAX_STATEMENTS:
+        return None
+    return Program(series, _source(lines, series), statements, positions, size)
+
+
+def _loops(factors: Codes, terms: Indices) -> list[_Loop] | None:
+    """Group terms by their delay, and join neighbouring delays that have the same shapes."""
+    rows = factors[terms]
+    # A term's delay is its least lag among the factors of its first kind.
+    same_kind = kind_of(rows) == kind_of(rows[:, :1])
+    delays = lag_of(rows[np.arange(len(rows)), same_kind.sum(axis=1) - 1])
+    values, counts = np.unique(delays, return_counts=True)
+    if np.unique(counts).sum() > MAX_STATEMENTS:  # A quick lower bound.
+        return None
+
+    shapes = np.where(rows == ONE, ONE, rows - delays[:, None]).astype(np.int32)
+    order = np.lexsort([*shapes.T, delays])
+    shapes, terms = shapes[order], terms[order]
+    firsts = np.cumsum(counts) - counts
+    # Each term is compared with the one in its place at the delay before.
+    differs = (shapes != shapes[np.arange(len(shapes)) - np.repeat(counts, counts)]).any(axis=1)
+    joined = (np.diff(values) == 1) & (np.diff(counts) == 0)
+    joined &= ~np.logical_or.reduceat(differs, firsts)[1:] if len(firsts) else True
+    edges = [*np.flatnonzero(np.append(len(values) > 0, ~joined)), len(values)]
+    if counts[edges[:-1]].sum() > MAX_STATEMENTS:
+        return None
+    return [
+        _Loop(
+            int(values[start]),
+            int(stop - start),
+            shapes[firsts[start] :][: counts[start]],
+            terms[firsts[start] :][: counts[start] * (stop - start)].reshape(stop - start, -1),
+        )
+        for start, stop in itertools.pairwise(edges)
+    ]
+
+
+def _body(shapes: Codes) -> tuple[list[str], list[int]]:
+    """The statements that add these terms to `y`, and the terms in the order that they are read."""
+    root = _Node()
+    for shape, row in enumerate(shapes.tolist()):
+        node = root
+        # The delay's own sample comes first: it is what most terms share.
+        for code in sorted(row, key=lambda code: (-kind_of(code), code)):
+            if code != ONE:
+                node = node.children.setdefault(code, _Node())
+        node.shape = shape
+
+    lines: list[str] = []
+    order: list[int] = []
+
+    def value_of(node: _Node, start: str = "T{}") -> str:
+        total = start
+        if node.shape is not None:
+            total = f"c[{len(order)}]"
+            order.append(node.shape)
+        for code, child in sorted(node.children.items()):
+            factor = f"x.{Kind(kind_of(code)).name.lower()}({lag_of(code)})"
+            call = f"nest({factor}, {value_of(child)}, {total});"
+            total = "y" if node is root else f"v{len(lines)}"
+            lines.append(f"{'const auto ' * (node is not root)}{total} = {call}")
+        return total
+
+    value_of(root, "y")
+    return lines, order
+
+
+def _source(lines: list[str], series: Series) -> str:
+    has_magnitudes = str(Kind.MAGNITUDE in series.kinds).lower()
+    return "\n".join(
+        [
+            "namespace cuconv {",
+            "struct Terms {",
+            f"  static constexpr bool kHasMagnitudes = {has_magnitudes};",
+            "  template <typename T, int kEach, typename Window>",
+            "  __device__ __forceinline__ static void sum(",
+            "      Lanes<T, kEach>& y, const Window& window, const Coefficients<T>& all) {",
+            *(f"    {line}" for line in lines),
+            "  }",
+            "};",
+            "}  // namespace cuconv",
+        ]
+    )

@@ -1,0 +1,153 @@
+// A series whose terms are written out as code:  y[n] = sum_t c[t] * (the product of t's factors).
+//
+// cuconv/volterra/_program.py writes the `Terms` type. It nests the terms by their shared factors,
+// so each costs one multiply-add, and loops over those that differ only by a delay.
+//
+// Mapping  One block per tile of outputs. It stages their samples, and each thread sums kEach
+//          neighbouring outputs, which share every coefficient and most samples in registers.
+// Cost     One multiply-add a term and output, and one 16-byte load of coefficients for several.
+// Needs    Shared memory for a tile of sums and, with kStaged, for the samples and any magnitudes
+//          of a tile and its halo; y overlaps no input.
+#include "volterra/signals.cuh"
+
+namespace cuconv {
+
+// One value for each of a thread's outputs.
+template <typename V, int kEach>
+struct Lanes {
+  V items[kEach];
+};
+
+template <typename V, int kEach>
+__device__ inline V lane_of(const Lanes<V, kEach>& values, int i) {
+  return values.items[i];
+}
+
+template <typename V>
+__device__ inline V lane_of(const V& same_for_all, int) {
+  return same_for_all;
+}
+
+// factor * value + sum. The last two are lanes or coefficients.
+template <typename F, int kEach, typename Value, typename Sum>
+__device__ __forceinline__ auto nest(const Lanes<F, kEach>& factor, const Value& value,
+                                     const Sum& sum) {
+  Lanes<decltype(lane_of(sum, 0)), kEach> result;
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    result.items[i] = multiply_add(factor.items[i], lane_of(value, i), lane_of(sum, i));
+  }
+  return result;
+}
+
+template <typename T>
+struct Coefficients {
+  const Vector<T, kVectorLength<T>>* vectors;
+
+  __device__ T operator[](int i) const {
+    return load_or_zero(vectors + i / kVectorLength<T>).items[i % kVectorLength<T>];
+  }
+
+  // `first` begins a vector.
+  __device__ Coefficients from(unsigned first) const {
+    return {vectors + first / kVectorLength<T>};
+  }
+};
+
+// The factors of a thread's outputs. Index 0 of `samples` and `magnitudes` is at the first output.
+template <typename S, int kEach, typename SampleView, typename MagnitudeView>
+struct Window {
+  SampleView samples;
+  MagnitudeView magnitudes;
+  int delay;
+
+  __device__ Window delayed(int more) const {
+    return {samples, magnitudes, delay + more};
+  }
+
+  __device__ Lanes<S, kEach> sample(int lag) const {
+    return gather<S>(samples, lag, false);
+  }
+
+  __device__ Lanes<S, kEach> conjugate(int lag) const {
+    return gather<S>(samples, lag, true);
+  }
+
+  __device__ Lanes<Real<S>, kEach> magnitude(int lag) const {
+    return gather<Real<S>>(magnitudes, lag, false);
+  }
+
+  template <typename V, typename View>
+  __device__ Lanes<V, kEach> gather(const View& view, int lag, bool conjugated) const {
+    Lanes<V, kEach> values;
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      values.items[i] = conjugate_if(conjugated, view[i - lag - delay]);
+    }
+    return values;
+  }
+};
+
+template <typename S, typename X>
+struct Magnitudes {
+  Samples<S, X> samples;
+
+  __device__ Real<S> operator[](index_t index) const {
+    return magnitude(samples[index]);
+  }
+};
+
+// S is the type of the samples, which may be real where the sums T are not. Without kStaged the
+// factors come from global memory, which serves lags of any length.
+template <typename X, typename Y, typename S, typename T, typename Terms, int kRank, int kThreads,
+          int kEach, bool kStaged, int kMinBlocks>
+__global__ __launch_bounds__(kThreads, kMinBlocks) void term_sum(
+    const X* x, const T* __restrict__ coefficients, Y* y,
+    const __grid_constant__ Signals<kRank> signals) {
+  constexpr int kTile = kThreads * kEach;
+  unsigned tile = blockIdx.x;
+  signals.take_member(tile, x, y);
+  const index_t first = index_t{tile} * kTile;
+  const int mine = threadIdx.x * kEach;
+  const Coefficients<T> c{reinterpret_cast<const Vector<T, kVectorLength<T>>*>(coefficients)};
+
+  Lanes<T, kEach> sums;
+  if constexpr (kStaged) {
+    const int length = signals.past + kTile + signals.future;
+    S* const samples = shared_memory<S>();
+    Real<S>* const magnitudes = reinterpret_cast<Real<S>*>(samples + length);
+    const auto source = signals.template samples<S>(x, first - signals.past);
+#pragma unroll 4
+    for (int i = threadIdx.x; i < length; i += kThreads) {
+      const S sample = source[i];
+      samples[i] = sample;
+      if constexpr (Terms::kHasMagnitudes) {
+        magnitudes[i] = magnitude(sample);
+      }
+    }
+    __syncthreads();
+    const int now = signals.past + mine;
+    Terms::sum(sums, Window<S, kEach, const S*, const Real<S>*>{samples + now, magnitudes + now, 0},
+               c);
+    __syncthreads();
+  } else {
+    const auto source = signals.template samples<S>(x, first + mine);
+    Terms::sum(sums, Window<S, kEach, Samples<S, X>, Magnitudes<S, X>>{source, {source}, 0}, c);
+  }
+
+  // Regroup, so that a warp stores neighbours.
+  T* const regrouped = shared_memory<T>();
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    regrouped[mine + i] = sums.items[i];
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    const int output = i * kThreads + threadIdx.x;
+    store_whole(y + (first + output) * signals.y_stride, convert<Y>(regrouped[output]),
+                first + output < signals.m);
+  }
+}
+
+}  // namespace cuconv
