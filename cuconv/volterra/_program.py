@@ -17,7 +17,7 @@ from cuconv.volterra._series import FILLER, ONE, Codes, Indices, Kind, Series, k
 # Beyond these a GEMM is as fast, and needs no seconds of compiling or of listing terms.
 MAX_STATEMENTS = 2048
 _MAX_TERMS = 2**22
-_VECTOR = 4  # The most coefficients in one load.
+_VECTOR = 4  # `Coefficients::kRun`.
 _UNROLLED_STATEMENTS = 32
 
 
@@ -70,14 +70,15 @@ def program_of(series: Series) -> Program | None:
 
     positions = np.zeros(len(factors), np.intp)
     size, statements = _VECTOR * int(constant.any()), 0
-    lines = [f"for (T& sum : y.items) sum = {'all[0]' if constant.any() else 'T{}'};"]
+    lines = [f"for (T& sum : y.items) sum = {'all.run(0).items[0]' if constant.any() else 'T{}'};"]
     for loop in loops:
         body, order = _body(loop.shapes)
         stride = round_up(len(order), _VECTOR)
         positions[loop.terms[:, order]] = (
             size + stride * np.arange(loop.repeats)[:, None] + np.arange(len(order))
         )
-        unrolled = min(loop.repeats, max(_UNROLLED_STATEMENTS // len(body), 1), 8)
+        products = sum("nest(" in line for line in body)
+        unrolled = min(loop.repeats, max(_UNROLLED_STATEMENTS // products, 1), 8)
         lines += [
             f"#pragma unroll {unrolled}",
             f"for (int i = 0; i < {loop.repeats}; ++i) {{",
@@ -87,7 +88,7 @@ def program_of(series: Series) -> Program | None:
             "}",
         ]
         size += stride * loop.repeats
-        statements += len(body) * unrolled
+        statements += products * unrolled
     if statements > MAX_STATEMENTS:
         return None
     return Program(series, _source(lines, series), statements, positions, size)
@@ -136,17 +137,25 @@ def _body(shapes: Codes) -> tuple[list[str], list[int]]:
                 node = node.children.setdefault(code, _Node())
         node.shape = shape
 
+    # Each load is named once. Left to find the repeats itself, the compiler takes many seconds.
+    codes = np.unique(shapes[shapes != ONE]).tolist()
+    loads = {code: f"x.{Kind(kind_of(code)).name.lower()}({lag_of(code)})" for code in codes}
     lines: list[str] = []
     order: list[int] = []
 
     def value_of(node: _Node, start: str = "T{}") -> str:
         total = start
         if node.shape is not None:
-            total = f"c[{len(order)}]"
+            run, item = divmod(len(order), _VECTOR)
+            if not item:
+                lines.append(f"const auto c{run} = c.run({run});")
+            total = f"c{run}.items[{item}]"
             order.append(node.shape)
         for code, child in sorted(node.children.items()):
-            factor = f"x.{Kind(kind_of(code)).name.lower()}({lag_of(code)})"
-            call = f"nest({factor}, {value_of(child)}, {total});"
+            factor, value = f"f{codes.index(code)}", value_of(child)
+            if load := loads.pop(code, None):
+                lines.append(f"const auto {factor} = {load};")
+            call = f"nest({factor}, {value}, {total});"
             total = "y" if node is root else f"v{len(lines)}"
             lines.append(f"{'const auto ' * (node is not root)}{total} = {call}")
         return total

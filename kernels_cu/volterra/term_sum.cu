@@ -40,17 +40,26 @@ __device__ __forceinline__ auto nest(const Lanes<F, kEach>& factor, const Value&
   return result;
 }
 
+// Runs of coefficients, which begin on whole vectors.
 template <typename T>
 struct Coefficients {
-  const Vector<T, kVectorLength<T>>* vectors;
+  static constexpr int kRun = 4;
 
-  __device__ T operator[](int i) const {
-    return load_or_zero(vectors + i / kVectorLength<T>).items[i % kVectorLength<T>];
+  const T* first;
+
+  __device__ Coefficients from(unsigned offset) const {
+    return {first + offset};
   }
 
-  // `first` begins a vector.
-  __device__ Coefficients from(unsigned first) const {
-    return {vectors + first / kVectorLength<T>};
+  __device__ Vector<T, kRun> run(int index) const {
+    using Loaded = Vector<T, kVectorLength<T>>;
+    Vector<T, kRun> values;
+#pragma unroll
+    for (int i = 0; i < kRun; i += kVectorLength<T>) {
+      *reinterpret_cast<Loaded*>(values.items + i) =
+          load_or_zero(reinterpret_cast<const Loaded*>(first + index * kRun + i));
+    }
+    return values;
   }
 };
 
@@ -109,7 +118,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void term_sum(
   signals.take_member(tile, x, y);
   const index_t first = index_t{tile} * kTile;
   const int mine = threadIdx.x * kEach;
-  const Coefficients<T> c{reinterpret_cast<const Vector<T, kVectorLength<T>>*>(coefficients)};
+  const Coefficients<T> c{coefficients};
 
   Lanes<T, kEach> sums;
   if constexpr (kStaged) {

@@ -132,6 +132,7 @@ class Collector(Emulator):
 
     def bind(self, kernel, grid, constants):
         self.kernels.add(kernel)
+        return lambda arrays: None
 
 
 def _argument_values(entry, arguments):
