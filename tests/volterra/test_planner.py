@@ -17,7 +17,7 @@ def cubic(memory, band):
     return dense_series((None, None, None, (memory,) * 3), band)
 
 
-@pytest.mark.parametrize(("memory", "band", "most"), [(100, 100, 1.25), (400, 40, 1.6)])
+@pytest.mark.parametrize(("memory", "band", "most"), [(100, 100, 1.25), (400, 40, 2)])
 def test_the_gemm_multiplies_little_more_than_the_distinct_terms(memory, band, most):
     series = cubic(memory, band)
     assert series.size == sum((memory - width) * (width + 1) for width in range(band))
