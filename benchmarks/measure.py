@@ -11,7 +11,7 @@ import cupy
 
 import cuconv
 from benchmarks.report import Result
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import seconds_per_call, side_by_side
 from cuconv._core.cupy_device import card
 
 
@@ -44,10 +44,10 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     with cuconv.profile() as run:
         trial.ours()
     plan = run.stages[-1].plan
-    seconds = seconds_per_call(trial.ours)
 
     peer_seconds, failures = {}, {}
-    for peer, call in trial.peers:
+    calls = dict(trial.peers)
+    for peer, call in calls.items():
         if wanted and not any(word in peer for word in wanted):
             continue
         try:
@@ -60,9 +60,14 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
         _release_memory()
 
     unbiased = None
-    if trial.without_bias and peer_seconds:
-        ours, theirs = map(seconds_per_call, trial.without_bias)
-        unbiased = theirs / ours
+    if peer_seconds:
+        best = min(peer_seconds, key=peer_seconds.__getitem__)
+        seconds, peer_seconds[best] = side_by_side([trial.ours, calls[best]])
+        if trial.without_bias:
+            ours, theirs = side_by_side(trial.without_bias)
+            unbiased = theirs / ours
+    else:
+        seconds = seconds_per_call(trial.ours)
     floor = trial.floor_seconds(plan)
     return Result(
         name, plan, seconds, first_seconds, scratch_bytes, floor, peer_seconds, failures, unbiased

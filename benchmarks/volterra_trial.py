@@ -46,7 +46,7 @@ def volterra_trial(row: VolterraRow, bandwidth: float) -> Trial:
 
 
 def _dense_peers(x: Any, kernels: list[Any]) -> Peers:
-    for power in 23, 28:
+    for power in 27, 30:
         yield f"torch GEMMs, blocks of 2^{power}", partial(_by_gemms, x, kernels, 2**power)
 
 
@@ -60,8 +60,8 @@ def _by_gemms(x: Any, kernels: list[Any], block_elements: int) -> Any:
     parts = []
     for block in windows.split(block_elements // memory**2):
         lags = block.flip(1)
-        squares = torch.addmm(second.reshape(1, -1), lags, third.reshape(-1, memory).T)
-        lines = torch.bmm(squares.view(-1, memory, memory), lags[:, :, None])[:, :, 0]
+        squares = (lags @ third.reshape(memory, -1)).view(-1, memory, memory)
+        lines = torch.bmm(lags[:, None], squares)[:, 0].addmm_(lags, second)
         parts.append(((lines + first) * lags).sum(1))
     return torch.cat(parts)
 

@@ -15,7 +15,7 @@ from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv.volterra._layout import Shape, in_elements, pack_signals
 from cuconv.volterra._nest import MAX_SLICES, Nest
 from cuconv.volterra._plan import STAGES, THREADS, NestPlan, Plan, TermPlan
-from cuconv.volterra._series import Codes
+from cuconv.volterra._series import Codes, kind_of, lag_of
 
 # Is called with x, the packed coefficients and y.
 Evaluate: TypeAlias = Callable[[Array, Array, Array], None]
@@ -45,7 +45,7 @@ def _prepare_terms(device: Device, plan: TermPlan, x_strides: Shape, y_strides: 
     types = problem.x_dtype, problem.dtype, problem.sample_dtype, problem.sum_dtype
 
     def instance(min_blocks: int) -> Kernel:
-        shape = rank, THREADS, plan.each, plan.staged, min_blocks
+        shape = rank, THREADS, plan.each, plan.staged, plan.staged_coefficients, min_blocks
         kernel = Kernel.instance("volterra/term_sum.cu", *types, "cuconv::Terms", *shape)
         return kernel._replace(generated=program.source)
 
@@ -85,7 +85,10 @@ def _prepare_nest(device: Device, plan: NestPlan, x_strides: Shape, y_strides: S
     kernel = capped(device, instance, blocks, max(blocks - 1, 1))
     grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
     multiply = Launch(device, kernel, grid, (signals, layout), *label)
-    host_tables = nest.sheets, nest.lasts, nest.steps, _share_starts(nest, plan.shares)
+    factors = [
+        _addresses(plan, codes) if plan.staged else codes for codes in (nest.sheets, nest.lasts)
+    ]
+    host_tables = *factors, nest.steps, _share_starts(nest, plan.shares)
     tables = [device.upload(table, wait=True) for table in host_tables]
     if not shared:
         return lambda x, packed, y: multiply(x, packed, y, *tables)
@@ -101,6 +104,11 @@ def _prepare_nest(device: Device, plan: NestPlan, x_strides: Shape, y_strides: S
         add(results, y)
 
     return run
+
+
+def _addresses(plan: NestPlan, codes: Codes) -> Codes:
+    elements = np.array(plan.origins[0])[kind_of(codes)] - lag_of(codes)
+    return np.array(elements * plan.multiply.sum.itemsize, np.int32)
 
 
 def _share_starts(nest: Nest, shares: int) -> Codes:

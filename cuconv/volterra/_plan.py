@@ -16,7 +16,8 @@ from cuconv.volterra._series import Kind, Series
 
 THREADS = 128
 STAGES = 2
-_STAGED_BYTES = 48 * 1024  # Of samples. With more, too few blocks share a multiprocessor.
+_COEFFICIENT_BYTES = 20 * 1024
+_STAGED_BYTES = 56 * 1024  # With more, too few blocks share a multiprocessor.
 _CODE_BUDGET = 4096  # Multiply-adds. On an H200, row V03 misses the instruction cache beyond it.
 _MAX_SHARES = 64
 
@@ -32,11 +33,22 @@ class TermPlan:
     min_blocks: int = 4
 
     def __str__(self) -> str:
-        return f"{self.arrangement.series.size:,} terms as code, {self.each} outputs a thread"
+        return (
+            f"generated code, {self.arrangement.series.size:,} terms, {self.each} outputs a thread"
+        )
 
     @property
     def blocks(self) -> int:
         return self.problem.members * ceil_div(len(self.problem.outputs), THREADS * self.each)
+
+    @property
+    def staged_coefficients(self) -> int:
+        size = self.arrangement.size
+        return (
+            size
+            if self.staged and size * self.problem.sum_dtype.itemsize <= _COEFFICIENT_BYTES
+            else 0
+        )
 
     @property
     def shared_bytes(self) -> int:
@@ -49,7 +61,8 @@ class TermPlan:
         if Kind.MAGNITUDE in series.kinds:
             size += size // 2 if sample.kind == "c" else size
         staged = (tile + sum(series.span)) * size * self.staged
-        return max(staged, tile * self.problem.sum_dtype.itemsize)
+        itemsize = self.problem.sum_dtype.itemsize
+        return self.staged_coefficients * itemsize + max(staged, tile * itemsize)
 
 
 @dataclass(frozen=True)
@@ -64,9 +77,9 @@ class NestPlan:
     staged: bool
 
     def __str__(self) -> str:
-        terms = f"{self.arrangement.series.size:,} terms as a nested GEMM"
-        shares = f", terms in {self.shares} shares" * (self.shares > 1)
-        return f"{terms}, {self.multiply}, tiles of {self.tile.rows} outputs{shares}"
+        terms = f"nested GEMM, {self.arrangement.series.size:,} terms"
+        shares = f" in {self.shares} shares" * (self.shares > 1)
+        return f"{terms}{shares}, {self.multiply}, tiles of {self.tile.rows} outputs"
 
     @property
     def blocks(self) -> int:

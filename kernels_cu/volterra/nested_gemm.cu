@@ -58,10 +58,11 @@ struct FactorValues {
     }
   }
 
-  // Indexed by rows, from `row` on.
+  // Indexed by rows, from `row` on. With kStaged, the host has replaced each code in the tables by
+  // the byte of shared memory that has the factor's value for the first row.
   __device__ auto of(Factor factor, int row) const {
     if constexpr (kStaged) {
-      return shared_memory<const T>() + (layout.origins[factor.kind()] + row - factor.lag());
+      return add_bytes(shared_memory<const T>() + row, factor.code);
     } else {
       return Unstaged{samples, factor, row};
     }
@@ -123,9 +124,10 @@ struct NestLoader {
     copy_block_async<kThreads>(buffer(stage) + kCoefficients,
                                add_bytes(coefficients, first * Columns::kSliceBytes),
                                step.slices * Columns::kSliceBytes);
-    copy_block_async<kThreads>(buffer(stage) + kLasts, lasts + first * kSliceWords,
-                               step.slices * kSliceWords * sizeof(Factor));
-    copy_block_async<kThreads>(buffer(stage), sheets + step.sheet, sizeof(Sheet<kDepth>));
+    copy_block_async<kThreads, kCoefficients - kLasts>(buffer(stage) + kLasts,
+                                                       lasts + first * kSliceWords,
+                                                       step.slices * kSliceWords * sizeof(Factor));
+    copy_block_async<kThreads, kLasts>(buffer(stage), sheets + step.sheet, sizeof(Sheet<kDepth>));
   }
 
   __device__ LagRows<T, Tile, Values> rows(int stage) const {

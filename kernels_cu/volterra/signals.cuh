@@ -4,6 +4,7 @@
 // cuconv/volterra/_layout.py fills these structs field for field. Strides count elements.
 #pragma once
 
+#include "common/boundary.cuh"
 #include "common/divisor.cuh"
 #include "common/vector.cuh"
 
@@ -49,9 +50,14 @@ struct Samples {
   index_t stride;
   index_t now;
 
+  __device__ S at_if(index_t index, bool wanted) const {
+    index_t time = now + index;
+    const X* const sample = add_bytes(x, time * (stride * index_t{sizeof(X)}));
+    return convert<S>(load_or_zero(sample, find_source<Boundary::kZero>(time, n) && wanted));
+  }
+
   __device__ S operator[](index_t index) const {
-    const index_t time = now + index;
-    return convert<S>(load_or_zero(x + time * stride, time >= 0 && time < n));
+    return at_if(index, true);
   }
 };
 

@@ -6,8 +6,9 @@
 // Mapping  One block per tile of outputs. It stages their samples, and each thread sums kEach
 //          neighbouring outputs, which share every coefficient and most samples in registers.
 // Cost     One multiply-add a term and output, and one 16-byte load of coefficients for several.
-// Needs    Shared memory for a tile of sums and, with kStaged, for the samples and any magnitudes
-//          of a tile and its halo; y overlaps no input.
+// Needs    Shared memory for the staged coefficients, and then for a tile of sums or, if they are
+//          more, the staged samples and magnitudes of a tile and its halo; y overlaps no input.
+#include "common/block_copy.cuh"
 #include "volterra/signals.cuh"
 
 namespace cuconv {
@@ -57,7 +58,7 @@ struct Coefficients {
 #pragma unroll
     for (int i = 0; i < kRun; i += kVectorLength<T>) {
       *reinterpret_cast<Loaded*>(values.items + i) =
-          load_or_zero(reinterpret_cast<const Loaded*>(first + index * kRun + i));
+          *reinterpret_cast<const Loaded*>(first + index * kRun + i);
     }
     return values;
   }
@@ -106,10 +107,40 @@ struct Magnitudes {
   }
 };
 
+// Stages a tile and its halo. The tile's loads are all under way before the first is used.
+template <int kThreads, int kEach, bool kHasMagnitudes, typename S, typename X>
+__device__ inline void stage_samples(S* samples, Real<S>* magnitudes, const Samples<S, X>& source,
+                                     int length) {
+  const auto stage = [&](int i, S sample) {
+    samples[i] = sample;
+    if constexpr (kHasMagnitudes) {
+      magnitudes[i] = magnitude(sample);
+    }
+  };
+  S loaded[kEach + 1];
+#pragma unroll
+  for (int i = 0; i <= kEach; ++i) {
+    const int index = i * kThreads + threadIdx.x;
+    loaded[i] = source.at_if(index, i < kEach || index < length);
+  }
+#pragma unroll
+  for (int i = 0; i <= kEach; ++i) {
+    const int index = i * kThreads + threadIdx.x;
+    if (i < kEach || index < length) {
+      stage(index, loaded[i]);
+    }
+  }
+#pragma unroll 1
+  for (int index = (kEach + 1) * kThreads + threadIdx.x; index < length; index += kThreads) {
+    stage(index, source[index]);
+  }
+}
+
 // S is the type of the samples, which may be real where the sums T are not. Without kStaged the
-// factors come from global memory, which serves lags of any length.
+// factors come from global memory, which serves lags of any length. The coefficients do too, unless
+// kStagedCoefficients is their number.
 template <typename X, typename Y, typename S, typename T, typename Terms, int kRank, int kThreads,
-          int kEach, bool kStaged, int kMinBlocks>
+          int kEach, bool kStaged, int kStagedCoefficients, int kMinBlocks>
 __global__ __launch_bounds__(kThreads, kMinBlocks) void term_sum(
     const X* x, const T* __restrict__ coefficients, Y* y,
     const __grid_constant__ Signals<kRank> signals) {
@@ -118,22 +149,19 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void term_sum(
   signals.take_member(tile, x, y);
   const index_t first = index_t{tile} * kTile;
   const int mine = threadIdx.x * kEach;
-  const Coefficients<T> c{coefficients};
+  T* const room = shared_memory<T>() + kStagedCoefficients;
+  const Coefficients<T> c{kStagedCoefficients > 0 ? shared_memory<T>() : coefficients};
+  static_assert(kStaged || kStagedCoefficients == 0, "they arrive with the samples");
 
   Lanes<T, kEach> sums;
   if constexpr (kStaged) {
     const int length = signals.past + kTile + signals.future;
-    S* const samples = shared_memory<S>();
+    S* const samples = reinterpret_cast<S*>(room);
     Real<S>* const magnitudes = reinterpret_cast<Real<S>*>(samples + length);
-    const auto source = signals.template samples<S>(x, first - signals.past);
-#pragma unroll 4
-    for (int i = threadIdx.x; i < length; i += kThreads) {
-      const S sample = source[i];
-      samples[i] = sample;
-      if constexpr (Terms::kHasMagnitudes) {
-        magnitudes[i] = magnitude(sample);
-      }
-    }
+    copy_block_async<kThreads>(shared_memory<T>(), coefficients, kStagedCoefficients * sizeof(T));
+    stage_samples<kThreads, kEach, Terms::kHasMagnitudes>(
+        samples, magnitudes, signals.template samples<S>(x, first - signals.past), length);
+    wait_for_copies();
     __syncthreads();
     const int now = signals.past + mine;
     Terms::sum(sums, Window<S, kEach, const S*, const Real<S>*>{samples + now, magnitudes + now, 0},
@@ -145,16 +173,15 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void term_sum(
   }
 
   // Regroup, so that a warp stores neighbours.
-  T* const regrouped = shared_memory<T>();
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
-    regrouped[mine + i] = sums.items[i];
+    room[mine + i] = sums.items[i];
   }
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
     const int output = i * kThreads + threadIdx.x;
-    store_whole(y + (first + output) * signals.y_stride, convert<Y>(regrouped[output]),
+    store_whole(y + (first + output) * signals.y_stride, convert<Y>(room[output]),
                 first + output < signals.m);
   }
 }

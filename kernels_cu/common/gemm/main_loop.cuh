@@ -12,6 +12,7 @@
 // Epilogue  Is called with each thread's finished `Sums`.
 #pragma once
 
+#include "common/block_copy.cuh"
 #include "common/gemm/multiply.cuh"
 
 namespace cuconv {
@@ -84,33 +85,6 @@ __device__ __forceinline__ void gemm_each_step(Loader& loader, const Epilogue& e
     multiply_slices(multiply, loader, stage, 0, slices);
     epilogue(multiply.result(), step, stage);
   });
-}
-
-// Starts a block's copy of whole 16-byte vectors.
-template <int kThreads>
-__device__ inline void copy_block_async(void* shared, const void* global, int bytes) {
-  using Chunk = Vector<unsigned, 4>;
-  constexpr int kUnrolled = 8;
-  Chunk* target = static_cast<Chunk*>(shared) + threadIdx.x;
-  const Chunk* source = static_cast<const Chunk*>(global) + threadIdx.x;
-  int left = bytes / sizeof(Chunk) - threadIdx.x;
-  const auto copy = [&](int count) {
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      copy_async(target + i * kThreads, source + i * kThreads);
-    }
-    target += count * kThreads;
-    source = opaque(source + count * kThreads);
-    left -= count * kThreads;
-  };
-#pragma unroll 1
-  while (left > (kUnrolled - 1) * kThreads) {
-    copy(kUnrolled);
-  }
-#pragma unroll 1
-  while (left > 0) {
-    copy(1);
-  }
 }
 
 }  // namespace cuconv
