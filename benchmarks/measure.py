@@ -14,6 +14,10 @@ from benchmarks.report import Result
 from benchmarks.timing import seconds_per_call, side_by_side
 from cuconv._core.cupy_device import card
 
+# A call this short is all the host's time, which drifts, so it takes turns with its best peer.
+# Longer ones do not: after a heavy peer, the card's clock stays low for a while.
+HOST_BOUND_SECONDS = 3e-5
+
 
 class Trial(NamedTuple):
     """A row with its data on the card."""
@@ -44,6 +48,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     with cuconv.profile() as run:
         trial.ours()
     plan = run.stages[-1].plan
+    seconds = seconds_per_call(trial.ours)
 
     peer_seconds, failures = {}, {}
     calls = dict(trial.peers)
@@ -59,15 +64,13 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
             failures[peer] = type(error).__name__
         _release_memory()
 
-    unbiased = None
-    if peer_seconds:
+    if peer_seconds and seconds < HOST_BOUND_SECONDS:
         best = min(peer_seconds, key=peer_seconds.__getitem__)
         seconds, peer_seconds[best] = side_by_side([trial.ours, calls[best]])
-        if trial.without_bias:
-            ours, theirs = side_by_side(trial.without_bias)
-            unbiased = theirs / ours
-    else:
-        seconds = seconds_per_call(trial.ours)
+    unbiased = None
+    if trial.without_bias and peer_seconds:
+        ours, theirs = map(seconds_per_call, trial.without_bias)
+        unbiased = theirs / ours
     floor = trial.floor_seconds(plan)
     return Result(
         name, plan, seconds, first_seconds, scratch_bytes, floor, peer_seconds, failures, unbiased

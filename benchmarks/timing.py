@@ -24,8 +24,8 @@ def side_by_side(
     """For each call, the median over `rounds` bursts of warm calls, by the host's clock.
 
     A burst lasts about `burst` seconds and ends when the card is idle, so the host's work counts
-    wherever the card has to wait for it. The calls take turns, so that a change in the host's or
-    the card's speed falls on all alike.
+    wherever the card has to wait for it. The calls take turns, so that a drift in the host's
+    speed falls on all alike.
     """
     for call in calls:
         _time_burst(call, 1)

@@ -19,7 +19,9 @@ HostArray: TypeAlias = NDArray[Any]
 # The index of some members of the batch, and some of their outputs.
 Block: TypeAlias = tuple[tuple[Any, ...], range]
 
-_BLOCK_OUTPUTS = 2048  # A step's matrices then stay in the CPU's cache.
+# A step's matrices then stay in the CPU's cache.
+_BLOCK_OUTPUTS = 2048
+_STEP_SLICES = 8
 
 
 class Factors:
@@ -75,6 +77,7 @@ def evaluate(problem: Problem, series: Series, coefficients: HostArray, x: HostA
     packed, inners = packed.reshape(SHEET_COLUMNS, -1), nest.inner[:, COLUMNS_BY_BUNDLE]
     signals, results = as_batch(x, problem.axis), as_batch(y, problem.axis)
 
+    steps = nest.steps(_STEP_SLICES).tolist()
     label = f"{series.size:,} terms as matrix products, on the CPU"
     with stage(None, "host_series", label), np.errstate(all="ignore"):
         sizes = signals.shape[:-1], len(problem.outputs), _BLOCK_OUTPUTS, sum(series.span)
@@ -82,7 +85,7 @@ def evaluate(problem: Problem, series: Series, coefficients: HostArray, x: HostA
             times = problem.outputs[outputs.start : outputs.stop]
             factors = Factors(signals[members], times, series.span, dtype)
             total: Any = 0
-            for first, slices, sheet, depth in nest.steps.tolist():
+            for first, slices, sheet, depth in steps:
                 words = slice(first * SLICE_WORDS, (first + slices) * SLICE_WORDS)
                 sums = packed[:, words] @ factors[nest.lasts.ravel()[words]]
                 sums *= factors[inners[sheet]]

@@ -13,7 +13,6 @@ from cuconv._core.launch import Launch, capped
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv.volterra._layout import Shape, in_elements, pack_signals
-from cuconv.volterra._nest import MAX_SLICES, Nest
 from cuconv.volterra._plan import STAGES, THREADS, NestPlan, Plan, TermPlan
 from cuconv.volterra._series import Codes, kind_of, lag_of
 
@@ -77,7 +76,7 @@ def _prepare_nest(device: Device, plan: NestPlan, x_strides: Shape, y_strides: S
         plan.multiply.spelling(plan.tile, 2),
         rank,
         nest.depth,
-        MAX_SLICES,
+        plan.step_slices,
         STAGES,
         plan.staged,
     )
@@ -88,7 +87,8 @@ def _prepare_nest(device: Device, plan: NestPlan, x_strides: Shape, y_strides: S
     factors = [
         _addresses(plan, codes) if plan.staged else codes for codes in (nest.sheets, nest.lasts)
     ]
-    host_tables = *factors, nest.steps, _share_starts(nest, plan.shares)
+    steps = nest.steps(plan.step_slices)
+    host_tables = *factors, steps, _share_starts(steps, plan.shares)
     tables = [device.upload(table, wait=True) for table in host_tables]
     if not shared:
         return lambda x, packed, y: multiply(x, packed, y, *tables)
@@ -111,9 +111,9 @@ def _addresses(plan: NestPlan, codes: Codes) -> Codes:
     return np.array(elements * plan.multiply.sum.itemsize, np.int32)
 
 
-def _share_starts(nest: Nest, shares: int) -> Codes:
+def _share_starts(steps: Codes, shares: int) -> Codes:
     """Cut the steps into runs of about equal work, none of them empty."""
-    work = nest.steps[:, 1] + _STEP_OVERHEAD
+    work = steps[:, 1] + _STEP_OVERHEAD
     middles = np.cumsum(work) - work / 2
     index = np.arange(shares + 1)
     starts = np.searchsorted(middles, index * work.sum() / shares)

@@ -10,7 +10,6 @@ from cuconv.volterra._series import FILLER, ONE, Codes, Indices, Series, expand
 
 SHEET_COLUMNS = 32
 BUNDLE_COLUMNS = 4
-MAX_SLICES = 8  # Of a step.
 _BUNDLES = SHEET_COLUMNS // BUNDLE_COLUMNS
 _COLUMN = np.arange(SHEET_COLUMNS)
 BUNDLE_OF = _COLUMN // 16 * 4 + _COLUMN % 8 // 2
@@ -25,7 +24,8 @@ class Nest:
     inner: Codes  # [sheet][column]
     outer: Codes  # [sheet][bundle][level]
     lasts: Codes  # [slice][word]
-    steps: Codes  # The fields of `Step`.
+    slices: Indices  # Of each sheet.
+    depths: Indices  # Of each sheet: the most outer factors of any bundle.
     places: Indices  # Of each of the series' columns, counting through the sheets.
     origins: Indices  # For each sheet, the word at which the series' 0th last factor would be.
 
@@ -41,6 +41,13 @@ class Nest:
     def sheets(self) -> Codes:
         """As `Sheet` structs."""
         return np.column_stack([self.inner, self.outer.reshape(len(self.inner), -1)])
+
+    def steps(self, most: int) -> Codes:
+        """As `Step` structs, of at most this many slices."""
+        sheet, piece = expand(np.zeros_like(self.slices), -(-self.slices // most))
+        left = self.slices[sheet] - piece * most
+        fields = np.cumsum(self.slices)[sheet] - left, np.minimum(left, most)
+        return np.column_stack([*fields, sheet, self.depths[sheet]]).astype(np.int32)
 
     def slots(self) -> Indices:
         """Where each of the series' terms has its coefficient."""
@@ -72,18 +79,14 @@ def nest_of(series: Series) -> Nest:
     np.maximum.at(stops, sheet, series.stops)
     np.maximum.at(deepest, sheet, depths)
     slices = -((starts - stops) // SLICE_WORDS)
-    first_slices = np.cumsum(slices) - slices
-    origins = first_slices * SLICE_WORDS - starts
+    origins = (np.cumsum(slices) - slices) * SLICE_WORDS - starts
 
     lasts = np.full(slices.sum() * SLICE_WORDS, FILLER, np.int32)
     which, last = expand(starts, stops)
     lasts[origins[which] + last] = series.lasts[last]
 
-    which, piece = expand(np.zeros_like(slices), -(-slices // MAX_SLICES))
-    done = piece * MAX_SLICES
-    fields = first_slices[which] + done, np.minimum(slices[which] - done, MAX_SLICES)
-    steps = np.column_stack([*fields, which, deepest[which]]).astype(np.int32)
-    return Nest(series, inners, outers, lasts.reshape(-1, SLICE_WORDS), steps, places, origins)
+    words = lasts.reshape(-1, SLICE_WORDS)
+    return Nest(series, inners, outers, words, slices, deepest, places, origins)
 
 
 def _places(inner: Codes, outer: Codes, depths: Indices) -> Indices:

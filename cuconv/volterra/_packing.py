@@ -45,7 +45,9 @@ def prepare_packing(
     """A function from the kernels to the coefficients that `plan` reads."""
     arrangement, total = plan.arrangement, plan.problem.sum_dtype
     if isinstance(arrangement, Nest):
-        sheet_of_slice = np.repeat(arrangement.steps[:, 2], arrangement.steps[:, 1])
+        sheet_of_slice = np.arange(len(arrangement.slices), dtype=np.int32).repeat(
+            arrangement.slices
+        )
         host_tables = [arrangement.lasts, arrangement.sheets, sheet_of_slice]
     else:
         host_tables = [arrangement.factors()]

@@ -10,7 +10,7 @@ from cuconv._core.device import Limits
 from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
 from cuconv._core.integers import ceil_div, round_up
 from cuconv.volterra._layout import Problem
-from cuconv.volterra._nest import MAX_SLICES, SHEET_COLUMNS, Nest, nest_of
+from cuconv.volterra._nest import SHEET_COLUMNS, Nest, nest_of
 from cuconv.volterra._program import Program, program_of
 from cuconv.volterra._series import Kind, Series
 
@@ -18,7 +18,8 @@ THREADS = 128
 STAGES = 2
 _COEFFICIENT_BYTES = 20 * 1024
 _STAGED_BYTES = 56 * 1024  # With more, too few blocks share a multiprocessor.
-_CODE_BUDGET = 4096  # Multiply-adds. On an H200, row V03 misses the instruction cache beyond it.
+_CODE_BUDGET = 3072  # Multiply-adds. On an H200, row V03 waits for instructions beyond it.
+_STAGE_BYTES = 32 * 1024
 _MAX_SHARES = 64
 
 
@@ -73,6 +74,7 @@ class NestPlan:
     arrangement: Nest
     multiply: Multiply
     tile: Tile
+    step_slices: int
     shares: int
     staged: bool
 
@@ -85,6 +87,10 @@ class NestPlan:
     def blocks(self) -> int:
         tiles = ceil_div(len(self.problem.outputs), self.tile.rows)
         return self.problem.members * tiles * self.shares
+
+    @property
+    def step_count(self) -> int:
+        return int(-(-self.arrangement.slices // self.step_slices).sum())
 
     @property
     def origins(self) -> tuple[list[int], int]:
@@ -101,9 +107,9 @@ class NestPlan:
         tables: int = 4 * (
             self.arrangement.inner[0].size
             + self.arrangement.outer[0].size
-            + MAX_SLICES * SLICE_WORDS
+            + self.step_slices * SLICE_WORDS
         )
-        return tables // self.multiply.sum.itemsize + MAX_SLICES * SLICE_WORDS * SHEET_COLUMNS
+        return tables // self.multiply.sum.itemsize + self.step_slices * SLICE_WORDS * SHEET_COLUMNS
 
     @property
     def shared_bytes(self) -> int:
@@ -111,7 +117,7 @@ class NestPlan:
 
     def seconds(self, limits: Limits) -> float:
         nest, tile, itemsize = self.arrangement, self.tile, self.multiply.sum.itemsize
-        steps, slices = (ceil_div(len(table), self.shares) for table in (nest.steps, nest.lasts))
+        steps, slices = (ceil_div(n, self.shares) for n in (self.step_count, len(nest.lasts)))
         coefficient_bytes = slices * SLICE_WORDS * SHEET_COLUMNS * itemsize
         work = gemm.Work(
             blocks=self.blocks,
@@ -148,8 +154,9 @@ def term_plan(problem: Problem, program: Program, limits: Limits) -> TermPlan:
     full = (
         plan
         for plan in plans
-        if plan.each * code <= _CODE_BUDGET and plan.blocks >= 4 * limits.multiprocessors
-        if THREADS * plan.each < 2 * len(problem.outputs)
+        if plan.each * code <= _CODE_BUDGET or plan.each == 2
+        if plan.blocks >= 4 * limits.multiprocessors
+        and THREADS * plan.each < 2 * len(problem.outputs)
     )
     plan = next(full, TermPlan(problem, program, 1, True))
     # Far-flung lags would stage samples that no term reads.
@@ -160,9 +167,11 @@ def term_plan(problem: Problem, program: Program, limits: Limits) -> TermPlan:
 def nest_plans(problem: Problem, series: Series, limits: Limits) -> Iterator[NestPlan]:
     nest, total = nest_of(series), problem.sum_dtype
     multiply = gemm.choose_multiply(total, total, total, False, limits)
+    slice_bytes = SHEET_COLUMNS * SLICE_WORDS * total.itemsize
+    slices = min(min(_STAGE_BYTES, limits.shared_bytes // 4) // slice_bytes, int(nest.slices.max()))
     for tile in gemm.tall_tiles(multiply, SHEET_COLUMNS):
-        plan = NestPlan(problem, nest, multiply, tile, 1, True)
+        plan = NestPlan(problem, nest, multiply, tile, round_up(slices, 2), 1, True)
         plan = replace(plan, staged=plan.shared_bytes <= limits.shared_bytes)
         # More shares than fill the card a few times over gain nothing, so scratch stays small.
-        most = min(16 * limits.multiprocessors // plan.blocks, len(nest.steps), _MAX_SHARES)
+        most = min(16 * limits.multiprocessors // plan.blocks, plan.step_count, _MAX_SHARES)
         yield from (replace(plan, shares=shares) for shares in range(1, max(most, 1) + 1))

@@ -56,7 +56,7 @@ def test_any_call(backend, data, dtype, mode, band, layout):
 def test_the_nested_gemm(device, data, dtype, mode, band, n, pick):
     kernels = data.draw(kernel_lists(dtype, elements=900))
     shape = data.draw(st.sampled_from([(n + 40,), (n + 40, 2)]))
-    with forced("nested_gemm", pick, staged=pick % 5 > 0):
+    with forced("nested_gemm", pick, staged=pick % 5 > 0, step_slices=2):
         check(device, random_array(shape, dtype), kernels, mode, band, axis=0)
 
 

@@ -6,7 +6,9 @@ import pytest
 import cuconv
 from cuconv._core.sources import KERNEL_ROOT
 from cuconv.volterra import Model, fit, memory_polynomial
+from cuconv.volterra._layout import state_problem
 from cuconv.volterra._nest import nest_of
+from cuconv.volterra._plan import choose
 from cuconv.volterra._program import program_of
 from cuconv.volterra._series import dense_series
 from tests.emulator import H100, Collector
@@ -52,3 +54,11 @@ def test_every_kernel_compiles(architecture):
     for kernel in kernels:
         compiled = compile_for(kernel, architecture)
         assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
+
+
+@pytest.mark.parametrize("memory", [300, 3000])
+def test_the_widest_dtype_fits_the_smallest_card(memory):
+    turing = H100._replace(capability=75, shared_bytes=65536)
+    problem = state_problem((9999,), np.dtype("complex128"), 0, range(9999), True, True)
+    plan = choose(problem, dense_series((None, None, (100, memory)), memory), turing)
+    assert plan.shared_bytes <= turing.shared_bytes
