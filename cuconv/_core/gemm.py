@@ -144,7 +144,7 @@ def tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
 
 def tall_tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     """The tiles in which every warp has all of exactly this many columns."""
-    tall = (Tile(4, 1, down, columns // 8) for down in (1, 2, 4))
+    tall = (Tile(4, 1, down, columns // 8) for down in (1, 2, 3))
     return (tile for tile in tall if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS)
 
 

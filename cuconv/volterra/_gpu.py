@@ -26,6 +26,7 @@ _NEST_LAYOUT = struct(
     shares=DIVISOR,
     share_stride=np.int64,
 )
+_LEAST_BLOCKS = 3  # With fewer, tensor cores idle while warps fold their sums (row V02, H200).
 _STEP_OVERHEAD = 1.5  # In slices: folding a step's sums takes about as long.
 
 
@@ -81,7 +82,7 @@ def _prepare_nest(device: Device, plan: NestPlan, x_strides: Shape, y_strides: S
         plan.staged,
     )
     blocks = resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, device.limits)
-    kernel = capped(device, instance, blocks, max(blocks - 1, 1))
+    kernel = capped(device, instance, max(blocks, _LEAST_BLOCKS), min(blocks, _LEAST_BLOCKS - 1))
     grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
     multiply = Launch(device, kernel, grid, (signals, layout), *label)
     factors = [

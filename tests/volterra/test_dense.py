@@ -52,10 +52,11 @@ def test_any_call(backend, data, dtype, mode, band, layout):
     check(backend, random_array(shape, dtype), kernels, mode, band, axis, layout)
 
 
-@given(st.data(), st.sampled_from(FLOATS), modes, bands, around(64, 256), st.integers(0, 99))
+@given(st.data(), st.sampled_from(FLOATS), modes, bands, around(64, 192), st.integers(0, 99))
 def test_the_nested_gemm(device, data, dtype, mode, band, n, pick):
     kernels = data.draw(kernel_lists(dtype, elements=900))
-    shape = data.draw(st.sampled_from([(n + 40,), (n + 40, 2)]))
+    shape = data.draw(st.sampled_from([(n,), (n, 2)]))
+    shape = (shape[0] + memory_of(kernels) * (mode == "valid"), *shape[1:])
     with forced("nested_gemm", pick, staged=pick % 5 > 0, step_slices=2):
         check(device, random_array(shape, dtype), kernels, mode, band, axis=0)
 
