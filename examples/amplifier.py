@@ -72,7 +72,7 @@ def main() -> None:
         )
         axes.plot(*np.fft.fftshift([frequencies, 10 * np.log10(density)], axes=1), label=name)
     axes.set(xlabel="cycles a sample", ylabel="power density, dB")
-    axes.legend(loc="upper left", fontsize="small")
+    axes.legend(loc="lower center", fontsize="small")
     figure.savefig(options.picture, dpi=110)
     print(f"Saved {options.picture}")
 

@@ -144,7 +144,8 @@ def tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
 
 def tall_tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     """The tiles in which every warp has all of exactly this many columns."""
-    tall = (Tile(4, 1, down, columns // 8) for down in (1, 2, 3))
+    most = 2 if multiply.sum == np.float64 else 3  # Three blocks then fit with no spills.
+    tall = (Tile(4, 1, down, columns // 8) for down in range(1, most + 1))
     return (tile for tile in tall if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS)
 
 

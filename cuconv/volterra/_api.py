@@ -71,7 +71,7 @@ def volterra_convolve(
 
     if device is None:
         wide = np.result_type(problem.sum_dtype, np.float64)
-        coefficients = symmetrise(dense.series, dense.arrays, dense.band, wide)
+        coefficients = symmetrise(dense.series, dense.arrays, wide)
         return call.finish_on_host(_cpu.evaluate(problem, dense.series, coefficients, call.x))
 
     with device.make_current():

@@ -1,6 +1,7 @@
-"""The same results on the host: the nested sum through BLAS, a bounded block at a time."""
+"""The same results on the host: matrix products through BLAS, a bounded block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,17 +12,19 @@ from cuconv._core.dtypes import DType
 from cuconv._core.gemm import SLICE_WORDS
 from cuconv._core.profile import stage
 from cuconv.volterra._layout import Problem
-from cuconv.volterra._nest import COLUMNS_BY_BUNDLE, SHEET_COLUMNS, nest_of
+from cuconv.volterra._loops import Loop, constant_of, loops_of
+from cuconv.volterra._nest import BUNDLE_COLUMNS, COLUMNS_BY_BUNDLE, SHEET_COLUMNS, Nest, nest_of
 from cuconv.volterra._packing import arrange
-from cuconv.volterra._series import Codes, Kind, Series, kind_of, lag_of
+from cuconv.volterra._series import ONE, Codes, Kind, Series, kind_of, lag_of
 
 HostArray: TypeAlias = NDArray[Any]
 # The index of some members of the batch, and some of their outputs.
 Block: TypeAlias = tuple[tuple[Any, ...], range]
 
 # A step's matrices then stay in the CPU's cache.
-_BLOCK_OUTPUTS = 2048
-_STEP_SLICES = 8
+_BLOCK_OUTPUTS = 1024
+_STEP_SLICES = 16
+_STEP_DELAYS = 64
 
 
 class Factors:
@@ -40,14 +43,25 @@ class Factors:
             Kind.CONJUGATE: samples.conj(),
             Kind.SAMPLE: samples,
         }
-        windows = sliding_window_view(np.stack([planes[kind] for kind in Kind]), len(times), axis=2)
-        self._windows = windows.swapaxes(1, 2)
+        self._planes = np.stack([planes[kind] for kind in Kind])
+        self._windows = self._view(len(times))
+        self.shape = len(x), len(times)
 
     def __getitem__(self, codes: Codes) -> HostArray:
         """As (factor, output), where outputs run through one signal after another."""
+        return self._take(self._windows, codes).reshape(len(codes), -1)
+
+    def stretched(self, codes: Codes, extra: int) -> HostArray:
+        """As (factor, signal, time), with `extra` more times at the end."""
+        return self._take(self._view(self.shape[1] + extra), codes)
+
+    def _view(self, length: int) -> HostArray:
+        return sliding_window_view(self._planes, length, axis=2).swapaxes(1, 2)
+
+    def _take(self, windows: HostArray, codes: Codes) -> HostArray:
         kinds = kind_of(codes)
-        starts = self._past - lag_of(codes) * (kinds != Kind.ONE)
-        return self._windows[kinds, starts].reshape(len(codes), -1)  # type: ignore[no-any-return]
+        values: HostArray = windows[kinds, (self._past - lag_of(codes)) * (kinds != Kind.ONE)]
+        return values
 
 
 def blocks(batch: tuple[int, ...], outputs: int, most: int, halo: int) -> Iterator[Block]:
@@ -71,27 +85,69 @@ def evaluate(problem: Problem, series: Series, coefficients: HostArray, x: HostA
     y = np.empty(problem.shape, problem.dtype)
     if not y.size:
         return y
-    nest, dtype = nest_of(series), problem.sum_dtype
-    packed = arrange(nest.size, nest.slots(), coefficients, dtype)
-    packed = packed.reshape(-1, SHEET_COLUMNS, SLICE_WORDS)[:, COLUMNS_BY_BUNDLE].swapaxes(0, 1)
-    packed, inners = packed.reshape(SHEET_COLUMNS, -1), nest.inner[:, COLUMNS_BY_BUNDLE]
+    dtype, nest, loops = problem.sum_dtype, nest_of(series), loops_of(series)
     signals, results = as_batch(x, problem.axis), as_batch(y, problem.axis)
-
-    steps = nest.steps(_STEP_SLICES).tolist()
     label = f"{series.size:,} terms as matrix products, on the CPU"
     with stage(None, "host_series", label), np.errstate(all="ignore"):
+        coefficients = coefficients.astype(dtype)
+        if loops is not None and _loop_passes(loops) < _nest_passes(nest):
+            total = _by_loops(loops, coefficients, coefficients[constant_of(series)].sum())
+        else:
+            total = _by_nest(nest, coefficients)
         sizes = signals.shape[:-1], len(problem.outputs), _BLOCK_OUTPUTS, sum(series.span)
         for members, outputs in blocks(*sizes):
             times = problem.outputs[outputs.start : outputs.stop]
             factors = Factors(signals[members], times, series.span, dtype)
-            total: Any = 0
-            for first, slices, sheet, depth in steps:
-                words = slice(first * SLICE_WORDS, (first + slices) * SLICE_WORDS)
-                sums = packed[:, words] @ factors[nest.lasts.ravel()[words]]
-                sums *= factors[inners[sheet]]
-                bundles = sums.reshape(len(nest.outer[sheet]), -1, sums.shape[1]).sum(axis=1)
-                for level in range(depth):
-                    bundles *= factors[nest.outer[sheet, :, level]]
-                total = total + bundles.sum(axis=0)
-            results[members][:, outputs.start : outputs.stop] = total.reshape(-1, len(outputs))
+            results[members][:, outputs.start : outputs.stop] = total(factors)
     return y
+
+
+def _nest_passes(nest: Nest) -> int:
+    """Over a block, outside BLAS. They take most of the time."""
+    return int(nest.lasts.size + (3 * SHEET_COLUMNS + 16 * nest.depths).sum())
+
+
+def _loop_passes(loops: list[Loop]) -> int:
+    return sum(2 * (loop.shapes.size + loop.repeats) + 40 for loop in loops)
+
+
+def _by_nest(nest: Nest, coefficients: HostArray) -> Callable[[Factors], HostArray]:
+    packed = arrange(nest.size, nest.slots(), coefficients, coefficients.dtype)
+    packed = packed.reshape(-1, SHEET_COLUMNS, SLICE_WORDS)[:, COLUMNS_BY_BUNDLE].swapaxes(0, 1)
+    packed, inners = packed.reshape(SHEET_COLUMNS, -1), nest.inner[:, COLUMNS_BY_BUNDLE]
+    steps = nest.steps(_STEP_SLICES).tolist()
+
+    def total(factors: Factors) -> HostArray:
+        result = np.zeros(factors.shape, packed.dtype)
+        bundled = -1, BUNDLE_COLUMNS, result.size
+        for first, slices, sheet, depth in steps:
+            words = slice(first * SLICE_WORDS, (first + slices) * SLICE_WORDS)
+            sums = packed[:, words] @ factors[nest.lasts.ravel()[words]]
+            inner = factors[inners[sheet]]
+            bundles = np.einsum("bcn,bcn->bn", sums.reshape(bundled), inner.reshape(bundled))
+            for level in range(depth):
+                bundles *= factors[nest.outer[sheet, :, level]]
+            result += bundles.sum(axis=0).reshape(result.shape)
+        return result
+
+    return total
+
+
+def _by_loops(
+    loops: list[Loop], coefficients: HostArray, constant: Any
+) -> Callable[[Factors], HostArray]:
+    """Each shape's product is formed once, and serves a run of delays."""
+
+    def total(factors: Factors) -> HostArray:
+        result = np.full(factors.shape, constant, coefficients.dtype)
+        for delay, repeats, shapes, terms in loops:
+            for first in range(0, repeats, _STEP_DELAYS):
+                weights = coefficients[terms[first : first + _STEP_DELAYS][::-1]]
+                extra = len(weights) - 1
+                codes = np.where(shapes == ONE, ONE, shapes + delay + first + extra)
+                products = reduce(np.multiply, (factors.stretched(c, extra) for c in codes.T))
+                for shift, sums in enumerate(np.tensordot(weights, products, 1)):
+                    result += sums[:, shift : shift + result.shape[1]]
+        return result
+
+    return total

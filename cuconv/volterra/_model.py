@@ -59,7 +59,7 @@ class Model:
         sums = np.zeros(series.size, _wide(host.dtype))
         np.add.at(sums, which, host.astype(sums.dtype))  # A term may be listed twice.
         self._keep(series, sums, host, device)
-        self.__dict__["terms"] = terms
+        self.terms = terms
 
     @classmethod
     def from_kernels(cls, kernels: Sequence[Any], *, band: int | None = None) -> "Model":
@@ -79,7 +79,7 @@ class Model:
             for array, place in zip(dense.arrays, dense.places, strict=True)
         ]
         dtype = _wide(*(array.dtype for array in arrays if array is not None))
-        sums = symmetrise(dense.series, arrays, dense.band, dtype)
+        sums = symmetrise(dense.series, arrays, dtype)
         model = cls.__new__(cls)
         model._keep(dense.series, sums, sums, dense.device)
         return model

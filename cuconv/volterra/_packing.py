@@ -1,6 +1,5 @@
 """Turns dense kernels into the coefficients of their distinct terms, on the GPU or the host."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,11 +16,11 @@ from cuconv._core.structs import by_value, struct
 from cuconv.volterra._layout import Shape
 from cuconv.volterra._nest import SHEET_COLUMNS, Nest
 from cuconv.volterra._plan import Plan
-from cuconv.volterra._series import ONE, Series, lag_of
+from cuconv.volterra._series import ONE, Codes, Series, lag_of
 
 MAX_ORDER = 8
 _THREADS = SHEET_COLUMNS * SLICE_WORDS
-_HOST_BLOCK = 2**18  # Elements of a kernel that are sorted at a time.
+_HOST_BLOCK = 2**14  # Terms that are symmetrised at a time.
 # The list in volterra/symmetrise.cuh.
 _TYPES = [
     *["float64", "float32", "complex128", "complex64", "int64", "int32", "int16", "int8"],
@@ -77,30 +76,34 @@ def prepare_packing(
 
 
 def symmetrise(
-    series: Series, kernels: Sequence[NDArray[Any] | None], band: int, dtype: DType
+    series: Series, kernels: Sequence[NDArray[Any] | None], dtype: DType
 ) -> NDArray[Any]:
-    """On the host: for each term, the sum of the elements whose indices are its lags."""
+    """On the host: for each term, the sum of the elements at the distinct orderings of its lags."""
     factors = series.factors()
     orders = (factors != ONE).sum(axis=1)
     coefficients = np.zeros(len(factors), dtype)
     for order, kernel in enumerate(kernels):
         if kernel is None or not kernel.size:
             continue
-        (terms,) = np.nonzero(orders == order)
-        if order < 2:
-            coefficients[terms] = kernel
-            continue
-        extents = sorted(kernel.shape)
-        # The series lists an order's terms by their ascending lags, so these keys are in order.
-        keys = np.ravel_multi_index(tuple(lag_of(factors[terms, order - 1 :: -1]).T), extents)
-        for start in range(0, math.prod(extents), _HOST_BLOCK):
-            flat = np.arange(start, min(start + _HOST_BLOCK, kernel.size))
-            indices = np.stack(np.unravel_index(flat, kernel.shape))
-            lags = np.sort(indices, axis=0)
-            kept = lags[-1] - lags[0] < band
-            found = np.searchsorted(keys, np.ravel_multi_index(tuple(lags[:, kept]), extents))
-            np.add.at(coefficients, terms[found], kernel[tuple(indices[:, kept])].astype(dtype))
+        (all_terms,) = np.nonzero(orders == order)
+        for terms in np.array_split(all_terms, ceil_div(len(all_terms), _HOST_BLOCK)):
+            lags = lag_of(factors[terms, :order]).T[::-1].copy()
+            while len(terms):
+                inside = (lags < np.reshape(kernel.shape, (-1, 1))).all(axis=0)
+                coefficients[terms[inside]] += kernel[tuple(lags[:, inside])].astype(dtype)
+                more = (lags[:-1] < lags[1:]).any(axis=0)
+                terms, lags = terms[more], _next_orderings(lags.compress(more, axis=1))
     return coefficients
+
+
+def _next_orderings(lags: Codes) -> Codes:
+    """`next_ordering` of volterra/symmetrise.cuh, on each column. All must have one."""
+    order, count = lags.shape
+    places, columns = np.arange(order)[:, None], np.arange(count)
+    pivot = (places[:-1] * (lags[:-1] < lags[1:])).max(axis=0, initial=0)
+    larger = (places * (lags > lags[pivot, columns])).max(axis=0, initial=0)
+    lags[pivot, columns], lags[larger, columns] = lags[larger, columns], lags[pivot, columns]
+    return np.take_along_axis(lags, np.where(places > pivot, order + pivot - places, places), 0)
 
 
 def arrange(size: int, slots: NDArray[np.intp], values: NDArray[Any], dtype: DType) -> NDArray[Any]:

@@ -4,19 +4,15 @@ Terms are nested by the factors that they share, as in Horner's rule. Those that
 delay share their code, in a loop, so a long memory or a narrow band needs little of it.
 """
 
-import itertools
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from cuconv._core.integers import round_up
+from cuconv.volterra._loops import MAX_SHAPES, constant_of, loops_of
 from cuconv.volterra._series import FILLER, ONE, Codes, Indices, Kind, Series, kind_of, lag_of
 
-# Beyond these a GEMM is as fast, and needs no seconds of compiling or of listing terms.
-MAX_STATEMENTS = 2048
-_MAX_TERMS = 2**22
 _VECTOR = 4  # `Coefficients::kRun`.
 _UNROLLED_STATEMENTS = 32
 
@@ -40,15 +36,6 @@ class Program:
         return table
 
 
-class _Loop(NamedTuple):
-    """The same `shapes` of term at `repeats` delays from `delay` on."""
-
-    delay: int
-    repeats: int
-    shapes: Codes
-    terms: Indices  # [delay][shape]
-
-
 @dataclass
 class _Node:
     """The sum of the term that ends here, if one does, and of each child times its factor."""
@@ -60,17 +47,13 @@ class _Node:
 @lru_cache(maxsize=32)
 def program_of(series: Series) -> Program | None:
     """None if the code would be too long."""
-    if series.size > _MAX_TERMS:
-        return None
-    factors = series.factors()
-    constant = factors[:, 0] == ONE
-    loops = _loops(factors, np.flatnonzero(~constant))
+    loops = loops_of(series)
     if loops is None:
         return None
 
-    positions = np.zeros(len(factors), np.intp)
-    size, statements = _VECTOR * int(constant.any()), 0
-    lines = [f"for (T& sum : y.items) sum = {'all.run(0).items[0]' if constant.any() else 'T{}'};"]
+    positions = np.zeros(series.size, np.intp)
+    size, statements = _VECTOR * len(constant_of(series)), 0
+    lines = [f"for (T& sum : y.items) sum = {'all.run(0).items[0]' if size else 'T{}'};"]
     for loop in loops:
         body, order = _body(loop.shapes)
         stride = round_up(len(order), _VECTOR)
@@ -89,41 +72,9 @@ def program_of(series: Series) -> Program | None:
         ]
         size += stride * loop.repeats
         statements += products * unrolled
-    if statements > MAX_STATEMENTS:
+    if statements > MAX_SHAPES:
         return None
     return Program(series, _source(lines, series), statements, positions, size)
-
-
-def _loops(factors: Codes, terms: Indices) -> list[_Loop] | None:
-    """Group terms by their delay, and join neighbouring delays that have the same shapes."""
-    rows = factors[terms]
-    # A term's delay is its least lag among the factors of its first kind.
-    same_kind = kind_of(rows) == kind_of(rows[:, :1])
-    delays = lag_of(rows[np.arange(len(rows)), same_kind.sum(axis=1) - 1])
-    values, counts = np.unique(delays, return_counts=True)
-    if np.unique(counts).sum() > MAX_STATEMENTS:  # A quick lower bound.
-        return None
-
-    shapes = np.where(rows == ONE, ONE, rows - delays[:, None]).astype(np.int32)
-    order = np.lexsort([*shapes.T, delays])
-    shapes, terms = shapes[order], terms[order]
-    firsts = np.cumsum(counts) - counts
-    # Each term is compared with the one in its place at the delay before.
-    differs = (shapes != shapes[np.arange(len(shapes)) - np.repeat(counts, counts)]).any(axis=1)
-    joined = (np.diff(values) == 1) & (np.diff(counts) == 0)
-    joined &= ~np.logical_or.reduceat(differs, firsts)[1:] if len(firsts) else True
-    edges = [*np.flatnonzero(np.append(len(values) > 0, ~joined)), len(values)]
-    if counts[edges[:-1]].sum() > MAX_STATEMENTS:
-        return None
-    return [
-        _Loop(
-            int(values[start]),
-            int(stop - start),
-            shapes[firsts[start] :][: counts[start]],
-            terms[firsts[start] :][: counts[start] * (stop - start)].reshape(stop - start, -1),
-        )
-        for start, stop in itertools.pairwise(edges)
-    ]
 
 
 def _body(shapes: Codes) -> tuple[list[str], list[int]]:

@@ -17,6 +17,7 @@ from cuconv.volterra import (
     memory_polynomial,
     triangular,
 )
+from tests.backends import CPU
 from tests.data import fewer, lay_out, layouts, random_array
 from tests.volterra.cases import assert_follows_loops, forced, loops, times_of
 
@@ -73,6 +74,14 @@ def test_any_terms_as_a_nested_gemm(device, terms, dtype, mode, pick):
 def test_terms_that_differ_by_a_delay(device, terms, staged):
     with forced("term_sum", each=5, staged=staged):
         check(device, terms, random_array(700, "complex64"), "full")
+
+
+@pytest.mark.parametrize("mode", ["valid", "full"])
+@pytest.mark.parametrize("terms", [GMP, (Term(), *triangular(2, 150, band=2))])
+def test_the_host_loops_over_delays_in_blocks(terms, mode):
+    with mock.patch("cuconv.volterra._cpu._nest_passes", return_value=np.inf):
+        check(CPU, terms, random_array((2, 1300), "complex128"), mode)
+        check(CPU, terms, random_array((9, 160), "float32"), mode)
 
 
 def test_lags_longer_than_shared_memory(backend):
