@@ -19,6 +19,7 @@ SLICE_WORDS = 8
 SCHEDULERS = 4  # Of a multiprocessor. Each issues one instruction a cycle, and has a tensor core.
 _REGISTER_FILE = 65536
 _MAX_SUM_REGISTERS = 128
+_LOADER_REGISTERS = 56
 _RESERVED_SHARED_BYTES = 1024  # The driver's, in each block.
 
 
@@ -117,7 +118,7 @@ class Multiply(NamedTuple):
         """How many blocks share a multiprocessor's registers with no need to spill."""
         words = 2 * tile.across + 8 if self.on_tensor_cores else 4 * tile.across + 4
         operands = words * self.word_bytes // 4 * (2 if self.is_split else 1)
-        registers = min(round_up(self.sum_registers(tile) + operands + 56, 8), 256)
+        registers = min(round_up(self.sum_registers(tile) + operands + _LOADER_REGISTERS, 8), 256)
         return _REGISTER_FILE // (registers * tile.threads)
 
 
@@ -167,23 +168,23 @@ class Work(NamedTuple):
 
 def resident_blocks(multiply: Multiply, tile: Tile, shared_bytes: int, limits: Limits) -> int:
     """How many blocks a multiprocessor runs at once."""
-    by_memory = (limits.shared_bytes + _RESERVED_SHARED_BYTES) // (
-        shared_bytes + _RESERVED_SHARED_BYTES
-    )
+    capacity = limits.shared_bytes + _RESERVED_SHARED_BYTES
+    by_memory = capacity // (shared_bytes + _RESERVED_SHARED_BYTES)
     return min(multiply.blocks_by_registers(tile), by_memory)
 
 
 def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     """What the busiest multiprocessor does.
 
-    On Hopper, `mma.sync` and other instructions share the register file's ports, so their times add
-    up (rows C02 and C05, H100).
+    On Hopper, `mma.sync` and other instructions hardly overlap, so their times add up (rows C02 and
+    C05, H100).
     """
     unit, others = _slice_cost(multiply, tile, work)
     blocks = ceil_div(work.blocks, limits.multiprocessors)
     resident = min(resident_blocks(multiply, tile, work.shared_bytes, limits), blocks)
     waves = (blocks / resident + ceil_div(blocks, resident)) / 2  # A last, thin wave is quicker.
     warps = blocks * tile.warps / SCHEDULERS
+    alone = resident * tile.warps <= SCHEDULERS
     words = 4 * tile.down * work.left_conflicts + 2 * tile.across
     return Cost(
         bounds=(
@@ -199,10 +200,7 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
         # No other warp hides the whole of a block's latency.
         serial={
             "gemm instruction latency": waves * work.instructions,
-            "gemm lone warps": waves
-            * work.slices
-            * (unit + others)
-            * (resident * tile.warps <= SCHEDULERS),
+            "gemm lone warps": waves * work.slices * (unit + others) * alone,
             "gemm copy latency": waves * work.cache_bytes,
             "gemm request latency": waves * work.requests,
             "gemm step latency": waves * work.steps,

@@ -38,12 +38,8 @@ def run(
     in1, device1 = as_array("in1", in1)
     in2, device2 = as_array("in2", in2)
     plain = out is None and axes is None and type(fillvalue) is int
-    if (
-        plain
-        and device1 is device2
-        and device1
-        and type(mode) is type(method) is type(boundary) is str
-    ):
+    plain = plain and type(mode) is type(method) is type(boundary) is str
+    if plain and device1 and device1 is device2:
         options = function, mode, method, boundary, fillvalue
         if (y := _run_plain(device1, in1, in2, options)) is not None:
             return y

@@ -51,7 +51,7 @@ def _prepare_terms(device: Device, plan: TermPlan, x_strides: Shape, y_strides: 
 
     grid = Grid(plan.blocks, THREADS, plan.shared_bytes)
     scratch = program.size * problem.sum_dtype.itemsize
-    kernel = capped(device, instance, plan.min_blocks, 2)
+    kernel = capped(device, instance, tight=4, roomy=2)
     return Launch(device, kernel, grid, (signals,), str(plan), scratch)
 
 

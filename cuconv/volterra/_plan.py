@@ -31,7 +31,6 @@ class TermPlan:
     arrangement: Program
     each: int  # Outputs of a thread.
     staged: bool
-    min_blocks: int = 4
 
     def __str__(self) -> str:
         return (
@@ -44,20 +43,13 @@ class TermPlan:
 
     @property
     def staged_coefficients(self) -> int:
-        size = self.arrangement.size
-        return (
-            size
-            if self.staged and size * self.problem.sum_dtype.itemsize <= _COEFFICIENT_BYTES
-            else 0
-        )
+        few = self.arrangement.size * self.problem.sum_dtype.itemsize <= _COEFFICIENT_BYTES
+        return self.arrangement.size if self.staged and few else 0
 
     @property
     def shared_bytes(self) -> int:
-        series, sample, tile = (
-            self.arrangement.series,
-            self.problem.sample_dtype,
-            THREADS * self.each,
-        )
+        series, sample = self.arrangement.series, self.problem.sample_dtype
+        tile = THREADS * self.each
         size = sample.itemsize
         if Kind.MAGNITUDE in series.kinds:
             size += size // 2 if sample.kind == "c" else size
@@ -104,12 +96,9 @@ class NestPlan:
 
     @property
     def stage_size(self) -> int:
-        tables: int = 4 * (
-            self.arrangement.inner[0].size
-            + self.arrangement.outer[0].size
-            + self.step_slices * SLICE_WORDS
-        )
-        return tables // self.multiply.sum.itemsize + self.step_slices * SLICE_WORDS * SHEET_COLUMNS
+        nest, words = self.arrangement, self.step_slices * SLICE_WORDS
+        codes: int = nest.inner[0].size + nest.outer[0].size + words
+        return codes * nest.lasts.itemsize // self.multiply.sum.itemsize + words * SHEET_COLUMNS
 
     @property
     def shared_bytes(self) -> int:
@@ -150,15 +139,11 @@ def term_plan(problem: Problem, program: Program, limits: Limits) -> TermPlan:
     """As many outputs a thread as leave the code in its cache and the card full."""
     code = program.statements * (3 if problem.dtype.kind == "c" else 1)
     most = 3 if problem.sum_dtype.itemsize == 16 else 7
-    plans = [TermPlan(problem, program, each, True) for each in (7, 5, 4, 3, 2) if each <= most]
-    full = (
-        plan
-        for plan in plans
-        if plan.each * code <= _CODE_BUDGET or plan.each == 2
-        if plan.blocks >= 4 * limits.multiprocessors
-        and THREADS * plan.each < 2 * len(problem.outputs)
-    )
-    plan = next(full, TermPlan(problem, program, 1, True))
+    counts = [each for each in (7, 5, 4, 3) if each <= most and each * code <= _CODE_BUDGET]
+    for each in *counts, 2, 1:
+        plan = TermPlan(problem, program, each, staged=True)
+        if plan.blocks >= 4 * limits.multiprocessors and THREADS * each < 2 * len(problem.outputs):
+            break
     # Far-flung lags would stage samples that no term reads.
     dense = sum(program.series.span) <= max(program.series.size, THREADS) * 8
     return replace(plan, staged=dense and plan.shared_bytes <= _STAGED_BYTES)

@@ -9,8 +9,7 @@
 //          and no barrier, so an image of any size fills the warps.
 // Cost     One multiply-add a product, and one load for each vector of the window.
 // Needs    Coordinates, threads and the axes' strides that fit 31 bits; whole patches of rows;
-// vectors that are
-//          aligned and lie wholly inside or outside the array; y overlaps no input.
+//          aligned vectors that lie wholly inside or outside the array; y overlaps no input.
 #include "common/boundary.cuh"
 #include "common/divisor.cuh"
 #include "common/vector.cuh"
@@ -65,7 +64,7 @@ struct Span {
 // How memory is read and written. A vector holds kChannels channels, which needs one input and one
 // output channel a group; or, unless channels are innermost, kLoadRun or kStoreRun columns. Either
 // way kLoadRun columns are in the padding all or none, counting from kLead before a window.
-// kPitch, unless it is zero, is the elements from column to column in x and y, and from tap to tap.
+// kColumnPitch, if not zero, is the elements from column to column in x and y, and from tap to tap.
 template <bool kInner, int kChannelCount, int kLoaded, int kLeading, int kStored, int kColumnPitch,
           Boundary kRule>
 struct Access {

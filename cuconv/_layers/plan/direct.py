@@ -237,9 +237,8 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
     row_span = _span(row_axis, rows, row_axis.taps if whole else 1)
     col_span = _span(col_axis, cols, col_taps)
     access = _access(geometry, col_span, channels)
-    return Pass(
-        geometry, row_span, col_span, access, _min_blocks(row_span, col_span, access, total)
-    )
+    min_blocks = _min_blocks(row_span, col_span, access, total)
+    return Pass(geometry, row_span, col_span, access, min_blocks)
 
 
 def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
@@ -261,14 +260,10 @@ def _access(geometry: Geometry, cols: Span, channels: int) -> Access:
     window_step = math.gcd(cols.outputs * axis.stride, patch_step)
     if channels > 1 or geometry.channels_inner:
         run = 1 if problem.boundary else math.gcd(8, window_step, axis.n)
+        # The copy of the weights has its last axis's taps that far apart too.
         dense = axis.x_stride == axis.output_stride == problem.weight_shape[0]
-        pitch = (
-            axis.x_stride
-            if dense
-            and not problem.transposed
-            and axis.weight_axis == len(problem.weight_shape) - 1
-            else 0
-        )
+        dense &= not problem.transposed and axis.weight_axis == len(problem.weight_shape) - 1
+        pitch = axis.x_stride if dense else 0
         return Access(True, channels, run, phase.origin % run, 1, pitch)
     run = geometry.x_column_run(math.gcd(VECTOR_BYTES // problem.x_dtype.itemsize, window_step))
     longest = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, cols.outputs)

@@ -137,8 +137,8 @@ def plan_halo(
         Halo(tuple(extents), multiply.word_bytes, width, cells, run, together, each)
         for each in shares
     ]
-    if geometry.channels_inner:  # Neighbouring threads must fill a sector between them.
-        filled = [halo for halo in options if halo.sharers * width >= 4 * width]
+    if geometry.channels_inner:  # A quad of threads should read neighbouring cells.
+        filled = [halo for halo in options if halo.sharers >= 4]
         options = filled or (options[:1] if together else options)
     return min(options, key=lambda halo: halo.finding(threads) + halo.copying(threads))
 
