@@ -11,12 +11,8 @@ import cupy
 
 import cuconv
 from benchmarks.report import Result
-from benchmarks.timing import seconds_per_call, side_by_side
+from benchmarks.timing import seconds_per_call
 from cuconv._core.cupy_device import card
-
-# A call this short is all the host's time, which drifts, so it takes turns with its best peer.
-# Longer ones do not: after a heavy peer, the card's clock stays low for a while.
-HOST_BOUND_SECONDS = 3e-5
 
 
 class Trial(NamedTuple):
@@ -51,8 +47,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     seconds = seconds_per_call(trial.ours)
 
     peer_seconds, failures = {}, {}
-    calls = dict(trial.peers)
-    for peer, call in calls.items():
+    for peer, call in trial.peers:
         if wanted and not any(word in peer for word in wanted):
             continue
         try:
@@ -64,9 +59,6 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
             failures[peer] = type(error).__name__
         _release_memory()
 
-    if peer_seconds and seconds < HOST_BOUND_SECONDS:
-        best = min(peer_seconds, key=peer_seconds.__getitem__)
-        seconds, peer_seconds[best] = side_by_side([trial.ours, calls[best]])
     unbiased = None
     if trial.without_bias and peer_seconds:
         ours, theirs = map(seconds_per_call, trial.without_bias)
