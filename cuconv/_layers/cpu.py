@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -88,31 +88,40 @@ def _windows(
     rank = len(phases)
     reaches = [_reach(*each) for each in zip(problem.sweeps, phases, box, strict=True)]
     # The axes that shrink most go first, so that no copy is larger than the last.
-    for axis in sorted(range(rank), key=lambda a: len(reaches[a]) / x.shape[2 + a]):
-        x = _extend(x, 2 + axis, reaches[axis], problem.boundary)
-    spans = [
-        (len(phase.taps) - 1) * sweep.dilation + 1
-        for sweep, phase in zip(problem.sweeps, phases, strict=True)
-    ]
+    for axis in sorted(range(rank), key=lambda a: len(reaches[a].samples) / x.shape[2 + a]):
+        x = _extend(x, 2 + axis, reaches[axis].samples, problem.boundary)
+    spans = [(len(p.taps) - 1) * r.dilation + 1 for p, r in zip(phases, reaches, strict=True)]
     windows = sliding_window_view(x, spans, range(2, 2 + rank))  # type: ignore[call-overload]
-    steps = [sweep.stride for sweep in problem.sweeps]
-    steps += [sweep.dilation for sweep in problem.sweeps]
+    steps = [reach.stride for reach in reaches] + [reach.dilation for reach in reaches]
     spaced: HostArray = windows[..., *(slice(None, None, step) for step in steps)]
     return spaced.transpose(1, *range(2 + rank, 2 + 2 * rank), 0, *range(2, 2 + rank))
 
 
-def _reach(sweep: Sweep, phase: Phase, outputs: slice) -> range:
-    """The stretch of the padded axis that these outputs read."""
-    last = (outputs.stop - 1) * sweep.stride + (len(phase.taps) - 1) * sweep.dilation
-    return range(phase.origin + outputs.start * sweep.stride, phase.origin + last + 1)
+class _Reach(NamedTuple):
+    """Samples of the padded axis, and how far apart outputs and taps lie among them."""
+
+    samples: range | HostArray
+    stride: int
+    dilation: int
 
 
-def _extend(x: HostArray, axis: int, reach: range, boundary: Boundary) -> HostArray:
-    """That stretch of `x` along an axis: a view, unless it includes padding."""
+def _reach(sweep: Sweep, phase: Phase, outputs: slice) -> _Reach:
+    """The stretch that these outputs read or, if that is mostly gaps, each tap's own samples."""
+    count, taps = outputs.stop - outputs.start, len(phase.taps)
+    first = phase.origin + outputs.start * sweep.stride
+    length = (count - 1) * sweep.stride + (taps - 1) * sweep.dilation + 1
+    if length <= 2 * count * taps:
+        return _Reach(range(first, first + length), sweep.stride, sweep.dilation)
+    offsets = np.add.outer(np.arange(taps) * sweep.dilation, np.arange(count) * sweep.stride)
+    return _Reach(first + offsets.ravel(), 1, count)
+
+
+def _extend(x: HostArray, axis: int, samples: range | HostArray, boundary: Boundary) -> HostArray:
+    """Those samples of `x` along an axis: a view, if they are a stretch with no padding."""
     n = x.shape[axis]
-    if reach.start >= 0 and reach.stop <= n:
-        return x[(slice(None),) * axis + (slice(reach.start, reach.stop),)]
-    indices = np.arange(reach.start, reach.stop)
+    if isinstance(samples, range) and samples.start >= 0 and samples.stop <= n:
+        return x[(slice(None),) * axis + (slice(samples.start, samples.stop),)]
+    indices = np.arange(samples.start, samples.stop) if isinstance(samples, range) else samples
     if boundary == Boundary.WRAP:
         sources = indices % n
     elif boundary == Boundary.REFLECT:

@@ -194,6 +194,13 @@ def test_eight_bit_sums_wrap_at_32_bits(backend):
     assert backend.get(y).item() == 40_000 * 255**2 - 2**32
 
 
+@pytest.mark.parametrize("ins", [1, 70])
+def test_a_huge_dilation_costs_no_memory(backend, ins):
+    x, weight, _ = operands((ins, 4, 5), (2, ins, 3, 3), "int32")
+    y = cuconv.conv_nd(backend.put(x), weight, padding="same", dilation=10**6)
+    np.testing.assert_array_equal(backend.get(y), cuconv.conv_nd(x, weight[:, :, 1:2, 1:2]))
+
+
 def test_the_host_path_works_in_blocks():
     check(CPU, (2, 6, 30, 40), (2, 6, 9, 31), padding="same", padding_mode="reflect")
     x, weight, _ = operands((32, 256, 256), (2, 32, 5, 5), "float32")
