@@ -35,9 +35,8 @@ class Kernel(NamedTuple):
 
     @property
     def source(self) -> str:
-        return read_source(self.path) + f'\n#line 1 "generated"\n{self.generated}' * bool(
-            self.generated
-        )
+        source = read_source(self.path)
+        return f'{source}\n#line 1 "generated"\n{self.generated}' if self.generated else source
 
     @property
     def name(self) -> str:

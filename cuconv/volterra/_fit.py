@@ -30,7 +30,7 @@ from cuconv.volterra._layout import (
     state_problem,
 )
 from cuconv.volterra._model import Model
-from cuconv.volterra._series import Codes, factors_of, lag_of
+from cuconv.volterra._series import Codes, factors_of, span_of
 from cuconv.volterra._terms import Term, as_terms
 
 _THREADS = 256
@@ -89,7 +89,7 @@ def fit(
         raise ValueError("terms is empty, so there is nothing to fit.")
 
     factors, axis = factors_of(terms), as_axis(axis, x.shape)
-    span = int(lag_of(factors).max(initial=0)), -int(lag_of(factors).min(initial=0))
+    span = span_of(factors)
     times = output_times("valid", ["valid"], x.shape[axis], span)
     problem = state_problem(x.shape, x.dtype, axis, times, y.dtype.kind == "c", device is not None)
     if (samples := problem.members * len(times)) < len(terms):

@@ -50,6 +50,7 @@ def prepare_packing(
         host_tables = [arrangement.lasts, arrangement.sheets, sheet_of_slice]
     else:
         host_tables = [arrangement.factors()]
+    # The kernel takes three tables. It reads only the first for a program, so that one repeats.
     tables = ([device.upload(table, wait=True) for table in host_tables] * 3)[:3]
 
     def described(form: Form | None) -> tuple[Any, ...]:

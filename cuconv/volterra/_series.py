@@ -44,6 +44,12 @@ def lag_of(code: Any) -> Any:
     return (code & (1 << _LAG_BITS) - 1) - ONE
 
 
+def span_of(codes: Codes) -> tuple[int, int]:
+    """The largest lag and minus the smallest, each at least 0."""
+    lags = lag_of(codes)
+    return int(lags.max(initial=0)), -int(lags.min(initial=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
     """Column c has terms with some of `lasts[starts[c] : stops[c]]`.
@@ -64,9 +70,7 @@ class Series:
 
     @cached_property
     def span(self) -> tuple[int, int]:
-        """The largest lag and minus the smallest, each at least 0."""
-        lags = lag_of(np.append(self.columns, self.lasts[: self.stops.max()]))
-        return int(lags.max(initial=0)), -int(lags.min(initial=0))
+        return span_of(np.append(self.columns, self.lasts[: self.stops.max()]))
 
     @cached_property
     def kinds(self) -> frozenset[int]:
