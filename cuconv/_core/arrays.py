@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cuconv._core.device import DEVICE_FINDERS, Array, Device
-from cuconv._core.dtypes import DType
+from cuconv._core.dtypes import DType, is_exact, is_half
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
 _SWAP_ALLOWANCE = 4  # With swap space, a host array may be a few times the physical memory.
@@ -33,6 +33,20 @@ def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
     from cuconv._core import cupy_device  # Registers CuPy's array type.
 
     return as_array(name, value if kind in DEVICE_FINDERS else cupy_device.adopt(value))
+
+
+def as_parameter(name: str, value: Any, dtype: DType) -> tuple[Array, Device | None]:
+    """`as_array`, but a list has no dtype of its own, and takes `dtype` if its values suit that."""
+    array, device = as_array(name, value)
+    if isinstance(value, list | tuple) and array.dtype.kind in "ifc":
+        if is_exact(dtype):
+            suits = array.dtype.kind == "i" and np.array_equal(array.astype(dtype), array)
+        else:
+            suits = is_half(dtype) or dtype.kind in "fc"
+            suits &= array.dtype.kind != "c" or dtype.kind == "c"
+        if suits:
+            array = array.astype(dtype)
+    return array, device
 
 
 def _plain_tensor(name: str, value: Any) -> Any:
@@ -85,13 +99,19 @@ def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> None:
         )
 
 
-def check_size(shape: tuple[int, ...], dtype: DType, device: Device | None) -> None:
-    """Refuse a result that could never be allocated."""
+def check_size(
+    shape: tuple[int, ...],
+    dtype: DType,
+    device: Device | None,
+    what: str = "the output",
+    remedy: str = "Check mode and axes, or split it",
+) -> None:
+    """Refuse an array that could never be allocated."""
     size = math.prod(shape) * dtype.itemsize
     if size > (_host_capacity() if device is None else device.limits.memory_bytes):
         raise ValueError(
-            f"the output is too large: shape {shape} of {dtype} needs {size / 2**30:,.1f} GiB, "
-            f"more than {device or 'this machine'} can hold. Check mode and axes, or split it."
+            f"{what} is too large: shape {shape} of {dtype} needs {size / 2**30:,.1f} GiB, "
+            f"more than {device or 'this machine'} can hold. {remedy}."
         )
 
 

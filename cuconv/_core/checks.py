@@ -5,10 +5,14 @@ here contains that text.
 """
 
 import operator
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+
+COUNT_LIMIT = 2**31  # Of options and channels, which kernels hold in 32 bits.
+
+PerAxis: TypeAlias = int | Sequence[int]
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -27,6 +31,38 @@ def as_count(name: str, value: Any, least: int | None = 1) -> int:
     if least is not None and number < least:
         raise ValueError(f"{name} must be at least {least}; got {number}.")
     return number
+
+
+def as_integers(name: str, value: Any, least: int, depth: int = 1) -> Any:
+    """An int, or sequences of them nested up to `depth` deep, as ints and tuples."""
+    if type(value) is int and least <= value < COUNT_LIMIT:
+        return value
+
+    def convert(item: Any, levels: int) -> Any:
+        if levels and np.iterable(item) and not isinstance(item, str):
+            return tuple([convert(each, levels - 1) for each in item])
+        try:
+            number = operator.index(item)
+        except TypeError:
+            forms = "an int" + ("", ", or one int an axis", ", or one int or pair an axis")[depth]
+            raise TypeError(f"{name} must be {forms}; got {name}={value!r}.") from None
+        if not least <= number < COUNT_LIMIT:
+            raise ValueError(f"{name} must be at least {least} and below 2^31; got {value!r}.")
+        return number
+
+    return convert(value, depth)
+
+
+def per_axis(name: str, value: Any, rank: int, shapes: str) -> tuple[Any, ...]:
+    """What `as_integers` gave, with one item for each axis. `shapes` goes into the message."""
+    if not isinstance(value, tuple):
+        return (value,) * rank
+    if len(value) not in (1, rank):  # PyTorch repeats a single item.
+        raise ValueError(
+            f"{name}={value} has {len(value)} items for {rank} spatial axes; {shapes}. "
+            "Give one for all axes, or one for each."
+        )
+    return value * (rank // len(value))
 
 
 def as_axes(axes: Any) -> tuple[int, ...]:

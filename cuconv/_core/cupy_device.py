@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from typing import Any
@@ -45,6 +46,11 @@ class CupyDevice:
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         return cupy.ndarray(shape, dtype)
 
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        array = cupy.ndarray(shape, dtype)
+        array.data.memset_async(0, array.nbytes)
+        return array
+
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
         return cupy.asarray(array, blocking=wait)
 
@@ -58,14 +64,30 @@ class CupyDevice:
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
         function = _compile(self, kernel).kernel
-        blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
+        own_blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
         # CuPy would convert these anew at every launch, which takes microseconds.
         converted = tuple(cupy.cuda.function.CNumpyArray(np.array(value)) for value in constants)
 
-        def launch(arrays: tuple[Array, ...]) -> None:
-            function(blocks, threads, arrays + converted, shared_bytes)
+        def launch(arguments: tuple[Any, ...], blocks: int = 0) -> None:
+            extent = (blocks,) if blocks else own_blocks
+            function(extent, threads, arguments + converted, shared_bytes)
 
         return launch
+
+    def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
+        current = cupy.cuda.get_current_stream()
+        start, lanes = _side_streams(self._owner(), len(jobs) - 1)
+        current.record(start)
+        jobs[0]()
+        for job, (stream, done) in zip(jobs[1:], lanes, strict=True):
+            stream.wait_event(start)
+            with stream:
+                job()
+            current.wait_event(stream.record(done))
+
+    def _owner(self) -> tuple[int, int, int]:
+        """Keys what only one card, stream and thread may use."""
+        return self.index, cupy.cuda.get_current_stream().ptr, threading.get_ident()
 
     def spilled_bytes(self, kernel: Kernel) -> int:
         return int(_compile(self, kernel).local_size_bytes)
@@ -74,8 +96,7 @@ class CupyDevice:
         from cupy.cuda import cufft  # Loads a large library that most calls never need.
 
         signal = target if inverse else source
-        owner = self.index, cupy.cuda.get_current_stream().ptr, threading.get_ident()
-        plan = _fft_plan(owner, signal.shape, rank, source.dtype.char + target.dtype.char)
+        plan = _fft_plan(self._owner(), signal.shape, rank, source.dtype.char + target.dtype.char)
         plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
 
     def triangularise(self, matrix: Array) -> Array:
@@ -100,6 +121,13 @@ def _compile(device: CupyDevice, kernel: Kernel) -> Any:
     # Set once and to the limit, so that launches of different sizes cannot race over it.
     function.max_dynamic_shared_size_bytes = device.limits.shared_bytes
     return function
+
+
+@lru_cache(maxsize=32)
+def _side_streams(owner: object, count: int) -> tuple[Any, list[tuple[Any, Any]]]:
+    """An event at which to start, and streams that each have one to end with."""
+    start, *ends = (cupy.cuda.Event(disable_timing=True) for _ in range(count + 1))
+    return start, [(cupy.cuda.Stream(non_blocking=True), end) for end in ends]
 
 
 @lru_cache(maxsize=8)

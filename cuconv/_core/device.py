@@ -1,6 +1,6 @@
 """The seam between cuconv and whatever runs its kernels: CuPy, or the emulator in the tests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -15,8 +15,11 @@ SECTOR_BYTES = 32  # The least that memory moves.
 
 # A NumPy or CuPy array. CuPy is optional and has no type information.
 Array: TypeAlias = Any
-# Launches a kernel with these arrays as its first arguments.
-Launcher: TypeAlias = Callable[[tuple[Array, ...]], None]
+
+
+class Launcher(Protocol):
+    def __call__(self, arguments: tuple[Any, ...], blocks: int = 0, /) -> None:
+        """Launch a kernel with these first arguments, and with `blocks` if not its grid's."""
 
 
 class Limits(NamedTuple):
@@ -53,6 +56,8 @@ class Device(Protocol):
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
+
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
         """Copy a contiguous host array that will not change. With `wait`, for any stream."""
 
@@ -63,6 +68,9 @@ class Device(Protocol):
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
         """Compile `kernel` for launches that end in these arguments, NumPy scalars or structs."""
+
+    def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
+        """Queue each job on a stream of its own, in the place of one job on the current stream."""
 
     def spilled_bytes(self, kernel: Kernel) -> int:
         """Compile `kernel`, and return the local memory that each of its threads needs."""

@@ -18,7 +18,7 @@ from cuconv._core.sources import template
 SLICE_WORDS = 8
 SCHEDULERS = 4  # Of a multiprocessor. Each issues one instruction a cycle, and has a tensor core.
 _REGISTER_FILE = 65536
-_MAX_SUM_REGISTERS = 128
+MAX_SUM_REGISTERS = 128
 _LOADER_REGISTERS = 56
 _RESERVED_SHARED_BYTES = 1024  # The driver's, in each block.
 
@@ -111,6 +111,10 @@ class Multiply(NamedTuple):
     def word_elements(self) -> int:
         return self.word_bytes // self.left.itemsize
 
+    def slice_bytes(self, tile: Tile) -> int:
+        """Of the right operand."""
+        return tile.columns * SLICE_WORDS * self.word_bytes
+
     def sum_registers(self, tile: Tile) -> int:
         return tile.fragments * self.sum.itemsize * (2 if self.is_split else 1)
 
@@ -135,7 +139,7 @@ def choose_multiply(
 
 def tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     """The tiles worth considering for a product with this many columns."""
-    fitting = [tile for tile in _TILES if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS]
+    fitting = [tile for tile in _TILES if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS]
     if multiply.is_split:  # It streams the right operand past a batch of the left.
         fitting = [tile for tile in fitting if tile.across <= 4]
     widest = max(2 * columns - 1, 8)
@@ -147,7 +151,7 @@ def tall_tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     """The tiles in which every warp has all of exactly this many columns."""
     most = 2 if multiply.sum == np.float64 else 3  # Three blocks then fit with no spills.
     tall = (Tile(4, 1, down, columns // 8) for down in range(1, most + 1))
-    return (tile for tile in tall if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS)
+    return (tile for tile in tall if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS)
 
 
 class Work(NamedTuple):
@@ -179,7 +183,9 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     On Hopper, `mma.sync` and other instructions hardly overlap, so their times add up (rows C02 and
     C05, H100).
     """
-    unit, others = _slice_cost(multiply, tile, work)
+    unit, others = slice_cost(
+        multiply, tile, max(round(work.slices / work.steps), 1), work.left_loads
+    )
     blocks = ceil_div(work.blocks, limits.multiprocessors)
     resident = min(resident_blocks(multiply, tile, work.shared_bytes, limits), blocks)
     waves = (blocks / resident + ceil_div(blocks, resident)) / 2  # A last, thin wave is quicker.
@@ -209,12 +215,13 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     )
 
 
-def _slice_cost(multiply: Multiply, tile: Tile, work: Work) -> tuple[float, float]:
-    """The cycles of a warp's multiplications, and its other instructions, for one slice."""
+def slice_cost(
+    multiply: Multiply, tile: Tile, slices: int, left_loads: float
+) -> tuple[float, float]:
+    """The cycles of a warp's multiplications, and its other instructions, for one of `slices`."""
     words = 4 * tile.down + 2 * tile.across
-    loads = tile.down * work.left_loads + tile.across
+    loads = tile.down * left_loads + tile.across
     if multiply.is_split:
-        slices = max(round(work.slices / work.steps), 1)
         flushes = sum(divmod(slices, _split_batch(slices))) / slices
         return 18 * tile.fragments, loads + 2 * words + 4 * tile.fragments * flushes
     if multiply.on_tensor_cores:

@@ -37,6 +37,16 @@ class Launch:
         else:
             self._launch(arrays)
 
+    def over(self, blocks: int, *arguments: Any) -> None:
+        """The same on a grid that changes from call to call. `arguments` may end in structs."""
+        if not blocks:
+            return
+        if RECORDERS.get():
+            with stage(*self._stage):
+                self._launch(arguments, blocks)
+        else:
+            self._launch(arguments, blocks)
+
 
 def capped(device: Device, instance: Callable[[int], Kernel], tight: int, roomy: int) -> Kernel:
     """The kernel for `tight` blocks a multiprocessor, or for `roomy` if it would spill much.

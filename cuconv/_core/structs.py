@@ -18,6 +18,11 @@ def by_value(layout: DType, *fields: Any) -> NDArray[np.void]:
     return np.array([fields], layout).view((np.void, layout.itemsize))
 
 
+def indices(*values: int) -> NDArray[np.void]:
+    """A kernel argument of a struct that holds nothing but `index_t`."""
+    return np.array(values, np.int64).view(f"V{8 * len(values)}")
+
+
 DIVISOR = struct(value=np.uint32, multiplier=np.uint32, shift=np.uint32)
 
 

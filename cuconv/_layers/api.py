@@ -1,13 +1,12 @@
 """The public layer functions. They follow torch.nn.functional; docs/layers.md has the details."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
+from cuconv._core.checks import PerAxis
 from cuconv._core.device import Array
 from cuconv._layers import dispatch
 from cuconv._layers.problem import Options
-
-PerAxis: TypeAlias = int | Sequence[int]
 
 
 def conv_nd(

@@ -4,9 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._core.arrays import as_array, as_out, check_out, check_size, common_device, move
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import DType, is_exact, is_half
+from cuconv._core.arrays import (
+    as_array,
+    as_out,
+    as_parameter,
+    check_out,
+    check_size,
+    common_device,
+    move,
+)
+from cuconv._core.device import Array
 from cuconv._layers import cpu, gpu
 from cuconv._layers.problem import Options, is_channels_last, result_dtype, state_problem
 
@@ -14,11 +21,11 @@ from cuconv._layers.problem import Options, is_channels_last, result_dtype, stat
 def run(x: Any, weight: Any, bias: Any, options: Options, out: Any) -> Array:
     """Do what the public function does. Every check comes before any copy or launch."""
     x, x_device = as_array("x", x)
-    weight, weight_device = _as_parameter("weight", weight, x.dtype)
+    weight, weight_device = as_parameter("weight", weight, x.dtype)
     device = common_device(x_device, weight_device)
     bias_form = bias_device = target = None
     if bias is not None:
-        bias, bias_device = _as_parameter("bias", bias, result_dtype(x.dtype))
+        bias, bias_device = as_parameter("bias", bias, result_dtype(x.dtype))
         bias_form = bias.shape, bias.dtype
         device = common_device(device, bias_device)
     if out is not None:
@@ -46,17 +53,3 @@ def run(x: Any, weight: Any, bias: Any, options: Options, out: Any) -> Array:
         y = problem.allocate(device.empty, channels_last) if out is None else target
         gpu.apply(device, problem, x, weight, bias, y, may_overlap=out is not None)
     return y if out is None else out
-
-
-def _as_parameter(name: str, value: Any, dtype: DType) -> tuple[Array, Device | None]:
-    """`as_array`, but a list has no dtype of its own, and takes `dtype` if its values suit that."""
-    array, device = as_array(name, value)
-    if isinstance(value, list | tuple) and array.dtype.kind in "ifc":
-        if is_exact(dtype):
-            suits = array.dtype.kind == "i" and np.array_equal(array.astype(dtype), array)
-        else:
-            suits = is_half(dtype) or dtype.kind in "fc"
-            suits &= array.dtype.kind != "c" or dtype.kind == "c"
-        if suits:
-            array = array.astype(dtype)
-    return array, device

@@ -1,24 +1,20 @@
 """Checks a layer's arguments once, and states the problem in one form for both functions."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from cuconv._core.boundary import Boundary
-from cuconv._core.checks import check_choice
+from cuconv._core.checks import COUNT_LIMIT, as_integers, check_choice, per_axis
 from cuconv._core.device import Array
-from cuconv._core.dtypes import CUDA_TYPES, DType
+from cuconv._core.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
 from cuconv._core.integers import ceil_div
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
 
 MAX_RANK = 6
-PRECISIONS = ("fp32", "tf32")
 PADDINGS = ("valid", "same", "causal")
 PADDING_MODES = {
     "zeros": Boundary.ZERO,
@@ -26,8 +22,6 @@ PADDING_MODES = {
     "replicate": Boundary.EDGE,
     "circular": Boundary.WRAP,
 }
-_COUNT_LIMIT = 2**31  # Of options and channels, which kernels hold in 32 bits.
-_INT32 = np.dtype(np.int32)
 
 Shape: TypeAlias = tuple[int, ...]
 Form: TypeAlias = tuple[Shape, DType]
@@ -53,14 +47,14 @@ class Options(NamedTuple):
         if isinstance(padding, str) and not transposed:
             check_choice("padding", padding, PADDINGS)
         else:
-            padding = _integers("padding", padding, 0, depth=1 if transposed else 2)
+            padding = as_integers("padding", padding, 0, depth=1 if transposed else 2)
         return Options(
             transposed,
-            _integers("stride", stride, 1),
+            as_integers("stride", stride, 1),
             padding,
-            _integers("output_padding", output_padding, 0),
-            _integers("dilation", dilation, 1),
-            _integers("groups", groups, 1, depth=0),
+            as_integers("output_padding", output_padding, 0),
+            as_integers("dilation", dilation, 1),
+            as_integers("groups", groups, 1, depth=0),
             mode,
             precision,
         )
@@ -113,7 +107,7 @@ class Problem:
 
 
 def result_dtype(x_dtype: DType) -> DType:
-    return _INT32 if x_dtype.itemsize == 1 else x_dtype.newbyteorder("=")
+    return INT32 if x_dtype.itemsize == 1 else x_dtype.newbyteorder("=")
 
 
 @lru_cache(maxsize=1024)
@@ -144,7 +138,7 @@ def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) ->
         )
 
     names = "stride", "dilation", "padding", "output_padding"
-    settings = [_per_axis(name, getattr(options, name), rank, shapes) for name in names]
+    settings = [per_axis(name, getattr(options, name), rank, shapes) for name in names]
     axes = tuple(
         _sweep(options, f"spatial axis {axis}", shapes, *values)
         for axis, values in enumerate(
@@ -165,37 +159,6 @@ def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) ->
         boundary=PADDING_MODES[options.padding_mode],
         tf32=options.precision == "tf32",
     )
-
-
-def _integers(name: str, value: Any, least: int, depth: int = 1) -> Any:
-    """An int, or sequences of them nested up to `depth` deep, as ints and tuples."""
-    if type(value) is int and least <= value < _COUNT_LIMIT:
-        return value
-
-    def convert(item: Any, levels: int) -> Any:
-        if levels and np.iterable(item) and not isinstance(item, str):
-            return tuple([convert(each, levels - 1) for each in item])
-        try:
-            number = operator.index(item)
-        except TypeError:
-            forms = "an int" + ("", ", or one int an axis", ", or one int or pair an axis")[depth]
-            raise TypeError(f"{name} must be {forms}; got {name}={value!r}.") from None
-        if not least <= number < _COUNT_LIMIT:
-            raise ValueError(f"{name} must be at least {least} and below 2^31; got {value!r}.")
-        return number
-
-    return convert(value, depth)
-
-
-def _per_axis(name: str, value: Any, rank: int, shapes: str) -> tuple[Any, ...]:
-    if not isinstance(value, tuple):
-        return (value,) * rank
-    if len(value) not in (1, rank):  # PyTorch repeats a single item.
-        raise ValueError(
-            f"{name}={value} has {len(value)} items for {rank} spatial axes; {shapes}. "
-            "Give one for all axes, or one for each."
-        )
-    return value * (rank // len(value))
 
 
 def _check_dtypes(x: DType, weight: DType, bias: DType | None) -> None:
@@ -241,7 +204,7 @@ def _channels(x_channels: int, weight_shape: Shape, options: Options, shapes: st
             f"x has {x_channels} channels, but weight with groups={groups} expects {groups * ins}; "
             f"{shapes}. Lay weight out as {layout}, *kernel)."
         )
-    if groups * max(ins, outs) >= _COUNT_LIMIT // 2:
+    if groups * max(ins, outs) >= COUNT_LIMIT // 2:
         raise ValueError(f"a layer needs fewer than 2^30 channels; {shapes}.")
     return ins, outs
 

@@ -57,6 +57,9 @@ class Emulator:
         array.reshape(-1).view(np.uint8)[...] = POISON
         return array
 
+    def zeros(self, shape, dtype):
+        return self.upload(np.zeros(shape, dtype))
+
     def upload(self, array, *, wait=False):
         copy = self.empty(array.shape, array.dtype)
         copy[...] = array
@@ -69,11 +72,14 @@ class Emulator:
         return array.ctypes.data
 
     def bind(self, kernel, grid, constants):
-        if not 1 <= grid.blocks <= self.limits.max_blocks or not 1 <= grid.threads <= 1024:
-            raise KernelFault(f"{grid} is outside the launch limits")
-        if grid.shared_bytes > self.limits.shared_bytes:
-            raise KernelFault(f"{grid} asks for too much shared memory")
-        return lambda arrays: self._launch(kernel, grid, arrays + constants)
+        def launch(arguments, blocks=0):
+            self._launch(kernel, grid._replace(blocks=blocks or grid.blocks), arguments + constants)
+
+        return launch
+
+    def side_by_side(self, jobs):
+        for job in reversed(jobs):
+            job()
 
     def spilled_bytes(self, kernel):
         return 0
@@ -100,9 +106,14 @@ class Emulator:
 
     def _launch(self, kernel, grid, arguments):
         """Run the threads in both orders, from the same memory. A difference is a race."""
+        if not 1 <= grid.blocks <= self.limits.max_blocks or not 1 <= grid.threads <= 1024:
+            raise KernelFault(f"{grid} is outside the launch limits")
+        if grid.shared_bytes > self.limits.shared_bytes:
+            raise KernelFault(f"{grid} asks for too much shared memory")
         entry = build.entry(kernel)
         values = _argument_values(entry, arguments)
-        buffers = [byte_bounds(a) for a in arguments if isinstance(a, EmulatedArray) and a.size]
+        arrays = [each for each in arguments if isinstance(each, EmulatedArray) and each.size]
+        buffers = list(map(byte_bounds, arrays))
         pointers = np.array([value.ctypes.data for value in values], np.uintp)
         ranges = np.array([*buffers, *map(byte_bounds, [pointers, *values])], np.uintp)
 
@@ -118,7 +129,10 @@ class Emulator:
             )
             if fault:
                 raise KernelFault(f"{fault.decode()} in {kernel.expression}")
-            results.append(snapshot())
+            if build.runtime().claimed_slots():  # Which thread gets which is free.
+                results.append([np.sort(each.get(), None).tobytes() for each in arrays])
+            else:
+                results.append(snapshot())
         if results[0] != results[1]:
             raise KernelFault(f"a race: the order of threads changes {kernel.expression}")
 
@@ -132,7 +146,7 @@ class Collector(Emulator):
 
     def bind(self, kernel, grid, constants):
         self.kernels.add(kernel)
-        return lambda arrays: None
+        return lambda *arguments: None
 
 
 def _argument_values(entry, arguments):

@@ -45,6 +45,7 @@ struct Copy {
 
 // What a lane hands to a collective operation of its warp.
 struct Offer {
+  unsigned long long value;
   const void* row;
   double a[16];
   double b[8];
@@ -73,6 +74,7 @@ std::vector<Range> accessible;
 const char* fault;
 bool votes;
 bool verdict;
+bool claimed;
 
 Range range_of(const void* begin, size_t size) {
   const auto address = reinterpret_cast<uintptr_t>(begin);
@@ -197,6 +199,21 @@ void warp_barrier() {
   yield(State::kAtWarpBarrier);
 }
 
+unsigned long long shuffle(unsigned long long value, int lane) {
+  next_offer().value = value;
+  warp_barrier();
+  return offer_of(lane).value;
+}
+
+void note_claim() {
+  claimed = true;
+}
+
+// Whether the threads of the last launch competed for slots, by compare-and-swap.
+extern "C" int claimed_slots() {
+  return claimed;
+}
+
 // The target is poison until the copy lands, which shows a read that is too early or too late.
 void queue_copy(void* target, const void* source, unsigned long size) {
   check_aligned_access(target, size);
@@ -269,6 +286,7 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
   }
 
   fault = nullptr;
+  claimed = false;
   for (unsigned turn = 0; turn < blocks && !fault; ++turn) {
     block_index.x = backwards ? blocks - 1 - turn : turn;
     std::memset(shared, kPoison, shared_bytes);

@@ -2,43 +2,32 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from cuconv._core.device import Array, Device, Grid
-from cuconv._core.gemm import SLICE_WORDS, resident_blocks
+from cuconv._core.dtypes import BYTE
+from cuconv._core.gemm import resident_blocks
 from cuconv._core.launch import Launch
+from cuconv._core.packing import Weights, prepare_packing
 from cuconv._core.sources import Kernel, template
 from cuconv._layers.gpu import structs
 from cuconv._layers.gpu.tables import make_tables
 from cuconv._layers.plan.gemm import GemmPlan
 
-_BYTE = np.dtype(np.uint8)
-
 
 def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Array, Array], None]:
-    problem, tile = plan.geometry.problem, plan.tile
-    slices = plan.packed_slices
-    packed_shape = (slices * plan.slice_bytes,)
+    geometry, problem, tile = plan.geometry, plan.geometry.problem, plan.tile
     tables = make_tables(plan)
-    label = str(plan), packed_shape[0] + sum(table.nbytes for table in tables)
-    phases, boxes, terms, sources = (device.upload(t.view(_BYTE), wait=True) for t in tables)
+    label = str(plan), plan.packed_slices * plan.slice_bytes + sum(each.nbytes for each in tables)
+    phases, boxes, terms = (device.upload(each.view(BYTE), wait=True) for each in tables[:3])
 
-    packer = Kernel.instance(
-        "layers/pack_weights.cu",
-        problem.weight_dtype,
-        tile.columns,
-        plan.channel_run,
-        plan.multiply.is_tf32,
-    )
-    grid = Grid(slices, tile.columns * SLICE_WORDS)
-    pack = Launch(device, packer, grid, (structs.packing(plan),), *label)
+    channels = problem.groups, problem.out_channels, problem.in_channels
+    weights = Weights(*channels, geometry.weight_channel_strides)
+    shape = plan.multiply, tile, plan.channel_run, plan.chunk_channels
+    pack = prepare_packing(device, weights, *shape, tables.sources, label)
     grid = Grid(plan.blocks, tile.threads, plan.shared_bytes)
     multiply = Launch(device, _kernel(device, plan), grid, (structs.tiled_layer(plan),), *label)
 
     def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
-        packed = device.empty(packed_shape, _BYTE)
-        pack(weight, packed, sources)
-        multiply(x, packed, bias, y, phases, boxes, terms)
+        multiply(x, pack(weight), bias, y, phases, boxes, terms)
 
     return run
 

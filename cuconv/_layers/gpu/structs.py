@@ -1,4 +1,4 @@
-"""Fills the structs of layers/tiled_layer.cuh and layers/pack_weights.cu, field for field."""
+"""Fills the structs of layers/tiled_layer.cuh, field for field."""
 
 from functools import cache
 
@@ -23,11 +23,6 @@ _STAGE = struct(
         ["bytes", "weights", "halo", "position_pitch", "cell_pitch", "share_pitch", "zeros"],
         np.int32,
     )
-)
-_PACKING = struct(
-    **dict.fromkeys(["group_stride", "out_stride", "in_stride"], np.int64),
-    **dict.fromkeys(["in_channels", "out_channels", "chunk_channels"], np.int32),
-    **dict.fromkeys(["slices", "chunks", "column_tiles"], DIVISOR),
 )
 
 
@@ -105,16 +100,4 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
         *map(divisor, (*counts, halo.positions // halo.run, halo.sharers)),
         geometry.channels_inner,
         geometry.bias_stride is not None,
-    )
-
-
-def packing(plan: GemmPlan) -> NDArray[np.void]:
-    problem = plan.geometry.problem
-    return by_value(
-        _PACKING,
-        *plan.geometry.weight_channel_strides,
-        problem.in_channels,
-        problem.out_channels,
-        plan.chunk_channels,
-        *map(divisor, (plan.slices, plan.chunks, plan.column_tiles)),
     )

@@ -9,21 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.gemm import SLICE_WORDS
+from cuconv._core.packing import PAIRED
 from cuconv._layers.gpu import structs
 from cuconv._layers.plan.gemm import GemmPlan
 from cuconv._layers.plan.halo import box_origins
 from cuconv._layers.sweeps import Phase
 
 _FILLER = 2**30  # Past the end of shared memory, and past every channel.
-# The m-th pair of a slice is words m and m + 4, so that a quad reads four neighbours at a time.
-_PAIRED = [0, 4, 1, 5, 2, 6, 3, 7]
 
 
 class Tables(NamedTuple):
     phases: NDArray[np.void]
     boxes: NDArray[np.void]
     terms: NDArray[np.int32]
-    sources: NDArray[np.int64]  # `WordSource` of layers/pack_weights.cu.
+    sources: NDArray[np.int64]  # `WordSource` of common/gemm/pack_weights.cu.
 
 
 def make_tables(plan: GemmPlan) -> Tables:
@@ -42,13 +41,13 @@ def make_tables(plan: GemmPlan) -> Tables:
         y_offset = geometry.y_offset(phase) * geometry.problem.dtype.itemsize
         phases.append((y_offset, whole, rest, first_box, len(boxes) - first_box))
 
-    table = np.concatenate(words)[:, _PAIRED]
+    table = np.concatenate(words)[:, PAIRED]
     rank = len(geometry.axes)
     return Tables(
         np.array(phases, structs.phase_layout(rank)),
         np.array(boxes, structs.box_layout(rank)),
         table[..., 0].astype(np.int32).ravel(),
-        table[..., 1:].ravel(),
+        table[..., 1:],
     )
 
 

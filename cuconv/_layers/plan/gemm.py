@@ -102,7 +102,7 @@ class GemmPlan:
 
     @property
     def slice_bytes(self) -> int:
-        return self.tile.columns * SLICE_WORDS * self.multiply.word_bytes
+        return self.multiply.slice_bytes(self.tile)
 
     @property
     def packed_slices(self) -> int:

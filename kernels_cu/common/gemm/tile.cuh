@@ -9,6 +9,7 @@
 #pragma once
 
 #include "common/vector.cuh"
+#include "common/warp.cuh"
 
 namespace cuconv {
 
@@ -19,10 +20,6 @@ using Word = Select<sizeof(E) <= 4, unsigned, E>;
 
 template <typename E>
 constexpr int kWordElements = sizeof(Word<E>) / sizeof(E);
-
-__device__ inline unsigned lane() {
-  return threadIdx.x % 32;
-}
 
 __device__ inline unsigned quad() {
   return lane() / 4;

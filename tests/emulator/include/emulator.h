@@ -19,6 +19,8 @@ extern Index block_index;
 extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
+unsigned long long shuffle(unsigned long long value, int lane);
+void note_claim();
 void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
 void close_copy_group();
 void finish_copy_groups(int pending);
@@ -74,12 +76,43 @@ inline void __syncwarp() {
   emulator::warp_barrier();
 }
 
+template <typename T>
+inline T __shfl_sync(unsigned, T value, int lane) {
+  return static_cast<T>(emulator::shuffle(value, lane % 32));
+}
+
+template <typename T>
+inline T __shfl_xor_sync(unsigned lanes, T value, int bits) {
+  return __shfl_sync(lanes, value, threadIdx.x % 32 ^ bits);
+}
+
+// No other fiber runs in the middle of these.
+template <typename T>
+inline T atomicAdd(T* address, T value) {
+  return (*address += value) - value;
+}
+
+template <typename T>
+inline void atomicMax(T* address, T value) {
+  *address = *address < value ? value : *address;
+}
+
+template <typename T>
+inline T atomicCAS(T* address, T expected, T value) {
+  emulator::note_claim();
+  const T old = *address;
+  *address = old == expected ? value : old;
+  return old;
+}
+
 inline unsigned __umulhi(unsigned a, unsigned b) {
   return static_cast<unsigned long long>(a) * b >> 32;
 }
 
 #define __uint_as_float(bits) __builtin_bit_cast(float, static_cast<unsigned>(bits))
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
+#define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 #define isfinite __builtin_isfinite
 #define llrint __builtin_llrint
 #define rint __builtin_rint

@@ -1,0 +1,68 @@
+"""Launcher of common/gemm/pack_weights.cu, which makes a GEMM's right operand of any weights."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import BYTE
+from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
+from cuconv._core.integers import ceil_div
+from cuconv._core.launch import Launch
+from cuconv._core.sources import Kernel
+from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+
+# The m-th pair of a slice is words m and m + 4, so that a quad reads four neighbours at a time.
+PAIRED = [0, 4, 1, 5, 2, 6, 3, 7]
+
+_PACKING = struct(
+    **dict.fromkeys(["group_stride", "out_stride", "in_stride"], np.int64),
+    **dict.fromkeys(["in_channels", "out_channels", "chunk_channels"], np.int32),
+    **dict.fromkeys(["slices", "chunks", "column_tiles"], DIVISOR),
+)
+
+
+class Weights(NamedTuple):
+    """Channels are those of one group, and strides count elements."""
+
+    groups: int
+    out_channels: int
+    in_channels: int
+    strides: tuple[int, int, int]  # Between each of those.
+
+
+def prepare_packing(
+    device: Device,
+    weights: Weights,
+    multiply: Multiply,
+    tile: Tile,
+    channel_run: int,
+    chunk_channels: int,
+    sources: NDArray[np.int64],
+    label: tuple[str, int],
+) -> Callable[[Array], Array]:
+    """A function from weights to their packed copy.
+
+    `sources` is [slice][word] of the kernel's `WordSource`, for one chunk of channels.
+    """
+    chunks = ceil_div(weights.in_channels, chunk_channels)
+    column_tiles = ceil_div(weights.out_channels, tile.columns)
+    slices = weights.groups * column_tiles * chunks * len(sources)
+    shape = (slices * multiply.slice_bytes(tile),)
+    kernel = Kernel.instance(
+        "common/gemm/pack_weights.cu", multiply.right, tile.columns, channel_run, multiply.is_tf32
+    )
+    channels = weights.in_channels, weights.out_channels, chunk_channels
+    counts = map(divisor, (len(sources), chunks, column_tiles))
+    packing = by_value(_PACKING, *weights.strides, *channels, *counts)
+    launch = Launch(device, kernel, Grid(slices, tile.columns * SLICE_WORDS), (packing,), *label)
+    table = device.upload(sources.ravel(), wait=True)
+
+    def pack(array: Array) -> Array:
+        packed = device.empty(shape, BYTE)
+        launch(array, packed, table)
+        return packed
+
+    return pack

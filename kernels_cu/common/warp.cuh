@@ -1,0 +1,33 @@
+// The lanes of a warp, and what they do together. All lanes call `shuffle` and `across_warp` alike.
+#pragma once
+
+namespace cuconv {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+
+__device__ inline unsigned lane() {
+  return threadIdx.x % kWarp;
+}
+
+__device__ inline unsigned warp() {
+  return threadIdx.x / kWarp;
+}
+
+// The `value` of lane `source`.
+template <typename T>
+__device__ inline T shuffle(T value, int source) {
+  return __shfl_sync(kAllLanes, value, source);
+}
+
+// Gives each lane the combination of all lanes' values.
+template <typename T, typename Combine>
+__device__ inline T across_warp(T value, const Combine& combine) {
+#pragma unroll
+  for (int bit = 1; bit < kWarp; bit *= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
+  }
+  return value;
+}
+
+}  // namespace cuconv
