@@ -1,4 +1,4 @@
-"""Time cuconv beside cupyx and cuDNN, check every answer, and write a table and a chart."""
+"""Time cuconv beside its peers, check every answer, and write a table and a chart."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.report import Run, draw_chart, table, update_docs
-from benchmarks.rows import ROWS, LayerRow, SignalRow, VolterraRow
+from benchmarks.rows import ROWS, LayerRow, SignalRow, SparseRow, VolterraRow
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
@@ -49,6 +49,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
     from benchmarks.layer_trial import layer_trial
     from benchmarks.measure import Trial, describe_setup, measure
     from benchmarks.signal_trial import signal_trial
+    from benchmarks.sparse_trial import sparse_trial
     from benchmarks.timing import copy_bandwidth
     from benchmarks.volterra_trial import volterra_trial
 
@@ -56,6 +57,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
         SignalRow: signal_trial,
         LayerRow: layer_trial,
         VolterraRow: volterra_trial,
+        SparseRow: sparse_trial,
     }
     bandwidth = copy_bandwidth()
     run = Run(describe_setup(bandwidth), [])

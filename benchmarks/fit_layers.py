@@ -1,20 +1,13 @@
 """Fit the layer planner's cost model: time its plans on typical layers, and write its rates."""
 
-import argparse
 import json
-import random
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import least_squares
-
-from benchmarks.fit_signals import PRIOR_WEIGHT, summarise
+from benchmarks.fitting import Groups, main, worthwhile_plans
 from benchmarks.layer_cases import Layer
 from benchmarks.rows import LAYER_ROWS, precisions
-from cuconv._core.cost import RATES_FILE, Amounts, Cost, fitted_rates
 from cuconv._core.device import Limits
 from cuconv._layers import gpu
 from cuconv._layers import plan as planner
@@ -43,8 +36,6 @@ TYPICAL = [
     Layer((3, 256, 256, 256), (256, 256, 3, 3), padding=1),
 ]
 MAX_PRODUCTS = 2e11  # Larger layers repeat what smaller ones teach.
-BEST_PLANS, OTHER_PLANS = 8, 6  # How many of each layer's are timed.
-HOPELESS_RATIO = 2
 
 
 def layers() -> Iterator[Layer]:
@@ -56,15 +47,6 @@ def layers() -> Iterator[Layer]:
         yield from (fp32, fp16, others[index % len(others)])
 
 
-def worthwhile_plans(layer: Layer, limits: Limits) -> list[planner.Plan]:
-    """Those that the present rates favour, and a sample of the rest."""
-    expected = {p: p.cost(limits).seconds() for p in planner.candidates(layer.geometry, limits)}
-    most = HOPELESS_RATIO * min(expected.values())
-    plans = sorted((plan for plan in expected if expected[plan] <= most), key=expected.__getitem__)
-    rest = plans[BEST_PLANS:]
-    return plans[:BEST_PLANS] + random.Random(0).sample(rest, min(OTHER_PLANS, len(rest)))
-
-
 def measure(path: Path) -> None:
     from benchmarks.data import layer_operands
     from benchmarks.timing import queued_seconds
@@ -72,7 +54,10 @@ def measure(path: Path) -> None:
     from cuconv._core.cupy_device import card
 
     device = card(0)
-    trials = {layer: worthwhile_plans(layer, device.limits) for layer in layers()}
+    trials = {
+        layer: worthwhile_plans(planner.candidates(layer.geometry, device.limits), device.limits)
+        for layer in layers()
+    }
     compile_all(partial(gpu.prepare, plan=plan) for plans in trials.values() for plan in plans)
     with path.open("w") as file:
         print(json.dumps([device.name, device.limits]), file=file)
@@ -87,8 +72,8 @@ def measure(path: Path) -> None:
             print(json.dumps([repr(layer), times]), file=file, flush=True)
 
 
-def load(path: Path) -> tuple[str, list[list[tuple[Cost, float]]]]:
-    """For each layer, its plans' costs and times. A changed model can be fitted to saved times."""
+def load(path: Path) -> tuple[str, Groups]:
+    """A changed model can be fitted to saved times."""
     (name, fields), *records = map(json.loads, path.read_text().splitlines())
     limits, saved = Limits(*fields), dict(records)
     groups = []
@@ -99,45 +84,5 @@ def load(path: Path) -> tuple[str, list[list[tuple[Cost, float]]]]:
     return name, [group for group in groups if group]
 
 
-def fit(groups: list[list[tuple[Cost, float]]], prior: Amounts) -> Amounts:
-    """Least squares on the logarithms. An error that a layer's plans share counts less."""
-    start = np.log(list(prior.values()))
-
-    def residuals(logs: NDArray[np.float64]) -> NDArray[np.float64]:
-        rates = dict(zip(prior, np.exp(logs).tolist(), strict=True))
-        misses = [np.log([cost.seconds(rates) / time for cost, time in group]) for group in groups]
-        relative = (miss - 0.7 * miss.mean() for miss in misses)
-        return np.concatenate([*relative, PRIOR_WEIGHT * (logs - start)])
-
-    solution = least_squares(residuals, start, loss="soft_l1", f_scale=0.05)
-    return {
-        name: float(f"{rate:.3g}") for name, rate in zip(prior, np.exp(solution.x), strict=True)
-    }
-
-
-def regrets(groups: list[list[tuple[Cost, float]]], rates: Amounts) -> list[float]:
-    """For each layer, the time of the plan that these rates choose over that of the fastest."""
-    return [
-        min(group, key=lambda each: each[0].seconds(rates))[1] / min(time for _, time in group)
-        for group in groups
-    ]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fit_layers", description=__doc__)
-    parser.add_argument("times", type=Path, help="the file of measurements")
-    parser.add_argument("--measure", action="store_true", help="first measure into it")
-    options = parser.parse_args()
-    if options.measure:
-        measure(options.times)
-    name, groups = load(options.times)
-    rates = fit(groups, fitted_rates())
-    print("The chosen plan's time over the fastest plan's")
-    summarise("all", regrets(groups, rates))
-    RATES_FILE.write_text(
-        json.dumps({"card": name, "rates": rates}, indent=2, sort_keys=True) + "\n"
-    )
-
-
 if __name__ == "__main__":
-    main()
+    main("layers", measure, load)

@@ -23,6 +23,7 @@ class Trial(NamedTuple):
     is_right: Callable[[Any], bool]
     floor_seconds: Callable[[str], float]  # Given the plan that ran.
     without_bias: tuple[Callable[[], Any], Callable[[], Any]] | None = None  # Ours, and a peer's.
+    remark: str = ""  # On the data, if they are not the row's own.
 
 
 def describe_setup(bandwidth: float) -> str:
@@ -65,7 +66,16 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
         unbiased = theirs / ours
     floor = trial.floor_seconds(plan)
     return Result(
-        name, plan, seconds, first_seconds, scratch_bytes, floor, peer_seconds, failures, unbiased
+        name,
+        plan,
+        seconds,
+        first_seconds,
+        scratch_bytes,
+        floor,
+        peer_seconds,
+        failures,
+        unbiased,
+        trial.remark,
     )
 
 

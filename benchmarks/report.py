@@ -18,6 +18,7 @@ class Result(NamedTuple):
     peer_seconds: dict[str, float]
     peer_failures: dict[str, str]
     ratio_without_bias: float | None = None
+    remark: str = ""
 
     @property
     def best_peer(self) -> str:
@@ -61,7 +62,7 @@ def table(run: Run) -> str:
         row, unbiased = ROWS[result.row], result.ratio_without_bias
         cells = (
             result.row,
-            str(row),
+            str(row) + f" ({result.remark})" * bool(result.remark),
             result.plan.partition(",")[0],
             _milliseconds(result.seconds),
             result.best_peer,

@@ -46,6 +46,23 @@ class VolterraRow(NamedTuple):
         return f"{self.dtype} {_spell((self.samples,))}, {series} of {sizes}"
 
 
+class SparseRow(NamedTuple):
+    """A layer with a cubic kernel on a cloud of benchmarks/clouds.py."""
+
+    cloud: str
+    size: int
+    stride: int
+    channels: int
+    dtype: str
+    target: float
+    with_map: bool = False
+
+    def __str__(self) -> str:
+        kernel = f"{self.size}^3" + f" stride {self.stride}" * (self.stride > 1)
+        layer = f"{self.dtype} {self.cloud}, {kernel}, {self.channels} channels"
+        return layer + ", with its map" * self.with_map
+
+
 def _spell(shape: tuple[int, ...]) -> str:
     powers = {2**power: f"2^{power}" for power in range(16, 40)}
     return "x".join(powers.get(extent, str(extent)) for extent in shape)
@@ -106,9 +123,18 @@ VOLTERRA_ROWS = {
     "V03": VolterraRow("float32", 2**24, 3, 16, 40),
     "V04": VolterraRow("complex64", 2**24, 7, 20, 10, is_polynomial=True),
 }
-FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow | VolterraRow]] = {
+SPARSE_ROWS = {
+    "P01": SparseRow("indoor_rgbd", 3, 1, 32, "float16", 2),
+    "P02": SparseRow("aerial_lidar", 3, 1, 64, "float16", 1.7),
+    "P03": SparseRow("aerial_lidar", 3, 1, 256, "float16", 1.1),
+    "P04": SparseRow("aerial_lidar", 3, 1, 64, "float32", 3),
+    "P05": SparseRow("lidar_sweep", 3, 1, 32, "float16", 4, with_map=True),
+    "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
+}
+FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow | VolterraRow | SparseRow]] = {
     "signals": SIGNAL_ROWS,
     "layers": LAYER_ROWS,
     "volterra": VOLTERRA_ROWS,
+    "sparse": SPARSE_ROWS,
 }
 ROWS = {name: row for rows in FAMILIES.values() for name, row in rows.items()}

@@ -13,11 +13,14 @@ from cuconv._signal.api import (
     fftconvolve,
     oaconvolve,
 )
+from cuconv._sparse.api import sparse_conv, sparse_kernel_map
+from cuconv._sparse.kernel_map import KernelMap
 from cuconv.volterra._api import volterra_convolve
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "KernelMap",
     "choose_conv_method",
     "conv_nd",
     "conv_transpose_nd",
@@ -29,6 +32,8 @@ __all__ = [
     "fftconvolve",
     "oaconvolve",
     "profile",
+    "sparse_conv",
+    "sparse_kernel_map",
     "volterra",
     "volterra_convolve",
 ]

@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
-from cuconv._core.sources import COMPILE_OPTIONS
+import pytest
+
+from cuconv._core.sources import COMPILE_OPTIONS, KERNEL_ROOT
 
 
 class Compiled(NamedTuple):
@@ -30,3 +32,16 @@ def compile_for(kernel, architecture):
     assert "warning" not in report, report
     spills = sum(map(int, re.findall(r"(\d+) bytes spill", report)))
     return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills)
+
+
+def assert_compiles(kernels, architecture):
+    """Each kernel compiles, and for Hopper with no spills."""
+    pytest.importorskip("cupy")
+    for kernel in kernels:
+        compiled = compile_for(kernel, architecture)
+        assert compiled.cubin.startswith(b"\x7fELF")
+        assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
+
+
+def kernel_files(family):
+    return {f"{family}/{path.name}" for path in KERNEL_ROOT.glob(f"{family}/*.cu")}

@@ -1,6 +1,6 @@
 """Predicts a plan's time from named amounts of work, at rates that were fitted to measurements.
 
-`python -m benchmarks.fit_layers` writes the rates to rates.json, in seconds for each unit of work.
+benchmarks/fitting.py writes the rates to rates.json, in seconds for each unit of work.
 """
 
 import json

@@ -1,12 +1,15 @@
 """A kernel launch prepared once and repeated with other arrays."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from cuconv._core.device import Array, Device, Grid
+from cuconv._core.integers import ceil_div
 from cuconv._core.profile import RECORDERS, stage
-from cuconv._core.sources import Kernel
+from cuconv._core.sources import Kernel, TemplateArgument
 
+ITEM_THREADS = 256
 _HARMLESS_SPILL_BYTES = 48  # Spills this small lie outside the inner loop.
 
 
@@ -46,6 +49,16 @@ class Launch:
                 self._launch(arguments, blocks)
         else:
             self._launch(arguments, blocks)
+
+
+@lru_cache(maxsize=256, typed=True)
+def itemwise(device: Device, plan: str, path: str, *arguments: TemplateArgument) -> Launch:
+    """An instance of a kernel that uses common/items.cuh, to be run `over` the `item_blocks`."""
+    return Launch(device, Kernel.instance(path, *arguments), Grid(0, ITEM_THREADS), (), plan)
+
+
+def item_blocks(items: int) -> int:
+    return ceil_div(items, ITEM_THREADS)
 
 
 def capped(device: Device, instance: Callable[[int], Kernel], tight: int, roomy: int) -> Kernel:

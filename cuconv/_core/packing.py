@@ -10,7 +10,7 @@ from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import BYTE
 from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
 from cuconv._core.integers import ceil_div
-from cuconv._core.launch import Launch
+from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 
@@ -18,7 +18,7 @@ from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 PAIRED = [0, 4, 1, 5, 2, 6, 3, 7]
 
 _PACKING = struct(
-    **dict.fromkeys(["group_stride", "out_stride", "in_stride"], np.int64),
+    **dict.fromkeys(["words", "group_stride", "out_stride", "in_stride"], np.int64),
     **dict.fromkeys(["in_channels", "out_channels", "chunk_channels"], np.int32),
     **dict.fromkeys(["slices", "chunks", "column_tiles"], DIVISOR),
 )
@@ -56,8 +56,9 @@ def prepare_packing(
     )
     channels = weights.in_channels, weights.out_channels, chunk_channels
     counts = map(divisor, (len(sources), chunks, column_tiles))
-    packing = by_value(_PACKING, *weights.strides, *channels, *counts)
-    launch = Launch(device, kernel, Grid(slices, tile.columns * SLICE_WORDS), (packing,), *label)
+    words = slices * tile.columns * SLICE_WORDS
+    packing = by_value(_PACKING, words, *weights.strides, *channels, *counts)
+    launch = Launch(device, kernel, Grid(item_blocks(words), ITEM_THREADS), (packing,), *label)
     table = device.upload(sources.ravel(), wait=True)
 
     def pack(array: Array) -> Array:

@@ -52,6 +52,12 @@ __device__ inline T* add_bytes(T* address, index_t bytes) {
   return (T*)(reinterpret_cast<const char*>(address) + bytes);
 }
 
+// With an unsigned stride this is one instruction, and with any other about four.
+template <typename T, typename Stride>
+__device__ inline T* add_strides(T* address, unsigned count, Stride stride) {
+  return add_bytes(address, static_cast<unsigned long long>(count) * stride);
+}
+
 template <int kLength, typename T>
 __device__ inline bool is_aligned(const T* address) {
   return reinterpret_cast<unsigned long long>(address) % (kLength * sizeof(T)) == 0;

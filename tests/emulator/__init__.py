@@ -22,6 +22,12 @@ H100 = Limits(
     max_blocks=2**31 - 1,
     capability=90,
 )
+SHARED_BYTES = {75: 65536, 80: 166912, 90: H100.shared_bytes, 120: 101376}
+
+
+def card(capability):
+    """The limits of a card of this generation."""
+    return H100._replace(capability=capability, shared_bytes=SHARED_BYTES[capability])
 
 
 class KernelFault(Exception):
@@ -147,6 +153,18 @@ class Collector(Emulator):
     def bind(self, kernel, grid, constants):
         self.kernels.add(kernel)
         return lambda *arguments: None
+
+
+class Witness(Emulator):
+    """Notes the kernels that it runs."""
+
+    def __init__(self, limits=H100):
+        super().__init__(limits)
+        self.kernels = set()
+
+    def bind(self, kernel, grid, constants):
+        self.kernels.add(kernel)
+        return super().bind(kernel, grid, constants)
 
 
 def _argument_values(entry, arguments):

@@ -1,6 +1,6 @@
 """What only a real card can show: huge arrays, streams and memory."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import cuconv
 from tests.backends import GPU
 from tests.data import random_array
 from tests.layers.cases import check, forced, operands
+from tests.streams import assert_threads_get_the_serial_bits, hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -58,32 +59,20 @@ def test_threads_on_their_own_streams_get_the_serial_bits(x_shape, weight_shape,
     x, weight, bias = map(GPU.put, operands(x_shape, weight_shape, "float32", **options))
     options = dict(options)
     function = cuconv.conv_transpose_nd if options.pop("transposing", False) else cuconv.conv_nd
-    weights = [weight + shift for shift in range(4)]
-    serial = [function(x, each, bias, **options).get() for each in weights]
-
-    def work(each):
-        with cupy.cuda.Stream(non_blocking=True):
-            return [y.get() for y in [function(x, each, bias, **options) for _ in range(10)]]
-
-    with ThreadPoolExecutor(4) as pool:
-        for results, want in zip(pool.map(work, weights), serial, strict=True):
-            for got in results:
-                np.testing.assert_array_equal(got, want)
+    assert_threads_get_the_serial_bits(
+        [partial(function, x, weight + shift, bias, **options) for shift in range(4)]
+    )
 
 
 @pytest.mark.parametrize("groups", [1, 64])
 def test_a_warm_call_does_not_wait_and_needs_only_its_weights_again(groups):
-    spin = cupy.RawKernel(
-        'extern "C" __global__ void spin() { for (auto t = clock64(); clock64() - t < 1e9;); }',
-        "spin",
-    )
     x = cupy.ones((8, 128, 128, 64), "float32").transpose(0, 3, 1, 2)
     weight = cupy.ones((64, 64 // groups, 3, 3), "float32")
     cupy.cuda.runtime.deviceSynchronize()
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.Stream(non_blocking=True) as stream, cupy.cuda.using_allocator(pool.malloc):
         output_bytes = cuconv.conv_nd(x, weight, groups=groups).nbytes
-        spin((1,), (1,), ())
+        hold_up_stream()
         y = cuconv.conv_nd(x, weight, groups=groups)
         assert not stream.done
         assert pool.total_bytes() - output_bytes < weight.nbytes + 2**16

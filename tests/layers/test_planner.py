@@ -11,18 +11,11 @@ from hypothesis import strategies as st
 import cuconv
 from benchmarks.layer_cases import Layer
 from benchmarks.rows import LAYER_ROWS
-from cuconv._core.sources import KERNEL_ROOT
 from cuconv._layers import gpu, plan
 from tests.backends import EMULATED
-from tests.emulator import H100
+from tests.emulator import H100, SHARED_BYTES, card
 from tests.layers.cases import kernel_of, kernels_of
-from tests.nvrtc import compile_for
-
-SHARED_BYTES = {75: 65536, 80: 166912, 90: H100.shared_bytes, 120: 101376}
-
-
-def card(capability):
-    return H100._replace(capability=capability, shared_bytes=SHARED_BYTES[capability])
+from tests.nvrtc import assert_compiles, kernel_files
 
 
 def chosen(layer):
@@ -97,14 +90,10 @@ COMPILED = {
 
 def test_the_compiled_layers_reach_every_kernel_file():
     reached = {kernel.path for layer in COMPILED.values() for kernel in kernels_of(layer)}
-    assert reached == {f"layers/{path.name}" for path in KERNEL_ROOT.glob("layers/*.cu")}
+    assert reached == kernel_files("layers") | {"common/gemm/pack_weights.cu"}
 
 
 @pytest.mark.parametrize("architecture", SHARED_BYTES)
 @pytest.mark.parametrize("name", COMPILED)
 def test_kernels_compile(name, architecture):
-    pytest.importorskip("cupy")
-    for kernel in kernels_of(COMPILED[name], card(architecture)):
-        compiled = compile_for(kernel, architecture)
-        assert compiled.cubin.startswith(b"\x7fELF")
-        assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
+    assert_compiles(kernels_of(COMPILED[name], card(architecture)), architecture)

@@ -11,6 +11,7 @@ from tests.backends import GPU
 from tests.data import random_array
 from tests.signal.cases import forced
 from tests.signal.oracle import assert_follows_scipy
+from tests.streams import hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -67,10 +68,6 @@ def test_threads_on_their_own_streams_get_the_serial_bits(shapes):
 
 @pytest.mark.parametrize("shapes", PROBLEMS)
 def test_a_warm_call_queues_on_the_current_stream_and_does_not_wait(shapes):
-    spin = cupy.RawKernel(
-        'extern "C" __global__ void spin() { for (auto t = clock64(); clock64() - t < 1e9;); }',
-        "spin",
-    )
     x, h = (random_array(shape, "float32") for shape in shapes)
     source, taps = GPU.put(x), h.copy()
     with cupy.cuda.Stream(non_blocking=True) as stream:
@@ -79,7 +76,7 @@ def test_a_warm_call_queues_on_the_current_stream_and_does_not_wait(shapes):
             cupy.copyto(signal, -source)
             cuconv.convolve(signal, taps)
         stream.synchronize()
-        spin((1,), (1,), ())
+        hold_up_stream()
         cupy.copyto(signal, source)
         y = cuconv.convolve(signal, taps)
         taps[...] = 0  # Host arguments may be reused at once.

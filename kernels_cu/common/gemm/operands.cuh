@@ -25,6 +25,15 @@ struct PackedColumns {
         reinterpret_cast<const Pair<W>*>(slices + slice * kSliceBytes) + Tile::warp_column() * 4;
     return (first + which + lane_column * 4)[offset * 4];
   }
+
+  // The k-th element of a column of the tile, where the m-th pair is words m and m + 4.
+  template <typename E>
+  __device__ E element(unsigned k, unsigned column) const {
+    const unsigned word = k / kWordElements<E>;
+    const auto* const pairs = reinterpret_cast<const Pair<Vector<E, kWordElements<E>>>*>(
+        slices + word / kSliceWords * kSliceBytes);
+    return pairs[column * 4 + word % 4].items[word / 4 % 2].items[k % kWordElements<E>];
+  }
 };
 
 // A left operand's fragment for the tensor cores, from the pairs of this thread's two rows in it.
@@ -38,6 +47,41 @@ __device__ inline void load_fragment_by_pairs(W (&words)[4], const Rows& rows, i
     words[half + 2] = both.items[1];
   }
 }
+
+// A left operand whose rows each have kSlices slices of their own, one row after another. The cells
+// of 16 bytes in a line of the banks are permuted by the line, so that the same cell of eight rows
+// lies in eight different banks.
+template <typename W, typename Tile, int kSlices>
+struct SwizzledRows {
+  static constexpr int kRowBytes = kSlices * kSliceWords * sizeof(W);
+  static constexpr int kBytes = Tile::kRows * kRowBytes;
+  static_assert(kRowBytes == 32 || kRowBytes == 64 || kRowBytes == 128, "rows divide the banks");
+
+  unsigned origin;
+
+  // Where a byte of a row lies. Adding a multiple of eight rows changes nothing else.
+  __device__ static unsigned offset(unsigned row, unsigned byte) {
+    return (row * kRowBytes + byte) ^ (row * kRowBytes / 128 * 16 % kRowBytes);
+  }
+
+  __device__ Pair<W> pair(int slice, int i, int which) const {
+    const auto word = [&](int k) {
+      const unsigned first =
+          offset(Tile::warp_row() + quad(), (slice * kSliceWords + k) * sizeof(W));
+      return *shared_at<W>(origin + first + 8 * i * kRowBytes);
+    };
+    return {word(which), word(which + 4)};
+  }
+
+  __device__ void load_fragment(W (&words)[4], int slice, int fragment) const {
+    if constexpr (sizeof(W) == 4) {
+      const unsigned first = offset(Tile::warp_row() + lane() % 16, lane() / 16 * 16) ^ slice * 32;
+      load_matrices(words, shared_at<W>(origin + first + 16 * fragment * kRowBytes));
+    } else {
+      load_fragment_by_pairs(words, *this, slice, fragment);
+    }
+  }
+};
 
 // Maps a row to an offset, given the offset that each of its bits adds. That describes any box
 // whose sides are powers of two, and the offset of a constant row costs nothing.

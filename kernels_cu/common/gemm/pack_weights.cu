@@ -2,11 +2,12 @@
 //
 //   packed[group][column tile][chunk][slice][column][word],   with zeros past the last channels.
 //
-// Mapping  One block per slice, one thread per word.
+// Mapping  One thread per word.
 // Cost     One scattered read of the weights.
 // Needs    A source for each word of one chunk's slices.
 #include "common/divisor.cuh"
 #include "common/gemm/tile.cuh"
+#include "common/items.cuh"
 #include "common/mma.cuh"
 
 namespace cuconv {
@@ -18,6 +19,7 @@ struct WordSource {
 };
 
 struct Packing {
+  index_t words;
   index_t group_stride;
   index_t out_stride;
   index_t in_stride;
@@ -30,15 +32,19 @@ struct Packing {
 };
 
 template <typename E, int kColumns, int kChannelRun, bool kTf32>
-__global__ __launch_bounds__(kColumns* kSliceWords) void pack_weights(
+__global__ __launch_bounds__(kItemThreads) void pack_weights(
     const E* __restrict__ w, Vector<E, kWordElements<E>>* __restrict__ packed,
     const WordSource* __restrict__ sources, const __grid_constant__ Packing packing) {
-  unsigned group = blockIdx.x;
+  const index_t item = item_index();
+  if (item >= packing.words) {
+    return;
+  }
+  unsigned group = item / (kColumns * kSliceWords);
   const unsigned slice = packing.slices.peel(group);
   const unsigned chunk = packing.chunks.peel(group);
   const unsigned column_tile = packing.column_tiles.peel(group);
 
-  const int column = threadIdx.x / kSliceWords;
+  const int column = item / kSliceWords % kColumns;
   const int out = column_tile * kColumns +
                   result_column<kChannelRun>(column % 8 / 2, column / 8 * 2 + column % 2);
   const WordSource source = sources[index_t{slice} * kSliceWords + threadIdx.x % kSliceWords];
@@ -54,7 +60,7 @@ __global__ __launch_bounds__(kColumns* kSliceWords) void pack_weights(
   if constexpr (kTf32) {
     word.items[0] = __uint_as_float(round_to_tf32(__float_as_uint(word.items[0])));
   }
-  packed[index_t{blockIdx.x} * (kColumns * kSliceWords) + threadIdx.x] = word;
+  packed[item] = word;
 }
 
 }  // namespace cuconv

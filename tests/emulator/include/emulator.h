@@ -93,8 +93,10 @@ inline T atomicAdd(T* address, T value) {
 }
 
 template <typename T>
-inline void atomicMax(T* address, T value) {
-  *address = *address < value ? value : *address;
+inline T atomicMax(T* address, T value) {
+  const T old = *address;
+  *address = old < value ? value : old;
+  return old;
 }
 
 template <typename T>

@@ -1,0 +1,58 @@
+"""A sparse layer over the strides of its arrays. It says nothing of how many rows there are."""
+
+import math
+from typing import NamedTuple
+
+from cuconv._core.device import VECTOR_BYTES
+from cuconv._core.dtypes import DType
+from cuconv._core.integers import round_up
+from cuconv._sparse.problem import Problem, Shape
+
+
+class Rows(NamedTuple):
+    """A matrix of rows by channels. Strides count bytes."""
+
+    dtype: DType
+    channels: int
+    row_stride: int
+    channel_stride: int
+    misalignment: int  # Of its address, from a multiple of the widest vector.
+
+    @classmethod
+    def of_cells(cls, dtype: DType, channels: int) -> "Rows":
+        """A buffer, with the channels filled up to whole vectors."""
+        row_bytes = round_up(channels * dtype.itemsize, VECTOR_BYTES)
+        return cls(dtype, row_bytes // dtype.itemsize, row_bytes, dtype.itemsize, 0)
+
+    def run(self, most: int) -> int:
+        """The longest aligned vector of channels that divides both `most` and a row."""
+        size = self.dtype.itemsize
+        if self.channel_stride != size:
+            return 1
+        whole = math.gcd(VECTOR_BYTES, self.misalignment, self.row_stride) // size
+        return math.gcd(whole, most, self.channels)
+
+
+class Geometry(NamedTuple):
+    problem: Problem
+    x: Rows
+    y: Rows
+    weight_strides: Shape  # In elements.
+    bias_stride: int | None  # In bytes.
+
+
+def lay_out(
+    problem: Problem,
+    x: tuple[Shape, int],
+    weight_strides: Shape,
+    bias_stride: int | None,
+    y: tuple[Shape, int],
+) -> Geometry:
+    """`x` and `y` are strides with a misalignment. All count bytes."""
+    return Geometry(
+        problem,
+        Rows(problem.dtype, problem.in_channels, x[0][0], x[0][1], x[1]),
+        Rows(problem.dtype, problem.out_channels, y[0][0], y[0][1], y[1]),
+        tuple(stride // problem.dtype.itemsize for stride in weight_strides),
+        bias_stride,
+    )

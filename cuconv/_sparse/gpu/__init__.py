@@ -1,0 +1,105 @@
+"""Turns a sparse layer into launches, once for each layout and kind of cloud, and runs them."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import TypeAlias
+
+from cuconv._core.arrays import aligned, fill_out
+from cuconv._core.device import VECTOR_BYTES, Array, Device
+from cuconv._core.launch import Launch
+from cuconv._core.profile import stage
+from cuconv._sparse import plan as planner
+from cuconv._sparse.geometry import lay_out
+from cuconv._sparse.gpu.gemm import describe_gemm, prepare_packer
+from cuconv._sparse.gpu.schedule import make_schedule
+from cuconv._sparse.gpu.staged import PairLists, make_lists, prepare_staged
+from cuconv._sparse.problem import Problem, Shape
+
+
+class Tables:
+    """A map with outputs, as the kernels on one card read it. Making it waits."""
+
+    def __init__(
+        self, device: Device, neighbors: Array, shape: Shape, inputs: int, centre: int | None
+    ) -> None:
+        self._arguments = device, neighbors, centre
+        self.schedule, self.census = make_schedule(device, neighbors, shape, inputs)
+
+    @cached_property
+    def lists(self) -> PairLists:
+        return make_lists(*self._arguments)
+
+
+# Is called with the map's tables, the number of streams, x, weights, bias and y. Without a bias,
+# that may be any array.
+Step: TypeAlias = Callable[[Tables, int, Array, Array, Array, Array], None]
+
+
+def apply(
+    device: Device,
+    problem: Problem,
+    tables: Tables,
+    streams: int,
+    x: Array,
+    weights: Array,
+    bias: Array | None,
+    y: Array,
+    *,
+    may_overlap: bool,
+) -> None:
+    """Fill `y`, which has elements. The arrays are on `device`, the current one."""
+    x, weights = aligned(device, x), aligned(device, weights)
+    bias_stride = None
+    if bias is None:
+        bias = weights
+    else:
+        bias = aligned(device, bias)
+        (bias_stride,) = bias.strides
+
+    def fill(target: Array) -> None:
+        if not x.size:
+            with stage(device, "fill_bias", "outputs that no tap reaches"):
+                target[...] = 0 if bias_stride is None else bias
+            return
+        x_layout = x.strides, device.address(x) % VECTOR_BYTES
+        y_layout = target.strides, device.address(target) % VECTOR_BYTES
+        layouts = x_layout, weights.strides, bias_stride, y_layout
+        step = prepared_step(device, problem, tables.census, *layouts)
+        step(tables, streams, x, weights, bias, target)
+
+    if may_overlap:
+        fill_out(device, y, (x, weights, bias), fill)
+    else:
+        fill(y)
+
+
+@lru_cache(maxsize=512)
+def prepared_step(
+    device: Device,
+    problem: Problem,
+    census: planner.Census,
+    x_layout: tuple[Shape, int],
+    weight_strides: Shape,
+    bias_stride: int | None,
+    y_layout: tuple[Shape, int],
+) -> Step:
+    """Plan and compile a problem whose arrays have these layouts."""
+    geometry = lay_out(problem, x_layout, weight_strides, bias_stride, y_layout)
+    return prepare(device, planner.choose(geometry, census, device.limits))
+
+
+def prepare(device: Device, plan: planner.Plan) -> Step:
+    if plan.method == "staged":
+        staged = prepare_staged(device, plan)
+        return lambda tables, *arguments: staged(tables.lists, *arguments)
+
+    geometry, label = plan.geometry, (str(plan), plan.tiling.packed_bytes)
+    pack = prepare_packer(device, geometry, plan.tiling, geometry.y, label)
+    gemm = describe_gemm(device, plan.tiling, geometry.x, geometry.y, geometry.bias_stride)
+    multiply = Launch(device, *gemm, *label)
+
+    def fused(tables: Tables, _: int, x: Array, weights: Array, bias: Array, y: Array) -> None:
+        blocks = len(tables.schedule.bands) * gemm.grid.blocks
+        multiply.over(blocks, x, pack(weights), bias, y, *tables.schedule)
+
+    return fused

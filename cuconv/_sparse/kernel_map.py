@@ -1,0 +1,284 @@
+"""`KernelMap`, and the checks of the arguments that make one."""
+
+import weakref
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from cuconv._core.arrays import aligned, as_array, common_device, move
+from cuconv._core.checks import PerAxis, as_count, as_integers, check_choice, per_axis
+from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import INT32, DType
+from cuconv._sparse import mapping
+from cuconv._sparse.gpu import Tables
+from cuconv._sparse.grid import MAX_RANK, MAX_TAPS, Cloud, Sites, Window
+
+MODES = ("same", "full")
+
+
+class KernelMap:
+    """Which input row each tap of each output row reads.
+
+    Make one with `sparse_kernel_map` or `from_neighbors`. It never changes, so layers, threads and
+    streams may share it. Its arrays are where its coordinates were. On the host they are read-only,
+    and on a GPU, which has no read-only arrays, each access gives a new copy.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_device",
+        "_inputs",
+        "_neighbors",
+        "_original",
+        "_shape",
+        "_sites",
+        "_tables",
+        "_transposed",
+        "_window",
+    )
+    _device: Device | None
+    _neighbors: Array
+    _inputs: int
+    _window: Window
+    _shape: tuple[int, ...]
+    _sites: tuple[Sites, Sites] | None  # The inputs and the outputs.
+    _tables: dict[Device, Tables]
+    _transposed: "KernelMap | None"
+    _original: "weakref.ref[KernelMap] | None"  # A cycle would keep GPU memory past its time.
+
+    def __init__(self) -> None:
+        raise TypeError("make a KernelMap with sparse_kernel_map or KernelMap.from_neighbors.")
+
+    @classmethod
+    def from_neighbors(cls, neighbors: Any, n_in: int, kernel_size: PerAxis) -> "KernelMap":
+        """Make a map from a table of neighbours, such as another library's. It waits for the GPU.
+
+        Parameters
+        ----------
+        neighbors : array_like of int
+            ``(taps, outputs)``: an input row, or -1 for none. A row appears at most once in each
+            tap. It is copied.
+        n_in : int
+            The number of input rows.
+        kernel_size : int or sequence of int
+            The kernel's shape. One int stands for as many axes as give the number of taps.
+
+        Returns
+        -------
+        KernelMap
+            It knows no sites, so its `out_coords` and `out_batch` are None.
+
+        Examples
+        --------
+        >>> from cuconv import KernelMap
+        >>> KernelMap.from_neighbors([[-1, 0], [0, 2]], 3, 2).T.neighbors
+        array([[ 1, -1, -1],
+               [ 0, -1,  1]], dtype=int32)
+        """
+        neighbors, device = _as_integers("neighbors", neighbors, "(taps, outputs)", 2)
+        n_in, (taps, outputs) = as_count("n_in", n_in, 0), neighbors.shape
+        sizes = as_integers("kernel_size", kernel_size, 1)
+        if not isinstance(sizes, tuple):
+            ranks = (rank for rank in range(1, MAX_RANK + 1) if sizes**rank == taps)
+            sizes = (sizes,) * next(ranks, 1)
+        window = _checked_window(sizes)
+        if window.taps != taps:
+            raise ValueError(
+                f"neighbors has shape {neighbors.shape}, but needs a row for each tap of "
+                f"kernel_size={kernel_size!r}."
+            )
+        mapping.check_map_size((taps, max(n_in, outputs)), device)
+        with _on(device):
+            neighbors = (aligned(device, neighbors) if device else neighbors).copy(order="C")
+            mapping.invert(device, neighbors, n_in)
+            return cls._make(device, neighbors.astype(INT32, copy=False), n_in, window, None)
+
+    @classmethod
+    def _make(
+        cls,
+        device: Device | None,
+        neighbors: Array,
+        inputs: int,
+        window: Window,
+        sites: tuple[Sites, Sites] | None,
+    ) -> "KernelMap":
+        self = object.__new__(cls)
+        self._device, self._neighbors, self._inputs = device, neighbors, inputs
+        self._window, self._shape, self._sites = window, window.shape, sites
+        self._tables, self._transposed, self._original = {}, None, None
+        if device is None:
+            neighbors.flags.writeable = False
+        elif neighbors.size:
+            self._tables_on(device)
+        return self
+
+    def __repr__(self) -> str:
+        return (
+            f"<KernelMap from {self._inputs} to {self._neighbors.shape[1]} rows, "
+            f"kernel {self._shape}, on {self._device or 'the host'}>"
+        )
+
+    @property
+    def neighbors(self) -> Array:
+        """``(taps, outputs)`` of int32: the input row under each tap, or -1."""
+        with _on(self._device):
+            return self._neighbors.copy() if self._device else self._neighbors.view()
+
+    @property
+    def offsets(self) -> Array:
+        """``(taps, D)`` of int64: each tap's place, dilation included. `T` has the same."""
+        offsets = self._window.offsets()[:, 1:].copy()
+        with _on(self._device):
+            return self._device.upload(offsets) if self._device else _read_only(offsets)
+
+    @property
+    def out_coords(self) -> Array | None:
+        """``(outputs, D)``: the site of each output row."""
+        if self._sites is None:
+            return None
+        return self._unpack(range(1, len(self._window.axes)), self._sites[1].dtype)
+
+    @property
+    def out_batch(self) -> Array | None:
+        """``(outputs,)``: the batch number of each output row, or None if no batch was given."""
+        if self._sites is None or (dtype := self._sites[1].batch_dtype) is None:
+            return None
+        return self._unpack(range(1), dtype)[:, 0]
+
+    @property
+    def T(self) -> "KernelMap":
+        """The map of the transposed layer, back to the input rows. The first access waits."""
+        known = self._transposed or (self._original() if self._original else None)
+        if known is not None:
+            return known
+        taps, outputs = self._neighbors.shape
+        mapping.check_map_size((taps, self._inputs), self._device)
+        sites = self._sites and (self._sites[1], self._sites[0])
+        with _on(self._device):
+            inverse = mapping.invert(self._device, self._neighbors, self._inputs)
+            transposed = self._make(self._device, inverse, outputs, self._window, sites)
+        transposed._original = weakref.ref(self)
+        self._transposed = transposed
+        return transposed
+
+    def _unpack(self, axes: range, dtype: DType) -> Array:
+        assert self._sites is not None
+        with _on(self._device):
+            array = mapping.mapper_for(self._device).unpack(self._sites[1], axes, dtype)
+        return array if self._device else _read_only(array)
+
+    def _tables_on(self, device: Device) -> Tables:
+        """A map from the host is copied to a card when it is first used there."""
+        if device not in self._tables:
+            same_rows = self._sites is not None and self._sites[0] is self._sites[1]
+            centre = self._window.centre if same_rows else None
+            neighbors = move(self._neighbors, self._device, device)
+            self._tables[device] = Tables(device, neighbors, self._shape, self._inputs, centre)
+        return self._tables[device]
+
+
+def make_map(
+    coords: Any, sizes: Any, stride: Any, dilation: Any, mode: str, batch: Any, out_coords: Any
+) -> KernelMap:
+    """Do what `sparse_kernel_map` does. Checks that need no values come before any work."""
+    check_choice("mode", mode, MODES)
+    clouds = [_as_cloud("coords", coords, "batch", batch)]
+    shape = clouds[0][0].coords.shape
+    if out_coords is not None:
+        clouds.append(_as_targets(out_coords, batch is not None, shape[1]))
+    named = ("kernel_size", sizes), ("stride", stride), ("dilation", dilation)
+    shapes = f"coords has shape {shape}"
+    window = _checked_window(
+        *[per_axis(name, as_integers(name, value, 1), shape[1], shapes) for name, value in named]
+    )
+    device = None
+    for _, sources in clouds:
+        device = common_device(device, common_device(*sources))
+    for cloud, _ in clouds:
+        mapping.check_map_size((window.taps, len(cloud.coords)), device)
+
+    with _on(device):
+        inputs, *targets = [_moved(cloud, sources, device) for cloud, sources in clouds]
+        found = mapping.find_mapping(device, inputs, window, mode, next(iter(targets), None))
+        sites = found.inputs, found.outputs
+        kmap = KernelMap._make(device, found.neighbors, shape[0], window, sites)
+        for indexed in found.unchecked:
+            mapping.check_distinct(device, indexed)
+    return kmap
+
+
+_Placed = tuple[Cloud, tuple[Device | None, Device | None]]
+
+
+def _as_cloud(name: str, coords: Any, batch_name: str, batch: Any) -> _Placed:
+    coords, device = _as_integers(name, coords, "(rows, D)", 2)
+    if not 1 <= coords.shape[1] <= MAX_RANK:
+        raise ValueError(
+            f"{name} must have shape (rows, D) with D from 1 to {MAX_RANK}; got {coords.shape}."
+        )
+    batch_device = None
+    if batch is not None:
+        batch, batch_device = _as_integers(batch_name, batch, "(rows,)", 1)
+        if len(batch) != len(coords):
+            raise ValueError(
+                f"{batch_name} has {len(batch)} numbers for {len(coords)} rows of {name}. "
+                "Give one for each row."
+            )
+    return Cloud(coords, batch, name, batch_name), (device, batch_device)
+
+
+def _as_targets(out_coords: Any, has_batch: bool, rank: int) -> _Placed:
+    is_pair = isinstance(out_coords, tuple | list) and len(out_coords) == 2
+    is_pair = is_pair and as_array("out_coords", out_coords[0])[0].ndim == 2
+    if has_batch and not (is_pair and out_coords[1] is not None):
+        raise ValueError("with batch, out_coords must be the pair (coords, batch) of the outputs.")
+    coords, batch = out_coords if is_pair else (out_coords, None)
+    if batch is not None and not has_batch:
+        raise ValueError("out_coords has batch numbers, but coords has none. Pass batch too.")
+    placed = _as_cloud("out_coords", coords, "the batch of out_coords", batch)
+    if placed[0].coords.shape[1] != rank:
+        raise ValueError(f"out_coords has shape {placed[0].coords.shape}, but coords has D={rank}.")
+    return placed
+
+
+def _as_integers(name: str, value: Any, shape: str, ndim: int) -> tuple[Array, Device | None]:
+    array, device = as_array(name, value)
+    if not array.size and isinstance(value, list | tuple):  # NumPy takes it for floats.
+        array = array.astype(np.int64)
+    if array.dtype.kind not in "iu":
+        remedy = " Round points to voxels, as floor(points / size).astype(int)." * (
+            "coords" in name
+        )
+        raise TypeError(f"{name} must hold integers; got dtype {array.dtype}.{remedy}")
+    if array.ndim != ndim:
+        raise ValueError(f"{name} must have shape {shape}; got {array.shape}.")
+    return array, device
+
+
+def _checked_window(sizes: tuple[int, ...], *others: tuple[int, ...]) -> Window:
+    window = Window.centred(sizes, *others)
+    if not 1 <= len(sizes) <= MAX_RANK or window.taps > MAX_TAPS:
+        raise ValueError(
+            f"kernel_size needs 1 to {MAX_RANK} axes and at most 2^20 taps; got {sizes}."
+        )
+    return window
+
+
+def _moved(cloud: Cloud, sources: tuple[Device | None, ...], device: Device | None) -> Cloud:
+    if device is None:
+        return cloud
+    coords, batch = [
+        None if array is None else aligned(device, move(array, source, device))
+        for array, source in zip(cloud[:2], sources, strict=True)
+    ]
+    return Cloud(coords, batch, cloud.name, cloud.batch_name)
+
+
+def _on(device: Device | None) -> AbstractContextManager[object]:
+    return device.make_current() if device else nullcontext()
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array

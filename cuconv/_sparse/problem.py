@@ -1,0 +1,85 @@
+"""Checks the arguments of a sparse layer once, and states its problem."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+from cuconv._core.checks import COUNT_LIMIT
+from cuconv._core.dtypes import DType, is_half
+
+METHODS = ("auto", "fused", "staged")
+
+Shape: TypeAlias = tuple[int, ...]
+Form: TypeAlias = tuple[Shape, DType]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Problem:
+    """A checked call, apart from its rows. Equal calls get the same object, hashed by identity."""
+
+    kernel_shape: Shape
+    in_channels: int
+    out_channels: int
+    dtype: DType
+    flip: bool
+    method: str
+    tf32: bool
+
+
+def check_rows(shape: Shape, inputs: int) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"features must have shape (rows, channels); got {shape}.")
+    if shape[0] != inputs:
+        raise ValueError(
+            f"features has {shape[0]} rows, but kmap was made for {inputs} input rows. Use the "
+            "map of this cloud, or kmap.T for a transposed layer."
+        )
+
+
+@lru_cache(maxsize=1024)
+def state_problem(
+    in_channels: int,
+    dtype: DType,
+    weights: Form,
+    bias: Form | None,
+    kernel_shape: Shape,
+    flip: bool,
+    method: str,
+    precision: str,
+) -> Problem:
+    """Raise if the arrays do not suit each other or the map. The options are known to be valid."""
+    dtype = dtype.newbyteorder("=")
+    if not (is_half(dtype) or dtype.name in ("float32", "float64")):
+        raise TypeError(
+            f"features has dtype {dtype}. Convert it to float16, bfloat16, float32 or float64."
+        )
+    for name, form in ("weights", weights), ("bias", bias):
+        if form and form[1].newbyteorder("=") != dtype:
+            raise TypeError(
+                f"features has dtype {dtype}, but {name} has dtype {form[1]}. "
+                "Convert one to the other."
+            )
+
+    shape = weights[0]
+    if shape[:-2] != kernel_shape:
+        raise ValueError(
+            f"weights has shape {shape}, but kmap was made for a kernel of shape {kernel_shape}. "
+            "Lay weights out as (*kernel, in_channels, out_channels), or make another map."
+        )
+    if shape[-2] != in_channels:
+        raise ValueError(
+            f"features has {in_channels} channels, but weights of shape {shape} takes {shape[-2]}. "
+            "Lay weights out as (*kernel, in_channels, out_channels)."
+        )
+    if bias and bias[0] != shape[-1:]:
+        raise ValueError(
+            f"bias has shape {bias[0]}, but weights of shape {shape} needs {shape[-1:]}, one value "
+            "for each output channel."
+        )
+    if max(math.prod(shape[:-1]), shape[-1]) >= COUNT_LIMIT // 2:
+        raise ValueError(
+            f"weights has shape {shape}, but taps times input channels, and output channels, must "
+            "each be fewer than 2^30."
+        )
+    return Problem(kernel_shape, in_channels, shape[-1], dtype, flip, method, precision == "tf32")

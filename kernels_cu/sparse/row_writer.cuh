@@ -1,0 +1,123 @@
+// The sparse layers' epilogue: it adds the bias, and stores each sum in its own output row.
+#pragma once
+
+#include "sparse/gather_loader.cuh"
+
+namespace cuconv {
+
+// Channels are stored kChannelRun at a time, which needs them adjacent and aligned in y.
+template <typename Y, typename T, typename Tile, int kChannelRun>
+class RowWriter {
+ public:
+  using ThreadSums = Sums<T, Tile>;
+  static_assert(ThreadSums::kColumns % kChannelRun == 0, "a thread holds whole runs");
+
+  // `order` begins with the tile's first row.
+  __device__ RowWriter(Y* y, const Y* bias, const int* order, const SparseLayer& layer,
+                       unsigned column_tile)
+      : layer_(layer), order_(order) {
+    const int channel = column_tile * Tile::kColumns + Tile::warp_column() +
+                        result_column<kChannelRun>(quad_member(), 0);
+    y_ = add_bytes(y, channel * layer.y_channel_stride);
+    bias_ = add_bytes(bias, channel * layer.bias_stride);
+    channels_left_ = layer.out_channels - channel;
+  }
+
+  __device__ __forceinline__ void store(const ThreadSums& sums) const {
+    using Outputs = Vector<Y, kChannelRun>;
+    int outputs[ThreadSums::kRows];
+#pragma unroll
+    for (int i = 0; i < ThreadSums::kRows; ++i) {
+      outputs[i] = order_[row(i)];
+    }
+#pragma unroll
+    for (int j = 0; j < ThreadSums::kColumns; j += kChannelRun) {
+      T biases[kChannelRun];
+#pragma unroll
+      for (int k = 0; k < kChannelRun; ++k) {
+        biases[k] = bias(j + k);
+      }
+#pragma unroll
+      for (int i = 0; i < ThreadSums::kRows; ++i) {
+        Outputs run;
+#pragma unroll
+        for (int k = 0; k < kChannelRun; ++k) {
+          run.items[k] = convert<Y>(sums.at(i, j + k) + biases[k]);
+        }
+        store_whole(reinterpret_cast<Outputs*>(address(outputs[i], j)), run,
+                    outputs[i] >= 0 && exists(j));
+      }
+    }
+  }
+
+  // An absent neighbour is a row of zeros, which a weight that is not finite turns into NaN. So
+  // every sum that is NaN is taken again by `loader`, and stored again.
+  template <typename Loader>
+  __device__ __forceinline__ void mend(const ThreadSums& sums, const Loader& loader) const {
+    constexpr int kSums = ThreadSums::kRows * ThreadSums::kColumns;
+    static_assert(kSums <= 128, "two words have a bit for each sum");
+    T totals[ThreadSums::kRows] = {};
+#pragma unroll
+    for (int s = 0; s < kSums; ++s) {
+      totals[s % ThreadSums::kRows] += sums.at(s % ThreadSums::kRows, s / ThreadSums::kRows);
+    }
+    bool all_finite = true;
+#pragma unroll
+    for (const T total : totals) {
+      all_finite &= is_finite(total);
+    }
+    if (all_finite) {
+      return;
+    }
+
+    unsigned long long suspects[2] = {};
+#pragma unroll
+    for (int s = 0; s < kSums; ++s) {
+      const T sum = sums.at(s % ThreadSums::kRows, s / ThreadSums::kRows);
+      suspects[s / 64] |= static_cast<unsigned long long>(sum != sum) << s % 64;
+    }
+#pragma unroll 1
+    for (int s = 0; s < kSums; ++s) {
+      const int i = s % ThreadSums::kRows;
+      const int j = s / ThreadSums::kRows;
+      if (((s < 64 ? suspects[0] : suspects[1]) >> s % 64 & 1) && order_[row(i)] >= 0 &&
+          exists(j)) {
+        const unsigned column = Tile::warp_column() + j / 2 * 8 + 2 * quad_member() + j % 2;
+        const T sum = loader.template sum_over_neighbors<T>(row(i), column);
+        store_whole(address(order_[row(i)], j), convert<Y>(sum + bias(j)));
+      }
+    }
+  }
+
+ private:
+  __device__ static unsigned row(int i) {
+    return Tile::warp_row() + quad() + 8 * i;
+  }
+
+  // From this thread's first channel.
+  __device__ static constexpr int channel(int j) {
+    return result_column<kChannelRun>(0, j);
+  }
+
+  __device__ bool exists(int j) const {
+    return channel(j) < channels_left_;
+  }
+
+  __device__ T bias(int j) const {
+    const Y* const source = add_bytes(bias_, channel(j) * layer_.bias_stride);
+    return convert<T>(load_or_zero(source, layer_.has_bias && exists(j)));
+  }
+
+  __device__ Y* address(int output, int j) const {
+    const index_t channel_stride = kChannelRun > 1 ? sizeof(Y) : layer_.y_channel_stride;
+    return add_bytes(y_, output * layer_.y_row_stride + channel(j) * channel_stride);
+  }
+
+  const SparseLayer& layer_;
+  const int* const order_;
+  Y* y_;
+  const Y* bias_;
+  int channels_left_;
+};
+
+}  // namespace cuconv

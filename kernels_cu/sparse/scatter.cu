@@ -1,0 +1,55 @@
+// y[q] = bias + sum_j products[slots[j][q]],  over the slots that are not -1.
+//
+// Mapping  One thread per 16-byte cell of an output row's sums. It pulls them in the order of the
+//          taps, so it needs no atomics.
+// Cost     Bound by memory.
+// Needs    Contiguous products, in rows of whole cells, and slots.
+#include "common/items.cuh"
+#include "common/vector.cuh"
+
+namespace cuconv {
+
+// Strides count bytes.
+struct Scattering {
+  index_t cells;  // Of a row.
+  index_t channels;
+  index_t taps;
+  index_t row_stride;
+  index_t channel_stride;
+  index_t bias_stride;
+  index_t has_bias;
+};
+
+template <typename T, typename Y, int kBatch>
+__global__ __launch_bounds__(kItemThreads) void scatter(
+    const Vector<T, kVectorLength<T>>* __restrict__ products, const int* __restrict__ slots,
+    const Y* __restrict__ bias, Y* __restrict__ y, const index_t outputs, const Scattering rows) {
+  const index_t output = item_index() / rows.cells;
+  const index_t cell = item_index() % rows.cells;
+  if (output >= outputs) {
+    return;
+  }
+  T sums[kVectorLength<T>] = {};
+  for (index_t first = 0; first < rows.taps; first += kBatch) {
+#pragma unroll
+    for (index_t tap = first; tap < first + kBatch; ++tap) {
+      const int slot = tap < rows.taps ? slots[tap * outputs + output] : -1;
+      const auto product = load_or_zero(products + slot * rows.cells + cell, slot >= 0);
+#pragma unroll
+      for (int i = 0; i < kVectorLength<T>; ++i) {
+        sums[i] += product.items[i];
+      }
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kVectorLength<T>; ++i) {
+    const index_t channel = cell * kVectorLength<T> + i;
+    if (channel < rows.channels) {
+      const Y offset = load_or_zero(add_bytes(bias, channel * rows.bias_stride), rows.has_bias);
+      *add_bytes(y, output * rows.row_stride + channel * rows.channel_stride) =
+          convert<Y>(sums[i] + convert<T>(offset));
+    }
+  }
+}
+
+}  // namespace cuconv

@@ -1,0 +1,96 @@
+"""The schedule, what the planner chooses, and that NVRTC compiles it for each card."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cuconv
+from benchmarks.clouds import cloud
+from benchmarks.sparse_cases import SparseLayer
+from cuconv._sparse import gpu, plan
+from cuconv._sparse.gpu.schedule import pattern_bits
+from tests.backends import EMULATED, Backend
+from tests.emulator import EMULATOR, H100, SHARED_BYTES, Collector, Witness, card
+from tests.nvrtc import assert_compiles, kernel_files
+from tests.sparse.cases import METHODS, make_map, operands, random_cloud
+
+SURFACE = plan.Census(200_000, 200_000, 11, 14, 16)
+
+
+def test_sorting_the_rows_saves_most_of_the_zeros():
+    coords = cloud("lidar_sweep")[:8000]
+    kmap = make_map(EMULATED, coords, 3)
+    schedule = kmap._tables_on(EMULATOR).schedule
+    present = schedule.sources.get() >= 0
+    unsorted = kmap.neighbors.get() >= 0
+    assert present.sum() == unsorted.sum()
+    sorted_strips = present.reshape(-1, plan.STRIP_ROWS).any(1).sum()
+    assert sorted_strips < 0.5 * unsorted.reshape(-1, plan.STRIP_ROWS).any(1).sum()
+
+    bands = schedule.bands.get()
+    assert sorted(bands) == list(range(len(bands)))
+    assert (np.diff(present.any(2).sum(1)[bands]) <= 0).all()
+
+
+@given(st.lists(st.integers(1, 7) | st.just(40), min_size=1, max_size=3).map(tuple))
+def test_taps_share_a_bit_only_when_there_are_too_many(shape):
+    bits = pattern_bits(shape).reshape(shape)
+    assert bits.max() < 32
+    assert bits[tuple((size - 1) // 2 for size in shape)] == 0
+    assert len(np.unique(bits)) == bits.size or (bits.size > 32 and len(np.unique(bits)) > 8)
+
+
+def test_similar_clouds_share_a_plan():
+    features, weights, _ = operands(530, (3, 3), 8, 8, "float32")
+    misses = gpu.prepared_step.cache_info().misses
+    for rows in range(500, 530, 3):
+        kmap = make_map(EMULATED, random_cloud(530, (30, 30))[:rows], 3)
+        cuconv.sparse_conv(features[:rows], weights, kmap)
+    assert gpu.prepared_step.cache_info().misses - misses <= 3
+
+
+@given(
+    *[st.sampled_from([1, 3, 18, 64, 1000])] * 2,
+    st.sampled_from(["float16", "float32", "float64"]),
+    st.sampled_from([1, 300, 10**8]),
+    st.sampled_from(list(SHARED_BYTES)),
+)
+def test_some_plan_fits_every_card(ins, outs, dtype, rows, capability):
+    census = SURFACE._replace(inputs=rows, outputs=rows)
+    choice = plan.choose(SparseLayer("", ins, outs, dtype).geometry, census, card(capability))
+    assert choice.tiling.shared_bytes <= SHARED_BYTES[capability]
+    assert choice.method == "fused" or choice.buffer_bytes < H100.memory_bytes / 16
+
+
+@pytest.fixture(scope="module")
+def small_kernels():
+    witness = Witness()
+    kmap = make_map(Backend("emulator", witness), random_cloud(9, (4, 4, 4)), 2, stride=2)
+    assert kmap.T.out_coords.shape == (9, 3)
+    for method in METHODS:
+        cuconv.sparse_conv(*operands(9, (2, 2, 2), 8, 8, "float16")[:2], kmap, method=method)
+    assert {kernel.path for kernel in witness.kernels} > kernel_files("sparse")
+    return [kernel for kernel in witness.kernels if kernel.name != "sparse_gemm"]
+
+
+@pytest.mark.parametrize("architecture", SHARED_BYTES)
+def test_the_small_kernels_compile(small_kernels, architecture):
+    assert_compiles(small_kernels, architecture)
+
+
+@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize(
+    ("ins", "outs", "dtype"),
+    [
+        (256, 256, "float16"),
+        (3, 18, ml_dtypes.bfloat16.__name__),
+        (64, 64, "float32"),
+        (18, 32, "float64"),
+    ],
+)
+def test_the_gemm_compiles(ins, outs, dtype, architecture):
+    collector, geometry = Collector(card(architecture)), SparseLayer("", ins, outs, dtype).geometry
+    gpu.prepare(collector, plan.choose(geometry, SURFACE, collector.limits))
+    assert_compiles(collector.kernels, architecture)
