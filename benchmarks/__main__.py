@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.report import Run, draw_chart, table, update_docs
-from benchmarks.rows import ROWS, LayerRow, SignalRow, SparseRow, VolterraRow
+from benchmarks.rows import ROWS, LayerRow, LutRow, SignalRow, SparseRow, VolterraRow
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
@@ -47,6 +47,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
         sys.exit(f"The benchmarks need a GPU. {problem}")
 
     from benchmarks.layer_trial import layer_trial
+    from benchmarks.lut_trial import lut_trial
     from benchmarks.measure import Trial, describe_setup, measure
     from benchmarks.signal_trial import signal_trial
     from benchmarks.sparse_trial import sparse_trial
@@ -57,6 +58,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
         SignalRow: signal_trial,
         LayerRow: layer_trial,
         VolterraRow: volterra_trial,
+        LutRow: lut_trial,
         SparseRow: sparse_trial,
     }
     bandwidth = copy_bandwidth()

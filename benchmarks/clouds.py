@@ -27,12 +27,12 @@ def cloud(name: str, coarsening: int = 1) -> NDArray[np.int32]:
         coords = _hills(*_SCENES[name])
     else:
         coords = np.load(Path(os.environ[FOLDER_VARIABLE], f"{name}.npz"))["coords"]
-    sites: NDArray[np.int32] = np.unique(coords // coarsening, axis=0).astype(np.int32)
-    return sites
+    return np.unique(coords // coarsening, axis=0).astype(np.int32)
 
 
 def _hills(points: int, side: int, thickness: float) -> NDArray[np.int32]:
     rng = np.random.default_rng(0)
     x, y = rng.uniform(-side / 2, side / 2, (2, points))
     z = 20 * np.sin(x / 23) * np.cos(y / 31) + rng.normal(0, thickness, points)
-    return np.floor(np.stack([x, y, z], axis=1)).astype(np.int32)
+    sites: NDArray[np.int32] = np.floor(np.stack([x, y, z], axis=1)).astype(np.int32)
+    return sites

@@ -5,6 +5,7 @@ from typing import Any
 import cupy
 
 from benchmarks.layer_cases import Layer
+from benchmarks.lut_cases import LutLayer
 
 
 def random_array(shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
@@ -14,6 +15,14 @@ def random_array(shape: tuple[int, ...], dtype: str, seed: int = 0) -> Any:
         return rng.integers(-100, 100, shape).astype(dtype)
     values = rng.standard_normal(shape)
     return (values + 1j * rng.standard_normal(shape) if kind == "c" else values).astype(dtype)
+
+
+def lut_operands(case: LutLayer) -> tuple[Any, Any]:
+    """x and weight, spread evenly over the codes, so that no plan gains from repeated entries."""
+    rng, layer = cupy.random.default_rng(0), case.layer
+    limit = 256 / case.inv_scale if case.inv_scale else 128
+    x, weight = (rng.uniform(-limit, limit, shape) for shape in (layer.x_shape, layer.weight_shape))
+    return x.astype(layer.dtype), weight.astype(layer.dtype)
 
 
 def layer_operands(layer: Layer) -> tuple[Any, Any, Any]:

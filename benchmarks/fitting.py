@@ -38,14 +38,16 @@ def worthwhile_plans(candidates: Iterable[Plan], limits: Limits) -> list[Plan]:
     return plans[:BEST_PLANS] + random.Random(0).sample(rest, min(OTHER_PLANS, len(rest)))
 
 
-def fit(groups: Groups) -> Amounts:
+def fit(groups: Groups, prefix: str) -> Amounts:
     """Least squares on the logarithms. An error that a problem's plans share counts less."""
     parts = (part for group in groups for cost, _ in group for part in (*cost.bounds, cost.serial))
-    prior = {name: fitted_rates()[name] for part in parts for name in part}
+    prior = {
+        name: fitted_rates()[name] for part in parts for name in part if name.startswith(prefix)
+    }
     start = np.log(list(prior.values()))
 
     def residuals(logs: NDArray[np.float64]) -> NDArray[np.float64]:
-        rates = dict(zip(prior, np.exp(logs).tolist(), strict=True))
+        rates = {**fitted_rates(), **dict(zip(prior, np.exp(logs).tolist(), strict=True))}
         misses = [np.log([cost.seconds(rates) / time for cost, time in group]) for group in groups]
         relative = (miss - 0.7 * miss.mean() for miss in misses)
         return np.concatenate([*relative, PRIOR_WEIGHT * (logs - start)])
@@ -65,9 +67,15 @@ def regrets(groups: Groups, rates: Amounts) -> list[float]:
 
 
 def main(
-    family: str, measure: Callable[[Path], None], load: Callable[[Path], tuple[str, Groups]]
+    family: str,
+    measure: Callable[[Path], None],
+    load: Callable[[Path], tuple[str, Groups]],
+    prefix: str = "",
 ) -> None:
-    """`measure` writes a file of times, and `load` gives its card and its groups."""
+    """`measure` writes a file of times, and `load` gives its card and its groups.
+
+    Only rates with the `prefix` change. The others belong to another family.
+    """
     parser = argparse.ArgumentParser(prog=f"python -m benchmarks.fit_{family}")
     parser.add_argument("times", type=Path, help="the file of measurements")
     parser.add_argument("--measure", action="store_true", help="first measure into it")
@@ -75,10 +83,10 @@ def main(
     if options.measure:
         measure(options.times)
     card, groups = load(options.times)
-    rates = fit(groups)
+    rates = {**fitted_rates(), **fit(groups, prefix)}
     print("The chosen plan's time over the fastest plan's")
     summarise("all", regrets(groups, rates))
     saved = json.loads(RATES_FILE.read_text())
     saved["cards"][family] = card
-    saved["rates"] |= rates
+    saved["rates"] = rates
     RATES_FILE.write_text(json.dumps(saved, indent=2, sort_keys=True) + "\n")

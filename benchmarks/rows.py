@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from benchmarks.layer_cases import Layer
+from benchmarks.lut_cases import LutLayer
 
 
 class SignalRow(NamedTuple):
@@ -61,6 +62,16 @@ class SparseRow(NamedTuple):
         kernel = f"{self.size}^3" + f" stride {self.stride}" * (self.stride > 1)
         layer = f"{self.dtype} {self.cloud}, {kernel}, {self.channels} channels"
         return layer + ", with its map" * self.with_map
+
+
+class LutRow(NamedTuple):
+    """The layer on random data. Its `LookupTable` is built beforehand."""
+
+    layer: LutLayer
+    target: float
+
+    def __str__(self) -> str:
+        return str(self.layer)
 
 
 def _spell(shape: tuple[int, ...]) -> str:
@@ -123,6 +134,14 @@ VOLTERRA_ROWS = {
     "V03": VolterraRow("float32", 2**24, 3, 16, 40),
     "V04": VolterraRow("complex64", 2**24, 7, 20, 10, is_polynomial=True),
 }
+_DECODER = Layer((1, 2208, 15, 20), (1104, 2208, 1, 1), dtype="int8")
+_RESIDUAL = Layer((32, 64, 56, 56), (64, 64, 3, 3), padding=1, dtype="int8")
+LUT_ROWS = {
+    "L01": LutRow(LutLayer(_DECODER), 60),
+    "L02": LutRow(LutLayer(_RESIDUAL), 80),
+    "L03": LutRow(LutLayer(_RESIDUAL, terms=1), 500),
+    "L04": LutRow(LutLayer(_DECODER._replace(dtype="float32"), encoding="sign_magnitude"), 35),
+}
 SPARSE_ROWS = {
     "P01": SparseRow("indoor_rgbd", 3, 1, 32, "float16", 2),
     "P02": SparseRow("aerial_lidar", 3, 1, 64, "float16", 1.7),
@@ -131,10 +150,11 @@ SPARSE_ROWS = {
     "P05": SparseRow("lidar_sweep", 3, 1, 32, "float16", 4, with_map=True),
     "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
 }
-FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow | VolterraRow | SparseRow]] = {
+FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow | VolterraRow | LutRow | SparseRow]] = {
     "signals": SIGNAL_ROWS,
     "layers": LAYER_ROWS,
     "volterra": VOLTERRA_ROWS,
+    "lut": LUT_ROWS,
     "sparse": SPARSE_ROWS,
 }
 ROWS = {name: row for rows in FAMILIES.values() for name, row in rows.items()}

@@ -3,6 +3,8 @@
 from cuconv import volterra
 from cuconv._core.profile import profile
 from cuconv._layers.api import conv_nd, conv_transpose_nd
+from cuconv._lut.api import lut_conv
+from cuconv._lut.table import LookupTable
 from cuconv._signal.api import (
     choose_conv_method,
     convolve,
@@ -21,6 +23,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "KernelMap",
+    "LookupTable",
     "choose_conv_method",
     "conv_nd",
     "conv_transpose_nd",
@@ -30,6 +33,7 @@ __all__ = [
     "correlate2d",
     "correlation_lags",
     "fftconvolve",
+    "lut_conv",
     "oaconvolve",
     "profile",
     "sparse_conv",

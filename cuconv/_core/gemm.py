@@ -52,7 +52,7 @@ class Tile(NamedTuple):
         return self.down * self.across
 
 
-_TILES = (
+TILES = (
     Tile(4, 1, 1, 1),
     Tile(4, 1, 4, 1),
     Tile(4, 1, 2, 2),
@@ -137,7 +137,7 @@ def choose_multiply(
     return Multiply("SplitTf32" if split else "TensorCores", left, right, total)
 
 
-def tiles(multiply: Multiply, columns: int, offered: Iterable[Tile] = _TILES) -> Iterator[Tile]:
+def tiles(multiply: Multiply, columns: int, offered: Iterable[Tile] = TILES) -> Iterator[Tile]:
     """The tiles worth considering for a product with this many columns."""
     fitting = [tile for tile in offered if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS]
     if multiply.is_split:  # It streams the right operand past a batch of the left.

@@ -9,6 +9,7 @@ from cuconv._core.integers import ceil_div
 from cuconv._core.profile import RECORDERS, stage
 from cuconv._core.sources import Kernel, TemplateArgument
 
+HOST_LAUNCH_SECONDS = 6e-6  # CuPy's time for one, beside an H100.
 ITEM_THREADS = 256
 _HARMLESS_SPILL_BYTES = 48  # Spills this small lie outside the inner loop.
 

@@ -53,15 +53,22 @@ def _apply_phase(
     matrices = matrices.reshape(groups, problem.out_channels, -1)
     y = y[:, :, *(slice(phase.outputs.start, None, phase.outputs.step) for phase in phases)]
 
-    positions = _BLOCK_ELEMENTS // (groups * max(matrices.shape[1:]))
-    for members, *box in _blocks((len(y), *y.shape[2:]), max(positions, 64)):
-        windows = _windows(problem, phases, x[members], box)
+    for windows, target in unfolded(problem, phases, x, y):
         columns = np.ascontiguousarray(windows, dtype).reshape(groups, matrices.shape[2], -1)
-        target = y[members, :, *box]
         sums = (matrices @ columns).reshape(-1, len(target), *target.shape[2:]).swapaxes(0, 1)
         if problem.x_dtype.itemsize == 1:
             sums = sums.astype(np.int64)  # So that they wrap.
         target[...] = sums if bias is None else sums + bias.astype(sums.dtype)
+
+
+def unfolded(
+    problem: Problem, phases: Sequence[Phase], x: HostArray, y: HostArray
+) -> Iterator[tuple[HostArray, HostArray]]:
+    """Blocks of a phase's outputs `y`, each after its `_windows`. Both have a batch axis."""
+    depth = problem.in_channels * math.prod(len(phase.taps) for phase in phases)
+    positions = _BLOCK_ELEMENTS // (problem.groups * max(depth, problem.out_channels))
+    for members, *box in _blocks((len(y), *y.shape[2:]), max(positions, 64)):
+        yield _windows(problem, phases, x[members], box), y[members, :, *box]
 
 
 def _product_dtype(problem: Problem) -> DType:

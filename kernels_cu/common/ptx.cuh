@@ -150,6 +150,33 @@ __device__ inline T* opaque(T* global) {
   return global;
 }
 
+// Each of the selector's four low digits names a byte: 0 to 3 of `low`, and 4 to 7 of `high`. With
+// 8 added, it gives eight copies of that byte's top bit.
+__device__ inline unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
+  unsigned picked;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selector));
+  return picked;
+}
+
+// sum + the two 16-bit halves of a word, each times its own signed byte of `factors`: bytes 0 and
+// 1, or with kUpper 2 and 3.
+template <bool kSignedHalves, bool kUpper>
+__device__ inline int add_halves(unsigned halves, unsigned factors, int sum) {
+#define CUCONV_DP2A(form) \
+  asm("dp2a." form ".s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(halves), "r"(factors))
+  if constexpr (kSignedHalves && kUpper) {
+    CUCONV_DP2A("hi.s32");
+  } else if constexpr (kSignedHalves) {
+    CUCONV_DP2A("lo.s32");
+  } else if constexpr (kUpper) {
+    CUCONV_DP2A("hi.u32");
+  } else {
+    CUCONV_DP2A("lo.u32");
+  }
+#undef CUCONV_DP2A
+  return sum;
+}
+
 __device__ inline float half_bits_to_float(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -1,6 +1,7 @@
 """Launcher of the GEMM plans: it packs the weights, and then runs the layer."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import BYTE
@@ -13,41 +14,54 @@ from cuconv._layers.gpu.tables import make_tables
 from cuconv._layers.plan.gemm import GemmPlan
 
 
-def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Array, Array], None]:
-    geometry, problem, tile = plan.geometry, plan.geometry.problem, plan.tile
-    tables = make_tables(plan)
-    label = str(plan), plan.packed_slices * plan.slice_bytes + sum(each.nbytes for each in tables)
-    phases, boxes, terms = (device.upload(each.view(BYTE), wait=True) for each in tables[:3])
+class Operands(NamedTuple):
+    """What a kernel with the layers' loader needs, besides x."""
 
-    channels = problem.groups, problem.out_channels, problem.in_channels
-    weights = Weights(*channels, geometry.weight_channel_strides)
-    shape = plan.multiply, tile, plan.channel_run, plan.chunk_channels
-    pack = prepare_packing(device, weights, *shape, tables.sources, label)
-    grid = Grid(plan.blocks, tile.threads, plan.shared_bytes)
-    multiply = Launch(device, _kernel(device, plan), grid, (structs.tiled_layer(plan),), *label)
+    pack: Callable[[Array], Array]
+    tables: tuple[Array, ...]  # Phases, boxes and terms.
+    scratch_bytes: int
+
+
+def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Array, Array], None]:
+    pack, tables, scratch_bytes = prepare_operands(device, plan, str(plan))
+    grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
+    constants = (structs.tiled_layer(plan),)
+    multiply = Launch(device, _kernel(device, plan), grid, constants, str(plan), scratch_bytes)
 
     def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
-        multiply(x, pack(weight), bias, y, phases, boxes, terms)
+        multiply(x, pack(weight), bias, y, *tables)
 
     return run
 
 
-def _kernel(device: Device, plan: GemmPlan) -> Kernel:
-    problem, halo = plan.geometry.problem, plan.halo
-    copy = (
-        halo.cell_words,
-        halo.run,
-        halo.cells_each,
-        plan.kept_items,
-        halo.asynchronous,
-        plan.has_filler,
+def prepare_operands(device: Device, plan: GemmPlan, name: str) -> Operands:
+    problem, tables = plan.geometry.problem, make_tables(plan)
+    scratch_bytes = plan.packed_slices * plan.slice_bytes + sum(each.nbytes for each in tables)
+    channels = problem.groups, problem.out_channels, problem.in_channels
+    weights = Weights(*channels, plan.geometry.weight_channel_strides)
+    shape = plan.multiply, plan.tile, plan.channel_run, plan.chunk_channels
+    return Operands(
+        prepare_packing(device, weights, *shape, tables.sources, (name, scratch_bytes)),
+        tuple(device.upload(each.view(BYTE), wait=True) for each in tables[:3]),
+        scratch_bytes,
     )
+
+
+def halo_copy(plan: GemmPlan) -> str:
+    """The plan's `HaloCopy`."""
+    halo = plan.halo
+    shape = halo.cell_words, halo.run, halo.cells_each, plan.kept_items
+    boundary = plan.geometry.problem.boundary.spelling
+    return template("HaloCopy", *shape, halo.asynchronous, plan.has_filler, boundary)
+
+
+def _kernel(device: Device, plan: GemmPlan) -> Kernel:
     blocks = resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, device.limits)
     return Kernel.instance(
         "layers/implicit_gemm.cu" if plan.taps else "layers/resident_phases.cu",
         plan.multiply.spelling(plan.tile, plan.slices_of(max(plan.boxes))),
-        problem.dtype,
-        template("HaloCopy", *copy, problem.boundary.spelling),
+        plan.geometry.problem.dtype,
+        halo_copy(plan),
         len(plan.outputs),
         plan.channel_run,
         max(blocks - plan.paired, 1),

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from cuconv._core.cost import smooth_maximum
 from cuconv._core.device import Limits
+from cuconv._core.launch import HOST_LAUNCH_SECONDS
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan.direct import DirectPlan, direct_plans
 from cuconv._layers.plan.gemm import GemmPlan, gemm_plans
@@ -12,8 +13,6 @@ from cuconv._layers.plan.gemm import GemmPlan, gemm_plans
 __all__ = ["DirectPlan", "GemmPlan", "Plan", "candidates", "choose"]
 
 Plan: TypeAlias = DirectPlan | GemmPlan
-
-_HOST_LAUNCH_SECONDS = 6e-6  # CuPy's time for one, beside an H100.
 
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
@@ -28,7 +27,7 @@ def choose(geometry: Geometry, limits: Limits) -> Plan:
 
 
 def _seconds(plan: Plan, limits: Limits) -> float:
-    return smooth_maximum([plan.cost(limits).seconds(), plan.launches * _HOST_LAUNCH_SECONDS])
+    return smooth_maximum([plan.cost(limits).seconds(), plan.launches * HOST_LAUNCH_SECONDS])
 
 
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:

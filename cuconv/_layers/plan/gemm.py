@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -14,7 +14,7 @@ from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
 from cuconv._core.integers import ceil_div, even_part, round_up
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan.halo import BANK_BYTES, Halo, plan_halo
-from cuconv._layers.problem import Shape
+from cuconv._layers.problem import Shape, result_dtype
 
 TERM_BYTES = 4
 _BOX_TAPS = (1, 8, 16, 64)
@@ -207,19 +207,24 @@ class GemmPlan:
         return launchable and self.shared_bytes <= limits.shared_bytes
 
 
-def gemm_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
-    """Every tile with every shape of step; and for the best of those, other boxes and stages."""
+def gemm_plans(
+    geometry: Geometry, limits: Limits, offered: Iterable[Tile] = gemm.TILES, period: int = 0
+) -> Iterator[GemmPlan]:
+    """Every tile with every shape of step; and for the best of those, other boxes and stages.
+
+    With a `period`, each chunk of channels divides that many words.
+    """
     problem = geometry.problem
-    dtypes = problem.x_dtype, problem.weight_dtype, problem.dtype
+    dtypes = problem.x_dtype, problem.weight_dtype, result_dtype(problem.x_dtype)
     multiply = gemm.choose_multiply(*dtypes, problem.tf32, limits)
-    tiles = list(gemm.tiles(multiply, problem.out_channels))
+    tiles = list(gemm.tiles(multiply, problem.out_channels, offered))
     boxes = {rows: _output_boxes(geometry, rows) for rows in {tile.rows for tile in tiles}}
 
     def make(tile: Tile, outputs: Shape, taps: Shape | None, words: int) -> GemmPlan:
         halo = plan_halo(geometry, multiply, outputs, taps, words, tile.threads)
         return GemmPlan(geometry, multiply, tile, outputs, taps, halo, stages=2)
 
-    shapes = itertools.product(tiles, _step_shapes(geometry, multiply))
+    shapes = itertools.product(tiles, _step_shapes(geometry, multiply, period))
     plans = [make(tile, boxes[tile.rows][0], *step) for tile, step in shapes]
     plans = [plan for plan in plans if plan.fits(limits)]
     plans.sort(key=lambda plan: plan.cost(limits).seconds())
@@ -231,12 +236,17 @@ def gemm_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
         yield from (each for each in others if each.fits(limits))
 
 
-def _step_shapes(geometry: Geometry, multiply: Multiply) -> Iterator[tuple[Shape | None, int]]:
+def _step_shapes(
+    geometry: Geometry, multiply: Multiply, period: int
+) -> Iterator[tuple[Shape | None, int]]:
     """Boxes of taps, each with the words of a chunk of channels."""
     total = ceil_div(geometry.problem.in_channels, multiply.word_elements)
     chunks = {
         total if total <= most else round_up(even_part(total, most), 4) for most in _CHUNK_WORDS
     }
+    if period:
+        divisors = [words for words in range(4, max(_CHUNK_WORDS) + 1, 4) if period % words == 0]
+        chunks = {max((w for w in divisors if w <= most), default=period) for most in _CHUNK_WORDS}
     boxes = {_tap_box(geometry, most) for most in _BOX_TAPS}
     for taps, words in itertools.product(sorted(boxes), sorted(chunks)):
         slices = math.prod(taps) * words / SLICE_WORDS

@@ -126,7 +126,7 @@ def plan_halo(
         lead = max(origin % run for origin in box_origins(last, boxes[-1]))
         extents[-1] = Extent(round_up(lead + extents[-1].samples, run), 1)
 
-    width = cell_words(geometry, multiply)
+    width = 1 if words % 4 else cell_words(geometry, multiply)
     elements = multiply.word_elements
     together = geometry.x_channel_run(math.gcd(elements, geometry.problem.in_channels)) == elements
     if run > 1:  # A copy holds several positions or several channels, not both.

@@ -117,5 +117,6 @@ inline unsigned __umulhi(unsigned a, unsigned b) {
 #define __ffs __builtin_ffs
 #define isfinite __builtin_isfinite
 #define llrint __builtin_llrint
+#define round __builtin_round
 #define rint __builtin_rint
 #define sqrt __builtin_sqrt

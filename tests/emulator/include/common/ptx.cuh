@@ -65,6 +65,25 @@ inline T opaque(T value) {
   return value;
 }
 
+inline unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
+  unsigned picked = 0;
+  for (int i = 0; i < 4; ++i, selector >>= 4) {
+    const signed char byte = (selector & 4 ? high : low) >> 8 * (selector & 3);
+    picked |= ((selector & 8 ? byte >> 7 : byte) & 0xffu) << 8 * i;
+  }
+  return picked;
+}
+
+template <bool kSignedHalves, bool kUpper>
+inline int add_halves(unsigned halves, unsigned factors, int sum) {
+  for (int i = 0; i < 2; ++i) {
+    const int half = halves >> 16 * i & 0xffff;
+    const signed char factor = factors >> 8 * (2 * kUpper + i);
+    sum += (kSignedHalves ? static_cast<short>(half) : half) * factor;
+  }
+  return sum;
+}
+
 inline float half_bits_to_float(unsigned short bits) {
   return __builtin_bit_cast(HostHalf, bits);
 }

@@ -1,0 +1,1 @@
+"""Layers whose products are looked up in a table."""

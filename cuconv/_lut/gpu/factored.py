@@ -1,0 +1,72 @@
+"""Launcher of the low-rank plan: it puts factors in the place of both operands, and multiplies."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import BYTE
+from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._core.sources import Kernel, template
+from cuconv._layers.gpu.gemm import halo_copy, prepare_operands
+from cuconv._layers.gpu.structs import tiled_layer
+from cuconv._lut.factor import Term
+from cuconv._lut.gpu import structs
+from cuconv._lut.gpu.call import Call, Step
+from cuconv._lut.plan import TABLE_SIDE, FactoredPlan
+
+
+def prepare_factored(device: Device, plan: FactoredPlan) -> Step:
+    gemm, cell = plan.gemm, plan.cell_channels
+    geometry, cells = plan.geometry, plan.term_channels // cell
+    operands = structs.x_operand(geometry, cells), structs.weight_operand(geometry, cells, 1)
+    sizes = [operand.cells * cell * plan.terms for operand in operands]
+    pack, tables, packed_bytes = prepare_operands(device, gemm, str(plan))
+    label = str(plan), sum(sizes) + packed_bytes
+    encoders = [
+        Launch(
+            device,
+            Kernel.instance("lut/encode_factors.cu", operand.dtype, operand.rank, cell),
+            Grid(item_blocks(operand.cells), ITEM_THREADS),
+            (np.int32(plan.terms), operand.struct),
+            *label,
+        )
+        for operand in operands
+    ]
+    chunks = gemm.chunks // plan.terms
+
+    @lru_cache(maxsize=16)
+    def multiplier(kinds: int) -> Launch:
+        grid = Grid(gemm.blocks, gemm.tile.threads, gemm.shared_bytes)
+        return Launch(device, gemm_kernel(device, plan, kinds), grid, (tiled_layer(gemm),), *label)
+
+    def run(call: Call, y: Array) -> None:
+        upload = partial(_upload, device, call.table.terms or [], chunks)
+        *factors, terms, kinds = call.table.derive(device, ("factors", chunks), upload)
+        scales = call.channel_scales, call.scales
+        x, weight = encoded = [device.empty((size,), BYTE) for size in sizes]
+        for encode, *arrays in zip(encoders, (call.x, call.weight), encoded, factors, strict=True):
+            encode(*arrays, *scales)
+        multiplier(kinds)(x, pack(weight), call.bias, y, *tables, terms, *scales)
+
+    return run
+
+
+def gemm_kernel(device: Device, plan: FactoredPlan, kinds: int) -> Kernel:
+    gemm = plan.gemm
+    return Kernel.instance(
+        "lut/factored_gemm.cu",
+        *(template("GemmTile", *gemm.tile), kinds, gemm.geometry.problem.dtype, halo_copy(gemm)),
+        *(len(gemm.outputs), gemm.channel_run, plan.resident_blocks(device.limits), gemm.stages),
+    )
+
+
+def _upload(device: Device, terms: list[Term], chunks: int) -> tuple[Array, Array, Array, int]:
+    """The factors of x and of the weights, each chunk's `Term`, and the kernel's kKinds."""
+    factors = np.zeros((2, len(terms), 2 * TABLE_SIDE), BYTE)
+    for index, (_, u, v) in enumerate(terms):
+        factors[0, index, : len(v)], factors[1, index, : len(u)] = v % 256, u % 256
+    kinds = [int(v.max() > 127) + 2 * int(u.max() > 127) for _, u, v in terms]
+    by_term = np.column_stack([[term.scale for term in terms], kinds]).astype(np.int32)
+    x, weight, by_chunk = map(device.upload, (*factors, by_term.repeat(chunks, axis=0)))
+    return x, weight, by_chunk, sum(1 << kind for kind in set(kinds))

@@ -1,0 +1,133 @@
+"""Launcher of the table lookup: it encodes both operands, looks up, and adds the partial sums."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import BYTE, INT32
+from cuconv._core.integers import ceil_div, contiguous_strides
+from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._core.sources import Kernel
+from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._lut.gpu import structs
+from cuconv._lut.gpu.call import Call, Step, planes_of
+from cuconv._lut.plan import STEP_CODES, LookupPlan
+
+
+def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
+    geometry, problem, limits = plan.geometry, plan.geometry.problem, device.limits
+    rank, signs, most_tiles = len(geometry.axes), problem.has_signs, plan.pass_tiles(limits)
+    cells, groups = ceil_div(problem.layer.in_channels, STEP_CODES), problem.layer.groups
+    operands = structs.x_operand(geometry, cells), structs.weight_operand(geometry, cells, groups)
+    sizes = [operand.cells * (STEP_CODES << signs) for operand in operands]
+    partials_shape = problem.planes, most_tiles * plan.tile_partials
+    label = str(plan), sum(sizes) + 4 * partials_shape[0] * partials_shape[1]
+
+    encoders = [
+        Launch(
+            device,
+            Kernel.instance("lut/encode_codes.cu", operand.dtype, operand.rank, signs),
+            Grid(item_blocks(operand.cells), ITEM_THREADS),
+            (operand.struct,),
+            *label,
+        )
+        for operand in operands
+    ]
+    top = "short" if problem.entry_dtype.kind == "i" else "unsigned short"
+    shape = signs, plan.resident, rank, plan.threads, plan.rows_each, plan.resident_blocks(limits)
+    lookups = [
+        Launch(
+            device,
+            Kernel.instance("lut/table_lookup.cu", entry, *shape),
+            Grid(0, plan.threads, plan.shared_bytes),
+            (_lookup(plan),),
+            *label,
+        )
+        for entry in ["unsigned short", top][-problem.planes :]
+    ]
+    adder = Kernel.instance("lut/add_partials.cu", problem.layer.dtype, rank)
+    add = Launch(device, adder, Grid(0, ITEM_THREADS), (_totals(plan, partials_shape[1]),), *label)
+    steps = device.upload(_steps(plan), wait=True)
+    passes = [(t, min(most_tiles, plan.tiles - t)) for t in range(0, plan.tiles, most_tiles)]
+    shares, tile_rows, swapped = plan.shares, plan.tile_rows, plan.streams_weights
+
+    def run(call: Call, y: Array) -> None:
+        planes = planes_of(device, problem, call.table, x_picks=swapped)
+        scales = call.channel_scales, call.scales
+        codes = [device.empty((size,), BYTE) for size in sizes]
+        for encode, source, target in zip(encoders, (call.x, call.weight), codes, strict=True):
+            encode(source, target, *scales)
+        streamed, picking = codes[::-1] if swapped else codes
+        partials = device.empty(partials_shape, INT32)
+        for first, tiles in passes:
+            start = np.uint32(first)
+            for plane, look_up in enumerate(lookups):
+                look_up.over(
+                    tiles * shares, streamed, picking, planes[plane], steps, partials[plane], start
+                )
+            blocks = item_blocks(tiles * tile_rows)
+            add.over(blocks, partials, call.bias, y, *scales, start, np.uint32(tiles))
+
+    return run
+
+
+def _sides(
+    plan: LookupPlan, positions: tuple[list[int], int], channels: tuple[list[int], int]
+) -> tuple[Any, ...]:
+    """Each is given as its strides, and its stride between groups."""
+    axes, outs = plan.geometry.axes, plan.geometry.problem.layer.out_channels
+    sides = [([axis.outputs for axis in axes], *positions), ([outs], *channels)]
+    rows, columns = sides[::-1] if plan.streams_weights else sides
+    row_tiles, column_tiles = plan.tile_counts
+    return structs.side(*rows, row_tiles, len(axes)), structs.side(
+        *columns, column_tiles, len(axes)
+    )
+
+
+def _lookup(plan: LookupPlan) -> NDArray[np.void]:
+    geometry, groups = plan.geometry, plan.geometry.problem.layer.groups
+    x_cells, weight_cells = geometry.cells(STEP_CODES)
+    pitches = contiguous_strides(geometry.padded_shape)
+    strides = [axis.step * pitch for axis, pitch in zip(geometry.axes, pitches, strict=True)]
+    sides = _sides(plan, (strides, x_cells // groups), ([1], weight_cells // groups))
+    layout = struct(
+        sides=structs.sides_layout(len(pitches)),
+        steps=np.uint32,
+        share_steps=np.uint32,
+        shares=DIVISOR,
+    )
+    return by_value(layout, sides, plan.steps, plan.share_steps, divisor(plan.shares))
+
+
+def _totals(plan: LookupPlan, plane_size: int) -> NDArray[np.void]:
+    geometry, channel_stride = plan.geometry, plan.geometry.y_channel_stride
+    group_stride = geometry.problem.layer.out_channels * channel_stride
+    strides = [axis.y_stride for axis in geometry.axes]
+    layout = struct(
+        sides=structs.sides_layout(len(strides)),
+        **dict.fromkeys(["plane_size", "bias_stride"], np.int64),
+        **dict.fromkeys(["planes", "shares"], np.int32),
+        tile_rows=DIVISOR,
+        **dict.fromkeys(["channels_are_rows", "has_bias"], np.bool_),
+    )
+    return by_value(
+        layout,
+        _sides(plan, (strides, group_stride), ([channel_stride], group_stride)),
+        *(plane_size, geometry.bias_stride or 0, geometry.problem.planes, plan.shares),
+        *(divisor(plan.tile_rows), plan.streams_weights, geometry.bias_stride is not None),
+    )
+
+
+def _steps(plan: LookupPlan) -> NDArray[np.uint32]:
+    """[cell][tap] of the kernel's `Step`. The taps of one cell read nearly the same part of x."""
+    geometry, layer = plan.geometry, plan.geometry.problem.layer
+    shape = ceil_div(layer.in_channels, STEP_CODES), *(axis.taps for axis in geometry.axes)
+    places = np.indices(shape).reshape(len(shape), -1).T
+    pitches = contiguous_strides((shape[0], *geometry.padded_shape))
+    in_x = places * [1, *(axis.dilation for axis in geometry.axes)] @ pitches
+    in_weights = np.arange(len(places)) * layer.out_channels
+    offsets = (in_weights, in_x) if plan.streams_weights else (in_x, in_weights)
+    steps = np.column_stack([*offsets, layer.in_channels - STEP_CODES * places[:, 0]])
+    return steps.astype(np.uint32, order="C")
