@@ -24,7 +24,7 @@ TYPICAL = [
     LutLayer(INT8((1, 512, 7, 7), (512, 512, 3, 3), padding=1), 4),
     LutLayer(FLOAT32((16, 3, 224, 224), (64, 3, 7, 7), 2, 3), 5),
     LutLayer(FLOAT32((128, 16, 32, 32), (16, 16, 3, 3), padding=1), 11),
-    LutLayer(FLOAT32((16, 256, 28, 28), (64, 256, 1, 1)), 24),
+    LutLayer(FLOAT32((16, 256, 28, 28), (64, 256, 1, 1)), 12),
     LutLayer(FLOAT32((16, 96, 56, 56), (96, 1, 3, 3), padding=1, groups=96), 2),
     LutLayer(INT8((16, 128, 28, 28), (128, 4, 3, 3), padding=1, groups=32)),
     LutLayer(INT8((64, 1, 28, 28), (6, 1, 5, 5)), 1),
