@@ -54,7 +54,7 @@ def run(
 
     check_rows(x.shape, kmap._inputs)
     forms = x.shape[1], x.dtype, (weights.shape, weights.dtype), bias_form
-    problem = state_problem(*forms, kmap._shape, bool(flip), method, precision)
+    problem = state_problem(*forms, kmap._window.shape, bool(flip), method, precision)
     shape = kmap._neighbors.shape[1], problem.out_channels
     if target is not None:
         check_out(target, shape, problem.dtype)

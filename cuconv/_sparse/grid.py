@@ -5,19 +5,20 @@ The batch counts as axis 0, with one tap. kernels_cu/sparse/sites.cuh has the sa
 
 import itertools
 import math
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import Array
-from cuconv._core.dtypes import INT64, DType
-from cuconv._core.integers import ceil_div
+from cuconv._core.arrays import check_size
+from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import INT32, INT64, DType
 
 MAX_RANK = 6
 MAX_ROWS = 2**30
 MAX_TAPS = 2**20
-_COORDINATE_LIMIT = 2**62  # A stride and a kernel may be added to any coordinate in 64 bits.
+COORDINATE_LIMIT = 2**62  # A stride and a kernel may be added to any coordinate in 64 bits.
 _KEY_LIMIT = 2**63
 
 
@@ -28,90 +29,86 @@ class Axis(NamedTuple):
     stride: int
     dilation: int
     first: int
+    span: int  # From the first tap to the last.
 
     @classmethod
     def centred(cls, taps: int, stride: int = 1, dilation: int = 1) -> "Axis":
-        return cls(taps, stride, dilation, -((taps - 1) // 2) * dilation)
-
-    @property
-    def span(self) -> int:
-        """From the first tap to the last."""
-        return (self.taps - 1) * self.dilation
-
-    def reach(self, least: int, greatest: int) -> tuple[int, int]:
-        """The first and the last output whose window meets these inputs. It may be none."""
-        low = ceil_div(least - self.first - self.span, self.stride)
-        return low, (greatest - self.first) // self.stride
+        return cls(taps, stride, dilation, -((taps - 1) // 2) * dilation, (taps - 1) * dilation)
 
 
-class Window(NamedTuple):
-    axes: tuple[Axis, ...]
+class Window:
+    """Equal ones from `centred_window` are the same object, so it is hashed by identity."""
 
-    @classmethod
-    def centred(cls, *settings: tuple[int, ...]) -> "Window":
-        """From the spatial axes' sizes, and perhaps their strides and dilations."""
-        return cls((Axis.centred(1), *map(Axis.centred, *settings)))
+    def __init__(self, *spatial: Axis) -> None:
+        self.axes = Axis.centred(1), *spatial
+        self.shape = tuple(axis.taps for axis in spatial)
+        self.taps = math.prod(self.shape)
+        self.is_strided = any(axis.stride > 1 for axis in spatial)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple([axis.taps for axis in self.axes[1:]])
-
-    @property
-    def taps(self) -> int:
-        return math.prod(self.shape)
-
-    @property
+    @cached_property
     def centre(self) -> int:
         """The tap whose offset is zero."""
-        tap = 0
-        for size in self.shape:
-            tap = tap * size + (size - 1) // 2
-        return tap
+        return int(np.ravel_multi_index([(size - 1) // 2 for size in self.shape], self.shape))
+
+    @cached_property
+    def cells(self) -> "Window":
+        """The window that reaches `floor(p / stride)` from each site p."""
+        return Window(*(Axis(a.stride, a.stride, 1, 0, a.stride - 1) for a in self.axes[1:]))
+
+    def reaching(self, mode: str) -> "Window | None":
+        """The window that reaches the mode's output sites, unless those are the inputs."""
+        return self if mode == "full" else self.cells if self.is_strided else None
 
     def offsets(self) -> NDArray[np.int64]:
         """[tap][axis], the batch included."""
         along = (range(a.first, a.first + a.span + 1, a.dilation) for a in self.axes)
         return np.array(list(itertools.product(*along)), np.int64)
 
-    def cells(self) -> "Window":
-        """The window that reaches `floor(p / stride)` from each site p."""
-        return Window(tuple([Axis(axis.stride, axis.stride, 1, 0) for axis in self.axes]))
+
+@lru_cache(maxsize=256)
+def centred_window(sizes: tuple[int, ...], *steps: tuple[int, ...]) -> Window:
+    """From the spatial axes' sizes, and perhaps their strides and dilations."""
+    if not 1 <= len(sizes) <= MAX_RANK or math.prod(sizes) > MAX_TAPS:
+        raise ValueError(
+            f"kernel_size needs 1 to {MAX_RANK} axes and at most 2^20 taps; got {sizes}."
+        )
+    return Window(*map(Axis.centred, sizes, *steps))
 
 
 class Bounds(NamedTuple):
     """The least and the greatest coordinate on each axis."""
 
-    least: tuple[int, ...]
-    greatest: tuple[int, ...]
+    least: list[int]
+    greatest: list[int]
 
     def reached(self, window: Window) -> "Bounds":
-        least, greatest = zip(*map(Axis.reach, window.axes, *self), strict=True)
-        return Bounds(least, greatest)
+        """Of the outputs whose window meets these inputs. An axis may have none."""
+        bounds = Bounds([], [])
+        for least, greatest, (_, stride, _, first, span) in zip(*self, window.axes, strict=True):
+            bounds.least.append((least - first - span - 1) // stride + 1)
+            bounds.greatest.append((greatest - first) // stride)
+        return bounds
 
 
 class Box(NamedTuple):
     """A site's key is its place in the box, in C order."""
 
-    low: tuple[int, ...]
-    extents: tuple[int, ...]
+    low: list[int]
+    extents: list[int]
 
     @classmethod
     def around(cls, name: str, bounds: Bounds, window: Window | None = None) -> "Box":
         """With a `window`, each axis ends in a gap that a tap cannot cross."""
         gaps = [axis.span for axis in window.axes] if window else [0] * len(bounds.least)
-        extents = tuple([b - a + 1 + gap for a, b, gap in zip(*bounds, gaps, strict=True)])
+        extents = [b - a + 1 + gap for a, b, gap in zip(*bounds, gaps, strict=True)]
         if math.prod(extents) >= _KEY_LIMIT:
             raise ValueError(
                 f"the box around {name} is too large for 64-bit keys: it has "
-                f"{' x '.join(map(str, extents[1:]))} sites{' with the kernel' * bool(window)} in "
+                f"{' x '.join(map(str, extents[1:]))} sites{' with the kernel' * any(gaps)} in "
                 f"{extents[0]} batch numbers, and needs fewer than 2^63 in all. Use larger voxels, "
                 "or give distant parts consecutive batch numbers and nearby origins."
             )
         return cls(bounds.least, extents)
-
-    @property
-    def volume(self) -> int:
-        return math.prod(self.extents)
 
 
 class Cloud(NamedTuple):
@@ -122,34 +119,51 @@ class Cloud(NamedTuple):
     name: str
     batch_name: str
 
-    def check_range(self, bounds: Bounds) -> None:
-        """`bounds` may have taken uint64 as int64."""
-        for axis, (least, greatest) in enumerate(zip(*bounds, strict=True)):
-            name, array = (self.name, self.coords) if axis else (self.batch_name, self.batch)
-            wrapped = least < 0 and array is not None and array.dtype.kind == "u"
-            if wrapped or max(-least, greatest) > _COORDINATE_LIMIT:
+    def box(self, bounds: Bounds, window: Window | None) -> Box:
+        """`Box.around` these bounds, which may have taken uint64 as int64."""
+        numbers: Array = self.batch
+        batch = (self.batch_name, numbers, bounds.least[0], bounds.greatest[0])
+        spatial = (self.name, self.coords, min(bounds.least[1:]), max(bounds.greatest[1:]))
+        for name, array, least, greatest in batch, spatial:
+            wrapped = least < 0 and array.dtype.kind == "u"
+            if wrapped or least < -COORDINATE_LIMIT or greatest > COORDINATE_LIMIT:
                 value = least % 2**64 if wrapped else max(least, greatest, key=abs)
                 raise ValueError(
                     f"{name} holds {value}, which is too large for 64-bit keys. Move the origin, "
                     "so that every value lies within +-2^62."
                 )
+        return Box.around(self.name, bounds, window)
+
+    def sites(self, keys: Array, box: Any, bounds: Bounds | None = None) -> "Sites":
+        """With this cloud's dtypes, or with int64 coordinates where new `bounds` need it."""
+        dtype, least, greatest = _native(self.coords.dtype)
+        if bounds and not least <= min(bounds.least[1:]) <= max(bounds.greatest[1:]) <= greatest:
+            dtype = INT64
+        return Sites(keys, box, dtype, None if self.batch is None else _native(self.batch.dtype)[0])
 
 
 class Sites(NamedTuple):
-    """A list of sites as keys in a box, with the dtypes in which the caller gets them back."""
+    """A list of sites as keys, with the dtypes in which the caller gets them back."""
 
     keys: Array
-    box: Box
+    box: Any  # On a GPU, where the card keeps it. With no keys it is never read.
     dtype: DType
     batch_dtype: DType | None
 
-    @classmethod
-    def like(cls, cloud: Cloud, keys: Array, box: Box, bounds: Bounds | None = None) -> "Sites":
-        """With the cloud's dtypes, or with int64 coordinates where new `bounds` need it."""
-        dtype = cloud.coords.dtype.newbyteorder("=")
-        if bounds:
-            held = np.iinfo(dtype)
-            fits = held.min <= min(bounds.least[1:]) and max(bounds.greatest[1:]) <= held.max
-            dtype = dtype if fits else INT64
-        batch_dtype = None if cloud.batch is None else cloud.batch.dtype.newbyteorder("=")
-        return cls(keys, box, dtype, batch_dtype)
+
+class Mapping(NamedTuple):
+    neighbors: Array
+    inputs: Sites
+    outputs: Sites  # The same object as `inputs`, if the rows are the same.
+
+
+def check_map_size(taps: int, rows: int, device: Device | None) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"a map takes at most 2^30 rows; got {rows:,}. Split the cloud.")
+    check_size((taps, rows), INT32, device, "the map", "Use a smaller kernel, or split the cloud")
+
+
+@cache
+def _native(dtype: DType) -> tuple[DType, int, int]:
+    """An integer dtype in native byte order, with its least and its greatest value."""
+    return dtype.newbyteorder("="), np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -2,6 +2,7 @@
 
 import weakref
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from cuconv._core.arrays import aligned, as_array, common_device, move
 from cuconv._core.checks import PerAxis, as_count, as_integers, check_choice, per_axis
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import INT32, DType
-from cuconv._sparse import mapping
-from cuconv._sparse.gpu import Tables
-from cuconv._sparse.grid import MAX_RANK, MAX_TAPS, Cloud, Sites, Window
+from cuconv._sparse.cpu import mapping as cpu
+from cuconv._sparse.gpu import mapping as gpu
+from cuconv._sparse.gpu.tables import Tables
+from cuconv._sparse.grid import MAX_RANK, Cloud, Sites, Window, centred_window, check_map_size
 
 MODES = ("same", "full")
 
@@ -31,7 +33,6 @@ class KernelMap:
         "_inputs",
         "_neighbors",
         "_original",
-        "_shape",
         "_sites",
         "_tables",
         "_transposed",
@@ -41,7 +42,6 @@ class KernelMap:
     _neighbors: Array
     _inputs: int
     _window: Window
-    _shape: tuple[int, ...]
     _sites: tuple[Sites, Sites] | None  # The inputs and the outputs.
     _tables: dict[Device, Tables]
     _transposed: "KernelMap | None"
@@ -82,16 +82,16 @@ class KernelMap:
         if not isinstance(sizes, tuple):
             ranks = (rank for rank in range(1, MAX_RANK + 1) if sizes**rank == taps)
             sizes = (sizes,) * next(ranks, 1)
-        window = _checked_window(sizes)
+        window = centred_window(sizes)
         if window.taps != taps:
             raise ValueError(
                 f"neighbors has shape {neighbors.shape}, but needs a row for each tap of "
                 f"kernel_size={kernel_size!r}."
             )
-        mapping.check_map_size((taps, max(n_in, outputs)), device)
+        check_map_size(taps, max(n_in, outputs), device)
         with _on(device):
             neighbors = (aligned(device, neighbors) if device else neighbors).copy(order="C")
-            mapping.invert(device, neighbors, n_in)
+            _invert(device, neighbors, n_in)
             return cls._make(device, neighbors.astype(INT32, copy=False), n_in, window, None)
 
     @classmethod
@@ -102,13 +102,16 @@ class KernelMap:
         inputs: int,
         window: Window,
         sites: tuple[Sites, Sites] | None,
+        tables: Tables | None = None,
     ) -> "KernelMap":
         self = object.__new__(cls)
         self._device, self._neighbors, self._inputs = device, neighbors, inputs
-        self._window, self._shape, self._sites = window, window.shape, sites
+        self._window, self._sites = window, sites
         self._tables, self._transposed, self._original = {}, None, None
         if device is None:
             neighbors.flags.writeable = False
+        elif tables:
+            self._tables[device] = tables
         elif neighbors.size:
             self._tables_on(device)
         return self
@@ -116,7 +119,7 @@ class KernelMap:
     def __repr__(self) -> str:
         return (
             f"<KernelMap from {self._inputs} to {self._neighbors.shape[1]} rows, "
-            f"kernel {self._shape}, on {self._device or 'the host'}>"
+            f"kernel {self._window.shape}, on {self._device or 'the host'}>"
         )
 
     @property
@@ -153,10 +156,10 @@ class KernelMap:
         if known is not None:
             return known
         taps, outputs = self._neighbors.shape
-        mapping.check_map_size((taps, self._inputs), self._device)
+        check_map_size(taps, self._inputs, self._device)
         sites = self._sites and (self._sites[1], self._sites[0])
         with _on(self._device):
-            inverse = mapping.invert(self._device, self._neighbors, self._inputs)
+            inverse = _invert(self._device, self._neighbors, self._inputs)
             transposed = self._make(self._device, inverse, outputs, self._window, sites)
         transposed._original = weakref.ref(self)
         self._transposed = transposed
@@ -164,17 +167,17 @@ class KernelMap:
 
     def _unpack(self, axes: range, dtype: DType) -> Array:
         assert self._sites is not None
-        with _on(self._device):
-            array = mapping.mapper_for(self._device).unpack(self._sites[1], axes, dtype)
-        return array if self._device else _read_only(array)
+        if self._device is None:
+            return _read_only(cpu.unpack(self._sites[1], axes, dtype))
+        with self._device.make_current():
+            return gpu.unpack(self._device, self._sites[1], len(self._window.shape), axes, dtype)
 
     def _tables_on(self, device: Device) -> Tables:
         """A map from the host is copied to a card when it is first used there."""
         if device not in self._tables:
             same_rows = self._sites is not None and self._sites[0] is self._sites[1]
-            centre = self._window.centre if same_rows else None
             neighbors = move(self._neighbors, self._device, device)
-            self._tables[device] = Tables(device, neighbors, self._shape, self._inputs, centre)
+            self._tables[device] = Tables(device, neighbors, self._window, self._inputs, same_rows)
         return self._tables[device]
 
 
@@ -183,29 +186,35 @@ def make_map(
 ) -> KernelMap:
     """Do what `sparse_kernel_map` does. Checks that need no values come before any work."""
     check_choice("mode", mode, MODES)
-    clouds = [_as_cloud("coords", coords, "batch", batch)]
-    shape = clouds[0][0].coords.shape
-    if out_coords is not None:
-        clouds.append(_as_targets(out_coords, batch is not None, shape[1]))
-    named = ("kernel_size", sizes), ("stride", stride), ("dilation", dilation)
-    shapes = f"coords has shape {shape}"
-    window = _checked_window(
-        *[per_axis(name, as_integers(name, value, 1), shape[1], shapes) for name, value in named]
+    cloud, sources = _as_cloud("coords", coords, "batch", batch)
+    (rows, rank), device = cloud.coords.shape, common_device(*sources)
+    settings = (
+        as_integers("kernel_size", sizes, 1),
+        as_integers("stride", stride, 1),
+        as_integers("dilation", dilation, 1),
     )
-    device = None
-    for _, sources in clouds:
-        device = common_device(device, common_device(*sources))
-    for cloud, _ in clouds:
-        mapping.check_map_size((window.taps, len(cloud.coords)), device)
+    window, targets = _window_of(rank, *settings), None
+    if out_coords is not None:
+        targets, target_sources = _as_targets(out_coords, batch is not None, rank)
+        device = common_device(device, common_device(*target_sources))
+        check_map_size(window.taps, len(targets.coords), device)
+    check_map_size(window.taps, rows, device)
 
-    with _on(device):
-        inputs, *targets = [_moved(cloud, sources, device) for cloud, sources in clouds]
-        found = mapping.find_mapping(device, inputs, window, mode, next(iter(targets), None))
-        sites = found.inputs, found.outputs
-        kmap = KernelMap._make(device, found.neighbors, shape[0], window, sites)
-        for indexed in found.unchecked:
-            mapping.check_distinct(device, indexed)
-    return kmap
+    if device is None:
+        found = cpu.find_mapping(cloud, window, mode, targets)
+        return KernelMap._make(None, found.neighbors, rows, window, found[1:])
+    with device.make_current():
+        targets = targets and _moved(targets, target_sources, device)
+        found, tables = gpu.find_mapping(
+            device, _moved(cloud, sources, device), window, mode, targets
+        )
+        return KernelMap._make(device, found.neighbors, rows, window, found[1:], tables)
+
+
+@lru_cache(maxsize=256)
+def _window_of(rank: int, *settings: Any) -> Window:
+    named = zip(("kernel_size", "stride", "dilation"), settings, strict=True)
+    return centred_window(*(per_axis(*each, rank, f"coords has {rank} columns") for each in named))
 
 
 _Placed = tuple[Cloud, tuple[Device | None, Device | None]]
@@ -256,23 +265,15 @@ def _as_integers(name: str, value: Any, shape: str, ndim: int) -> tuple[Array, D
     return array, device
 
 
-def _checked_window(sizes: tuple[int, ...], *others: tuple[int, ...]) -> Window:
-    window = Window.centred(sizes, *others)
-    if not 1 <= len(sizes) <= MAX_RANK or window.taps > MAX_TAPS:
-        raise ValueError(
-            f"kernel_size needs 1 to {MAX_RANK} axes and at most 2^20 taps; got {sizes}."
-        )
-    return window
+def _moved(cloud: Cloud, sources: tuple[Device | None, Device | None], device: Device) -> Cloud:
+    coords, batch, name, batch_name = cloud
+    if batch is not None:
+        batch = aligned(device, move(batch, sources[1], device))
+    return Cloud(aligned(device, move(coords, sources[0], device)), batch, name, batch_name)
 
 
-def _moved(cloud: Cloud, sources: tuple[Device | None, ...], device: Device | None) -> Cloud:
-    if device is None:
-        return cloud
-    coords, batch = [
-        None if array is None else aligned(device, move(array, source, device))
-        for array, source in zip(cloud[:2], sources, strict=True)
-    ]
-    return Cloud(coords, batch, cloud.name, cloud.batch_name)
+def _invert(device: Device | None, neighbors: Array, inputs: int) -> Array:
+    return gpu.invert(device, neighbors, inputs) if device else cpu.invert(neighbors, inputs)
 
 
 def _on(device: Device | None) -> AbstractContextManager[object]:

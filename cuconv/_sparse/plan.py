@@ -57,10 +57,9 @@ class Census(NamedTuple):
     @classmethod
     def rounded(cls, inputs: int, outputs: int, pairs: int, strips: int, bands: int) -> "Census":
         """From the taps of all rows, of all strips and of all bands."""
-        row, strip, band = (
-            max(total, 1) / ceil_div(outputs, rows)
-            for total, rows in ((pairs, 1), (strips, STRIP_ROWS), (bands, BAND_ROWS))
-        )
+        row = max(pairs, 1) / outputs
+        strip = max(strips, 1) / ceil_div(outputs, STRIP_ROWS)
+        band = max(bands, 1) / ceil_div(outputs, BAND_ROWS)
         count, row_taps = _coarse(outputs, 2), _coarse(row, 2)
         ratios = _coarse(max(inputs, 1) / outputs, 1), _coarse(strip / row, 3)
         strip_taps = row_taps * ratios[1]

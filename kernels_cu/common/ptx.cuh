@@ -137,6 +137,23 @@ __device__ inline void store_whole(T* global, const T& value, bool present = tru
 
 #undef CUCONV_IF
 
+// Adds one to a counter, after all that this block wrote before its last barrier.
+__device__ inline void count_finished(unsigned* counter) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+}
+
+// Waits for such a counter. After its next barrier the block sees what those that counted wrote.
+__device__ inline void wait_until_at_least(const unsigned* counter, unsigned count) {
+  for (;; __nanosleep(100)) {
+    unsigned seen;
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
+    if (seen >= count) {
+      break;
+    }
+  }
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
 // `value`, which the optimiser can then neither treat as a constant nor take apart.
 __device__ inline int opaque(int value) {
   asm("" : "+r"(value));

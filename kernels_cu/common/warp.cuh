@@ -1,4 +1,4 @@
-// The lanes of a warp, and what they do together. All lanes call `shuffle` and `across_warp` alike.
+// The lanes of a warp, and what they do together. All lanes call those functions alike.
 #pragma once
 
 namespace cuconv {
@@ -26,6 +26,22 @@ __device__ inline T across_warp(T value, const Combine& combine) {
 #pragma unroll
   for (int bit = 1; bit < kWarp; bit *= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
+  }
+  return value;
+}
+
+template <typename T>
+__device__ inline T sum_of_warp(T value) {
+  return across_warp(value, [](T a, T b) { return a + b; });
+}
+
+// The sum of the values of this lane and those before it.
+template <typename T>
+__device__ inline T sum_up_to_lane(T value) {
+#pragma unroll
+  for (unsigned distance = 1; distance < kWarp; distance *= 2) {
+    const T earlier = shuffle(value, (lane() - distance) % kWarp);
+    value += lane() >= distance ? earlier : 0;
   }
   return value;
 }

@@ -1,79 +1,74 @@
-// neighbors[j][q] = the row of the input at  site[q] * stride + offset[j],  or -1.
+// neighbors[j][q] = the row of the input under tap j of output site q, or -1.
 //
 // Mapping  One thread per output site and kTapsEach taps, whose first probes are in flight
-// together. Cost     Most probes end at an empty slot, after one load from the L2 cache. Needs    A
-// table from index_sites.cu, in a box with room for the kernel after each axis. A tap
+// together. Cost     Most probes end at an empty slot, after one load from a cache. Needs    A
+// table from index_sites.cu, whose box has room for the kernel after each axis. A tap
 //          then adds a constant to a key, and one that leaves the cloud meets no other site.
+#include "common/warp.cuh"
 #include "sparse/sites.cuh"
 
 namespace cuconv {
 
-struct SearchAxis {
-  index_t least;  // The outputs that can meet the input.
-  index_t greatest;
-  index_t stride;
-  index_t first;  // The offset of tap 0.
-  index_t taps;
-  index_t tap_step;  // Between the keys under neighbouring taps.
-};
-
 template <int kAxes>
-struct Search {
-  SearchAxis axes[kAxes];
-  index_t outputs;
-  index_t taps;
-  index_t blocks;  // For each kTapsEach taps.
-
-  __device__ index_t key_offset(unsigned tap) const {
-    index_t offset = 0;
+__device__ inline Key key_offset(unsigned tap, const Window<kAxes>& window, const Box& box) {
+  Key offset = 0;
+  Key pitch = 1;
 #pragma unroll
-    for (int axis = kAxes - 1; axis > 0; --axis) {
-      const unsigned along = axes[axis].taps;
-      offset += tap % along * axes[axis].tap_step;
-      tap /= along;
-    }
-    return offset;
+  for (int a = kAxes - 1; a > 0; --a) {
+    const unsigned taps = window.axes[a].taps;
+    offset += tap % taps * window.axes[a].dilation * pitch;
+    tap /= taps;
+    pitch *= box.extent[a];
   }
-};
+  return offset;
+}
 
-template <typename Key, int kAxes, int kTapsEach>
+template <int kAxes, int kOutBox, int kTapsEach>
 __global__ __launch_bounds__(kItemThreads) void find_neighbors(
-    const index_t* __restrict__ in_keys, const int* __restrict__ table,
-    const Key* __restrict__ out_keys, int* __restrict__ neighbors, const Box<kAxes> in_box,
-    const Box<kAxes> out_box, const Search<kAxes> search, const Slots slots) {
-  const unsigned blocks = search.blocks;
-  const unsigned first_tap = blockIdx.x / blocks * kTapsEach;
-  const unsigned output = blockIdx.x % blocks * kItemThreads + threadIdx.x;
-  if (output >= search.outputs) {
-    return;
-  }
+    const Key* __restrict__ in_keys, const int* __restrict__ table,
+    const Report* __restrict__ in_report, const Key* __restrict__ out_keys,
+    const Report* __restrict__ out_report, int* __restrict__ neighbors, const index_t row_bits,
+    const index_t outputs, const int taps, const __grid_constant__ Window<kAxes> window) {
+  const Box& box = in_report->boxes[0];
+  const Slots slots{row_bits};
+  const unsigned blocks = tasks_for(outputs, kItemThreads);
+  const int first_tap = blockIdx.x / blocks * kTapsEach;
+  const index_t output = blockIdx.x % blocks * kItemThreads + threadIdx.x;
+
   index_t site[kAxes];
-  out_box.find_site(site, out_keys[output]);
+  out_report->boxes[kOutBox].find_site(site, out_keys[lesser(output, outputs - 1)]);
   bool near = true;
 #pragma unroll
   for (int a = 0; a < kAxes; ++a) {
-    const SearchAxis& axis = search.axes[a];
-    near &= site[a] >= axis.least && site[a] <= axis.greatest;
-    site[a] = near ? site[a] * axis.stride + axis.first : in_box.low[a];
+    const WindowAxis& axis = window.axes[a];
+    near &= site[a] >= -axis.farthest && site[a] <= axis.farthest;
+    site[a] = static_cast<Key>(site[a]) * axis.stride + axis.first;
+    near &= static_cast<Key>(site[a]) + axis.span - box.low[a] < box.extent[a];
   }
-  const index_t first_key = in_box.key_of(site);
+  const Key first_key = box.key_of(site);
+  const Key own_offset = key_offset(first_tap + lane(), window, box);
 
-  index_t keys[kTapsEach];
+  Key keys[kTapsEach];
   int entries[kTapsEach];
 #pragma unroll
   for (int i = 0; i < kTapsEach; ++i) {
-    keys[i] = first_key + search.key_offset(first_tap + i);
-    entries[i] = load_or_zero(table + slots.first(keys[i]), near && first_tap + i < search.taps);
+    keys[i] = first_key + shuffle(own_offset, i);
+    entries[i] = load_or_zero(table + slots.first(keys[i]), near && first_tap + i < taps);
+  }
+  bool found[kTapsEach];
+#pragma unroll
+  for (int i = 0; i < kTapsEach; ++i) {
+    found[i] = load_or_zero(in_keys + entries[i] - 1, entries[i] != 0) == keys[i];
   }
 #pragma unroll
   for (int i = 0; i < kTapsEach; ++i) {
-    index_t slot = slots.first(keys[i]);
-    while (entries[i] != 0 && in_keys[entries[i] - 1] != keys[i]) {
+    for (index_t slot = slots.first(keys[i]); entries[i] != 0 && !found[i];) {
       slot = slots.after(slot);
       entries[i] = table[slot];
+      found[i] = entries[i] != 0 && in_keys[entries[i] - 1] == keys[i];
     }
-    if (first_tap + i < search.taps) {
-      neighbors[(first_tap + i) * search.outputs + output] = entries[i] - 1;
+    if (first_tap + i < taps && output < outputs) {
+      neighbors[(first_tap + i) * outputs + output] = entries[i] - 1;
     }
   }
 }

@@ -23,8 +23,8 @@ struct SparseLayer {
   int chunks;
   int taps;
   int mask_words;
-  unsigned band_stride;  // Of the sources. All taps share one list if tap_stride is zero.
-  unsigned tap_stride;
+  unsigned record_stride;
+  unsigned tap_stride;  // Of the sources. It is zero if all taps share one list.
   Divisor column_tiles;
   bool has_bias;
 };
@@ -47,14 +47,13 @@ class GatherLoader {
   using Rows = SwizzledRows<Word<X>, Tile, Copy::kSlices>;
   using Columns = PackedColumns<Word<X>, Tile>;
 
-  // The tile begins at `first_row` of the band.
-  __device__ GatherLoader(const X* x, const unsigned char* weights, const int* sources,
-                          const unsigned* masks, const SparseLayer& layer, index_t band,
-                          unsigned first_row, unsigned column_tile)
+  // The tile begins at `first_row` of the record's band.
+  __device__ GatherLoader(const X* x, const unsigned char* weights, const Record<const int>& record,
+                          const SparseLayer& layer, unsigned first_row, unsigned column_tile)
       : x_(x),
         weights_(weights + index_t{column_tile} * layer.chunks * layer.taps * kWeightBytes),
-        sources_(add_bytes(sources, band * layer.band_stride) + first_row),
-        masks_(masks + band * layer.mask_words * kBandStrips + first_row / kStripRows),
+        sources_(record.sources() + first_row),
+        masks_(record.masks() + first_row / kStripRows),
         layer_(layer),
         own_x_(opaque(add_bytes(x, own_byte() / sizeof(X) * layer.x_channel_stride))),
         own_weights_(opaque(weights_ + threadIdx.x * sizeof(Cell))),
@@ -220,7 +219,7 @@ class GatherLoader {
   const X* const x_;
   const unsigned char* const weights_;
   const int* const sources_;
-  const unsigned* const masks_;
+  const int* const masks_;
   const SparseLayer& layer_;
   // The same, where this thread begins to copy.
   const X* const own_x_;

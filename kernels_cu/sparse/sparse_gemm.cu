@@ -14,20 +14,19 @@ template <typename Multiply, typename Y, typename Copy, int kChannelRun, int kMi
           int kStages>
 __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void sparse_gemm(
     const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Y* __restrict__ y, const int* __restrict__ bands,
-    const int* __restrict__ order, const int* __restrict__ sources,
-    const unsigned* __restrict__ masks, const __grid_constant__ SparseLayer layer) {
+    const Y* __restrict__ bias, Y* __restrict__ y, const int* __restrict__ turns,
+    const int* __restrict__ records, const __grid_constant__ SparseLayer layer) {
   using Tile = typename Multiply::Tile;
   constexpr int kTilesABand = kBandRows / Tile::kRows;
   constexpr int kBatch = lesser(Multiply::kBatch, Copy::kSlices);
   // Blocks that gather the same rows are neighbours, and so find them in the cache.
   unsigned tile = blockIdx.x;
   const unsigned column_tile = layer.column_tiles.peel(tile);
-  const index_t band = bands[tile / kTilesABand];
+  const Record<const int> record{
+      add_strides(records, turns[tile / kTilesABand], layer.record_stride), layer.mask_words};
   const unsigned first_row = tile % kTilesABand * Tile::kRows;
 
-  GatherLoader<Multiply, Copy> loader(x, weights, sources, masks, layer, band, first_row,
-                                      column_tile);
+  GatherLoader<Multiply, Copy> loader(x, weights, record, layer, first_row, column_tile);
   Multiply multiply;
   pipeline<kStages>(loader, [&](unsigned, int stage, int slices) {
     if (slices > 0) {
@@ -40,7 +39,7 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void sparse_g
 
   const auto& sums = multiply.result();
   const RowWriter<Y, typename Multiply::Sum, Tile, kChannelRun> writer(
-      y, bias, order + band * kBandRows + first_row, layer, column_tile);
+      y, bias, record.order + first_row, layer, column_tile);
   writer.store(sums);
   writer.mend(sums, loader);
 }

@@ -7,17 +7,17 @@
 
 namespace cuconv {
 
-template <typename Key, typename C, int kAxes, int kFirst, int kColumns>
+template <typename C, int kAxes, int kBox, int kFirst, int kColumns>
 __global__ __launch_bounds__(kItemThreads) void unpack_sites(const Key* __restrict__ keys,
+                                                             const Report* __restrict__ report,
                                                              C* __restrict__ coords,
-                                                             const index_t rows,
-                                                             const Box<kAxes> box) {
+                                                             const index_t rows) {
   const index_t row = item_index();
   if (row >= rows) {
     return;
   }
   index_t site[kAxes];
-  box.find_site(site, keys[row]);
+  report->boxes[kBox].find_site(site, keys[row]);
 #pragma unroll
   for (int column = 0; column < kColumns; ++column) {
     coords[row * kColumns + column] = static_cast<C>(site[kFirst + column]);

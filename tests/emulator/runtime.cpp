@@ -119,11 +119,6 @@ void resume(int thread) {
   }
 }
 
-[[noreturn]] void fail(const char* message) {
-  fault = message;
-  _longjmp(scheduler, 1);
-}
-
 void check_access(uintptr_t address, size_t size) {
   if (!entry) {  // A library is describing itself.
     return;
@@ -189,6 +184,11 @@ void run_block(int threads, bool backwards) {
 
 }  // namespace
 
+void fail(const char* message) {
+  fault = message;
+  _longjmp(scheduler, 1);
+}
+
 bool block_barrier(bool vote) {
   votes |= vote;
   yield(State::kAtBlockBarrier);
@@ -203,6 +203,15 @@ unsigned long long shuffle(unsigned long long value, int lane) {
   next_offer().value = value;
   warp_barrier();
   return offer_of(lane).value;
+}
+
+unsigned match(unsigned value) {
+  shuffle(value, 0);
+  unsigned lanes = 0;
+  for (int lane = 0; lane < kWarp; ++lane) {
+    lanes |= unsigned{offer_of(lane).value == value} << lane;
+  }
+  return lanes;
 }
 
 void note_claim() {

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv import KernelMap
+from cuconv._sparse.gpu import sorting
 from tests.data import LAYOUTS, lay_out, seeds
 from tests.sparse.cases import clouds, make_map, random_cloud
 from tests.sparse.oracle import offsets_of, reference_map, sites_of
@@ -110,6 +112,13 @@ def test_a_box_that_only_just_fits_the_keys(backend, origin, options):
     coords = origin + (corners[:, None] + random_cloud(6, (3, 3, 3), low=0)).reshape(-1, 3)
     kmap = make_map(backend, coords, 3, **options)
     assert_is_reference(backend, kmap, coords=coords, kernel_size=3, **options)
+
+
+@pytest.mark.parametrize("parts", [1, 2, 128])
+def test_sites_of_several_chunks_are_sorted(device, parts):
+    call = {"coords": random_cloud(4500, (900, 900)), "kernel_size": (1, 2), "stride": (1, 2)}
+    with mock.patch.object(sorting, "_MAX_PARTS", parts):
+        assert_is_reference(device, make_map(device, **call), **call)
 
 
 def test_a_huge_dilation_takes_no_time(backend):

@@ -23,13 +23,13 @@ def test_sorting_the_rows_saves_most_of_the_zeros():
     coords = cloud("lidar_sweep")[:8000]
     kmap = make_map(EMULATED, coords, 3)
     schedule = kmap._tables_on(EMULATOR).schedule
-    present = schedule.sources.get() >= 0
+    present = schedule.records.get()[:, -27 * plan.BAND_ROWS :].reshape(-1, 27, plan.BAND_ROWS) >= 0
     unsorted = kmap.neighbors.get() >= 0
     assert present.sum() == unsorted.sum()
     sorted_strips = present.reshape(-1, plan.STRIP_ROWS).any(1).sum()
     assert sorted_strips < 0.5 * unsorted.reshape(-1, plan.STRIP_ROWS).any(1).sum()
 
-    bands = schedule.bands.get()
+    bands = schedule.turns.get()
     assert sorted(bands) == list(range(len(bands)))
     assert (np.diff(present.any(2).sum(1)[bands]) <= 0).all()
 

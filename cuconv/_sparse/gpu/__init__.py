@@ -1,7 +1,7 @@
 """Turns a sparse layer into launches, once for each layout and kind of cloud, and runs them."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
 from cuconv._core.arrays import aligned, fill_out
@@ -11,24 +11,9 @@ from cuconv._core.profile import stage
 from cuconv._sparse import plan as planner
 from cuconv._sparse.geometry import lay_out
 from cuconv._sparse.gpu.gemm import describe_gemm, prepare_packer
-from cuconv._sparse.gpu.schedule import make_schedule
-from cuconv._sparse.gpu.staged import PairLists, make_lists, prepare_staged
+from cuconv._sparse.gpu.staged import prepare_staged
+from cuconv._sparse.gpu.tables import Tables
 from cuconv._sparse.problem import Problem, Shape
-
-
-class Tables:
-    """A map with outputs, as the kernels on one card read it. Making it waits."""
-
-    def __init__(
-        self, device: Device, neighbors: Array, shape: Shape, inputs: int, centre: int | None
-    ) -> None:
-        self._arguments = device, neighbors, centre
-        self.schedule, self.census = make_schedule(device, neighbors, shape, inputs)
-
-    @cached_property
-    def lists(self) -> PairLists:
-        return make_lists(*self._arguments)
-
 
 # Is called with the map's tables, the number of streams, x, weights, bias and y. Without a bias,
 # that may be any array.
@@ -99,7 +84,7 @@ def prepare(device: Device, plan: planner.Plan) -> Step:
     multiply = Launch(device, *gemm, *label)
 
     def fused(tables: Tables, _: int, x: Array, weights: Array, bias: Array, y: Array) -> None:
-        blocks = len(tables.schedule.bands) * gemm.grid.blocks
+        blocks = len(tables.schedule.turns) * gemm.grid.blocks
         multiply.over(blocks, x, pack(weights), bias, y, *tables.schedule)
 
     return fused

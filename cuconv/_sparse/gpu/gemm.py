@@ -12,15 +12,14 @@ from cuconv._core.packing import PAIRED, Weights, prepare_packing
 from cuconv._core.sources import Kernel, template
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._sparse.geometry import Geometry, Rows
-from cuconv._sparse.gpu.schedule import MASK_BITS
+from cuconv._sparse.gpu.schedule import MASK_BITS, record_words
 from cuconv._sparse.plan import BAND_ROWS, Tiling
 
-_LIST_BYTES = 4 * BAND_ROWS
 _LAYER = struct(
     **dict.fromkeys(["x_row_stride", "x_channel_stride", "x_chunk_stride"], np.int64),
     **dict.fromkeys(["y_row_stride", "y_channel_stride", "bias_stride"], np.int64),
     **dict.fromkeys(["in_channels", "out_channels", "chunks", "taps", "mask_words"], np.int32),
-    **dict.fromkeys(["band_stride", "tap_stride"], np.uint32),
+    **dict.fromkeys(["record_stride", "tap_stride"], np.uint32),
     column_tiles=DIVISOR,
     has_bias=np.bool_,
 )
@@ -62,7 +61,8 @@ def describe_gemm(
         *(x.row_stride, x.channel_stride, x.channel_stride * tiling.chunk_channels),
         *(y.row_stride, y.channel_stride, bias_stride or 0),
         *(x.channels, y.channels, tiling.chunks, taps, ceil_div(taps, MASK_BITS)),
-        *((_LIST_BYTES, 0) if one_list else (taps * _LIST_BYTES, _LIST_BYTES)),
+        4 * record_words(taps, 1 if one_list else taps),
+        0 if one_list else 4 * BAND_ROWS,
         divisor(tiling.column_tiles),
         bias_stride is not None,
     )

@@ -16,7 +16,7 @@ from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import indices
 from cuconv._sparse.gpu.gemm import describe_gemm, prepare_packer
-from cuconv._sparse.gpu.schedule import BAND_STRIPS, MASK_BITS, Schedule
+from cuconv._sparse.gpu.schedule import BAND_STRIPS, MASK_BITS, Schedule, record_words
 from cuconv._sparse.plan import BAND_ROWS, STRIP_ROWS, WARP_ROWS, Plan
 
 MAX_STREAMS = 32  # A card has no more queues than this.
@@ -67,9 +67,15 @@ def make_lists(device: Device, neighbors: Array, centre: int | None) -> PairList
     for tap, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True)):
         strips = slice(start // STRIP_ROWS, ceil_div(start + count, STRIP_ROWS))
         masks[strips, tap // MASK_BITS] = 1 << tap % MASK_BITS
-    by_band = masks.reshape(-1, BAND_STRIPS, masks.shape[1]).swapaxes(1, 2).copy()
-    bands = device.upload(np.arange(len(by_band), dtype=INT32))
-    schedule = Schedule(bands, order, read, device.upload(by_band))
+    bands, words = total // BAND_ROWS, BAND_STRIPS * masks.shape[1]
+    by_band = (
+        masks.reshape(bands, BAND_STRIPS, masks.shape[1]).swapaxes(1, 2).astype(INT32, order="C")
+    )
+    records = device.empty((bands, record_words(len(counts), 1)), INT32)
+    records[:, :BAND_ROWS] = order.reshape(bands, BAND_ROWS)
+    records[:, BAND_ROWS:-BAND_ROWS] = device.upload(by_band.reshape(bands, words))
+    records[:, -BAND_ROWS:] = read.reshape(bands, BAND_ROWS)
+    schedule = Schedule(device.upload(np.arange(bands, dtype=INT32)), records)
     device.synchronize()
     return PairLists(slots, sources[:gathered], schedule, gathered // BAND_ROWS)
 
@@ -112,7 +118,7 @@ def prepare_staged(
     def run(
         lists: PairLists, streams: int, x: Array, weights: Array, bias: Array, y: Array
     ) -> None:
-        bands, *tables = lists.schedule
+        bands, records = lists.schedule
         cells = len(lists.sources) * in_cells
         sizes = cells * VECTOR_BYTES, len(bands) * BAND_ROWS * product_rows.row_stride
         check_size((sum(sizes),), BYTE, device, "the staged buffer", "Use method='fused'")
@@ -129,18 +135,18 @@ def prepare_staged(
             ):
                 if len(turns):
                     launch(
-                        (rows, packed, packed, products, turns, *tables), len(turns) * band_blocks
+                        (rows, packed, packed, products, turns, records), len(turns) * band_blocks
                     )
 
         with stage(device, "gather", *label):
             if cells:
-                gather((x, lists.sources, gathered, np.int64(cells)), item_blocks(cells))
+                gather((x, lists.sources, gathered, cells), item_blocks(cells))
         with stage(device, "gemm", *label):
             count = max(min(streams, MAX_STREAMS, len(bands)), 1)
             cuts = [len(bands) * index // count for index in range(count + 1)]
             device.side_by_side([partial(multiply, *each) for each in itertools.pairwise(cuts)])
         with stage(device, "scatter", *label):
-            arguments = products, lists.slots, bias, y, np.int64(len(y))
+            arguments = products, lists.slots, bias, y, len(y)
             scatter(arguments, item_blocks(len(y) * out_cells))
 
     return run

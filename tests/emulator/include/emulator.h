@@ -20,7 +20,9 @@ extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
 unsigned long long shuffle(unsigned long long value, int lane);
+unsigned match(unsigned value);
 void note_claim();
+void fail(const char* message);
 void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
 void close_copy_group();
 void finish_copy_groups(int pending);
@@ -84,6 +86,10 @@ inline T __shfl_sync(unsigned, T value, int lane) {
 template <typename T>
 inline T __shfl_xor_sync(unsigned lanes, T value, int bits) {
   return __shfl_sync(lanes, value, threadIdx.x % 32 ^ bits);
+}
+
+inline unsigned __match_any_sync(unsigned, unsigned value) {
+  return emulator::match(value);
 }
 
 // No other fiber runs in the middle of these.

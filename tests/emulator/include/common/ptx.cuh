@@ -60,6 +60,17 @@ inline void store_whole(T* global, const T& value, bool present = true) {
   }
 }
 
+inline void count_finished(unsigned* counter) {
+  ++*counter;
+}
+
+// Blocks run one after another, so a wait would never end.
+inline void wait_until_at_least(const unsigned* counter, unsigned count) {
+  if (*counter < count) {
+    emulator::fail("a block waits for one that has not started");
+  }
+}
+
 template <typename T>
 inline T opaque(T value) {
   return value;

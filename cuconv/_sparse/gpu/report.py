@@ -1,0 +1,29 @@
+"""`Report` of kernels_cu/sparse/sites.cuh."""
+
+from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import UINT64
+from cuconv._sparse.grid import MAX_RANK, Bounds
+
+PLAN = "kernel map"  # What a profile shows beside the kernels that write one.
+
+_AXES = 1 + MAX_RANK
+_LEAST, _GREATEST = 5, 5 + _AXES
+_SHAPE = (_GREATEST + 5 * _AXES + 3,)
+
+
+def new_report(device: Device) -> Array:
+    return device.zeros(_SHAPE, UINT64)
+
+
+class Findings:
+    """A report on the host. Fetching it waits."""
+
+    def __init__(self, device: Device, report: Array) -> None:
+        self._words = words = device.download(report).tolist()
+        self.pairs, self.strip_taps, self.band_taps, self.has_duplicates, self.reached = words[:5]
+
+    def bounds(self, axes: int) -> Bounds:
+        return Bounds(
+            [2**63 - 1 - word for word in self._words[_LEAST : _LEAST + axes]],
+            [word - 2**63 for word in self._words[_GREATEST : _GREATEST + axes]],
+        )

@@ -1,0 +1,15 @@
+"""The sizes of kernels_cu/common/radix_sort.cuh."""
+
+from cuconv._core.device import WARP, Grid
+from cuconv._core.launch import ITEM_THREADS
+
+DIGIT_BITS = 9
+DIGITS = 2**DIGIT_BITS
+_CHUNK_KEYS = 8 * ITEM_THREADS
+_MAX_PARTS = 128  # Each reads the counts of all.
+
+GRID = Grid(0, ITEM_THREADS, 4 * (DIGITS + 1) * (ITEM_THREADS // WARP))
+
+
+def parts_of(keys: int) -> int:
+    return min((keys - 1) // _CHUNK_KEYS + 1, _MAX_PARTS)

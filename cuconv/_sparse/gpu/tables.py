@@ -1,0 +1,34 @@
+"""A map as the kernels on one card read it."""
+
+from functools import cached_property
+
+from cuconv._core.device import Array, Device
+from cuconv._sparse.gpu.report import Findings, new_report
+from cuconv._sparse.gpu.schedule import make_schedule
+from cuconv._sparse.gpu.staged import PairLists, make_lists
+from cuconv._sparse.grid import Window
+from cuconv._sparse.plan import Census
+
+
+class Tables:
+    """Those of a map with outputs. Making them waits, and ends with the `findings` of a report."""
+
+    def __init__(
+        self,
+        device: Device,
+        neighbors: Array,
+        window: Window,
+        inputs: int,
+        same_rows: bool,
+        report: Array | None = None,
+    ) -> None:
+        report = new_report(device) if report is None else report
+        self._arguments = device, neighbors, window.centre if same_rows else None
+        self.schedule = make_schedule(device, neighbors, window.shape, report)
+        self.findings = found = Findings(device, report)
+        work = found.pairs, found.strip_taps, found.band_taps
+        self.census = Census.rounded(inputs, neighbors.shape[1], *work)
+
+    @cached_property
+    def lists(self) -> PairLists:
+        return make_lists(*self._arguments)

@@ -1,0 +1,60 @@
+// Runs several dependent stages in one launch, where the host's time for more would dwarf the work.
+//
+// Each block draws a ticket, which names one task of one stage, and waits until all tasks of the
+// stages before are finished. Those have lower tickets, so they are already running: unlike a
+// barrier across the grid, this cannot deadlock, however few blocks are resident.
+//
+// The launch needs a block for every task, and a word of shared memory. What an earlier stage
+// writes must not be read through a const __restrict__ pointer or `load_or_zero`.
+#pragma once
+
+#include "common/types.cuh"
+
+namespace cuconv {
+
+// Zeros before the launch.
+struct Progress {
+  unsigned tickets;
+  unsigned finished;
+};
+
+class Tasks {
+ public:
+  __device__ explicit Tasks(Progress& progress) : progress_(progress) {
+    unsigned* const drawn = shared_memory<unsigned>();
+    if (threadIdx.x == 0) {
+      *drawn = atomicAdd(&progress.tickets, 1u);
+    }
+    __syncthreads();
+    ticket_ = *drawn;
+  }
+
+  // The next stage. One block calls `run(task)` for each task below `count`.
+  template <typename Run>
+  __device__ __forceinline__ void stage(unsigned count, const Run& run) {
+    if (ticket_ - first_ < count) {
+      if (threadIdx.x == 0) {
+        wait_until_at_least(&progress_.finished, first_);
+      }
+      __syncthreads();
+      run(ticket_ - first_);
+      __syncthreads();
+      if (threadIdx.x == 0) {
+        count_finished(&progress_.finished);
+      }
+    }
+    first_ += count;
+  }
+
+ private:
+  Progress& progress_;
+  unsigned ticket_;
+  unsigned first_ = 0;
+};
+
+// The tasks for so many items.
+__device__ inline unsigned tasks_for(index_t items, int each) {
+  return (items + each - 1) / each;
+}
+
+}  // namespace cuconv
