@@ -1,6 +1,7 @@
 """Fit the sparse planner's cost model: time its plans on typical layers, and write its rates."""
 
 import json
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -42,9 +43,15 @@ STREAMS = 4
 
 
 def plans_to_time(layer: SparseLayer, census: planner.Census, limits: Limits) -> list[planner.Plan]:
-    plans = list(planner.candidates(layer.geometry, census, limits))
-    fused, staged = ([p for p in plans if p.method == method] for method in ("fused", "staged"))
-    return worthwhile_plans(fused, limits) + (staged and worthwhile_plans(staged, limits)[:3])
+    """Some of each method and multiply type, so that the model learns where each wins."""
+    kinds = defaultdict(list)
+    for plan in planner.candidates(layer.geometry, census, limits):
+        kinds[plan.method, plan.tiling.multiply].append(plan)
+    return [
+        plan
+        for (method, _), plans in kinds.items()
+        for plan in worthwhile_plans(plans, limits)[: 3 if method == "staged" else None]
+    ]
 
 
 def measure(path: Path) -> None:

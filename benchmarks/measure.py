@@ -11,8 +11,12 @@ import cupy
 
 import cuconv
 from benchmarks.report import Result
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import in_turns, seconds_per_call
 from cuconv._core.cupy_device import card
+
+# Where even the best peer is this quick, both times are the host's, whose speed drifts. So the two
+# are timed again, in turns. Longer calls are not: a heavy peer leaves the card's clock low.
+HOST_BOUND_SECONDS = 4e-5
 
 
 class Trial(NamedTuple):
@@ -48,7 +52,8 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     seconds = seconds_per_call(trial.ours)
 
     peer_seconds, failures = {}, {}
-    for peer, call in trial.peers:
+    calls = dict(trial.peers)
+    for peer, call in calls.items():
         if wanted and not any(word in peer for word in wanted):
             continue
         try:
@@ -60,6 +65,9 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
             failures[peer] = type(error).__name__
         _release_memory()
 
+    best = min(peer_seconds, key=peer_seconds.__getitem__, default=None)
+    if best and peer_seconds[best] < HOST_BOUND_SECONDS:
+        seconds, peer_seconds[best] = in_turns([trial.ours, calls[best]], rounds=27)
     unbiased = None
     if trial.without_bias and peer_seconds:
         ours, theirs = map(seconds_per_call, trial.without_bias)

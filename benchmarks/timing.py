@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,15 +15,25 @@ _DELAY = cupy.RawKernel(
 
 
 def seconds_per_call(call: Callable[[], object], rounds: int = 9, burst: float = 4e-3) -> float:
-    """The median over `rounds` bursts of warm calls, by the host's clock.
+    return in_turns([call], rounds, burst)[0]
+
+
+def in_turns(
+    calls: Sequence[Callable[[], object]], rounds: int = 9, burst: float = 4e-3
+) -> list[float]:
+    """For each call, the median over `rounds` bursts of warm calls, by the host's clock.
 
     A burst lasts about `burst` seconds and ends when the card is idle, so the host's work counts
     wherever the card has to wait for it.
     """
-    _time_burst(call, 1)
-    once = _time_burst(call, 1)
-    calls = max(1, round(burst / once))
-    return statistics.median(_time_burst(call, calls) for _ in range(rounds if once < 0.02 else 3))
+    for call in calls:
+        _time_burst(call, 1)
+    once = [_time_burst(call, 1) for call in calls]
+    counts = [max(1, round(burst / seconds)) for seconds in once]
+    turns = [
+        list(map(_time_burst, calls, counts)) for _ in range(rounds if max(once) < 0.02 else 3)
+    ]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def queued_seconds(call: Callable[[], object], calls: int = 3) -> float:

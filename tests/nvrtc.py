@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from cuconv._core.sources import COMPILE_OPTIONS, KERNEL_ROOT
+from cuconv._core.sources import KERNEL_ROOT
 
 
 class Compiled(NamedTuple):
@@ -18,7 +18,7 @@ def compile_for(kernel, architecture):
     from cupy.cuda import nvrtc
 
     # CuPy adds the last two options to every module.
-    options = [*COMPILE_OPTIONS, "--ptxas-options=-v", "-ftz=true", f"-arch=sm_{architecture}"]
+    options = [*kernel.options, "--ptxas-options=-v", "-ftz=true", f"-arch=sm_{architecture}"]
     program = nvrtc.createProgram(kernel.source, kernel.name, [], [])
     try:
         nvrtc.addNameExpression(program, kernel.expression)
@@ -29,7 +29,8 @@ def compile_for(kernel, architecture):
         cubin, report = nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
     finally:
         nvrtc.destroyProgram(program)
-    assert "warning" not in report, report
+    # NVRTC remarks on a second -arch, and the assembler on products that cannot overlap.
+    assert not re.search(r"warning(?!.*gpu-architecture)|Performance Loss", report), report
     spills = sum(map(int, re.findall(r"(\d+) bytes spill", report)))
     return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cuconv._core.device import DEVICE_FINDERS, Array, Device, Grid, Launcher, Limits
 from cuconv._core.dtypes import DType
-from cuconv._core.sources import COMPILE_OPTIONS, Kernel
+from cuconv._core.sources import Kernel
 
 _ALREADY_CURRENT = nullcontext()
 
@@ -23,6 +23,7 @@ class CupyDevice:
 
     def __init__(self, index: int) -> None:
         properties = cupy.cuda.runtime.getDeviceProperties(index)
+        capability = 10 * properties["major"] + properties["minor"]
         self.index = index
         self.name: str = properties["name"].decode()
         self.limits = Limits(
@@ -30,7 +31,9 @@ class CupyDevice:
             shared_bytes=properties["sharedMemPerBlockOptin"],
             memory_bytes=properties["totalGlobalMem"],
             max_blocks=properties["maxGridSize"][0],
-            capability=10 * properties["major"] + properties["minor"],
+            capability=capability,
+            # CuPy adds an -arch of its own, and an older NVRTC refuses the second.
+            has_warp_groups=capability == 90 and cupy.cuda.nvrtc.getVersion() >= (12, 9),
         )
 
     def __str__(self) -> str:
@@ -114,7 +117,7 @@ class CupyDevice:
 def _compile(device: CupyDevice, kernel: Kernel) -> Any:
     module = cupy.RawModule(
         code=kernel.source,
-        options=COMPILE_OPTIONS,
+        options=kernel.options,
         name_expressions=(kernel.expression,),
     )
     function = module.get_function(kernel.expression)

@@ -30,6 +30,7 @@ class Limits(NamedTuple):
     memory_bytes: int
     max_blocks: int
     capability: int  # 90 for compute capability 9.0.
+    has_warp_groups: bool = False  # Whether kernels can use Hopper's wgmma.
 
 
 class Grid(NamedTuple):

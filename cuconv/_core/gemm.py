@@ -11,7 +11,7 @@ import numpy as np
 
 from cuconv._core.cost import Cost
 from cuconv._core.device import WARP, Limits
-from cuconv._core.dtypes import DType, sum_dtype
+from cuconv._core.dtypes import DType, is_half, sum_dtype
 from cuconv._core.integers import ceil_div, round_up
 from cuconv._core.sources import template
 
@@ -68,6 +68,16 @@ TILES = (
     Tile(2, 2, 4, 8),
     Tile(4, 2, 4, 8),
 )
+WARP_GROUP_TILES = (
+    Tile(4, 1, 1, 8),
+    Tile(8, 1, 1, 8),
+    Tile(16, 1, 1, 8),
+    Tile(4, 1, 1, 16),
+    Tile(8, 1, 1, 16),
+    Tile(16, 1, 1, 16),
+    Tile(4, 1, 1, 32),
+    Tile(8, 1, 1, 32),
+)
 
 
 class Multiply(NamedTuple):
@@ -81,6 +91,8 @@ class Multiply(NamedTuple):
     def __str__(self) -> str:
         if self.name == "OrdinaryCores":
             return "ordinary cores"
+        if self.is_async:
+            return "warp groups"
         return (
             "three TF32 products" if self.is_split else "TF32" if self.is_tf32 else "tensor cores"
         )
@@ -93,6 +105,11 @@ class Multiply(NamedTuple):
     @property
     def on_tensor_cores(self) -> bool:
         return self.name != "OrdinaryCores"
+
+    @property
+    def is_async(self) -> bool:
+        """Whether it needs sm_90a, swizzled operands with words in order, and one more stage."""
+        return self.name == "WarpGroups"
 
     @property
     def is_split(self) -> bool:
@@ -121,7 +138,7 @@ class Multiply(NamedTuple):
     def blocks_by_registers(self, tile: Tile) -> int:
         """How many blocks share a multiprocessor's registers with no need to spill."""
         words = 2 * tile.across + 8 if self.on_tensor_cores else 4 * tile.across + 4
-        operands = words * self.word_bytes // 4 * (2 if self.is_split else 1)
+        operands = words * self.word_bytes // 4 * (2 if self.is_split else not self.is_async)
         registers = min(round_up(self.sum_registers(tile) + operands + _LOADER_REGISTERS, 8), 256)
         return _REGISTER_FILE // (registers * tile.threads)
 
@@ -135,6 +152,12 @@ def choose_multiply(
         return Multiply("OrdinaryCores", left, right, total)
     split = left == np.float32 and not tf32
     return Multiply("SplitTf32" if split else "TensorCores", left, right, total)
+
+
+def warp_groups(dtype: DType, limits: Limits) -> Multiply | None:
+    """Hopper's way to multiply these elements, for the `WARP_GROUP_TILES`, if there is one."""
+    usable = limits.has_warp_groups and is_half(dtype)
+    return Multiply("WarpGroups", dtype, dtype, sum_dtype(dtype)) if usable else None
 
 
 def tiles(multiply: Multiply, columns: int, offered: Iterable[Tile] = TILES) -> Iterator[Tile]:
@@ -224,6 +247,8 @@ def slice_cost(
     if multiply.is_split:
         flushes = sum(divmod(slices, _split_batch(slices))) / slices
         return 18 * tile.fragments, loads + 2 * words + 4 * tile.fragments * flushes
+    if multiply.is_async:
+        return 4 * tile.fragments, 1
     if multiply.on_tensor_cores:
         rounding = 4 * tile.down * multiply.is_tf32
         return (32 if multiply.word_bytes == 8 else 6) * tile.fragments, loads + rounding

@@ -12,7 +12,6 @@ from cuconv._core.dtypes import CUDA_TYPES, DType
 _PACKAGE = Path(__file__).parents[1]
 # An installed package holds the kernels; in a checkout they lie beside it.
 KERNEL_ROOT = (_PACKAGE if (_PACKAGE / "kernels_cu").is_dir() else _PACKAGE.parent) / "kernels_cu"
-COMPILE_OPTIONS = ("-std=c++17",)
 
 _INCLUDE = re.compile(r'#include "(.+)"')
 
@@ -28,6 +27,7 @@ class Kernel(NamedTuple):
     path: str
     expression: str
     generated: str = ""
+    architecture: str = ""  # Such as "90a", if it needs features that later cards lack.
 
     @classmethod
     def instance(cls, path: str, *arguments: TemplateArgument) -> "Kernel":
@@ -37,6 +37,10 @@ class Kernel(NamedTuple):
     def source(self) -> str:
         source = read_source(self.path)
         return f'{source}\n#line 1 "generated"\n{self.generated}' if self.generated else source
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return ("-std=c++17", *[f"-arch=sm_{self.architecture}"] * bool(self.architecture))
 
     @property
     def name(self) -> str:

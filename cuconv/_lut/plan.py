@@ -29,7 +29,7 @@ _MAX_SHARE_STEPS = 2**15 // STEP_CODES  # So many entries of 16 bits add up with
 _MAX_PARTIAL_BYTES = 2**25
 _INDEX_LIMIT = 2**31
 # Threads, and rows for each.
-_BLOCK_SHAPES = ((256, 1), (256, 2), (384, 3), (256, 4), (512, 2), (512, 3), (384, 5), (256, 8))
+_BLOCK_SHAPES = ((256, 1), (256, 2), (384, 3), (256, 4), (384, 5), (256, 8))
 # Each sum is kept in 64 bits beside its 32, so a warp has room for eight fragments.
 _FACTORED_TILES = (*(t for t in gemm.TILES if t.fragments <= 8), gemm.Tile(4, 2, 2, 4))
 _INT8 = np.dtype(np.int8)
@@ -117,7 +117,7 @@ class LookupPlan:
         return _SLABS_BYTES + signs + 2 * PLANE_ENTRIES * self.resident
 
     def resident_blocks(self, limits: Limits) -> int:
-        registers = 80 + self.rows_each * (16 if self.geometry.problem.has_signs else 12)
+        registers = 96 + self.rows_each * (16 if self.geometry.problem.has_signs else 12)
         by_registers = 2**16 // (self.threads * min(registers, 2**16 // self.threads))
         # A cached table needs what the slabs leave of the L1 cache.
         return max(min(by_registers, limits.shared_bytes // (self.shared_bytes + 2**15)), 1)

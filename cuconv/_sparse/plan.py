@@ -23,6 +23,7 @@ _TILES = (
     Tile(2, 1, 2, 2),
     Tile(4, 1, 2, 2),
     Tile(4, 1, 4, 2),
+    Tile(4, 1, 1, 4),
     Tile(2, 1, 2, 4),
     Tile(4, 1, 2, 4),
     Tile(4, 1, 4, 4),
@@ -30,6 +31,8 @@ _TILES = (
     Tile(2, 2, 2, 4),
     Tile(4, 2, 2, 4),
     Tile(4, 2, 4, 4),
+    Tile(4, 1, 1, 8),
+    Tile(2, 1, 2, 8),
     Tile(4, 1, 2, 8),
     Tile(4, 1, 4, 8),
     Tile(8, 1, 2, 8),
@@ -40,7 +43,7 @@ _TILES = (
     Tile(2, 4, 4, 8),
 )
 _MAX_ROW_BYTES = 128  # Of one step.
-_STAGES = (2, 3, 4)
+_STEPS_AHEAD = (1, 2, 3)
 # The host's time for a call, beside an H100.
 _HOST_SECONDS = {"fused": 2e-5, "staged": 1.2e-4}
 
@@ -132,14 +135,18 @@ class Tiling:
         tile, chunks = self.tile, self.chunks
         blocks = math.ceil(census.outputs / tile.rows) * self.column_tiles
         each = max(blocks / limits.multiprocessors, 1)
-        steps, busy_steps = (chunks * census.taps_of(rows) for rows in (tile.rows, 16 * tile.down))
+        is_async = self.multiply.is_async
+        together = tile.rows if is_async else max(16 * tile.down, STRIP_ROWS)
+        steps, busy_steps = (chunks * census.taps_of(rows) for rows in (tile.rows, together))
         unit, others = gemm.slice_cost(self.multiply, tile, self.slices, 1)
         piece = max(x.run(x.channels) * x.dtype.itemsize, self.multiply.word_bytes)
         waits = x.run(x.channels) < self.multiply.word_elements
         copies = tile.rows * self.row_bytes / (piece * tile.threads) * (1 + 2 * waits)
         storing = tile.fragments * (10 + 12 / self.channel_run(y))
         warps = each * tile.warps / SCHEDULERS
-        shared_reads = (16 * tile.down + 8 * tile.across) * tile.warps + tile.rows + tile.columns
+        shared_reads = (16 * tile.down + (2 if is_async else 8) * tile.across) * tile.warps
+        shared_reads += tile.rows + tile.columns
+        way = "sparse group" if is_async else "sparse"
 
         row_bytes = round_up(min(self.row_bytes, x.channels * x.dtype.itemsize), SECTOR_BYTES)
         gathered = census.row_taps * tile.rows * chunks * row_bytes
@@ -150,9 +157,9 @@ class Tiling:
         return Cost(
             bounds=(
                 {
-                    "sparse multiplying": warps * busy_steps * self.slices * unit,
+                    f"{way} multiplying": warps * busy_steps * self.slices * unit,
                     "sparse feeding": warps * busy_steps * self.slices * others,
-                    "sparse copying": warps * busy_steps * copies,
+                    f"{way} copying": warps * busy_steps * copies,
                     "sparse stepping": warps * steps,
                     "sparse storing": warps * storing,
                 },
@@ -163,9 +170,9 @@ class Tiling:
                 },
                 {"sparse memory": census.inputs * sizes[0] + census.outputs * sizes[1]},
                 {
-                    "sparse step latency": in_turn,
-                    "sparse copy latency": in_turn / (1 if waits else self.stages - 1),
-                    "sparse multiply latency": in_turn * self.slices * (unit + others),
+                    f"{way} step latency": in_turn,
+                    "sparse copy latency": in_turn / (1 if waits else self.stages - 1 - is_async),
+                    f"{way} multiply latency": in_turn * self.slices * (unit + others),
                     "sparse issue latency": in_turn * copies,
                 },
             ),
@@ -252,8 +259,11 @@ def _tilings(geometry: Geometry, limits: Limits) -> Iterator[Tiling]:
     whole = geometry.x.run(problem.in_channels) * dtype.itemsize == VECTOR_BYTES
     most = min(_MAX_ROW_BYTES // (1 if whole else 2), 2 * problem.in_channels * dtype.itemsize - 1)
     steps = [slices for slices in (1, 2, 4) if slices * slice_bytes <= max(most, slice_bytes)]
-    tiles = gemm.tiles(multiply, problem.out_channels, _TILES)
-    for tile, slices, stages in itertools.product(tiles, steps[-2:], _STAGES):
-        tiling = Tiling(*sizes, multiply, tile, slices, stages)
+    ways = [(multiply, tile) for tile in gemm.tiles(multiply, problem.out_channels, _TILES)]
+    if hopper := gemm.warp_groups(dtype, limits):
+        tiles = gemm.tiles(hopper, problem.out_channels, gemm.WARP_GROUP_TILES)
+        ways += [(hopper, tile) for tile in tiles]
+    for (multiply, tile), slices, ahead in itertools.product(ways, steps[-2:], _STEPS_AHEAD):
+        tiling = Tiling(*sizes, multiply, tile, slices, ahead + 1 + multiply.is_async)
         if tiling.shared_bytes <= limits.shared_bytes:
             yield tiling

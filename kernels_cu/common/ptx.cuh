@@ -5,10 +5,10 @@
 
 namespace cuconv {
 
-// The block's dynamic shared memory, aligned to 16 bytes.
+// The block's dynamic shared memory, aligned as the widest swizzle needs.
 template <typename T>
 __device__ inline T* shared_memory() {
-  extern __shared__ __align__(16) unsigned char dynamic_shared[];
+  extern __shared__ __align__(1024) unsigned char dynamic_shared[];
   return reinterpret_cast<T*>(dynamic_shared);
 }
 

@@ -45,7 +45,7 @@ class GatherLoader {
   using X = typename Multiply::Left;
   using Tile = typename Multiply::Tile;
   using Rows = SwizzledRows<Word<X>, Tile, Copy::kSlices>;
-  using Columns = PackedColumns<Word<X>, Tile>;
+  using Columns = Select<Multiply::kAsync, SwizzledColumns<Tile>, PackedColumns<Word<X>, Tile>>;
 
   // The tile begins at `first_row` of the record's band.
   __device__ GatherLoader(const X* x, const unsigned char* weights, const Record<const int>& record,
@@ -69,15 +69,15 @@ class GatherLoader {
     return greater(taps * layer_.chunks, 1);
   }
 
-  // None for a warp whose rows all lack the step's tap.
+  // None for a warp whose rows all lack the step's tap. Warp groups multiply zeros instead.
   __device__ int slices(unsigned step) const {
-    return (busy_steps_ >> step % 32 & 1) * Copy::kSlices;
+    return Multiply::kAsync || (busy_steps_ >> step % 32 & 1) ? Copy::kSlices : 0;
   }
 
   __device__ void fetch(unsigned step, int stage) {
     busy_steps_ = (busy_steps_ & ~(1u << step % 32)) | busy_ << step % 32;
     const unsigned first = shared_address(buffer(stage));
-    if (busy_) {
+    if (Multiply::kAsync || busy_) {
       fetch_rows(first);
     }
     fetch_weights(first + Rows::kBytes);
@@ -121,7 +121,7 @@ class GatherLoader {
   static constexpr int kWeightCells = kWeightBytes / 16;
   static constexpr int kChunkChannels = Rows::kRowBytes / sizeof(X);
   // The warps that multiply the same rows share their copying, so they skip the same steps.
-  static constexpr int kWarpRows = 16 * Tile::kDown;
+  static constexpr int kWarpRows = greater(16 * Tile::kDown, kStripRows);
   static constexpr int kCopiedRows = Tile::kRows / (Tile::kThreads / kWarp);
   static constexpr int kRowPieces = Rows::kRowBytes / Copy::kPieceBytes;
   static constexpr int kRowsAtOnce = kWarp / kRowPieces;
@@ -180,7 +180,8 @@ class GatherLoader {
   __device__ void fetch_rows(unsigned origin) const {
     const X* const first = opaque(add_strides(own_x_, chunk_, layer_.x_chunk_stride));
     const auto row_stride = static_cast<typename Copy::Stride>(layer_.x_row_stride);
-    const int channels = layer_.in_channels - chunk_ * kChunkChannels - own_byte() / sizeof(X);
+    const int channels =
+        busy_ * layer_.in_channels - chunk_ * kChunkChannels - own_byte() / sizeof(X);
     const unsigned own_row = lane() / kRowPieces;
 #pragma unroll
     for (int row = 0; row < kCopiedRows; row += kRowsAtOnce) {
@@ -207,7 +208,8 @@ class GatherLoader {
   __device__ void fetch_weights(unsigned origin) const {
     const auto* const source = reinterpret_cast<const Cell*>(
         add_strides(own_weights_, chunk_ * layer_.taps + tap_, kWeightBytes));
-    Cell* const target = shared_at<Cell>(opaque(origin + threadIdx.x * sizeof(Cell)));
+    Cell* const target =
+        shared_at<Cell>(opaque(origin + Columns::place(threadIdx.x) * sizeof(Cell)));
 #pragma unroll
     for (int cell = 0; cell < kWeightCells; cell += Tile::kThreads) {
       if (cell + Tile::kThreads <= kWeightCells || cell + threadIdx.x < kWeightCells) {

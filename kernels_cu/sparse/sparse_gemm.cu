@@ -28,7 +28,7 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void sparse_g
 
   GatherLoader<Multiply, Copy> loader(x, weights, record, layer, first_row, column_tile);
   Multiply multiply;
-  pipeline<kStages>(loader, [&](unsigned, int stage, int slices) {
+  pipeline<kStages, Multiply::kAsync>(loader, [&](unsigned, int stage, int slices) {
     if (slices > 0) {
 #pragma unroll
       for (int slice = 0; slice < Copy::kSlices; slice += kBatch) {

@@ -21,13 +21,18 @@ H100 = Limits(
     memory_bytes=80 << 30,
     max_blocks=2**31 - 1,
     capability=90,
+    has_warp_groups=True,
 )
 SHARED_BYTES = {75: 65536, 80: 166912, 90: H100.shared_bytes, 120: 101376}
 
 
 def card(capability):
     """The limits of a card of this generation."""
-    return H100._replace(capability=capability, shared_bytes=SHARED_BYTES[capability])
+    return H100._replace(
+        capability=capability,
+        shared_bytes=SHARED_BYTES[capability],
+        has_warp_groups=capability == 90,
+    )
 
 
 class KernelFault(Exception):

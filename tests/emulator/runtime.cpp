@@ -43,6 +43,14 @@ struct Copy {
   int group;
 };
 
+struct Product {
+  void (*multiply)(void*, unsigned, unsigned);
+  void* sums;
+  unsigned left;
+  unsigned right;
+  int group;
+};
+
 // What a lane hands to a collective operation of its warp.
 struct Offer {
   unsigned long long value;
@@ -58,6 +66,8 @@ struct Fiber {
   State state;
   std::vector<Copy> copies;
   int copy_groups;
+  std::vector<Product> products;
+  int product_groups;
   Offer offers[2];  // Used in turn, since a lane may reach the next operation before the others.
   int turn;
 };
@@ -247,6 +257,24 @@ void finish_copy_groups(int pending) {
   copies.erase(copies.begin(), copy);
 }
 
+void queue_product(void (*multiply)(void*, unsigned, unsigned), void* sums, unsigned left,
+                   unsigned right) {
+  current().products.push_back({multiply, sums, left, right, current().product_groups});
+}
+
+void close_product_group() {
+  ++current().product_groups;
+}
+
+void finish_product_groups(int pending) {
+  std::vector<Product>& products = current().products;
+  auto next = products.begin();
+  for (; next != products.end() && next->group < current().product_groups - pending; ++next) {
+    next->multiply(next->sums, next->left, next->right);
+  }
+  products.erase(products.begin(), next);
+}
+
 void load_matrices(unsigned* words, const void* row) {
   check_aligned_access(row, 16);
   next_offer().row = row;
@@ -302,6 +330,8 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
     for (int thread = 0; thread < threads; ++thread) {
       fibers[thread].copies.clear();
       fibers[thread].copy_groups = 0;
+      fibers[thread].products.clear();
+      fibers[thread].product_groups = 0;
       fibers[thread].turn = 0;
     }
     run_block(threads, backwards);

@@ -121,6 +121,29 @@ def test_every_plan(device, dtype, rows, ins, outs, placing, options, biased, pi
         check(device, kmap, (features, weights, bias if biased else None), placing, **options)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "ins", "outs", "method"),
+    [
+        ("float16", 136, 256, "fused"),
+        ("float16", 32, 130, "staged"),
+        ("float16", 3, 64, "fused"),
+        (DTYPES[1], 64, 70, "staged"),
+    ],
+)
+@fewer(0.1)
+@given(st.integers(0, 1000))
+def test_warp_groups(device, dtype, ins, outs, method, pick):
+    kmap = make_map(device, random_cloud(140, (400,), pick), 3)
+    features, weights, bias = operands(140, (3,), ins, outs, dtype)
+    with forced(lambda each: each.tiling.multiply.is_async, pick):
+        y = check(device, kmap, (features, weights, bias), method=method)
+        weights[2, ins - 1, 9] = np.inf
+        spoilt = run(device, kmap, features, weights, bias=bias, method=method).astype(float)
+    reached = device.get(kmap.neighbors)[2] >= 0
+    assert np.isinf(spoilt[reached, 9]).all()
+    np.testing.assert_allclose(spoilt[~reached], y[~reached].astype(float), rtol=1e-2, atol=1e-4)
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_cards_without_tensor_cores(dtype, method):

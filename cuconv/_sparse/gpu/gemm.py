@@ -55,7 +55,7 @@ def describe_gemm(
         tiling.channel_run(y),
         tiling.resident_blocks(device.limits),
         tiling.stages,
-    )
+    )._replace(architecture="90a" * tiling.multiply.is_async)
     layer = by_value(
         _LAYER,
         *(x.row_stride, x.channel_stride, x.channel_stride * tiling.chunk_channels),
@@ -77,7 +77,8 @@ def prepare_packer(
     problem = geometry.problem
     *tap_strides, in_stride, out_stride = geometry.weight_strides
     offsets = np.indices(problem.kernel_shape).reshape(len(tap_strides), -1).T @ tap_strides
-    words = np.arange(0, tiling.slices * SLICE_WORDS, SLICE_WORDS)[:, None] + PAIRED
+    words = np.arange(0, tiling.slices * SLICE_WORDS, SLICE_WORDS)[:, None]
+    words = words + (range(SLICE_WORDS) if tiling.multiply.is_async else PAIRED)
     sources = np.empty((len(offsets), tiling.slices, SLICE_WORDS, 2), np.int64)
     sources[..., 0] = (offsets[::-1] if problem.flip else offsets)[:, None, None]
     sources[..., 1] = words * tiling.multiply.word_elements

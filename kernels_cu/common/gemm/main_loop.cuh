@@ -36,11 +36,12 @@ __device__ __forceinline__ void multiply_slices(Multiply& multiply, const Loader
   }
 }
 
-// Calls `consume(step, stage, slices)` for each step in turn, once it has arrived.
-template <int kStages, typename Loader, typename Consumer>
+// Calls `consume(step, stage, slices)` for each step in turn, once it has arrived. With kAsync,
+// warp groups may read a stage until the next step has been consumed.
+template <int kStages, bool kAsync = false, typename Loader, typename Consumer>
 __device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume) {
-  static_assert(kStages >= 2, "one stage is filled while another is read");
-  constexpr int kAhead = kStages - 1;
+  constexpr int kAhead = kStages - 1 - kAsync;
+  static_assert(kAhead >= 1, "one stage is filled while the others are read");
   const unsigned steps = loader.steps();
 
   // Each turn closes one group of copies, even an empty one, so that groups count steps.
@@ -60,7 +61,10 @@ __device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume
   do {
     const int slices = loader.slices(step);
     wait_for_copy_groups<kAhead - 1>();
-    // Past this barrier the step has arrived, and the stage of the one before it is free.
+    if constexpr (kAsync) {
+      publish_to_warp_groups();
+    }
+    // Past this barrier the step has arrived, and the stage to be filled next is free.
     __syncthreads();
     fetch(step + kAhead);
     consume(step, step % kStages, slices);

@@ -3,10 +3,12 @@
 //   Left, Right, Sum, Tile         the operands' elements, the type of the sums, and their tile;
 //   add<n>(rows, columns, first)   which adds n slices of products, from views as in operands.cuh;
 //   kBatch                         the n at which it is fastest;
+//   kAsync                         whether `add` may go on reading until the next has been called;
 //   result()                       the finished sums.
 #pragma once
 
 #include "common/gemm/operands.cuh"
+#include "common/wgmma.cuh"
 
 namespace cuconv {
 
@@ -16,6 +18,8 @@ struct MultiplyBase {
   using Right = R;
   using Sum = T;
   using Tile = SumTile;
+
+  static constexpr bool kAsync = false;
 
   Sums<T, Tile> sums;
 
@@ -92,6 +96,40 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
         }
       }
     }
+  }
+};
+
+// float16 and bfloat16 on Hopper, read by the tensor cores themselves from `SwizzledRows` and
+// `SwizzledColumns`. All warps must add every step.
+template <typename L, typename R, typename T, typename Tile>
+struct WarpGroups : MultiplyBase<L, R, T, Tile> {
+  static_assert(Tile::kRows == Tile::kThreads / 2 && Tile::kRows % 64 == 0,
+                "each of a group's four warps has 16 rows of all the columns");
+  static constexpr int kBatch = 4;
+  static constexpr bool kAsync = true;
+
+  template <int kSlices, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
+    constexpr int kSliceRowBytes = kSliceWords * sizeof(unsigned);
+    const unsigned left = rows.origin + Tile::warp_row() / 64 * 64 * Rows::kRowBytes;
+    open_product_group();
+#pragma unroll
+    for (int slice = first; slice < first + kSlices; ++slice) {
+      start_product<L, Rows::kRowBytes, kSliceRowBytes>(
+          this->sums.fragments[0], left + slice * kSliceRowBytes,
+          shared_address(columns.slices) + slice * Columns::kSliceBytes);
+    }
+    close_product_group();
+    wait_for_product_groups<1>();
+  }
+
+  __device__ const Sums<T, Tile>& result() {
+    wait_for_product_groups<0>();
+#pragma unroll
+    for (int i = 0; i < 4 * Tile::kAcross; ++i) {
+      hold_back(this->sums.fragments[0][i / 4][i % 4]);
+    }
+    return this->sums;
   }
 };
 

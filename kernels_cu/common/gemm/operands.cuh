@@ -26,13 +26,37 @@ struct PackedColumns {
     return (first + which + lane_column * 4)[offset * 4];
   }
 
-  // The k-th element of a column of the tile, where the m-th pair is words m and m + 4.
+  // Where a packed cell of 16 bytes goes in shared memory.
+  __device__ static unsigned place(unsigned cell) {
+    return cell;
+  }
+
+  // The k-th element of a column as it was packed, where the m-th pair is words m and m + 4.
   template <typename E>
   __device__ E element(unsigned k, unsigned column) const {
     const unsigned word = k / kWordElements<E>;
     const auto* const pairs = reinterpret_cast<const Pair<Vector<E, kWordElements<E>>>*>(
         slices + word / kSliceWords * kSliceBytes);
     return pairs[column * 4 + word % 4].items[word / 4 % 2].items[k % kWordElements<E>];
+  }
+};
+
+// The same for warp groups. They take a slice's words in order, and its columns as `SwizzledRows`.
+template <typename Tile>
+struct SwizzledColumns {
+  static constexpr int kSliceBytes = Tile::kColumns * kSliceWords * sizeof(unsigned);
+
+  const unsigned char* slices;
+
+  __device__ static unsigned place(unsigned cell) {
+    return cell ^ cell / 8 % 2;
+  }
+
+  template <typename E>
+  __device__ E element(unsigned k, unsigned column) const {
+    constexpr unsigned kDepth = kSliceWords * kWordElements<E>;
+    return reinterpret_cast<const E*>(slices +
+                                      k / kDepth * kSliceBytes)[column * kDepth + k % kDepth];
   }
 };
 

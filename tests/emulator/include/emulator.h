@@ -26,6 +26,10 @@ void fail(const char* message);
 void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
 void close_copy_group();
 void finish_copy_groups(int pending);
+void queue_product(void (*multiply)(void*, unsigned, unsigned), void* sums, unsigned left,
+                   unsigned right);
+void close_product_group();
+void finish_product_groups(int pending);
 // The warp's collective operations. `a` and `b` are fragments, with `depth` elements to a word.
 void load_matrices(unsigned* words, const void* row);
 void multiply_fragments(double* products, const double* a, const double* b, int depth);

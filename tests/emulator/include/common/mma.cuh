@@ -29,7 +29,14 @@ UNCHECKED void unpack(double* values, const W (&words)[kWords]) {
   }
 }
 
-// Like a card, it rounds float sums towards zero.
+// As tensor cores do.
+UNCHECKED inline void add_towards_zero(float& sum, double product) {
+  const double exact = sum + product;
+  const float nearest = exact;
+  const bool grew = __builtin_fabs(nearest) > __builtin_fabs(exact) && isfinite(nearest);
+  sum = __uint_as_float(__float_as_uint(nearest) - grew);
+}
+
 template <typename A, typename B, typename Sum, typename W>
 UNCHECKED void mma(Sum (&sums)[4], const W (&a)[4], const W (&b)[2]) {
   double left[16], right[8], products[4];
@@ -38,10 +45,7 @@ UNCHECKED void mma(Sum (&sums)[4], const W (&a)[4], const W (&b)[2]) {
   emulator::multiply_fragments(products, left, right, sizeof(W) / sizeof(A));
   for (int i = 0; i < 4; ++i) {
     if constexpr (kSame<Sum, float>) {
-      const double exact = sums[i] + products[i];
-      const float nearest = exact;
-      const bool grew = __builtin_fabs(nearest) > __builtin_fabs(exact) && isfinite(nearest);
-      sums[i] = __uint_as_float(__float_as_uint(nearest) - grew);
+      add_towards_zero(sums[i], products[i]);
     } else {
       sums[i] += convert<Sum>(products[i]);
     }
