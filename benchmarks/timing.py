@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 
 _DELAY = cupy.RawKernel(
-    'extern "C" __global__ void delay() { for (auto t = clock64(); clock64() - t < 400000;); }',
+    'extern "C" __global__ void delay() { for (auto t = clock64(); clock64() - t < 2000000;); }',
     "delay",
 )
 

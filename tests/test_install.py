@@ -1,14 +1,12 @@
 """The package as a user gets it: built, installed, and run from outside the checkout."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from tests.backends import has_gpu
@@ -76,35 +74,3 @@ def test_importing_loads_no_extra_and_the_host_path_needs_none():
     assert "CuPy is not installed" in report
     assert "pip install" in report
     assert "on the CPU agrees" in report
-
-
-def test_the_demo_checks_its_results_and_saves_a_picture(tmp_path):
-    demo = ROOT / "examples" / "demo.py"
-    report = run(sys.executable, demo, cwd=tmp_path, PYTHONPATH=str(ROOT))
-    assert "cut at (170, 205) and found at (170, 205)" in report
-    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_clip_example_times_three_layers(tmp_path):
-    example = ROOT / "examples" / "clip_layers.py"
-    report = run(sys.executable, example, cwd=tmp_path, PYTHONPATH=str(ROOT))
-    assert len(re.findall(r" ms .* MiB", report)) == 3
-    assert "The first two agree" in report
-
-
-def test_the_volterra_example_checks_its_result(tmp_path):
-    example = ROOT / "examples" / "volterra_kernels.py"
-    assert "agrees with" in run(sys.executable, example, cwd=tmp_path, PYTHONPATH=str(ROOT))
-
-
-def test_the_amplifier_example_models_a_simulation_and_a_recording(tmp_path):
-    example = ROOT / "examples" / "amplifier.py"
-    report = run(sys.executable, example, cwd=tmp_path, PYTHONPATH=str(ROOT))
-    linear, _, best = map(float, re.findall(r"(-[\d.]+) dB", report))
-    assert best < linear - 10
-    assert (tmp_path / "amplifier.png").read_bytes().startswith(b"\x89PNG")
-
-    x = np.random.default_rng(0).standard_normal(4000)
-    np.savez(tmp_path / "recording.npz", x=x, y=x + x * abs(x))
-    report = run(sys.executable, example, "recording.npz", cwd=tmp_path, PYTHONPATH=str(ROOT))
-    assert float(re.findall(r"(-[\d.]+) dB", report)[-1]) < -100

@@ -177,7 +177,7 @@ class KernelMap:
         if device not in self._tables:
             same_rows = self._sites is not None and self._sites[0] is self._sites[1]
             neighbors = move(self._neighbors, self._device, device)
-            self._tables[device] = Tables(device, neighbors, self._window, self._inputs, same_rows)
+            self._tables[device] = Tables(device, neighbors, self._window, same_rows)
         return self._tables[device]
 
 

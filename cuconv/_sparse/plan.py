@@ -51,23 +51,20 @@ _HOST_SECONDS = {"fused": 2e-5, "staged": 1.2e-4}
 class Census(NamedTuple):
     """What a planner knows of a map. It is rounded, so that similar clouds share one plan."""
 
-    inputs: float
     outputs: float
     row_taps: float  # The mean number that a row has,
     strip_taps: float  # that a strip has,
     band_taps: float  # and that a band has.
 
     @classmethod
-    def rounded(cls, inputs: int, outputs: int, pairs: int, strips: int, bands: int) -> "Census":
+    def rounded(cls, outputs: int, pairs: int, strips: int, bands: int) -> "Census":
         """From the taps of all rows, of all strips and of all bands."""
         row = max(pairs, 1) / outputs
         strip = max(strips, 1) / ceil_div(outputs, STRIP_ROWS)
         band = max(bands, 1) / ceil_div(outputs, BAND_ROWS)
-        count, row_taps = _coarse(outputs, 2), _coarse(row, 2)
-        ratios = _coarse(max(inputs, 1) / outputs, 1), _coarse(strip / row, 3)
-        strip_taps = row_taps * ratios[1]
-        band_taps = strip_taps * _coarse(band / strip, 4)
-        return cls(count * ratios[0], count, row_taps, strip_taps, band_taps)
+        row_taps = _coarse(row, 2)
+        strip_taps = row_taps * _coarse(strip / row, 3)
+        return cls(_coarse(outputs, 2), row_taps, strip_taps, strip_taps * _coarse(band / strip, 4))
 
     def taps_of(self, rows: int) -> float:
         """Of a tile or a warp with this many rows."""
@@ -132,55 +129,62 @@ class Tiling:
 
     def cost(self, census: Census, x: Rows, y: Rows, longest: float, limits: Limits) -> Cost:
         """Of one launch, whose longest tile has that many taps."""
-        tile, chunks = self.tile, self.chunks
+        tile, chunks, is_async = self.tile, self.chunks, self.multiply.is_async
+        way = "sparse group" if is_async else "sparse"
         blocks = math.ceil(census.outputs / tile.rows) * self.column_tiles
         each = max(blocks / limits.multiprocessors, 1)
-        is_async = self.multiply.is_async
+        turns = each / min(self.resident_blocks(limits), math.ceil(each))
         together = tile.rows if is_async else max(16 * tile.down, STRIP_ROWS)
         steps, busy_steps = (chunks * census.taps_of(rows) for rows in (tile.rows, together))
+
         unit, others = gemm.slice_cost(self.multiply, tile, self.slices, 1)
-        piece = max(x.run(x.channels) * x.dtype.itemsize, self.multiply.word_bytes)
-        waits = x.run(x.channels) < self.multiply.word_elements
+        run = x.run(x.channels)
+        waits = run < self.multiply.word_elements
+        piece = max(run * x.dtype.itemsize, self.multiply.word_bytes)
         copies = tile.rows * self.row_bytes / (piece * tile.threads) * (1 + 2 * waits)
         storing = tile.fragments * (10 + 12 / self.channel_run(y))
-        warps = each * tile.warps / SCHEDULERS
-        shared_reads = (16 * tile.down + (2 if is_async else 8) * tile.across) * tile.warps
-        shared_reads += tile.rows + tile.columns
-        way = "sparse group" if is_async else "sparse"
-
         row_bytes = round_up(min(self.row_bytes, x.channels * x.dtype.itemsize), SECTOR_BYTES)
-        gathered = census.row_taps * tile.rows * chunks * row_bytes
-        stored = tile.rows * tile.columns * y.dtype.itemsize
-        resident = min(self.resident_blocks(limits), math.ceil(each))
-        in_turn = max(each / resident * steps, longest * chunks)  # One block after another.
-        sizes = [x.channels * x.dtype.itemsize, y.channels * y.dtype.itemsize]
+        moved = census.row_taps * chunks * row_bytes + tile.columns * y.dtype.itemsize
+
+        def issuing(warps: float, busy_steps: float, steps: float) -> dict[str, float]:
+            return {
+                f"{way} multiplying": warps * busy_steps * self.slices * unit,
+                "sparse feeding": warps * busy_steps * self.slices * others,
+                f"{way} copying": warps * busy_steps * copies,
+                f"{way} stepping": warps * steps,
+                "sparse weights": warps * steps * tile.columns * self.row_bytes / tile.threads,
+            }
+
+        # The longest tile sets the time of a small launch, even with a multiprocessor to itself.
+        in_turn = max(turns * steps, longest * chunks)
+        warps = tile.warps / SCHEDULERS
+        alone = issuing(max(warps, 1), longest * chunks, longest * chunks)
+        latency = {
+            f"{way} step latency": in_turn,
+            "sparse copy latency": in_turn / (1 if waits else self.stages - 1 - is_async),
+            f"{way} multiply latency": in_turn * self.slices * (unit + others),
+            "sparse issue latency": in_turn * copies,
+        }
         return Cost(
             bounds=(
                 {
-                    f"{way} multiplying": warps * busy_steps * self.slices * unit,
-                    "sparse feeding": warps * busy_steps * self.slices * others,
-                    f"{way} copying": warps * busy_steps * copies,
-                    "sparse stepping": warps * steps,
-                    "sparse storing": warps * storing,
+                    **issuing(each * warps, busy_steps, steps),
+                    "sparse storing": each * warps * storing,
                 },
-                {"sparse shared": each * busy_steps * shared_reads * self.row_bytes},
                 {
-                    "sparse rows": each * (gathered + stored),
-                    "sparse weights": each * steps * tile.columns * self.row_bytes,
+                    "sparse cached rows": each * tile.rows * moved,
+                    "sparse cached weights": each * steps * tile.columns * self.row_bytes,
                 },
-                {"sparse memory": census.inputs * sizes[0] + census.outputs * sizes[1]},
-                {
-                    f"{way} step latency": in_turn,
-                    "sparse copy latency": in_turn / (1 if waits else self.stages - 1 - is_async),
-                    f"{way} multiply latency": in_turn * self.slices * (unit + others),
-                    "sparse issue latency": in_turn * copies,
-                },
+                latency,
+                alone,
             ),
             serial={
                 "sparse launch": 1,
                 "sparse packing": self.packed_bytes,
-                "sparse tile latency": each / resident,
-                "sparse store latency": each / resident * storing,
+                f"{way} tile latency": turns,
+                # Only other blocks fill the gaps at a block's barriers.
+                f"{way} barrier latency": turns * turns / each * steps * self.slices * unit * warps,
+                "sparse store latency": turns * storing,
             },
         )
 
@@ -219,7 +223,7 @@ class Plan:
             longest = min(taps, 4 * census.band_taps)
             return self.tiling.cost(census, geometry.x, geometry.y, longest, limits)
         slots = self.pairs + taps * WARP_ROWS / 2
-        lists = Census(slots, slots, 1, 1, 1)
+        lists = Census(slots, 1, 1, 1)
         bounds, serial = self.tiling.cost(lists, self.gathered, self.products, 1, limits)
         cells = self.products.row_stride / VECTOR_BYTES
         around = {

@@ -144,7 +144,7 @@ __device__ inline void count_finished(unsigned* counter) {
 
 // Waits for such a counter. After its next barrier the block sees what those that counted wrote.
 __device__ inline void wait_until_at_least(const unsigned* counter, unsigned count) {
-  for (;; __nanosleep(100)) {
+  for (;; __nanosleep(30)) {
     unsigned seen;
     asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
     if (seen >= count) {

@@ -111,12 +111,15 @@ class RadixSort {
   }
 
   __device__ void place(unsigned part, const Key* source, Key* target, int bit) const {
-    Counts next = first_places(part);
+    Counts next;
     Counts* const by_warp = shared_memory<Counts>() + threadIdx.x;
     int* const own_warp = shared_memory<int>() + warp() * kDigits;
     for (index_t chunk = part * part_keys_; chunk < end_of(part); chunk += kChunkKeys) {
       Key keys[kKeysEach];
       read(keys, source, chunk);
+      if (chunk == part * part_keys_) {  // Here its loads overlap with those of the keys.
+        next = first_places(part);
+      }
       __syncthreads();  // The chunk before has been moved.
 #pragma unroll
       for (int other = 0; other < kWarps; ++other) {
@@ -130,7 +133,7 @@ class RadixSort {
 #pragma unroll
       for (int i = 0; i < kKeysEach; ++i) {
         const unsigned digit = digit_of(keys[i], bit);
-        const unsigned alike = __match_any_sync(kAllLanes, digit);
+        const unsigned alike = lanes_with_same<kDigitBits>(digit);
         ranks[i] = own_warp[digit] + __popc(alike & ((1u << lane()) - 1));
         __syncwarp();
         if (alike >> lane() == 1) {

@@ -35,6 +35,19 @@ __device__ inline T sum_of_warp(T value) {
   return across_warp(value, [](T a, T b) { return a + b; });
 }
 
+// A bit for each lane whose value is this lane's. A vote on each bit beats match.any, which takes a
+// turn for each distinct value.
+template <int kBits>
+__device__ inline unsigned lanes_with_same(unsigned value) {
+  unsigned lanes = kAllLanes;
+#pragma unroll
+  for (int bit = 0; bit < kBits; ++bit) {
+    const unsigned set = __ballot_sync(kAllLanes, value >> bit & 1);
+    lanes &= value >> bit & 1 ? set : ~set;
+  }
+  return lanes;
+}
+
 // The sum of the values of this lane and those before it.
 template <typename T>
 __device__ inline T sum_up_to_lane(T value) {

@@ -1,8 +1,8 @@
 // neighbors[j][q] = the row of the input under tap j of output site q, or -1.
 //
-// Mapping  One thread per output site and kTapsEach taps, whose first probes are in flight
-// together. Cost     Most probes end at an empty slot, after one load from a cache. Needs    A
-// table from index_sites.cu, whose box has room for the kernel after each axis. A tap
+// Mapping  One thread per output site and kTapsEach taps.
+// Cost     Most probes end at an empty slot, after one load from a cache.
+// Needs    A table from index_sites.cu, whose box has room for the kernel after each axis. A tap
 //          then adds a constant to a key, and one that leaves the cloud meets no other site.
 #include "common/warp.cuh"
 #include "sparse/sites.cuh"
@@ -48,27 +48,37 @@ __global__ __launch_bounds__(kItemThreads) void find_neighbors(
   const Key first_key = box.key_of(site);
   const Key own_offset = key_offset(first_tap + lane(), window, box);
 
+  // All taps take each probe together, so that their loads overlap.
   Key keys[kTapsEach];
-  int entries[kTapsEach];
+  unsigned places[kTapsEach];
+  int rows[kTapsEach];
+  unsigned searching = 0;
 #pragma unroll
   for (int i = 0; i < kTapsEach; ++i) {
     keys[i] = first_key + shuffle(own_offset, i);
-    entries[i] = load_or_zero(table + slots.first(keys[i]), near && first_tap + i < taps);
+    places[i] = slots.first(keys[i]);
+    rows[i] = -1;
+    searching |= unsigned{near && first_tap + i < taps} << i;
   }
-  bool found[kTapsEach];
+  while (searching) {
+    int entries[kTapsEach];
 #pragma unroll
-  for (int i = 0; i < kTapsEach; ++i) {
-    found[i] = load_or_zero(in_keys + entries[i] - 1, entries[i] != 0) == keys[i];
-  }
-#pragma unroll
-  for (int i = 0; i < kTapsEach; ++i) {
-    for (index_t slot = slots.first(keys[i]); entries[i] != 0 && !found[i];) {
-      slot = slots.after(slot);
-      entries[i] = table[slot];
-      found[i] = entries[i] != 0 && in_keys[entries[i] - 1] == keys[i];
+    for (int i = 0; i < kTapsEach; ++i) {
+      entries[i] = load_or_zero(table + places[i], searching >> i & 1);
+      places[i] = slots.after(places[i]);
     }
+#pragma unroll
+    for (int i = 0; i < kTapsEach; ++i) {
+      const bool occupied = entries[i] != 0;
+      const bool found = occupied & (load_or_zero(in_keys + entries[i] - 1, occupied) == keys[i]);
+      rows[i] = found ? entries[i] - 1 : rows[i];
+      searching &= ~(unsigned{found || !occupied} << i);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kTapsEach; ++i) {
     if (first_tap + i < taps && output < outputs) {
-      neighbors[(first_tap + i) * outputs + output] = entries[i] - 1;
+      neighbors[(first_tap + i) * outputs + output] = rows[i];
     }
   }
 }

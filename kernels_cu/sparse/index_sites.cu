@@ -3,10 +3,10 @@
 //
 // Mapping  Three stages (common/tasks.cuh): the bounds, and clearing the tables; the boxes; and a
 //          thread for each row and for each of its candidates.
-// Cost     About one compare-and-swap for each. Slots depend on timing, but no lookup's answer
-// does. Needs    `scratch` has room for the table of rows, that of reached sites, and their list.
-// Each
+// Cost     About one compare-and-swap for each. Slots depend on timing, but no answer does.
+// Needs    `scratch` has room for the table of rows, that of reached sites, and their list. Each
 //          table has more slots than entries, and at least 2^10. One of rows holds its row + 1.
+//          Shared memory for each warp's bounds.
 #include "common/vector.cuh"
 #include "common/warp.cuh"
 #include "sparse/reach.cuh"
@@ -59,16 +59,23 @@ struct Cloud {
         greatest[axis] = greater(greatest[axis], site[axis] + kSignBit);
       }
     }
-    const auto offer = [](Key& bound, Key own) {
-      own = across_warp(own, [](Key a, Key b) { return greater(a, b); });
-      if (lane() == 0) {
-        atomicMax(&bound, own);
-      }
-    };
+    // Atomics on one line of the cache take turns, so the block offers each bound only once.
+    Key* const of_warps = shared_memory<Key>();
 #pragma unroll
-    for (int axis = 0; axis < kAxes; ++axis) {
-      offer(report.least[axis], least[axis]);
-      offer(report.greatest[axis], greatest[axis]);
+    for (int i = 0; i < 2 * kAxes; ++i) {
+      const Key own = i < kAxes ? least[i % kAxes] : greatest[i % kAxes];
+      const Key bound = across_warp(own, [](Key a, Key b) { return greater(a, b); });
+      if (lane() == 0) {
+        of_warps[warp() * 2 * kAxes + i] = bound;
+      }
+    }
+    __syncthreads();
+    if (const int i = threadIdx.x; i < 2 * kAxes) {
+      Key bound = 0;
+      for (int other = 0; other < kItemThreads / kWarp; ++other) {
+        bound = greater(bound, of_warps[other * 2 * kAxes + i]);
+      }
+      atomicMax(i < kAxes ? report.least + i : report.greatest + (i - kAxes), bound);
     }
   }
 

@@ -1,12 +1,10 @@
 // Makes a map's schedule (schedule.cuh), and counts its work for the planner.
 //
 // Mapping  Stages (common/tasks.cuh): a thread per row finds its pattern of taps; the rows are
-// sorted
-//          by those; a block per band fills its record; and a warp per band finds its turn.
+//          sorted by those; a block per band fills its record; a warp per band finds its turn.
 // Cost     Two reads of the neighbours, the second scattered.
-// Needs    Contiguous arrays. `scratch` has room for two keys a row, the sort's counts, and a word
-// a
-//          band. Shared memory as for the sort.
+// Needs    Contiguous arrays. `scratch` has room for two keys a row, the sort's counts, and a
+//          word a band. Shared memory as for the sort.
 #include "common/radix_sort.cuh"
 #include "sparse/schedule.cuh"
 #include "sparse/sites.cuh"

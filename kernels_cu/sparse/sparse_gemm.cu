@@ -4,7 +4,7 @@
 // Mapping  One block per tile of rows and of channels. Each output is summed by one thread, in the
 //          order of the taps, and written once.
 // Cost     Each pair's input row, and a tap's weights for each tile that has the tap, come from the
-//          L2 cache. That is what bounds it, so tall tiles pay despite their extra zeros.
+//          L2 cache. Tall tiles fetch fewer weights, and short ones multiply fewer zeros.
 // Needs    Weights from pack_weights.cu; shared memory for kStages stages; y overlaps no input.
 #include "sparse/row_writer.cuh"
 

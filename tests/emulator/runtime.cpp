@@ -215,11 +215,11 @@ unsigned long long shuffle(unsigned long long value, int lane) {
   return offer_of(lane).value;
 }
 
-unsigned match(unsigned value) {
-  shuffle(value, 0);
+unsigned ballot(bool vote) {
+  shuffle(vote, 0);
   unsigned lanes = 0;
   for (int lane = 0; lane < kWarp; ++lane) {
-    lanes |= unsigned{offer_of(lane).value == value} << lane;
+    lanes |= offer_of(lane).value << lane;
   }
   return lanes;
 }

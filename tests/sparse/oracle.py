@@ -65,7 +65,7 @@ def by_neighbors(neighbors, features, weights):
     matrices = weights.reshape(len(neighbors), *weights.shape[-2:])
     with np.errstate(invalid="ignore"):
         for rows, matrix in zip(neighbors, matrices, strict=True):
-            y[rows >= 0] += np.einsum("ri,io->ro", features[rows[rows >= 0]], matrix)
+            y[rows >= 0] += features[rows[rows >= 0]] @ matrix
     return y
 
 

@@ -16,7 +16,7 @@ from tests.emulator import EMULATOR, H100, SHARED_BYTES, Collector, Witness, car
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.sparse.cases import METHODS, make_map, operands, random_cloud
 
-SURFACE = plan.Census(200_000, 200_000, 11, 14, 16)
+SURFACE = plan.Census(200_000, 11, 14, 16)
 
 
 def test_sorting_the_rows_saves_most_of_the_zeros():
@@ -58,7 +58,7 @@ def test_similar_clouds_share_a_plan():
     st.sampled_from(list(SHARED_BYTES)),
 )
 def test_some_plan_fits_every_card(ins, outs, dtype, rows, capability):
-    census = SURFACE._replace(inputs=rows, outputs=rows)
+    census = SURFACE._replace(outputs=rows)
     choice = plan.choose(SparseLayer("", ins, outs, dtype).geometry, census, card(capability))
     assert choice.tiling.shared_bytes <= SHARED_BYTES[capability]
     assert choice.method == "fused" or choice.buffer_bytes < H100.memory_bytes / 16

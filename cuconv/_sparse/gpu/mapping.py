@@ -39,6 +39,7 @@ from cuconv._sparse.grid import (
 _BOUNDED_ROWS = 4 * ITEM_THREADS
 _CLEARED_WORDS = 2**13
 _LEAST_BITS = 10
+_BOUNDS_BYTES = 1024
 _MAX_PROBED_TAPS = 9  # By each thread.
 
 
@@ -76,8 +77,7 @@ def find_mapping(
         search, groups = _searcher(device, window, out_box)
         arrays = in_sites.keys, inputs.scratch, inputs.report, out_sites.keys, out_report, neighbors
         search.over(item_blocks(rows) * groups, *arrays, inputs.row_bits, rows)
-        sizes = len(in_sites.keys), in_sites is out_sites
-        tables = Tables(device, neighbors, window, *sizes, inputs.report)
+        tables = Tables(device, neighbors, window, in_sites is out_sites, inputs.report)
     else:
         neighbors.fill(-1)
         device.synchronize()
@@ -189,7 +189,7 @@ def _indexer(
     layout = indices(*steps, len(batch_strides) == 1)
     constants = np.int64(candidates), layout, _struct(window), _struct(reaching or window)
     kernel = Kernel.instance("sparse/index_sites.cu", dtype, batch_dtype, len(window.axes))
-    return Launch(device, kernel, Grid(0, ITEM_THREADS, 4), constants, PLAN), candidates
+    return Launch(device, kernel, Grid(0, ITEM_THREADS, _BOUNDS_BYTES), constants, PLAN), candidates
 
 
 @lru_cache(maxsize=16)

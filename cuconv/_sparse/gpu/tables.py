@@ -18,7 +18,6 @@ class Tables:
         device: Device,
         neighbors: Array,
         window: Window,
-        inputs: int,
         same_rows: bool,
         report: Array | None = None,
     ) -> None:
@@ -27,7 +26,7 @@ class Tables:
         self.schedule = make_schedule(device, neighbors, window.shape, report)
         self.findings = found = Findings(device, report)
         work = found.pairs, found.strip_taps, found.band_taps
-        self.census = Census.rounded(inputs, neighbors.shape[1], *work)
+        self.census = Census.rounded(neighbors.shape[1], *work)
 
     @cached_property
     def lists(self) -> PairLists:

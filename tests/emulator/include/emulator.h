@@ -20,7 +20,7 @@ extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
 unsigned long long shuffle(unsigned long long value, int lane);
-unsigned match(unsigned value);
+unsigned ballot(bool vote);
 void note_claim();
 void fail(const char* message);
 void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
@@ -92,8 +92,8 @@ inline T __shfl_xor_sync(unsigned lanes, T value, int bits) {
   return __shfl_sync(lanes, value, threadIdx.x % 32 ^ bits);
 }
 
-inline unsigned __match_any_sync(unsigned, unsigned value) {
-  return emulator::match(value);
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  return emulator::ballot(vote);
 }
 
 // No other fiber runs in the middle of these.

@@ -1,0 +1,66 @@
+"""Each example runs from outside the checkout, and reports what it should."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+from tests.backends import has_gpu
+from tests.test_install import ROOT, run
+
+
+@pytest.fixture
+def example(tmp_path):
+    def report(name, *arguments):
+        script = ROOT / "examples" / f"{name}.py"
+        return run(sys.executable, script, *arguments, cwd=tmp_path, PYTHONPATH=str(ROOT))
+
+    return report
+
+
+def is_picture(path):
+    return path.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_checks_its_results_and_saves_a_picture(example, tmp_path):
+    assert "cut at (170, 205) and found at (170, 205)" in example("demo")
+    assert is_picture(tmp_path / "demo.png")
+
+
+def test_the_clip_example_times_three_layers(example):
+    report = example("clip_layers")
+    assert len(re.findall(r" ms .* MiB", report)) == 3
+    assert "The first two agree" in report
+
+
+def test_the_volterra_example_checks_its_result(example):
+    assert "agrees with" in example("volterra_kernels")
+
+
+def test_the_amplifier_example_models_a_simulation_and_a_recording(example, tmp_path):
+    linear, _, best = map(float, re.findall(r"(-[\d.]+) dB", example("amplifier")))
+    assert best < linear - 10
+    assert is_picture(tmp_path / "amplifier.png")
+
+    x = np.random.default_rng(0).standard_normal(4000)
+    np.savez(tmp_path / "recording.npz", x=x, y=x + x * abs(x))
+    assert float(re.findall(r"(-[\d.]+) dB", example("amplifier", "recording.npz"))[-1]) < -100
+
+
+def test_the_unet_labels_a_scene_and_a_file_of_points(example, tmp_path):
+    report = example("sparse_unet")
+    voxels = int(re.search(r"in ([\d,]+) voxels", report)[1].replace(",", ""))
+    assert sum(map(int, re.search(r"class: (.*)", report)[1].split())) == voxels > 10_000
+    assert ("The two agree" in report) == has_gpu()
+
+    (tmp_path / "points.csv").write_text("0.1,0.1,0.1,7\n0.2,0.3,0.1,7\nnan,0,0,7\n-0.1,0,0,7\n")
+    assert "3 points in 2 voxels" in example("sparse_unet", "points.csv", "--voxel", "0.5")
+
+
+def test_the_multiplier_example_measures_two_errors(example, tmp_path):
+    report = example("approximate_multipliers")
+    truncating, mitchell = map(float, re.findall(r"error ([\d.]+)%", report))
+    assert 1 < mitchell < 11.2  # No product of Mitchell's is off by more than a ninth.
+    assert mitchell < truncating < 50
+    assert is_picture(tmp_path / "multipliers.png")
