@@ -73,12 +73,12 @@ class LookupTable:
         form = f"{len(terms)} term{'s' * (len(terms) > 1)}" if terms else "no short form"
         return f"<LookupTable of {len(entries)}x{len(entries)} {entries.dtype}, {names}, {form}>"
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """A copy leaves behind what is on the cards."""
-        return self._names, self._table.entries, self._table.terms
+    def __deepcopy__(self, memo: object) -> "LookupTable":
+        return self
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._names, self._table = state[0], Table(state[1], None, state[2], {})
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds only the arguments, and nothing of the cards or of the analysis."""
+        return LookupTable, (self._table.entries, self._names)
 
 
 def as_table(table: Any) -> Table:

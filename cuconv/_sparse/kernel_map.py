@@ -3,7 +3,7 @@
 import weakref
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -120,6 +120,15 @@ class KernelMap:
         return (
             f"<KernelMap from {self._inputs} to {self._neighbors.shape[1]} rows, "
             f"kernel {self._window.shape}, on {self._device or 'the host'}>"
+        )
+
+    def __deepcopy__(self, memo: object) -> "KernelMap":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a KernelMap cannot be pickled. Send its coordinates, or its neighbors for "
+            "KernelMap.from_neighbors."
         )
 
     @property

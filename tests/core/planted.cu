@@ -15,6 +15,8 @@ enum Bug {
   kMissingWait,
   kWaitForTooFew,
   kUnwrittenOutput,
+  kWinnerTakesAll,
+  kWaitForLaterBlock,
 };
 
 template <Bug kBug>
@@ -38,6 +40,15 @@ __global__ void planted(const float* x, float* y, int last) {
   }
   if (kBug == kMisalignedVector) {
     load_vectors(value, x + 1);
+  }
+  if (kBug ==
+      kWinnerTakesAll) {  // Which thread gets a slot is free, but what the slots hold is not.
+    atomicCAS(reinterpret_cast<int*>(y), -1, i);
+    return;
+  }
+  if (kBug == kWaitForLaterBlock) {
+    const unsigned finished = 0;
+    wait_until_at_least(&finished, 1);
   }
   if (kBug != kUnwrittenOutput || i != 5) {
     y[i - (kBug == kWriteBeforeStart)] = value[0];

@@ -33,6 +33,8 @@ def test_the_sound_kernel_passes():
         ("kMisalignedVector", "misaligned"),
         ("kMissingBarrier", "race"),
         ("kWarpBarrierOnly", "race"),
+        ("kWinnerTakesAll", "race"),
+        ("kWaitForLaterBlock", "has not started"),
         ("kDivergentBarrier", "only some threads"),
     ],
 )

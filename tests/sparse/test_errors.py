@@ -1,5 +1,7 @@
 """Bad input is refused with its cause."""
 
+import copy
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -139,6 +141,12 @@ def test_a_map_on_another_card():
     kmap = make_map(Backend("emulator", Emulator()), COORDS, 1)
     with pytest.raises(ValueError, match="on both"):
         sparse_conv(EMULATED.put(ones(3, 2)), ones(1, 1, 1, 2, 2), kmap)
+
+
+def test_a_map_is_shared_by_copies_and_not_pickled():
+    assert copy.deepcopy([KMAP])[0] is KMAP
+    with pytest.raises(TypeError, match="from_neighbors"):
+        pickle.dumps(KMAP)
 
 
 def test_a_map_is_not_made_by_calling_its_class():
