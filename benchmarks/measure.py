@@ -27,6 +27,7 @@ class Trial(NamedTuple):
     is_right: Callable[[Any], bool]
     floor_seconds: Callable[[str], float]  # Given the plan that ran.
     without_bias: tuple[Callable[[], Any], Callable[[], Any]] | None = None  # Ours, and a peer's.
+    is_host_bound: bool = False  # Whether the best peer is, however long it takes.
     remark: str = ""  # On the data, if they are not the row's own.
 
 
@@ -66,7 +67,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
         _release_memory()
 
     best = min(peer_seconds, key=peer_seconds.__getitem__, default=None)
-    if best and peer_seconds[best] < HOST_BOUND_SECONDS:
+    if best and (trial.is_host_bound or peer_seconds[best] < HOST_BOUND_SECONDS):
         seconds, peer_seconds[best] = in_turns([trial.ours, calls[best]], rounds=27)
     unbiased = None
     if trial.without_bias and peer_seconds:
