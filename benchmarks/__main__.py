@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.report import Run, draw_chart, table, update_docs
-from benchmarks.rows import ROWS, LayerRow, LutRow, SignalRow, SparseRow, VolterraRow
+from benchmarks.rows import ROWS, LayerRow, LutRow, ResamplingRow, SignalRow, SparseRow, VolterraRow
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
@@ -49,6 +49,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
     from benchmarks.layer_trial import layer_trial
     from benchmarks.lut_trial import lut_trial
     from benchmarks.measure import Trial, describe_setup, measure
+    from benchmarks.resampling_trial import resampling_trial
     from benchmarks.signal_trial import signal_trial
     from benchmarks.sparse_trial import sparse_trial
     from benchmarks.timing import copy_bandwidth
@@ -56,6 +57,7 @@ def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
 
     trials: dict[type, Callable[[Any, float], Trial]] = {
         SignalRow: signal_trial,
+        ResamplingRow: resampling_trial,
         LayerRow: layer_trial,
         VolterraRow: volterra_trial,
         LutRow: lut_trial,

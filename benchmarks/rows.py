@@ -1,7 +1,7 @@
 """The benchmark problems. A target is the fastest peer's time over cuconv's, in the same run."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from benchmarks.layer_cases import Layer
 from benchmarks.lut_cases import LutLayer
@@ -19,6 +19,21 @@ class SignalRow(NamedTuple):
     def __str__(self) -> str:
         along = f", axis {self.axes[0]}" if self.axes else ""
         return f"{self.dtype} {_spell(self.x_shape)} by {_spell(self.h_shape)}{along}"
+
+
+class ResamplingRow(NamedTuple):
+    """`upfirdn` with so many real taps on random data, or with none `resample_poly`."""
+
+    dtype: str
+    samples: int
+    up: int
+    down: int
+    target: float
+    taps: int = 0
+
+    def __str__(self) -> str:
+        call = f"upfirdn of {self.taps} taps" if self.taps else "resample_poly"
+        return f"{self.dtype} {_spell((self.samples,))}, {call}, up {self.up}, down {self.down}"
 
 
 class LayerRow(NamedTuple):
@@ -97,6 +112,10 @@ SIGNAL_ROWS = {
     "S15": SignalRow("float32", (1000,), (31,), 1),
     "S18": SignalRow("int32", (2**21,), (65535,), 40),
 }
+RESAMPLING_ROWS = {
+    "S16": ResamplingRow("float32", 2**24, 160, 147, 20),
+    "S17": ResamplingRow("complex64", 2**25, 1, 8, 9, taps=127),
+}
 
 _CLIP = 1, 256, 30, 256, 256
 # With the targets for fp32, tf32 and fp16. Depthwise layers make no use of TF32.
@@ -150,8 +169,10 @@ SPARSE_ROWS = {
     "P05": SparseRow("lidar_sweep", 3, 1, 32, "float16", 4, with_map=True),
     "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
 }
-FAMILIES: dict[str, Mapping[str, SignalRow | LayerRow | VolterraRow | LutRow | SparseRow]] = {
+Row: TypeAlias = SignalRow | ResamplingRow | LayerRow | VolterraRow | LutRow | SparseRow
+FAMILIES: dict[str, Mapping[str, Row]] = {
     "signals": SIGNAL_ROWS,
+    "resampling": RESAMPLING_ROWS,
     "layers": LAYER_ROWS,
     "volterra": VOLTERRA_ROWS,
     "lut": LUT_ROWS,

@@ -5,6 +5,8 @@ from cuconv._core.profile import profile
 from cuconv._layers.api import conv_nd, conv_transpose_nd
 from cuconv._lut.api import lut_conv
 from cuconv._lut.table import LookupTable
+from cuconv._resample.api import resample_poly, upfirdn
+from cuconv._resample.stream import BlockFilter
 from cuconv._signal.api import (
     choose_conv_method,
     convolve,
@@ -22,6 +24,7 @@ from cuconv.volterra._api import volterra_convolve
 __version__ = "0.1.0"
 
 __all__ = [
+    "BlockFilter",
     "KernelMap",
     "LookupTable",
     "choose_conv_method",
@@ -36,8 +39,10 @@ __all__ = [
     "lut_conv",
     "oaconvolve",
     "profile",
+    "resample_poly",
     "sparse_conv",
     "sparse_kernel_map",
+    "upfirdn",
     "volterra",
     "volterra_convolve",
 ]

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.io import wavfile
 
 from tests.backends import has_gpu
 from tests.test_install import ROOT, run
@@ -46,6 +47,16 @@ def test_the_amplifier_example_models_a_simulation_and_a_recording(example, tmp_
     x = np.random.default_rng(0).standard_normal(4000)
     np.savez(tmp_path / "recording.npz", x=x, y=x + x * abs(x))
     assert float(re.findall(r"(-[\d.]+) dB", example("amplifier", "recording.npz"))[-1]) < -100
+
+
+def test_the_audio_example_converts_its_own_notes_and_a_file(example, tmp_path):
+    assert "agrees with SciPy" in example("audio")
+    wavfile.write(tmp_path / "in.wav", 44_100, np.full(441, 2**14, "int16"))
+    wavfile.write(tmp_path / "room.wav", 44_100, np.array([[1, 0.5]], "float32"))
+    example("audio", "in.wav", "--room", "room.wav")
+    rate, samples = wavfile.read(tmp_path / "audio.wav")
+    assert (rate, samples.shape) == (48_000, (480, 2))
+    np.testing.assert_allclose(samples[240], [0.5, 0.25], atol=1e-3)
 
 
 def test_the_unet_labels_a_scene_and_a_file_of_points(example, tmp_path):

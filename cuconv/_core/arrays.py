@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -73,6 +74,11 @@ def common_device(first: Device | None, second: Device | None) -> Device | None:
     if first is not None and second is not None and first is not second:
         raise ValueError(f"the arrays are on both {first} and {second}. Move them to one GPU.")
     return first or second
+
+
+def on_device(device: Device | None) -> AbstractContextManager[object]:
+    """`device.make_current()`, or nothing on the host."""
+    return device.make_current() if device else nullcontext()
 
 
 def as_out(out: Any, device: Device | None) -> tuple[Array, Device | None]:

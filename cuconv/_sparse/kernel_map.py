@@ -1,13 +1,12 @@
 """`KernelMap`, and the checks of the arguments that make one."""
 
 import weakref
-from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, as_array, common_device, move
+from cuconv._core.arrays import aligned, as_array, common_device, move, on_device
 from cuconv._core.checks import PerAxis, as_count, as_integers, check_choice, per_axis
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import INT32, DType
@@ -89,7 +88,7 @@ class KernelMap:
                 f"kernel_size={kernel_size!r}."
             )
         check_map_size(taps, max(n_in, outputs), device)
-        with _on(device):
+        with on_device(device):
             neighbors = (aligned(device, neighbors) if device else neighbors).copy(order="C")
             _invert(device, neighbors, n_in)
             return cls._make(device, neighbors.astype(INT32, copy=False), n_in, window, None)
@@ -134,14 +133,14 @@ class KernelMap:
     @property
     def neighbors(self) -> Array:
         """``(taps, outputs)`` of int32: the input row under each tap, or -1."""
-        with _on(self._device):
+        with on_device(self._device):
             return self._neighbors.copy() if self._device else self._neighbors.view()
 
     @property
     def offsets(self) -> Array:
         """``(taps, D)`` of int64: each tap's place, dilation included. `T` has the same."""
         offsets = self._window.offsets()[:, 1:].copy()
-        with _on(self._device):
+        with on_device(self._device):
             return self._device.upload(offsets) if self._device else _read_only(offsets)
 
     @property
@@ -167,7 +166,7 @@ class KernelMap:
         taps, outputs = self._neighbors.shape
         check_map_size(taps, self._inputs, self._device)
         sites = self._sites and (self._sites[1], self._sites[0])
-        with _on(self._device):
+        with on_device(self._device):
             inverse = _invert(self._device, self._neighbors, self._inputs)
             transposed = self._make(self._device, inverse, outputs, self._window, sites)
         transposed._original = weakref.ref(self)
@@ -283,10 +282,6 @@ def _moved(cloud: Cloud, sources: tuple[Device | None, Device | None], device: D
 
 def _invert(device: Device | None, neighbors: Array, inputs: int) -> Array:
     return gpu.invert(device, neighbors, inputs) if device else cpu.invert(neighbors, inputs)
-
-
-def _on(device: Device | None) -> AbstractContextManager[object]:
-    return device.make_current() if device else nullcontext()
 
 
 def _read_only(array: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Changes of sample rate, at once or block by block."""

@@ -1,0 +1,181 @@
+"""The public resampling functions. They follow scipy.signal; docs/resampling.md has the details."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cuconv._core.arrays import aligned, as_array, check_size, common_device, on_device
+from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
+from cuconv._core.integers import ceil_div
+from cuconv._resample.dispatch import check_result, placed, run
+from cuconv._resample.problem import (
+    Extension,
+    Problem,
+    as_extension,
+    as_factor,
+    as_fill,
+    as_taps,
+    check_axis,
+    full_length,
+    result_dtype,
+)
+
+# NumPy hands these to CuPy for its arrays.
+_LEVELS: dict[str, Callable[..., Array]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "minimum": np.min,
+    "maximum": np.max,
+}
+_HALF_LENGTH = 10  # Of a designed filter, in periods of the lower rate.
+
+
+def upfirdn(
+    h: Any,
+    x: Any,
+    up: int = 1,
+    down: int = 1,
+    axis: int = -1,
+    mode: str = "constant",
+    cval: Any = 0,
+) -> Array:
+    """Upsample, filter and downsample: ``y[i] = sum_j x[j] * h[i * down - j * up]``.
+
+    Parameters
+    ----------
+    h : array_like
+        The filter, 1-D and not empty.
+    x : array_like
+        The signals, in any layout.
+    up, down : int
+        At least 1.
+    axis : int
+        The axis of `x` to filter along.
+    mode : str
+        How `x` continues past its ends: "constant", "edge", "wrap", "symmetric", "reflect",
+        "antisymmetric", "antireflect", "smooth" or "line".
+    cval : scalar
+        The value past the ends under "constant".
+
+    Returns
+    -------
+    array
+        With ``ceil(((n - 1) * up + len(h)) / down)`` samples along `axis`, in at least single
+        precision. It is on the GPU if either array is.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.upfirdn([0.5, 1, 0.5], [2, 4, 8], up=2, mode="edge")
+    array([2., 2., 3., 4., 6., 8., 8.])
+    """
+    (h, h_device), (x, x_device) = as_taps("h", h), as_array("x", x)
+    device, dtype = common_device(h_device, x_device), result_dtype(x.dtype, h.dtype)
+    up, down = as_factor("up", up, whole=False), as_factor("down", down, whole=False)
+    axis = check_axis(axis, x.shape)
+    n = x.shape[axis]
+    ends = as_extension("mode", mode, n), as_fill(cval, dtype)
+    problem = Problem(up, down, axis, full_length(n, len(h), up, down), dtype, 0, 1, *ends)
+    check_result(problem, x.shape, device)
+    with on_device(device):
+        return run(device, problem, placed(x, x_device, device), placed(h, h_device, device))
+
+
+def resample_poly(
+    x: Any,
+    up: int,
+    down: int,
+    axis: int = 0,
+    window: Any = ("kaiser", 5.0),
+    padtype: str = "constant",
+    cval: Any = None,
+) -> Array:
+    """Change the sample rate by ``up / down``, through a low-pass filter with no delay.
+
+    Parameters
+    ----------
+    x : array_like
+        The signals, in any layout.
+    up, down : int
+        At least 1. Their common factor is divided out.
+    axis : int
+        The axis of `x` to resample.
+    window : str, tuple, float or array_like
+        A window of `scipy.signal.get_window`, from which a filter is designed and kept. A list or
+        an array is the filter itself.
+    padtype : str
+        A `mode` of `upfirdn`; or "mean", "median", "minimum" or "maximum" to go on at that level.
+    cval : scalar, optional
+        The value past the ends under "constant"; 0 by default.
+
+    Returns
+    -------
+    array
+        With ``ceil(n * up / down)`` samples along `axis`, on the GPU if either array is.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.resample_poly([2.0, 4.0, 8.0], 2, 1, window=[0.25, 0.5, 0.25], padtype="edge")
+    array([2., 3., 4., 6., 8., 8.])
+    """
+    x, x_device = as_array("x", x)
+    up, down = as_factor("up", up, whole=True), as_factor("down", down, whole=True)
+    if cval is not None and padtype != "constant":
+        raise ValueError(f"cval has no effect when padtype is {padtype!r}. Leave it out.")
+    common = math.gcd(up, down)
+    up, down = up // common, down // common
+    given = isinstance(window, list) or getattr(window, "ndim", 0) > 0
+    h, h_device = as_taps("window", window) if given else (None, None)
+    device = common_device(x_device, h_device)
+    if up == down:
+        with on_device(device):
+            return placed(x, x_device, device).copy()
+
+    axis = check_axis(axis, x.shape)
+    n, taps = x.shape[axis], 2 * _HALF_LENGTH * max(up, down) + 1 if h is None else len(h)
+    h_dtype = _design_dtype(x.dtype) if h is None else h.dtype
+    dtype = result_dtype(x.dtype, h_dtype)
+    level = _LEVELS.get(padtype) if isinstance(padtype, str) else None
+    extension = Extension.CONSTANT if level else as_extension("padtype", padtype, n, (*_LEVELS,))
+    ends = extension, as_fill(0 if cval is None else cval, dtype)
+    gain = 1 if h is None else up
+    problem = Problem(up, down, axis, ceil_div(n * up, down), dtype, (taps - 1) // 2, gain, *ends)
+    check_result(problem, x.shape, device)
+
+    with on_device(device):
+        if h is None:
+            h = _designed(device, taps, up, down, window, h_dtype)
+        else:
+            h = placed(h, h_device, device)
+        x = placed(x, x_device, device)
+        if level is None or not x.size:
+            return run(device, problem, x, h)
+        x = (aligned(device, x) if device else x).astype(dtype)
+        levels = level(x, axis=axis, keepdims=True)
+        x -= levels
+        y = run(device, problem, x, h)
+        y += levels
+        return y
+
+
+def _design_dtype(x_dtype: DType) -> DType:
+    """SciPy designs a filter in the precision of x."""
+    if x_dtype.name == "bfloat16":
+        return FLOAT32
+    return real_dtype(x_dtype.newbyteorder("=")) if x_dtype.kind in "fc" else FLOAT64
+
+
+@lru_cache(maxsize=32)
+def _designed(
+    device: Device | None, taps: int, up: int, down: int, window: Any, dtype: DType
+) -> Array:
+    from scipy.signal import firwin
+
+    check_size((taps,), FLOAT64, None, "the filter", "Use a ratio of smaller integers")
+    h = firwin(taps, 1 / max(up, down), window=window).astype(dtype) * up
+    return h if device is None else device.upload(h, wait=True)

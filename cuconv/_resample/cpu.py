@@ -1,0 +1,91 @@
+"""The same results on the host: the rows are extended here, and SciPy filters them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.dtypes import real_dtype
+from cuconv._core.integers import ceil_div
+from cuconv._core.profile import stage
+from cuconv._resample.problem import Extension, Problem
+
+HostArray: TypeAlias = NDArray[Any]
+
+
+def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
+    y = np.empty(problem.shape(x.shape), problem.dtype)
+    if not y.size:
+        return y
+    up, down, dtype = problem.up, problem.down, problem.dtype
+    with stage(None, "host_polyphase", "polyphase, on the CPU"), np.errstate(all="ignore"):
+        h = h.astype(dtype if h.dtype.kind == "c" else real_dtype(dtype)) * problem.gain
+        before = ceil_div(len(h), up) - 1
+        last = (problem.shift + (problem.outputs - 1) * down) // up
+        rows = np.moveaxis(x, problem.axis, -1).astype(dtype, copy=False)
+        rows = _extend(rows, before, max(last + 1 - rows.shape[-1], 0), problem)
+        shift = problem.shift + before * up
+        # SciPy fills the filter up with zeros, which would spread a NaN.
+        filter_rows = _by_scipy if np.isfinite(rows).all() else _by_taps
+        np.moveaxis(y, problem.axis, -1)[...] = filter_rows(rows, h, shift, problem)
+    return y
+
+
+def _by_scipy(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> HostArray:
+    from scipy.signal import upfirdn
+
+    # Zeros before the filter put the first output on SciPy's grid; those after it reach the last.
+    up, down, count = problem.up, problem.down, problem.outputs
+    if max(up, -shift % down) > 8 * (len(h) + rows.size):  # They would be nearly all the work.
+        return _by_taps(rows, h, shift, problem)
+    first, delay = ceil_div(shift, down), -shift % down
+    padded = np.pad(h, (delay, max(up - len(h), 0)))
+    y: HostArray = upfirdn(padded, rows, up, down)[..., first : first + count]
+    return y
+
+
+def _by_taps(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> HostArray:
+    newest, phases = np.divmod(shift + np.arange(problem.outputs) * problem.down, problem.up)
+    y = np.zeros((*rows.shape[:-1], problem.outputs), rows.dtype)
+    for back, first in enumerate(range(0, len(h), problem.up)):
+        (outputs,) = (first + phases < len(h)).nonzero()
+        y[..., outputs] += h[first + phases[outputs]] * rows[..., newest[outputs] - back]
+    return y
+
+
+def _extend(rows: HostArray, before: int, after: int, problem: Problem) -> HostArray:
+    n, extension = rows.shape[-1], problem.extension
+    places = np.concatenate([np.arange(-before, 0), np.arange(n, n + after)])
+    beyond = np.full((*rows.shape[:-1], len(places)), problem.fill, rows.dtype)
+    if extension != Extension.CONSTANT:
+        beyond[...] = _beyond(rows, places, extension)
+    return np.concatenate([beyond[..., :before], rows, beyond[..., before:]], axis=-1)
+
+
+def _beyond(rows: HostArray, places: HostArray, extension: Extension) -> Any:
+    n = rows.shape[-1]
+    end = np.where(places < 0, 0, n - 1)
+    if extension == Extension.WRAP:
+        return rows[..., places % n]
+    if extension in (Extension.SYMMETRIC, Extension.ANTISYMMETRIC):
+        laps, place = np.divmod(places, n)
+        mirrored = rows[..., np.where(laps % 2, n - 1 - place, place)]
+        return np.where(
+            (laps % 2 == 1) & (extension == Extension.ANTISYMMETRIC), -mirrored, mirrored
+        )
+    if extension == Extension.EDGE or n == 1:
+        return rows[..., end]
+    if extension in (Extension.SMOOTH, Extension.LINE):
+        other = n - 1 - end if extension == Extension.LINE else np.where(places < 0, 1, n - 2)
+        slopes = (rows[..., other] - rows[..., end]) / (other - end)
+        return rows[..., end] + (places - end) * slopes
+
+    laps, inward = np.divmod(abs(places - end), 2 * n - 2)
+    steps = np.minimum(inward, 2 * n - 2 - inward)
+    mirrored = rows[..., np.where(places < 0, steps, n - 1 - steps)]
+    if extension == Extension.REFLECT:
+        return mirrored
+    near, far = rows[..., end], rows[..., n - 1 - end]
+    # Each lap there and back adds twice the row's rise.
+    y = np.where(inward < n, 2 * near - mirrored, 2 * (near - far) + mirrored)
+    return np.where(laps > 0, y + 2 * laps * (near - far), y)

@@ -1,0 +1,161 @@
+"""`upfirdn` and `resample_poly` against SciPy in double precision."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import pytest
+import scipy.signal
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cuconv
+from cuconv._resample import gpu, plan
+from cuconv._resample.problem import MODES
+from tests.data import fewer, lay_out, layouts, random_array
+
+factors = st.integers(1, 7) | st.sampled_from([1, 1, 16, 40])
+modes = st.sampled_from(list(MODES))
+
+
+@st.composite
+def signals(draw, least=2, most=60):
+    """A shape, and the axis to filter."""
+    others = draw(st.lists(st.sampled_from([1, 2, 3, 9]), max_size=2))
+    axis = draw(st.integers(0, len(others)))
+    others.insert(axis, draw(st.integers(least, most) | st.integers(least, 5)))
+    return tuple(others), axis - draw(st.booleans()) * len(others)
+
+
+def wide(array):
+    return array.astype(complex if array.dtype.kind == "c" else float)
+
+
+def assert_close(got, want, dtype):
+    assert (got.dtype, got.shape) == (np.dtype(dtype), want.shape)
+    np.testing.assert_allclose(got, want, 0, 40 * np.finfo(dtype).eps * abs(want).max(initial=1))
+
+
+@contextmanager
+def tiled(pick):
+    """Make the planner take one of the tiles, and check that it ran."""
+
+    def choose(filtering, limits):
+        offered = list(plan.candidates(filtering, limits))
+        return offered[pick % len(offered)]
+
+    gpu.tile_plan.cache_clear()
+    try:
+        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
+            yield
+    finally:
+        gpu.tile_plan.cache_clear()
+    assert run.stages[-1].name == "polyphase_tile"
+
+
+@given(signals(), st.integers(1, 50), factors, factors, modes, layouts, st.sampled_from([0, -2.5]))
+def test_upfirdn(backend, signal, taps, up, down, mode, layout, cval):
+    shape, axis = signal
+    x, h = random_array(shape, "float64"), random_array(taps, "float64", 1)
+    options = up, down, axis, mode, cval
+    y = cuconv.upfirdn(lay_out(backend, h, layout), lay_out(backend, x, layout), *options)
+    assert_close(backend.get(y), scipy.signal.upfirdn(h, x, *options), "float64")
+
+
+@fewer(0.6)
+@given(
+    st.sampled_from([(1, 1), (1, 8), (1, 50), (3, 1), (2, 3), (6, 4), (160, 147), (401, 400)]),
+    st.sampled_from([0.3, 1, 3, 17, 21]),
+    st.sampled_from([("float32", "float32"), ("complex64", "float32"), ("int16", "complex128")]),
+    st.sampled_from([(), (2,)]),
+    modes,
+    st.integers(0, 1000),
+)
+def test_every_tile(device, ratio, width, dtypes, channels, mode, pick):
+    up, down = ratio
+    taps, n = int(width * max(ratio)) + 1, (5000 // up + 9) * down + pick
+    x, h = random_array((n, *channels), dtypes[0]), random_array(taps, dtypes[1], 1)
+    with tiled(pick):
+        y = cuconv.upfirdn(h, device.put(x), up, down, 0, mode)
+    want = scipy.signal.upfirdn(wide(h), wide(x), up, down, 0, mode)
+    assert_close(device.get(y), want, np.result_type(x, h))
+
+
+@given(
+    signals(most=300),
+    factors,
+    factors,
+    modes | st.sampled_from(["mean", "median", "minimum", "maximum"]),
+    st.sampled_from([("kaiser", 5.0), "hann", 8.0, [0.25, 0.5, 0.25, 0.1], np.hanning(31)]),
+)
+def test_resample_poly(backend, signal, up, down, padtype, window):
+    shape, axis = signal
+    x = random_array(shape, "float64") + 3
+    y = cuconv.resample_poly(backend.put(x), up, down, axis, window, padtype)
+    want = scipy.signal.resample_poly(x, up, down, axis, window, padtype)
+    assert_close(backend.get(y), want, "float64")
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint8", "int16", "int64", "float16", "float32", "complex64", "complex128"]
+)
+def test_dtypes_are_scipy_s(backend, dtype):
+    x, h = random_array(40, dtype), random_array(7, dtype, 1)
+    for name, arguments in ("upfirdn", (h, x, 3, 2)), ("resample_poly", (x, 3, 2)):
+        want = getattr(scipy.signal, name)(*arguments)
+        placed = [backend.put(each) if each is x else each for each in arguments]
+        assert_close(backend.get(getattr(cuconv, name)(*placed)), want, want.dtype)
+
+
+def test_bfloat16_counts_as_float32(backend):
+    x = random_array(40, ml_dtypes.bfloat16)
+    y = cuconv.resample_poly(backend.put(x), 2, 3)
+    assert_close(backend.get(y), scipy.signal.resample_poly(x.astype("float32"), 2, 3), "float32")
+
+
+def test_a_level_is_not_taken_off_in_the_integer_dtype(backend):
+    x = np.array([30000, -30000, 20000, 5], "int16")
+    y = cuconv.resample_poly(backend.put(x), 5, 3, padtype="minimum")
+    assert_close(
+        backend.get(y), scipy.signal.resample_poly(wide(x), 5, 3, padtype="minimum"), float
+    )
+
+
+@pytest.mark.parametrize("mode", ["reflect", "antireflect", "line", "smooth"])
+def test_one_sample_goes_on_as_itself(backend, mode):
+    y = cuconv.upfirdn(np.ones(3), backend.put([2.0]), mode=mode)
+    assert backend.get(y).tolist() == [6, 6, 6]
+
+
+@pytest.mark.parametrize(("n", "up", "down"), [(30, 3, 2), (9000, 3, 2), (9000, 1, 4)])
+def test_a_nan_reaches_only_the_outputs_whose_taps_meet_it(backend, n, up, down):
+    x, h = random_array(n, "float32"), random_array(13, "float32", 1)
+    x[11] = np.nan
+    y = backend.get(cuconv.upfirdn(h, backend.put(x), up, down))
+    taps = np.arange(len(y)) * down - 11 * up
+    np.testing.assert_array_equal(np.isnan(y), (taps >= 0) & (taps < len(h)))
+    want = scipy.signal.upfirdn(wide(h), np.nan_to_num(wide(x)), up, down)
+    assert_close(y[~np.isnan(y)], want[~np.isnan(y)], "float32")
+
+
+def test_empty_signals_and_equal_factors(backend):
+    assert backend.get(cuconv.upfirdn(np.ones(3), backend.put(np.ones(0)))).tolist() == [0, 0]
+    assert cuconv.upfirdn(np.ones(3), backend.put(np.ones((0, 4))), 2).shape == (0, 9)
+    assert cuconv.resample_poly(backend.put(np.ones(0)), 3, 2, padtype="mean").shape == (0,)
+    x = backend.put(np.arange(3, dtype="int8"))
+    y = cuconv.resample_poly(x, 4, 4)
+    x[...] = 0
+    np.testing.assert_array_equal(backend.get(y), np.arange(3, dtype="int8"), strict=True)
+
+
+def test_huge_factors_cost_nothing(backend):
+    y = cuconv.upfirdn([2.0, 3.0], backend.put([1.0, 10.0, 100.0]), 2**30, 2**30 + 1)
+    assert backend.get(y).tolist() == [2, 30]
+
+
+def test_a_filter_is_designed_once(device):
+    x = device.put(np.ones(50, "float32"))
+    cuconv.resample_poly(x, 22, 14)
+    with mock.patch("scipy.signal.firwin", side_effect=AssertionError):
+        assert cuconv.resample_poly(x[:7], 11, 7).shape == (11,)
