@@ -93,7 +93,7 @@ class TilePlan(NamedTuple):
         taps = planes * max(filtering.phase_taps / filtering.advance, 1)
         loads = taps * (1 + words * (self.cycles + self.patch - 1) / self.patch) + 3 * planes
         warps = ceil_div(self.threads, WARP)
-        moving = (self.samples + self.threads * self.cycles) * (2 + words) + 3 * filtering.taps
+        moving = (self.samples + self.threads * self.cycles) * (2 + words) + filtering.taps
         tile = warps * (loads + 40) + moving / WARP
         blocks = min(limits.shared_bytes // self.shared_bytes, 48 // warps)
         outputs = self.tile_cycles * filtering.period / ceil_div(filtering.period, self.phases)

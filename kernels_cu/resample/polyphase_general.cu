@@ -20,17 +20,18 @@ __global__ __launch_bounds__(kItemThreads) void polyphase_general(
   const index_t position = rows.shift + line % rows.m * filter.down;
   index_t sample = position / filter.up;
   index_t tap = position % filter.up;
+  const auto tap_at = [&](index_t i) { return convert<Tap<H, T>>(h[i * filter.stride]); };
   T sum = {};
   if (sample < rows.n && filter.taps <= position + 1) {  // Every tap meets a sample of x.
 #pragma unroll 4
     for (; tap < filter.taps; tap += filter.up, --sample) {
-      sum = multiply_add(tap_at<T>(h, filter, tap), convert<T>(x[sample * rows.stride]), sum);
+      sum = multiply_add(tap_at(tap), convert<T>(x[sample * rows.stride]), sum);
     }
   }
   for (; tap < filter.taps; tap += filter.up, --sample) {
-    sum = multiply_add(tap_at<T>(h, filter, tap), sample_at(x, rows, fill, sample), sum);
+    sum = multiply_add(tap_at(tap), sample_at(x, rows, fill, sample), sum);
   }
-  y[item_index()] = sum;
+  y[item_index()] = filter.amplify(sum);
 }
 
 }  // namespace cuconv

@@ -5,11 +5,12 @@
 // cycles then reads consecutive samples of a plane, as an ordinary filter does.
 //
 // Mapping  One block per tile of phases and cycles. A thread has one phase of kCycles cycles,
-//          and one share of the planes. The shares are added up on the way to y.
+//          and one share of the planes.
 // Cost     A tap is loaded once for kCycles products. Where a plane has several taps, a window of
 //          samples also serves kPatch of them.
 // Needs    Shared memory for the taps, and after them for the samples or the sums.
 #include "common/divisor.cuh"
+#include "common/vector.cuh"
 #include "resample/rows.cuh"
 
 namespace cuconv {
@@ -28,58 +29,105 @@ struct Tiling {
   Divisor phase_tiles;
 };
 
-// Adds the taps of one plane from `tap` on, `step` apart. The first meets window[0].
+// Adds kPatch taps, `step` apart. The first meets window[0], and each next the sample before.
+template <int kPatch, int kCycles, typename T, typename A>
+__device__ __forceinline__ void add_patch(T (&sums)[kCycles], const T* window, const A* taps,
+                                          int step) {
+  T samples[kCycles + kPatch - 1];
+#pragma unroll
+  for (int i = 0; i < kCycles + kPatch - 1; ++i) {
+    samples[i] = window[i - (kPatch - 1)];
+  }
+#pragma unroll
+  for (int j = 0; j < kPatch; ++j) {
+    const A factor = taps[j * step];
+#pragma unroll
+    for (int i = 0; i < kCycles; ++i) {
+      sums[i] = multiply_add(factor, samples[i + kPatch - 1 - j], sums[i]);
+    }
+  }
+}
+
+// Adds the taps of one plane from `tap` on, in ever smaller patches.
 template <int kPatch, int kCycles, typename T, typename A>
 __device__ __forceinline__ void add_plane(T (&sums)[kCycles], const T* window, const A* taps,
                                           int tap, int step, int count) {
 #pragma unroll 1
   for (; tap + (kPatch - 1) * step < count; tap += kPatch * step, window -= kPatch) {
-    T samples[kCycles + kPatch - 1];
-#pragma unroll
-    for (int i = 0; i < kCycles + kPatch - 1; ++i) {
-      samples[i] = window[i - (kPatch - 1)];
-    }
-#pragma unroll
-    for (int j = 0; j < kPatch; ++j) {
-      const A factor = taps[tap + j * step];
-#pragma unroll
-      for (int i = 0; i < kCycles; ++i) {
-        sums[i] = multiply_add(factor, samples[i + kPatch - 1 - j], sums[i]);
-      }
-    }
+    add_patch<kPatch>(sums, window, taps + tap, step);
   }
   if constexpr (kPatch > 1) {
     add_plane<kPatch / 2>(sums, window, taps, tap, step, count);
   }
 }
 
-template <typename X, typename T>
-__device__ inline void stage_samples(T* planes, const X* row, index_t first, const Rows& rows,
-                                     T fill, const Tiling& tiling) {
-  const auto slot = [&](unsigned index) {
-    const unsigned plane = tiling.advance.peel(index);
-    return planes + (plane * tiling.pitch + index);
-  };
-  if (first < 0 || first + tiling.samples > rows.n) {
-    for (int i = threadIdx.x; i < tiling.samples; i += tiling.threads) {
-      *slot(i) = sample_at(row, rows, fill, first + i);
+template <typename T, typename S>
+__device__ inline void store_converted(T* target, S value) {
+  *target = convert<T>(value);
+}
+
+// The block copies `count` elements, each to its `slot`.
+template <typename S, typename Slot>
+__device__ __forceinline__ void stage(const Slot& slot, const S* source, index_t stride, int count,
+                                      int threads) {
+  constexpr int kBatch = 4;
+  const index_t step = threads * stride * sizeof(S);
+  source += threadIdx.x * stride;
+#pragma unroll 1
+  for (int first = threadIdx.x; first < count; first += kBatch * threads) {
+    S values[kBatch];
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j, source = opaque(add_bytes(source, step))) {
+      const int i = first + j * threads;
+      if constexpr (!kSame<decltype(slot(0)), S*>) {
+        values[j] = load_or_zero(source, i < count);
+      } else if (i < count) {
+        copy_async(slot(i), source);
+      }
     }
-    return;
-  }
-  const X* source = row + (first + threadIdx.x) * rows.stride;
-#pragma unroll 4
-  for (int i = threadIdx.x; i < tiling.samples; i += tiling.threads) {
-    if constexpr (kSame<X, T>) {
-      copy_async(slot(i), source);
-    } else {
-      *slot(i) = convert<T>(*source);
+    if constexpr (!kSame<decltype(slot(0)), S*>) {
+#pragma unroll
+      for (int j = 0; j < kBatch && first + j * threads < count; ++j) {
+        store_converted(slot(first + j * threads), values[j]);
+      }
     }
-    source += tiling.threads * rows.stride;
   }
 }
 
+template <typename X, typename T>
+__device__ inline void stage_samples(T* planes, const X* row, index_t first, const Rows& rows,
+                                     T fill, const Tiling& tiling) {
+  // Sample i lies at (i % advance) * pitch + i / advance.
+  const int wrap = 1 - tiling.advance.value * tiling.pitch;
+  const auto slot = [&](int i) {
+    unsigned quotient = i;
+    tiling.advance.peel(quotient);
+    return planes + (i * tiling.pitch + static_cast<int>(quotient) * wrap);
+  };
+  if (first >= 0 && first + tiling.samples <= rows.n) {
+    return stage(slot, row + first * rows.stride, rows.stride, tiling.samples, tiling.threads);
+  }
+#pragma unroll 1
+  for (int i = threadIdx.x; i < tiling.samples; i += tiling.threads) {
+    *slot(i) = sample_at(row, rows, fill, first + i);
+  }
+}
+
+// Every block needs them all, so they go in whole cells where they can.
+template <typename A, typename H>
+__device__ inline void stage_taps(A* taps, const H* h, const Filter& filter, int threads) {
+  using Cell = Vector<A, kVectorLength<A>>;
+  const bool in_cells = kSame<A, H> && filter.stride == 1 && is_aligned<kVectorLength<H>>(h);
+  const int count = filter.taps;
+  const int cells = in_cells ? count / kVectorLength<A> : 0;
+  const int done = cells * kVectorLength<A>;
+  stage([&](int i) { return reinterpret_cast<Cell*>(taps) + i; }, reinterpret_cast<const Cell*>(h),
+        1, cells, threads);
+  stage([&](int i) { return taps + done + i; }, h + done, filter.stride, count - done, threads);
+}
+
 template <typename X, typename H, typename T, int kCycles, int kPatch, int kMaxThreads>
-__global__ __launch_bounds__(kMaxThreads) void polyphase_tile(
+__global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     const X* __restrict__ x, const H* __restrict__ h, T* __restrict__ y, const T fill,
     const __grid_constant__ Rows rows, const Divisor inner, const Divisor cycle_tiles,
     const __grid_constant__ Filter filter, const __grid_constant__ Tiling tiling) {
@@ -98,10 +146,7 @@ __global__ __launch_bounds__(kMaxThreads) void polyphase_tile(
   T* const planes = reinterpret_cast<T*>(shared_memory<char>() + tiling.taps_bytes);
   x += outer * rows.outer_stride + column * rows.inner_stride;
   stage_samples(planes, x, newest - (tiling.phase_taps - 1), rows, fill, tiling);
-#pragma unroll 4
-  for (int i = threadIdx.x; i < filter.taps; i += tiling.threads) {
-    taps[i] = tap_at<T>(h, filter, i);
-  }
+  stage_taps(taps, h, filter, tiling.threads);
 
   unsigned share = threadIdx.x;
   const unsigned phase = tiling.phases.peel(share);
@@ -115,38 +160,66 @@ __global__ __launch_bounds__(kMaxThreads) void polyphase_tile(
 
   T sums[kCycles] = {};
   const int top = tiling.phase_taps - 1 + own_position / up;
+  const T* const own_planes = planes + group * kCycles;
   int tap = own_position % up + share * up;
+  // With no patches, a share is any of the taps, whatever their plane.
 #pragma unroll 1
-  for (int t = share; t < advance && tap < count; t += tiling.shares, tap += tiling.shares * up) {
+  for (int t = share; (kPatch == 1 || t < advance) && tap < count;
+       t += tiling.shares, tap += tiling.shares * up) {
     unsigned slot = top - t;
     const unsigned plane = tiling.advance.peel(slot);
-    const T* const window = planes + (plane * tiling.pitch + slot + group * kCycles);
-    add_plane<kPatch>(sums, window, taps, tap, advance * up, count);
+    const T* const window = own_planes + (plane * tiling.pitch + slot);
+    if constexpr (kPatch == 1) {
+      add_patch<1>(sums, window, taps + tap, 0);
+    } else {
+      add_plane<kPatch>(sums, window, taps, tap, advance * up, count);
+    }
   }
-  __syncthreads();
 
+  y += (outer * rows.m + first_output) * rows.inner + column;
+  const int outputs_left = clamp_to(rows.m - first_output, 1 << 30);
+  const int period = tiling.period;
   const int phases = tiling.phases.value;
+  const unsigned y_stride = rows.inner * sizeof(T);
+  const auto store = [&](int cycle, int place, T sum) {
+    const int output = cycle * period + place;
+    store_whole(add_strides(y, output, y_stride), filter.amplify(sum),
+                first_phase + place < period && output < outputs_left);
+  };
+  if (tiling.shares == 1 && phases * sizeof(T) >= 64) {  // Neighbouring lanes fill sectors of y.
+#pragma unroll
+    for (int i = 0; i < kCycles; ++i) {
+      store(group * kCycles + i, phase, sums[i]);
+    }
+    return;
+  }
+
   const int outputs = tile_cycles * phases;
+  __syncthreads();
 #pragma unroll
   for (int i = 0; i < kCycles; ++i) {
     planes[share * outputs + (group * kCycles + i) * phases + phase] = sums[i];
   }
   __syncthreads();
-  y += (outer * rows.m + first_output) * rows.inner + column;
-  const int outputs_left = clamp_to(rows.m - first_output, 1 << 30);
-  const int period = tiling.period;
+  const auto store_in_order = [&](unsigned i, T sum) {
+    const int place = tiling.phases.peel(i);
+    store(i, place, sum);
+  };
+  if (tiling.shares == 1) {
+#pragma unroll
+    for (int j = 0; j < kCycles; ++j) {
+      store_in_order(threadIdx.x + j * tiling.threads, planes[threadIdx.x + j * tiling.threads]);
+    }
+    return;
+  }
+#pragma unroll 1
   for (int i = threadIdx.x; i < outputs; i += tiling.threads) {
     T sum = planes[i];
 #pragma unroll 1
     for (int other = 1; other < tiling.shares; ++other) {
       sum = sum + planes[other * outputs + i];
     }
-    unsigned cycle = i;
-    const int place = tiling.phases.peel(cycle);
-    const int output = cycle * period + place;
-    if (first_phase + place < period && output < outputs_left) {
-      y[output * rows.inner] = sum;
-    }
+    store_in_order(i, sum);
   }
 }
 

@@ -20,6 +20,11 @@ struct Filter {
   index_t gain;
   index_t up;
   index_t down;
+
+  template <typename T>
+  __device__ T amplify(T sum) const {
+    return static_cast<Real<T>>(gain) * sum;
+  }
 };
 
 // x is [outer][n][inner], and y is [outer][m][inner] and contiguous.
@@ -38,11 +43,6 @@ struct Rows {
 // Real taps stay real on complex samples.
 template <typename H, typename T>
 using Tap = Select<kIsComplex<H>, T, Real<T>>;
-
-template <typename T, typename H>
-__device__ inline Tap<H, T> tap_at(const H* h, const Filter& filter, index_t index) {
-  return static_cast<Real<T>>(filter.gain) * convert<Tap<H, T>>(h[index * filter.stride]);
-}
 
 // A sample past either end of a row. It is rare, and long, so it stays out of the callers' loops.
 template <typename T, typename X>
