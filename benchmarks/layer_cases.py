@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuconv._core.integers import contiguous_strides
+from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Geometry, Layout, lay_out
-from cuconv._layers.problem import Options, Problem, Shape, result_dtype, state_problem
+from cuconv._layers.problem import Options, Problem, result_dtype, state_problem
 
 
 class Layer(NamedTuple):

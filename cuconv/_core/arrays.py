@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cuconv._core.device import DEVICE_FINDERS, Array, Device
-from cuconv._core.dtypes import DType, is_exact, is_half
+from cuconv._core.dtypes import DType
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
 _SWAP_ALLOWANCE = 4  # With swap space, a host array may be a few times the physical memory.
@@ -34,20 +34,6 @@ def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
     from cuconv._core import cupy_device  # Registers CuPy's array type.
 
     return as_array(name, value if kind in DEVICE_FINDERS else cupy_device.adopt(value))
-
-
-def as_parameter(name: str, value: Any, dtype: DType) -> tuple[Array, Device | None]:
-    """`as_array`, but a list has no dtype of its own, and takes `dtype` if its values suit that."""
-    array, device = as_array(name, value)
-    if isinstance(value, list | tuple) and array.dtype.kind in "ifc":
-        if is_exact(dtype):
-            suits = array.dtype.kind == "i" and np.array_equal(array.astype(dtype), array)
-        else:
-            suits = is_half(dtype) or dtype.kind in "fc"
-            suits &= array.dtype.kind != "c" or dtype.kind == "c"
-        if suits:
-            array = array.astype(dtype)
-    return array, device
 
 
 def _plain_tensor(name: str, value: Any) -> Any:
@@ -153,6 +139,11 @@ def aligned(device: Device, array: Array) -> Array:
     copy = device.empty(array.shape, array.dtype)
     _assign(device, copy, array)
     return copy
+
+
+def readable(array: Array, source: Device | None, device: Device | None) -> Array:
+    """`array`, which is on `source` or the host, as a call that runs on `device` can read it."""
+    return array if device is None else aligned(device, move(array, source, device))
 
 
 def fill_out(

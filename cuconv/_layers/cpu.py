@@ -24,8 +24,6 @@ def apply(
     problem: Problem, x: HostArray, weight: HostArray, bias: HostArray | None, y: HostArray
 ) -> None:
     """Fill `y`, a new array."""
-    if not y.size:
-        return
     with stage(None, "host_layer", "matrix products, on the CPU"), np.errstate(all="ignore"):
         if not problem.channel_axis:
             x, y = x[None], y[None]

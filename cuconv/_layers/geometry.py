@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cuconv._layers.problem import Problem, Shape
+from cuconv._core.operands import Shape
+from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
 
 

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from cuconv._core.boundary import Boundary
 from cuconv._core.checks import COUNT_LIMIT, as_integers, check_choice, per_axis
 from cuconv._core.device import Array
 from cuconv._core.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
 from cuconv._core.integers import ceil_div
+from cuconv._core.operands import Empty, Form, Shape
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
 
@@ -22,9 +23,6 @@ PADDING_MODES = {
     "replicate": Boundary.EDGE,
     "circular": Boundary.WRAP,
 }
-
-Shape: TypeAlias = tuple[int, ...]
-Form: TypeAlias = tuple[Shape, DType]
 
 
 class Options(NamedTuple):
@@ -98,7 +96,12 @@ class Problem:
         samples *= math.prod(self.shape[: self.channel_axis])
         return samples * self.x_dtype.itemsize + math.prod(self.shape) * self.dtype.itemsize
 
-    def allocate(self, empty: Callable[[Shape, DType], Array], channels_last: bool) -> Array:
+    def allocator_like(self, x: Array) -> Callable[[Empty], Array] | None:
+        """For `Operands.compute`: a channels-last x gives such a result."""
+        wanted = is_channels_last(x.shape, x.strides, len(self.sweeps))
+        return partial(self.allocate, channels_last=True) if wanted else None
+
+    def allocate(self, empty: Empty, channels_last: bool) -> Array:
         if not channels_last:
             return empty(self.shape, self.dtype)
         shape, axis, last = self.shape, self.channel_axis, len(self.shape) - 1

@@ -13,16 +13,16 @@ _BLOCK_LOOKUPS = 2**17  # Their indices and entries then stay in the CPU's cache
 
 def apply(
     problem: Problem,
+    entries: HostArray,
+    scales: Scales,
     x: HostArray,
     weight: HostArray,
-    entries: HostArray,
     bias: HostArray | None,
-    scales: Scales,
     y: HostArray,
 ) -> None:
-    """Fill `y`, a new array."""
-    if not y.size:
-        return
+    """Fill `y`, for `Operands.compute`."""
+    if not x.size:
+        x = np.zeros(problem.x_shape(x.shape), x.dtype)
     layer, x_encoding, weight_encoding = problem.layer, problem.x_encoding, problem.weight_encoding
     with stage(None, "host_lookup", "lookups, on the CPU"), np.errstate(all="ignore"):
         table = signed(in_order(entries, x_encoding, weight_encoding), weight_encoding.by_magnitude)
@@ -41,7 +41,9 @@ def apply(
             if y.dtype != sums.dtype:
                 sums = sums / (scales.x * weight_scales[:, 0])
             if bias is not None:
-                sums += bias.astype(sums.dtype).reshape(-1, *[1] * len(layer.sweeps))
+                sums += (
+                    bias.astype(y.dtype).astype(sums.dtype).reshape(-1, *[1] * len(layer.sweeps))
+                )
             # A GPU rounds to the 16-bit dtypes by way of float32.
             target[...] = sums.astype(np.float32) if y.itemsize == 2 else sums
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuconv._core.integers import ceil_div
+from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Layout
-from cuconv._layers.problem import Shape
 from cuconv._lut.problem import Problem
 
 

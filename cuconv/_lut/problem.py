@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from cuconv._core.arrays import as_array
 from cuconv._core.dtypes import INT32, INT64, DType, is_half
+from cuconv._core.operands import Form, Shape
 from cuconv._layers import problem as layers
-from cuconv._layers.problem import Form, Options
+from cuconv._layers.problem import Options
 from cuconv._lut.encoding import Encoding, default_name, product_dtype
 
 _INT8 = np.dtype(np.int8)
@@ -24,6 +25,10 @@ class Problem:
     x_encoding: Encoding
     weight_encoding: Encoding
     entry_dtype: DType
+
+    def x_shape(self, shape: Shape) -> Shape:
+        """That of the zeros which stand in for an empty x. Padding is looked up too."""
+        return (*shape[: -len(self.layer.sweeps)], *(sweep.n for sweep in self.layer.sweeps))
 
     @property
     def has_signs(self) -> bool:
@@ -59,7 +64,6 @@ def state_problem(
     layer = layers.state_problem(*forms, options)
     layer = replace(
         layer,
-        # An empty axis reads as one of zeros does, since padding is looked up too.
         sweeps=tuple(sweep._replace(n=max(sweep.n, 1)) for sweep in layer.sweeps),
         x_dtype=x_dtype,
         weight_dtype=weight_dtype,

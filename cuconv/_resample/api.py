@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, as_array, check_size, common_device, on_device
+from cuconv._core.arrays import as_array, check_size, common_device, on_device, readable
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
 from cuconv._core.integers import ceil_div
-from cuconv._resample.dispatch import check_result, placed, run
+from cuconv._resample.dispatch import check_result, run
 from cuconv._resample.problem import (
     Extension,
     Problem,
@@ -82,7 +82,7 @@ def upfirdn(
     problem = Problem(up, down, axis, full_length(n, len(h), up, down), dtype, 0, 1, *ends)
     check_result(problem, x.shape, device)
     with on_device(device):
-        return run(device, problem, placed(x, x_device, device), placed(h, h_device, device))
+        return run(device, problem, readable(x, x_device, device), readable(h, h_device, device))
 
 
 def resample_poly(
@@ -134,7 +134,7 @@ def resample_poly(
     device = common_device(x_device, h_device)
     if up == down:
         with on_device(device):
-            return placed(x, x_device, device).copy()
+            return readable(x, x_device, device).copy()
 
     axis = check_axis(axis, x.shape)
     n, taps = x.shape[axis], 2 * _HALF_LENGTH * max(up, down) + 1 if h is None else len(h)
@@ -151,11 +151,11 @@ def resample_poly(
         if h is None:
             h = _designed(device, taps, up, down, window, h_dtype)
         else:
-            h = placed(h, h_device, device)
-        x = placed(x, x_device, device)
+            h = readable(h, h_device, device)
+        x = readable(x, x_device, device)
         if level is None or not x.size:
             return run(device, problem, x, h)
-        x = (aligned(device, x) if device else x).astype(dtype)
+        x = x.astype(dtype)
         levels = level(x, axis=axis, keepdims=True)
         x -= levels
         y = run(device, problem, x, h)

@@ -1,6 +1,6 @@
 """Hands a checked resampling to the GPU or the host."""
 
-from cuconv._core.arrays import check_size, move
+from cuconv._core.arrays import check_size
 from cuconv._core.device import Array, Device
 from cuconv._resample import cpu, gpu
 from cuconv._resample.problem import Problem, check_positions
@@ -11,10 +11,6 @@ def check_result(problem: Problem, x_shape: tuple[int, ...], device: Device | No
     check_positions(problem)
 
 
-def placed(array: Array, source: Device | None, device: Device | None) -> Array:
-    return array if device is None else move(array, source, device)
-
-
 def run(device: Device | None, problem: Problem, x: Array, h: Array) -> Array:
-    """The arrays are on `device`, which is the current one."""
+    """The arrays are `readable` on `device`, which is the current one."""
     return cpu.resample(problem, x, h) if device is None else gpu.resample(device, problem, x, h)

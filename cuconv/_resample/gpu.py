@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.arrays import aligned
 from cuconv._core.device import SECTOR_BYTES, Array, Device, Grid
 from cuconv._core.dtypes import DType, real_dtype
 from cuconv._core.integers import ceil_div
@@ -36,12 +35,12 @@ class Filter(NamedTuple):
 
 
 def resample(device: Device, problem: Problem, x: Array, h: Array) -> Array:
-    """The arrays are on `device`, the current one."""
+    """The arrays are `readable` on `device`, the current one."""
     y = device.empty(problem.shape(x.shape), problem.dtype)
     if not y.size:
         return y
     outer, n, inner = split_shape(x.shape, problem.axis)
-    x, h = aligned(device, x).reshape(outer, n, inner), aligned(device, h)
+    x = x.reshape(outer, n, inner)
     dtypes, steps = (x.dtype, h.dtype, y.dtype), [step // x.itemsize for step in x.strides]
     key = Filter(dtypes, len(h), h.strides[0] // h.itemsize, problem.gain, problem.up, problem.down)
     rows = indices(outer, inner, n, problem.outputs, problem.shift, *steps, problem.extension)

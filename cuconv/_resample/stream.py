@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, as_array, common_device, on_device
+from cuconv._core.arrays import as_array, common_device, on_device, readable
 from cuconv._core.checks import as_count
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import FLOAT32
 from cuconv._core.integers import ceil_div
-from cuconv._resample.dispatch import check_result, placed, run
+from cuconv._resample.dispatch import check_result, run
 from cuconv._resample.problem import (
     Problem,
     as_factor,
@@ -54,7 +54,7 @@ class BlockFilter:
         self._up, self._down = as_factor("up", up, whole=True), as_factor("down", down, whole=True)
         self._axis = as_count("axis", axis, least=None)
         with on_device(self._h_device):
-            self._h = (aligned(self._h_device, h) if self._h_device else h).copy()
+            self._h = readable(h, self._h_device, self._h_device).copy()
         self._stream: _Stream | None = None
 
     def push(self, block: Any) -> Array:
@@ -77,8 +77,8 @@ class BlockFilter:
         check_result(problem, block.shape, device)
 
         with on_device(device):
-            h = stream.h if stream else placed(self._h, self._h_device, device)
-            x = aligned(device, placed(block, source, device)) if device else block
+            h = stream.h if stream else readable(self._h, self._h_device, device)
+            x = readable(block, source, device)
             if stream:
                 x = _joined(device, stream.history, x, axis)
             y = run(device, problem, x, h)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from cuconv._core.device import VECTOR_BYTES
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import round_up
-from cuconv._sparse.problem import Problem, Shape
+from cuconv._core.operands import Shape
+from cuconv._sparse.problem import Problem
 
 
 class Rows(NamedTuple):

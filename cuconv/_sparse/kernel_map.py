@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, as_array, common_device, move, on_device
+from cuconv._core.arrays import as_array, common_device, move, on_device, readable
 from cuconv._core.checks import PerAxis, as_count, as_integers, check_choice, per_axis
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import INT32, DType
@@ -89,7 +89,7 @@ class KernelMap:
             )
         check_map_size(taps, max(n_in, outputs), device)
         with on_device(device):
-            neighbors = (aligned(device, neighbors) if device else neighbors).copy(order="C")
+            neighbors = readable(neighbors, device, device).copy(order="C")
             _invert(device, neighbors, n_in)
             return cls._make(device, neighbors.astype(INT32, copy=False), n_in, window, None)
 
@@ -275,9 +275,8 @@ def _as_integers(name: str, value: Any, shape: str, ndim: int) -> tuple[Array, D
 
 def _moved(cloud: Cloud, sources: tuple[Device | None, Device | None], device: Device) -> Cloud:
     coords, batch, name, batch_name = cloud
-    if batch is not None:
-        batch = aligned(device, move(batch, sources[1], device))
-    return Cloud(aligned(device, move(coords, sources[0], device)), batch, name, batch_name)
+    batch = None if batch is None else readable(batch, sources[1], device)
+    return Cloud(readable(coords, sources[0], device), batch, name, batch_name)
 
 
 def _invert(device: Device | None, neighbors: Array, inputs: int) -> Array:

@@ -3,15 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
 
 from cuconv._core.checks import COUNT_LIMIT
 from cuconv._core.dtypes import DType, is_half
+from cuconv._core.operands import Form, Shape
 
 METHODS = ("auto", "fused", "staged")
-
-Shape: TypeAlias = tuple[int, ...]
-Form: TypeAlias = tuple[Shape, DType]
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -16,7 +16,7 @@ SHAPES = r"x has shape \(.*\) and weight has shape \(.*\)"
 def no_work():
     """Fails the test if a call gets past its checks."""
     with (
-        mock.patch("cuconv._layers.dispatch.move", side_effect=AssertionError),
+        mock.patch("cuconv._core.operands.readable", side_effect=AssertionError),
         mock.patch("cuconv._layers.cpu.apply", side_effect=AssertionError),
     ):
         yield

@@ -4,52 +4,27 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TypeAlias
 
-from cuconv._core.arrays import aligned, fill_out
-from cuconv._core.device import VECTOR_BYTES, Array, Device
+from cuconv._core.device import Array, Device
+from cuconv._core.operands import Shape, bias_or, layout_of
 from cuconv._core.profile import stage
 from cuconv._layers import plan as planner
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gpu.direct import prepare_direct
 from cuconv._layers.gpu.gemm import prepare_gemm
-from cuconv._layers.problem import Problem, Shape
+from cuconv._layers.problem import Problem
 
 # Is called with x, weight, bias and y. Without a bias, the third may be any array.
 Step: TypeAlias = Callable[[Array, Array, Array, Array], None]
 
 
 def apply(
-    device: Device,
-    problem: Problem,
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    y: Array,
-    *,
-    may_overlap: bool,
+    problem: Problem, device: Device, x: Array, weight: Array, bias: Array | None, y: Array
 ) -> None:
-    """Fill `y`. The arrays are on `device`, the current one."""
-    if not y.size:
-        return
-    x, weight = aligned(device, x), aligned(device, weight)
-    bias_stride = None
-    if bias is None:
-        bias = weight
-    else:
-        bias = aligned(device, bias)
-        (bias_stride,) = bias.strides
-
-    def fill(target: Array) -> None:
-        x_layout = x.strides, device.address(x) % VECTOR_BYTES
-        y_layout = target.strides, device.address(target) % VECTOR_BYTES
-        for step in prepared_steps(
-            device, problem, x_layout, weight.strides, bias_stride, y_layout
-        ):
-            step(x, weight, bias, target)
-
-    if may_overlap:
-        fill_out(device, y, (x, weight, bias), fill)
-    else:
-        fill(y)
+    """Fill `y`, for `Operands.compute`."""
+    bias, bias_stride = bias_or(weight, bias)
+    layouts = layout_of(device, x), weight.strides, bias_stride, layout_of(device, y)
+    for step in prepared_steps(device, problem, *layouts):
+        step(x, weight, bias, y)
 
 
 @lru_cache(maxsize=512)

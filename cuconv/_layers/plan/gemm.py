@@ -12,9 +12,10 @@ from cuconv._core.cost import Cost
 from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES, Limits
 from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
 from cuconv._core.integers import ceil_div, even_part, round_up
+from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan.halo import BANK_BYTES, Halo, plan_halo
-from cuconv._layers.problem import Shape, result_dtype
+from cuconv._layers.problem import result_dtype
 
 TERM_BYTES = 4
 _BOX_TAPS = (1, 8, 16, 64)

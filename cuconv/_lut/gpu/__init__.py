@@ -4,10 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, fill_out
-from cuconv._core.device import VECTOR_BYTES, Array, Device
+from cuconv._core.device import Array, Device
+from cuconv._core.operands import Shape, bias_or, layout_of
 from cuconv._layers.geometry import Layout
-from cuconv._layers.problem import Shape
 from cuconv._lut import plan as planner
 from cuconv._lut.geometry import Geometry
 from cuconv._lut.gpu.call import Call, Step
@@ -19,40 +18,26 @@ from cuconv._lut.table import Table
 
 
 def apply(
-    device: Device,
     problem: Problem,
+    table: Table,
+    scales: Scales,
+    device: Device,
     x: Array,
     weight: Array,
-    table: Table,
     bias: Array | None,
-    scales: Scales,
     y: Array,
-    *,
-    may_overlap: bool,
 ) -> None:
-    """Fill `y`, which has elements. The arrays are on `device`, the current one."""
-    x, weight = aligned(device, x), aligned(device, weight)
-    bias_stride = None
-    if bias is None:
-        bias = weight
-    else:
-        bias = aligned(device, bias)
-        (bias_stride,) = bias.strides
+    """Fill `y`, for `Operands.compute`. It may overlap the table, which is copied first."""
+    if not x.size:
+        x = device.zeros(problem.x_shape(x.shape), x.dtype)
+    bias, bias_stride = bias_or(weight, None if bias is None else bias.astype(y.dtype, copy=False))
     channel_scales, weight_scale = weight, scales.weight
     if isinstance(weight_scale, np.ndarray):
         channel_scales, weight_scale = device.upload(weight_scale), 0
     struct = np.array([scales.x, weight_scale]).view("V16")
-    call = Call(x, weight, bias, table, channel_scales, struct)
-
-    def fill(target: Array) -> None:
-        y_layout = target.strides, device.address(target) % VECTOR_BYTES
-        layouts = x.strides, weight.strides, bias_stride, y_layout
-        prepared_step(device, problem, len(table.terms or ()), *layouts)(call, target)
-
-    if may_overlap:  # The table is copied before anything is written.
-        fill_out(device, y, (x, weight, bias), fill)
-    else:
-        fill(y)
+    layouts = x.strides, weight.strides, bias_stride, layout_of(device, y)
+    step = prepared_step(device, problem, len(table.terms or ()), *layouts)
+    step(Call(x, weight, bias, table, channel_scales, struct), y)
 
 
 @lru_cache(maxsize=512)

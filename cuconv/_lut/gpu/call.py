@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, move
+from cuconv._core.arrays import readable
 from cuconv._core.device import Array, Device
 from cuconv._core.launch import itemwise
 from cuconv._core.structs import indices
@@ -37,7 +37,7 @@ def planes_of(device: Device, problem: Problem, table: Table, *, x_picks: bool) 
     """The table from lut/split_table.cu. The weight picks the row, unless `x_picks`."""
 
     def split() -> Array:
-        entries = aligned(device, move(table.entries, table.device, device))
+        entries = readable(table.entries, table.device, device)
         planes = device.empty((problem.planes, PLANE_ENTRIES), _UINT16)
         encodings = problem.weight_encoding, problem.x_encoding
         itemwise(device, "the table in planes", "lut/split_table.cu", entries.dtype).over(

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-from cuconv._core.arrays import aligned, fill_out
-from cuconv._core.device import VECTOR_BYTES, Array, Device
+from cuconv._core.device import Array, Device
 from cuconv._core.launch import Launch
+from cuconv._core.operands import Shape, bias_or, layout_of
 from cuconv._core.profile import stage
 from cuconv._sparse import plan as planner
 from cuconv._sparse.geometry import lay_out
 from cuconv._sparse.gpu.gemm import describe_gemm, prepare_packer
 from cuconv._sparse.gpu.staged import prepare_staged
 from cuconv._sparse.gpu.tables import Tables
-from cuconv._sparse.problem import Problem, Shape
+from cuconv._sparse.problem import Problem
 
 # Is called with the map's tables, the number of streams, x, weights, bias and y. Without a bias,
 # that may be any array.
@@ -21,41 +21,23 @@ Step: TypeAlias = Callable[[Tables, int, Array, Array, Array, Array], None]
 
 
 def apply(
-    device: Device,
     problem: Problem,
-    tables: Tables,
+    tables_on: Callable[[Device], Tables],
     streams: int,
+    device: Device,
     x: Array,
     weights: Array,
     bias: Array | None,
     y: Array,
-    *,
-    may_overlap: bool,
 ) -> None:
-    """Fill `y`, which has elements. The arrays are on `device`, the current one."""
-    x, weights = aligned(device, x), aligned(device, weights)
-    bias_stride = None
-    if bias is None:
-        bias = weights
-    else:
-        bias = aligned(device, bias)
-        (bias_stride,) = bias.strides
-
-    def fill(target: Array) -> None:
-        if not x.size:
-            with stage(device, "fill_bias", "outputs that no tap reaches"):
-                target[...] = 0 if bias_stride is None else bias
-            return
-        x_layout = x.strides, device.address(x) % VECTOR_BYTES
-        y_layout = target.strides, device.address(target) % VECTOR_BYTES
-        layouts = x_layout, weights.strides, bias_stride, y_layout
-        step = prepared_step(device, problem, tables.census, *layouts)
-        step(tables, streams, x, weights, bias, target)
-
-    if may_overlap:
-        fill_out(device, y, (x, weights, bias), fill)
-    else:
-        fill(y)
+    """Fill `y`, for `Operands.compute`."""
+    if not x.size:
+        with stage(device, "fill_bias", "outputs that no tap reaches"):
+            y[...] = 0 if bias is None else bias
+        return
+    tables, (bias, bias_stride) = tables_on(device), bias_or(weights, bias)
+    layouts = layout_of(device, x), weights.strides, bias_stride, layout_of(device, y)
+    prepared_step(device, problem, tables.census, *layouts)(tables, streams, x, weights, bias, y)
 
 
 @lru_cache(maxsize=512)

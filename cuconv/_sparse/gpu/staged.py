@@ -68,9 +68,7 @@ def make_lists(device: Device, neighbors: Array, centre: int | None) -> PairList
         strips = slice(start // STRIP_ROWS, ceil_div(start + count, STRIP_ROWS))
         masks[strips, tap // MASK_BITS] = 1 << tap % MASK_BITS
     bands, words = total // BAND_ROWS, BAND_STRIPS * masks.shape[1]
-    by_band = (
-        masks.reshape(bands, BAND_STRIPS, masks.shape[1]).swapaxes(1, 2).astype(INT32, order="C")
-    )
+    by_band = masks.reshape(bands, BAND_STRIPS, masks.shape[1]).swapaxes(1, 2).copy().view(INT32)
     records = device.empty((bands, record_words(len(counts), 1)), INT32)
     records[:, :BAND_ROWS] = order.reshape(bands, BAND_ROWS)
     records[:, BAND_ROWS:-BAND_ROWS] = device.upload(by_band.reshape(bands, words))
@@ -85,12 +83,8 @@ def prepare_staged(
 ) -> Callable[[PairLists, int, Array, Array, Array, Array], None]:
     """The result is called with the lists, the number of streams, x, weights, bias and y."""
     geometry, tiling, name = plan.geometry, plan.tiling, str(plan)
-    x_rows, y_rows, gathered_rows, product_rows = (
-        geometry.x,
-        geometry.y,
-        plan.gathered,
-        plan.products,
-    )
+    x_rows, y_rows = geometry.x, geometry.y
+    gathered_rows, product_rows = plan.gathered, plan.products
     pack = prepare_packer(device, geometry, tiling, product_rows, (name, tiling.packed_bytes))
     gemms = [
         describe_gemm(device, tiling, rows, product_rows, None, one_list=True)
@@ -99,9 +93,8 @@ def prepare_staged(
     from_buffer, from_features = (device.bind(*gemm) for gemm in gemms)
     band_blocks = gemms[0].grid.blocks
 
-    in_cells, out_cells = (
-        rows.row_stride // VECTOR_BYTES for rows in (gathered_rows, product_rows)
-    )
+    in_cells = gathered_rows.row_stride // VECTOR_BYTES
+    out_cells = product_rows.row_stride // VECTOR_BYTES
     gather = device.bind(
         Kernel.instance("sparse/gather.cu", x_rows.dtype, x_rows.run(x_rows.channels)),
         Grid(0, ITEM_THREADS),
@@ -134,9 +127,8 @@ def prepare_staged(
                 (from_features, x, bands[middle:last]),
             ):
                 if len(turns):
-                    launch(
-                        (rows, packed, packed, products, turns, records), len(turns) * band_blocks
-                    )
+                    arrays = rows, packed, packed, products, turns, records
+                    launch(arrays, len(turns) * band_blocks)
 
         with stage(device, "gather", *label):
             if cells:
