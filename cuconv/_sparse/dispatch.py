@@ -35,7 +35,7 @@ def run(
     operands = Operands(("features", "weights"), x, weights, bias, out, _same, kmap._device)
     (x_shape, dtype), weights_form, bias_form = operands.forms
     check_rows(x_shape, kmap._inputs)
-    options = kmap._window.shape, bool(flip), method, precision
+    options = kmap._kernel_shape(weights_form[0]), bool(flip), method, precision
     problem = state_problem(x_shape[1], dtype, weights_form, bias_form, *options)
     return operands.compute(
         (kmap._neighbors.shape[1], problem.out_channels),

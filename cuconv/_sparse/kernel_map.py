@@ -121,6 +121,9 @@ class KernelMap:
             f"kernel {self._window.shape}, on {self._device or 'the host'}>"
         )
 
+    def __copy__(self) -> "KernelMap":
+        return self
+
     def __deepcopy__(self, memo: object) -> "KernelMap":
         return self
 
@@ -179,6 +182,11 @@ class KernelMap:
             return _read_only(cpu.unpack(self._sites[1], axes, dtype))
         with self._device.make_current():
             return gpu.unpack(self._device, self._sites[1], len(self._window.shape), axes, dtype)
+
+    def _kernel_shape(self, weights_shape: tuple[int, ...]) -> tuple[int, ...]:
+        """What the weights must have. One tap of `from_neighbors` says nothing of the rank."""
+        is_open = self._sites is None and self._window.shape == (1,)
+        return (1,) * max(len(weights_shape) - 2, 1) if is_open else self._window.shape
 
     def _tables_on(self, device: Device) -> Tables:
         """A map from the host is copied to a card when it is first used there."""

@@ -144,7 +144,7 @@ def test_a_map_on_another_card():
 
 
 def test_a_map_is_shared_by_copies_and_not_pickled():
-    assert copy.deepcopy([KMAP])[0] is KMAP
+    assert copy.deepcopy([KMAP])[0] is copy.copy(KMAP) is KMAP
     with pytest.raises(TypeError, match="from_neighbors"):
         pickle.dumps(KMAP)
 

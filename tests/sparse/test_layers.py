@@ -232,6 +232,12 @@ class TestTroubles:
         np.testing.assert_array_equal(backend.get(x), want)
 
 
+@pytest.mark.parametrize("shape", [(1,), (1, 1, 1)])
+def test_one_tap_from_neighbors_suits_a_kernel_of_any_rank(backend, shape):
+    kmap = cuconv.KernelMap.from_neighbors(backend.put([[2, -1, 0]]), 3, 1)
+    check(backend, kmap, operands(3, shape, 4, 4, "float64"))
+
+
 def test_the_call_runs_where_the_map_or_any_array_is(device):
     coords = random_cloud(40, (9, 9))
     features, weights, _ = operands(40, (3, 3), 8, 8, "float32")
