@@ -39,17 +39,26 @@ def worthwhile_plans(candidates: Iterable[Plan], limits: Limits) -> list[Plan]:
 
 
 def fit(groups: Groups, prefix: str) -> Amounts:
-    """Least squares on the logarithms. An error that a problem's plans share counts less."""
+    """Least squares on the logarithms.
+
+    What matters is the choice among good plans. So an error that a problem's plans share counts
+    less, and so does that of a slow plan.
+    """
     parts = (part for group in groups for cost, _ in group for part in (*cost.bounds, cost.serial))
     prior = {
         name: fitted_rates()[name] for part in parts for name in part if name.startswith(prefix)
     }
     start = np.log(list(prior.values()))
+    times = [np.array([time for _, time in group]) for group in groups]
+    weights = [np.maximum((each.min() / each) ** 6, 0.1) for each in times]
 
     def residuals(logs: NDArray[np.float64]) -> NDArray[np.float64]:
         rates = {**fitted_rates(), **dict(zip(prior, np.exp(logs).tolist(), strict=True))}
         misses = [np.log([cost.seconds(rates) / time for cost, time in group]) for group in groups]
-        relative = (miss - 0.7 * miss.mean() for miss in misses)
+        relative = (
+            weight * (miss - 0.7 * np.average(miss, weights=weight))
+            for miss, weight in zip(misses, weights, strict=True)
+        )
         return np.concatenate([*relative, PRIOR_WEIGHT * (logs - start)])
 
     solution = least_squares(residuals, start, loss="soft_l1", f_scale=0.05)

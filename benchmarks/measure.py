@@ -14,9 +14,11 @@ from benchmarks.report import Result
 from benchmarks.timing import in_turns, seconds_per_call
 from cuconv._core.cupy_device import card
 
-# Where even the best peer is this quick, both times are the host's, whose speed drifts. So the two
-# are timed again, in turns. Longer calls are not: a heavy peer leaves the card's clock low.
+# Where even the best peer is this quick, the times are the host's, whose speed drifts. So cuconv
+# and the peers within that drift of the best are timed again, in turns. Longer calls are not: a
+# heavy peer leaves the card's clock low.
 HOST_BOUND_SECONDS = 4e-5
+HOST_DRIFT = 2.5
 
 
 class Trial(NamedTuple):
@@ -27,7 +29,7 @@ class Trial(NamedTuple):
     is_right: Callable[[Any], bool]
     floor_seconds: Callable[[str], float]  # Given the plan that ran.
     without_bias: tuple[Callable[[], Any], Callable[[], Any]] | None = None  # Ours, and a peer's.
-    is_host_bound: bool = False  # Whether the best peer is, however long it takes.
+    is_host_bound: bool = False  # In part at least, however long the peers take.
     remark: str = ""  # On the data, if they are not the row's own.
 
 
@@ -66,9 +68,11 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
             failures[peer] = type(error).__name__
         _release_memory()
 
-    best = min(peer_seconds, key=peer_seconds.__getitem__, default=None)
-    if best and (trial.is_host_bound or peer_seconds[best] < HOST_BOUND_SECONDS):
-        seconds, peer_seconds[best] = in_turns([trial.ours, calls[best]], rounds=27)
+    best = min(peer_seconds.values(), default=0)
+    if best and (trial.is_host_bound or best < HOST_BOUND_SECONDS):
+        rivals = [peer for peer, taken in peer_seconds.items() if taken < HOST_DRIFT * best]
+        seconds, *others = in_turns([trial.ours, *map(calls.__getitem__, rivals)], rounds=27)
+        peer_seconds.update(zip(rivals, others, strict=True))
     unbiased = None
     if trial.without_bias and peer_seconds:
         ours, theirs = map(seconds_per_call, trial.without_bias)

@@ -61,7 +61,7 @@ def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
         peers(),
         lambda got: got.shape == want.shape and bool(abs(got - want).max() < tolerance),
         floor_seconds,
-        is_host_bound=row.with_map,
+        is_host_bound=True,
         remark="a generated stand-in" * are_generated(),
     )
 

@@ -126,10 +126,7 @@ def move(array: Array, source: Device | None, device: Device) -> Array:
 
 def _is_aligned(device: Device, array: Array) -> bool:
     """Whether every element lies on a multiple of its size, as a GPU's loads require."""
-    bits = device.address(array)
-    for stride in array.strides:
-        bits |= stride
-    return not bits % array.itemsize
+    return not math.gcd(device.address(array), *array.strides) % array.itemsize
 
 
 def aligned(device: Device, array: Array) -> Array:
@@ -143,7 +140,9 @@ def aligned(device: Device, array: Array) -> Array:
 
 def readable(array: Array, source: Device | None, device: Device | None) -> Array:
     """`array`, which is on `source` or the host, as a call that runs on `device` can read it."""
-    return array if device is None else aligned(device, move(array, source, device))
+    if device is None:
+        return array
+    return aligned(device, array) if source is device else move(array, source, device)
 
 
 def fill_out(

@@ -145,6 +145,8 @@ class Tiling:
         storing = tile.fragments * (10 + 12 / self.channel_run(y))
         row_bytes = round_up(min(self.row_bytes, x.channels * x.dtype.itemsize), SECTOR_BYTES)
         moved = census.row_taps * chunks * row_bytes + tile.columns * y.dtype.itemsize
+        shared_rows = (16 * tile.down + (2 if is_async else 8) * tile.across) * tile.warps
+        shared_rows += tile.rows + tile.columns
 
         def issuing(warps: float, busy_steps: float, steps: float) -> dict[str, float]:
             return {
@@ -172,9 +174,10 @@ class Tiling:
                     "sparse storing": each * warps * storing,
                 },
                 {
-                    "sparse cached rows": each * tile.rows * moved,
-                    "sparse cached weights": each * steps * tile.columns * self.row_bytes,
+                    "sparse cache": each
+                    * (tile.rows * moved + steps * tile.columns * self.row_bytes)
                 },
+                {"sparse shared": each * busy_steps * shared_rows * self.row_bytes},
                 latency,
                 alone,
             ),
