@@ -177,7 +177,7 @@ class Tiling:
                     "sparse cache": each
                     * (tile.rows * moved + steps * tile.columns * self.row_bytes)
                 },
-                {"sparse shared": each * busy_steps * shared_rows * self.row_bytes},
+                {f"{way} shared": each * busy_steps * shared_rows * self.row_bytes},
                 latency,
                 alone,
             ),
