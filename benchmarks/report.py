@@ -96,7 +96,7 @@ def draw_chart(run: Run, path: Path) -> None:
     axes.invert_yaxis()
     axes.set_xlabel("fastest peer's time / cuconv's time")
     axes.set_title(run.setup.partition(";")[0])
-    axes.legend(loc="upper right")
+    figure.legend(loc="outside lower left", frameon=False)
     figure.savefig(path, dpi=110)
 
 
