@@ -91,7 +91,7 @@ def draw_chart(run: Run, path: Path) -> None:
     axes.barh(labels, ratios, color="#9ecae1")
     for line, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
         axes.text(max(ratio, target), line, f"  {ratio:.1f}x", verticalalignment="center")
-    axes.set_xlim(0, 1.12 * max(ratios + targets))
+    axes.set_xlim(0, 1.25 * max(ratios + targets))
     axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
     axes.invert_yaxis()
     axes.set_xlabel("fastest peer's time / cuconv's time")
