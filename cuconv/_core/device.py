@@ -12,9 +12,11 @@ from cuconv._core.sources import Kernel
 WARP = 32
 VECTOR_BYTES = 16  # The widest access of one thread.
 SECTOR_BYTES = 32  # The least that memory moves.
+BANK_BYTES = 128  # One row of the banks of shared memory.
 
 # A NumPy or CuPy array. CuPy is optional and has no type information.
 Array: TypeAlias = Any
+HostArray: TypeAlias = NDArray[Any]
 
 
 class Launcher(Protocol):

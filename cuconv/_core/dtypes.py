@@ -28,6 +28,7 @@ CUDA_TYPES = {
 PRECISIONS = ("fp32", "tf32")  # Of products in float32.
 
 BYTE: DType = np.dtype(np.uint8)
+INT8: DType = np.dtype(np.int8)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 UINT64: DType = np.dtype(np.uint64)
@@ -57,6 +58,11 @@ def is_exact(dtype: DType) -> bool:
 
 def is_half(dtype: DType) -> bool:
     return dtype.name in ("float16", "bfloat16")
+
+
+def is_float(dtype: DType) -> bool:
+    """Whether this is a real float that a GPU can hold."""
+    return is_half(dtype) or dtype.name in ("float32", "float64")
 
 
 def result_dtype(first: DType, second: DType) -> DType:

@@ -3,19 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from cuconv._core.boundary import Boundary
+from cuconv._core.device import HostArray
 from cuconv._core.dtypes import FLOAT32, FLOAT64, DType, is_half
 from cuconv._core.profile import stage
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase, Sweep
-
-HostArray: TypeAlias = NDArray[Any]
 
 _BLOCK_ELEMENTS = 2**20  # Of a block's windows, which then stay in the CPU's cache.
 

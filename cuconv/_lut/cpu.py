@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cuconv._core.device import HostArray
 from cuconv._core.profile import stage
-from cuconv._layers.cpu import HostArray, unfolded
+from cuconv._layers.cpu import unfolded
 from cuconv._lut.factor import signed
 from cuconv._lut.problem import Problem, Scales
 from cuconv._lut.table import in_order

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeAlias
 
-import numpy as np
-
 from cuconv._core import gemm
 from cuconv._core.cost import Cost, smooth_maximum
 from cuconv._core.device import Limits
+from cuconv._core.dtypes import INT8
 from cuconv._core.integers import ceil_div, contiguous_strides, round_up
 from cuconv._core.launch import HOST_LAUNCH_SECONDS
 from cuconv._layers import geometry as layers
@@ -32,7 +31,6 @@ _INDEX_LIMIT = 2**31
 _BLOCK_SHAPES = ((256, 1), (256, 2), (384, 3), (256, 4), (384, 5), (256, 8))
 # Each sum is kept in 64 bits beside its 32, so a warp has room for eight fragments.
 _FACTORED_TILES = (*(t for t in gemm.TILES if t.fragments <= 8), gemm.Tile(4, 2, 2, 4))
-_INT8 = np.dtype(np.int8)
 
 
 @dataclass(frozen=True)
@@ -253,7 +251,7 @@ def _factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[
     )
     outs, _, *kernel = layer.weight_shape
     changes = {"sweeps": sweeps, "in_channels": depth, "weight_shape": (outs, depth, *kernel)}
-    wide = replace(layer, x_dtype=_INT8, weight_dtype=_INT8, **changes)  # type: ignore[arg-type]
+    wide = replace(layer, x_dtype=INT8, weight_dtype=INT8, **changes)  # type: ignore[arg-type]
     member, *spatial, _ = contiguous_strides((*padded, layer.groups * depth))
     x = layers.Layout((*[member] * batched, 1, *spatial), 0)
     *taps, out, _ = contiguous_strides((*kernel, outs, depth))

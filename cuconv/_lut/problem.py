@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.arrays import as_array
-from cuconv._core.dtypes import INT32, INT64, DType, is_half
+from cuconv._core.dtypes import INT8, INT32, INT64, DType, is_float, is_half
 from cuconv._core.operands import Form, Shape
 from cuconv._layers import problem as layers
 from cuconv._layers.problem import Options
 from cuconv._lut.encoding import Encoding, default_name, product_dtype
-
-_INT8 = np.dtype(np.int8)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -60,7 +58,7 @@ def state_problem(
     x_dtype, weight_dtype = x[1].newbyteorder("="), weight[1].newbyteorder("=")
     _check_dtypes(x_dtype, weight_dtype, bias[1] if bias else None)
     names = names or (default_name("x", x_dtype), default_name("weight", weight_dtype))
-    forms = (x[0], _INT8), (weight[0], _INT8), (bias[0], INT32) if bias else None
+    forms = (x[0], INT8), (weight[0], INT8), (bias[0], INT32) if bias else None
     layer = layers.state_problem(*forms, options)
     layer = replace(
         layer,
@@ -77,23 +75,19 @@ def result_dtype(x_dtype: DType) -> DType:
     return INT64 if x_dtype.kind in "iu" else x_dtype.newbyteorder("=")
 
 
-def _is_float(dtype: DType) -> bool:
-    return is_half(dtype) or dtype.name in ("float32", "float64")
-
-
 def _check_dtypes(x: DType, weight: DType, bias: DType | None) -> None:
     for name, dtype in ("x", x), ("weight", weight), ("bias", x if bias is None else bias):
-        if not (dtype.kind in "iu" or _is_float(dtype)):
+        if not (dtype.kind in "iu" or is_float(dtype)):
             raise TypeError(
                 f"{name} has dtype {dtype}. Convert it to an integer dtype, or to a real float one "
                 "of at most double precision."
             )
-    if _is_float(x) != _is_float(weight):
+    if is_float(x) != is_float(weight):
         raise TypeError(
             f"x has dtype {x}, but weight has dtype {weight}. Pass both as integers, or both as "
             "floats with inv_scale."
         )
-    if bias is not None and _is_float(bias) and not _is_float(x):
+    if bias is not None and is_float(bias) and not is_float(x):
         raise TypeError(f"bias has dtype {bias}, but integer operands need an integer bias.")
 
 

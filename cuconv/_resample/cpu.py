@@ -1,16 +1,14 @@
 """The same results on the host: the rows are extended here, and SciPy filters them."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cuconv._core.device import HostArray
 from cuconv._core.dtypes import real_dtype
 from cuconv._core.integers import ceil_div
 from cuconv._core.profile import stage
 from cuconv._resample.problem import Extension, Problem
-
-HostArray: TypeAlias = NDArray[Any]
 
 
 def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:

@@ -5,11 +5,10 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cuconv._core.device import VECTOR_BYTES, WARP, Limits
+from cuconv._core.device import BANK_BYTES, VECTOR_BYTES, WARP, Limits
 from cuconv._core.integers import ceil_div, even_part, round_up
 
 MAX_THREADS = 384
-_BANK_BYTES = 128
 _CYCLES = (5, 9, 15)
 _SHARES = (1, 2, 4, 8, 16, 32)
 _THREADS = (128, 256, MAX_THREADS)
@@ -71,7 +70,7 @@ class TilePlan(NamedTuple):
     @property
     def pitch(self) -> int:
         """Consecutive samples go to different planes, and should go to different banks."""
-        advance, banks = self.filtering.advance, _BANK_BYTES // self.filtering.sample_bytes
+        advance, banks = self.filtering.advance, BANK_BYTES // self.filtering.sample_bytes
         slots, apart = ceil_div(self.samples, advance), banks // advance
         if self.phases > 1 or apart < 2 or advance == 1:
             return slots | 1

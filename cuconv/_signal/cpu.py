@@ -4,17 +4,15 @@ SciPy's modules are imported where they are used: they take most of a second to 
 """
 
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cuconv._core.boundary import Boundary
+from cuconv._core.device import HostArray
 from cuconv._core.dtypes import FLOAT32, FLOAT64, is_exact, is_half
 from cuconv._core.profile import stage
 from cuconv._signal.problem import Extent, Problem
-
-HostArray: TypeAlias = NDArray[Any]
 
 _PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
     Boundary.WRAP: "wrap",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cuconv._core.checks import COUNT_LIMIT
-from cuconv._core.dtypes import DType, is_half
+from cuconv._core.dtypes import DType, is_float
 from cuconv._core.operands import Form, Shape
 
 METHODS = ("auto", "fused", "staged")
@@ -47,7 +47,7 @@ def state_problem(
 ) -> Problem:
     """Raise if the arrays do not suit each other or the map. The options are known to be valid."""
     dtype = dtype.newbyteorder("=")
-    if not (is_half(dtype) or dtype.name in ("float32", "float64")):
+    if not is_float(dtype):
         raise TypeError(
             f"features has dtype {dtype}. Convert it to float16, bfloat16, float32 or float64."
         )

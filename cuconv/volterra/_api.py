@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, move
+from cuconv._core.arrays import readable
 from cuconv._core.device import Array, Device
+from cuconv._core.operands import Shape
 from cuconv.volterra import _cpu, _gpu, _plan
 from cuconv.volterra._dispatch import check_call
 from cuconv.volterra._kernels import as_kernels
-from cuconv.volterra._layout import Problem, Shape
+from cuconv.volterra._layout import Problem
 from cuconv.volterra._packing import Form, prepare_packing, symmetrise
 from cuconv.volterra._series import dense_series
 
@@ -76,7 +77,7 @@ def volterra_convolve(
 
     with device.make_current():
         arrays = [
-            None if array is None else aligned(device, move(array, place, device))
+            None if array is None else readable(array, place, device)
             for array, place in zip(dense.arrays, dense.places, strict=True)
         ]
         forms = tuple([None if a is None else Form(a.shape, a.dtype, a.strides) for a in arrays])

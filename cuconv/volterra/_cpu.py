@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from cuconv._core.device import HostArray
 from cuconv._core.dtypes import DType
 from cuconv._core.gemm import SLICE_WORDS
 from cuconv._core.profile import stage
@@ -17,7 +17,6 @@ from cuconv.volterra._nest import BUNDLE_COLUMNS, COLUMNS_BY_BUNDLE, SHEET_COLUM
 from cuconv.volterra._packing import arrange
 from cuconv.volterra._series import ONE, Codes, Kind, Series, kind_of, lag_of
 
-HostArray: TypeAlias = NDArray[Any]
 # The index of some members of the batch, and some of their outputs.
 Block: TypeAlias = tuple[tuple[Any, ...], range]
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from cuconv._core.arrays import (
-    aligned,
     as_array,
     as_out,
     check_out,
     check_size,
     common_device,
     fill_out,
-    move,
+    readable,
 )
 from cuconv._core.device import Array, Device
 from cuconv.volterra._layout import Problem, as_axis, output_times, state_problem
@@ -41,7 +40,7 @@ class Call(NamedTuple):
         assert device is not None
         y = device.empty(problem.shape, problem.dtype) if self.target is None else self.target
         if y.size:
-            x = aligned(device, move(self.x, self.x_device, device))
+            x = readable(self.x, self.x_device, device)
             if self.target is None:
                 fill(x, y)
             else:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.arrays import aligned, as_array, common_device, move
+from cuconv._core.arrays import as_array, common_device, readable
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import DType, is_exact
 from cuconv._core.integers import ceil_div
@@ -106,8 +106,8 @@ def fit(
         return Model(terms, _solve(triangle, ridge, rcond))
     with device.make_current():
         x, y = (
-            aligned(device, move(x, x_device, device)),
-            aligned(device, move(y, y_device, device)),
+            readable(x, x_device, device),
+            readable(y, y_device, device),
         )
         _check_finite(x, y)
         triangle = _triangle_on_gpu(device, problem, span, factors, x, y, dtype)

@@ -10,9 +10,10 @@ from cuconv._core.device import Array, Device, Grid
 from cuconv._core.gemm import resident_blocks
 from cuconv._core.integers import ceil_div, contiguous_strides
 from cuconv._core.launch import Launch, capped
+from cuconv._core.operands import Shape
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv.volterra._layout import Shape, in_elements, pack_signals
+from cuconv.volterra._layout import in_elements, pack_signals
 from cuconv.volterra._plan import STAGES, THREADS, NestPlan, Plan, TermPlan
 from cuconv.volterra._series import Codes, kind_of, lag_of
 

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Collection
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.checks import as_count, check_choice
 from cuconv._core.dtypes import FLOAT64, DType, check_dtype, complex_dtype, is_exact, sum_dtype
+from cuconv._core.operands import Shape
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-
-Shape: TypeAlias = tuple[int, ...]
 
 _MEMBER_AXIS = struct(x_stride=np.int64, y_stride=np.int64, extent=DIVISOR)
 _MEMBER_LIMIT = 2**31

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.arrays import as_array
+from cuconv._core.arrays import as_array, on_device
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import FLOAT64, DType, transform_dtype
+from cuconv._core.operands import Shape
 from cuconv.volterra import _cpu, _gpu, _plan
 from cuconv.volterra._dispatch import check_call
 from cuconv.volterra._kernels import as_kernels
-from cuconv.volterra._layout import Problem, Shape, check_numbers
+from cuconv.volterra._layout import Problem, check_numbers
 from cuconv.volterra._nest import Nest
 from cuconv.volterra._packing import arrange, symmetrise
 from cuconv.volterra._program import Program
@@ -101,9 +102,7 @@ class Model:
     def coefficients(self) -> Array:
         """A copy, on the device that they came from. To change them, make another model."""
         _, device = as_array("coefficients", self._coefficients)
-        if device is None:
-            return self._coefficients.copy()
-        with device.make_current():
+        with on_device(device):
             return self._coefficients.copy()
 
     @property

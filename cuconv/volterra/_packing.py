@@ -11,9 +11,9 @@ from cuconv._core.dtypes import DType
 from cuconv._core.gemm import SLICE_WORDS
 from cuconv._core.integers import ceil_div
 from cuconv._core.launch import Launch
+from cuconv._core.operands import Shape
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import by_value, struct
-from cuconv.volterra._layout import Shape
 from cuconv.volterra._nest import SHEET_COLUMNS, Nest
 from cuconv.volterra._plan import Plan
 from cuconv.volterra._series import ONE, Codes, Series, lag_of

@@ -1,7 +1,6 @@
 """Checks and Hypothesis strategies for the layer tests."""
 
 from contextlib import contextmanager
-from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -12,6 +11,7 @@ from cuconv._layers import gpu, plan
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
+from tests.planning import planned_by
 
 DTYPES = [
     *["float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"],
@@ -35,12 +35,8 @@ def forced(kernel, where=lambda plan: True, pick=0):
         wanted = [each for each in offered if kernel_of(each) == kernel and where(each)]
         return wanted[pick % len(wanted)]
 
-    gpu.prepared_steps.cache_clear()
-    try:
-        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
-            yield
-    finally:
-        gpu.prepared_steps.cache_clear()
+    with planned_by(choose, plan, gpu.prepared_steps.cache_clear) as run:
+        yield
     assert kernel in [stage.name for stage in run.stages]
 
 

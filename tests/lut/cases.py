@@ -2,7 +2,6 @@
 
 from contextlib import contextmanager
 from functools import cache
-from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,6 +13,7 @@ from tests.backends import CPU
 from tests.data import lay_out, random_array
 from tests.layers.cases import calls, place
 from tests.lut.oracle import reference
+from tests.planning import planned_by
 
 KERNELS = {
     plan.DirectPlan: "direct_lookup",
@@ -62,12 +62,8 @@ def forced(kind, where=lambda plan: True, pick=0):
         wanted = [each for each in offered if isinstance(each, kind) and where(each)]
         return wanted[pick % len(wanted)]
 
-    gpu.prepared_step.cache_clear()
-    try:
-        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
-            yield run
-    finally:
-        gpu.prepared_step.cache_clear()
+    with planned_by(choose, plan, gpu.prepared_step.cache_clear) as run:
+        yield run
     assert KERNELS[kind] in [stage.name for stage in run.stages]
 
 

@@ -14,6 +14,7 @@ import cuconv
 from cuconv._resample import gpu, plan
 from cuconv._resample.problem import MODES
 from tests.data import fewer, lay_out, layouts, random_array
+from tests.planning import planned_by
 
 factors = st.integers(1, 7) | st.sampled_from([1, 1, 16, 40])
 modes = st.sampled_from(list(MODES))
@@ -45,12 +46,8 @@ def tiled(pick):
         offered = list(plan.candidates(filtering, limits))
         return offered[pick % len(offered)]
 
-    gpu.tile_plan.cache_clear()
-    try:
-        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
-            yield
-    finally:
-        gpu.tile_plan.cache_clear()
+    with planned_by(choose, plan, gpu.tile_plan.cache_clear) as run:
+        yield
     assert run.stages[-1].name == "polyphase_tile"
 
 

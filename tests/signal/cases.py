@@ -1,7 +1,6 @@
 """Checks and Hypothesis strategies for the signal tests."""
 
 from contextlib import contextmanager
-from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
@@ -10,6 +9,7 @@ import cuconv
 from cuconv._signal import dispatch, gpu, plan
 from tests.data import lay_out, layouts
 from tests.emulator import H100, Collector
+from tests.planning import planned_by
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -44,12 +44,8 @@ def forced(kind, where=lambda plan: True, pick=0):
         wanted = [each for each in offered if isinstance(each, kind) and where(each)]
         return wanted[pick % len(wanted)]
 
-    forget_plans()
-    try:
-        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
-            yield
-    finally:
-        forget_plans()
+    with planned_by(choose, plan, forget_plans) as run:
+        yield
     assert KERNELS[kind] in [stage.name for stage in run.stages]
 
 

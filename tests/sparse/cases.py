@@ -3,7 +3,6 @@
 import math
 from contextlib import contextmanager
 from functools import partial
-from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 import cuconv
 from cuconv._sparse import gpu, plan
 from tests.data import lay_out, random_array, seeds
+from tests.planning import planned_by
 from tests.sparse.oracle import assert_follows, by_neighbors
 
 DTYPES = ["float16", ml_dtypes.bfloat16, "float32", "float64"]
@@ -92,10 +92,6 @@ def forced(where=lambda plan: True, pick=0):
         taken.append(wanted[pick % len(wanted)])
         return taken[-1]
 
-    gpu.prepared_step.cache_clear()
-    try:
-        with mock.patch.object(plan, "choose", choose), cuconv.profile() as run:
-            yield
-    finally:
-        gpu.prepared_step.cache_clear()
+    with planned_by(choose, plan, gpu.prepared_step.cache_clear) as run:
+        yield
     assert run.stages[-1].plan == str(taken[-1])

@@ -2,14 +2,13 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 from ml_dtypes import finfo
 
-import cuconv
 from cuconv.volterra import Term, _api, _model, _plan
 from cuconv.volterra._program import program_of
+from tests.planning import planned_by
 
 
 def loops(x, terms, coefficients, times):
@@ -80,10 +79,6 @@ def forced(kernel, pick=0, **changes):
         _api.prepared.cache_clear()
         _model.prepared.cache_clear()
 
-    forget_plans()
-    try:
-        with mock.patch.object(_plan, "choose", choose), cuconv.profile() as run:
-            yield
-    finally:
-        forget_plans()
+    with planned_by(choose, _plan, forget_plans) as run:
+        yield
     assert kernel in [stage.name for stage in run.stages]

@@ -9,12 +9,12 @@ from typing import ClassVar
 
 from cuconv._core import gemm
 from cuconv._core.cost import Cost
-from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES, Limits
+from cuconv._core.device import BANK_BYTES, SECTOR_BYTES, VECTOR_BYTES, Limits
 from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
 from cuconv._core.integers import ceil_div, even_part, round_up
 from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Geometry
-from cuconv._layers.plan.halo import BANK_BYTES, Halo, plan_halo
+from cuconv._layers.plan.halo import Halo, plan_halo
 from cuconv._layers.problem import result_dtype
 
 TERM_BYTES = 4

@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES
+from cuconv._core.device import BANK_BYTES, SECTOR_BYTES, VECTOR_BYTES
 from cuconv._core.gemm import Multiply
 from cuconv._core.integers import ceil_div, contiguous_strides, round_up
 from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Axis, Geometry
 
-BANK_BYTES = 128  # One row of the banks of shared memory.
 # Instructions of a thread to find a position, for each axis; and to copy one cell there.
 _FINDING, _COPYING = 14, 7
 

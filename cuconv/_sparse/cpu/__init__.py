@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from cuconv._core.device import HostArray
 from cuconv._core.dtypes import FLOAT32, is_half
 from cuconv._core.profile import stage
-from cuconv._sparse.cpu.mapping import HostArray
 from cuconv._sparse.problem import Problem
 
 _BLOCK_ELEMENTS = 2**20  # Of the rows gathered for one product, which then stay in the CPU's cache.

@@ -1,16 +1,14 @@
 """Makes a map on the host, by sorting and searching. It also words the faults that a GPU finds."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cuconv._core.device import HostArray
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import contiguous_strides
 from cuconv._sparse.grid import Bounds, Box, Cloud, Mapping, Sites, Window, check_map_size
-
-HostArray: TypeAlias = NDArray[Any]
 
 
 class _Indexed(NamedTuple):
