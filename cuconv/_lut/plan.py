@@ -157,7 +157,7 @@ class LookupPlan:
 class FactoredPlan:
     """For lut/factored_gemm.cu."""
 
-    launches: ClassVar[int] = 4
+    launches: ClassVar[int] = 3
     geometry: Geometry
     terms: int
     gemm: GemmPlan
@@ -187,7 +187,7 @@ class FactoredPlan:
             "lut scaling": warps * plan.most_steps * plan.tile.fragments,
             "lut factored slices": warps * plan.chunks * plan.slices * plan.tile.fragments,
             "lut factored outputs": self.geometry.outputs,
-            "lut launch": 2,
+            "lut launch": 1,
             "lut codes": cells * self.term_channels,
             "lut factors": cells * self.term_channels * self.terms,
         }

@@ -1,10 +1,12 @@
-// Quantises x or the weights, and puts each term's factor in the place of each value:
+// Quantises x and the weights, and puts each term's factor in the place of each value:
 //
 //   encoded[position][group][term][channel] = factors[term][value - least].
 //
-// Mapping  One thread per cell of kCount channels, for all terms.
-// Cost     One read of the operand, and a byte written for each term.
-// Needs    Fewer than 2^31 cells. Channels past the last become zeros, whatever the factor of 0 is.
+// Mapping  One thread per cell of kCount channels, for all terms: the weights' cells, then x's.
+//          A fast layer waits for the host, so the two share a launch.
+// Cost     One read of each operand, and a byte written for each term.
+// Needs    Fewer than 2^31 cells in each. Channels past the last become zeros, whatever the factor
+//          of 0 is.
 #include "lut/operand.cuh"
 
 namespace cuconv {
@@ -12,14 +14,10 @@ namespace cuconv {
 constexpr int kFactorPitch = 2 * kTableSide;
 
 template <typename E, int kRank, int kCount>
-__global__ __launch_bounds__(kItemThreads) void encode_factors(
-    const E* __restrict__ source, Vector<unsigned char, kCount>* __restrict__ encoded,
-    const unsigned char* __restrict__ factors, const double* __restrict__ by_channel,
-    const Scales scales, const int terms, const __grid_constant__ Operand<kRank> operand) {
-  if (item_index() >= operand.items) {
-    return;
-  }
-  unsigned position = item_index();
+__device__ inline void encode_cell(const E* source, Vector<unsigned char, kCount>* encoded,
+                                   const unsigned char* factors, const double* by_channel,
+                                   const Scales& scales, int terms, const Operand<kRank>& operand,
+                                   unsigned position) {
   const unsigned cell = operand.cells.peel(position);
   encoded += index_t{position} * terms * operand.cells.value + cell;
   const unsigned group = operand.groups.peel(position);
@@ -35,6 +33,23 @@ __global__ __launch_bounds__(kItemThreads) void encode_factors(
       bytes.items[i] = load_or_zero(factors + values[i], i < channels_left);
     }
     store_whole(encoded + index_t{term} * operand.cells.value, bytes);
+  }
+}
+
+// `encoded` and `factors` hold those of x, and then those of the weights.
+template <typename X, typename W, int kRank, int kCount>
+__global__ __launch_bounds__(kItemThreads) void encode_factors(
+    const X* __restrict__ x, const W* __restrict__ weights,
+    Vector<unsigned char, kCount>* __restrict__ encoded, const unsigned char* __restrict__ factors,
+    const double* __restrict__ by_channel, const Scales scales, const int terms,
+    const __grid_constant__ Operand<kRank> of_x,
+    const __grid_constant__ Operand<kRank> of_weights) {
+  const index_t item = item_index();
+  if (item < of_weights.items) {
+    encode_cell(weights, encoded + of_x.items * terms, factors + terms * kFactorPitch, by_channel,
+                scales, terms, of_weights, item);
+  } else if (item < of_weights.items + of_x.items) {
+    encode_cell(x, encoded, factors, by_channel, scales, terms, of_x, item - of_weights.items);
   }
 }
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from cuconv._core.device import Array, Device
+from cuconv._core.device import Array, Device, HostArray
 from cuconv._core.operands import Shape, bias_or, layout_of
 from cuconv._layers.geometry import Layout
 from cuconv._lut import plan as planner
@@ -34,10 +34,15 @@ def apply(
     channel_scales, weight_scale = weight, scales.weight
     if isinstance(weight_scale, np.ndarray):
         channel_scales, weight_scale = device.upload(weight_scale), 0
-    struct = np.array([scales.x, weight_scale]).view("V16")
     layouts = x.strides, weight.strides, bias_stride, layout_of(device, y)
     step = prepared_step(device, problem, len(table.terms or ()), *layouts)
-    step(Call(x, weight, bias, table, channel_scales, struct), y)
+    step(Call(x, weight, bias, table, channel_scales, _scales(scales.x, weight_scale)), y)
+
+
+@lru_cache(maxsize=512)
+def _scales(x: float, weight: float) -> HostArray:
+    """`Scales` of lut/numbers.cuh."""
+    return np.array([x, weight], np.float64).view("V16")
 
 
 @lru_cache(maxsize=512)

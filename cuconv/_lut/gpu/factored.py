@@ -19,20 +19,18 @@ from cuconv._lut.plan import TABLE_SIDE, FactoredPlan
 def prepare_factored(device: Device, plan: FactoredPlan) -> Step:
     gemm, cell = plan.gemm, plan.cell_channels
     geometry, cells = plan.geometry, plan.term_channels // cell
-    operands = structs.x_operand(geometry, cells), structs.weight_operand(geometry, cells, 1)
-    sizes = [operand.cells * cell * plan.terms for operand in operands]
+    of_x = structs.x_operand(geometry, cells)
+    of_weights = structs.weight_operand(geometry, cells, 1)
+    x_bytes, weight_bytes = (each.cells * cell * plan.terms for each in (of_x, of_weights))
     pack, tables, packed_bytes = prepare_operands(device, gemm, str(plan))
-    label = str(plan), sum(sizes) + packed_bytes
-    encoders = [
-        Launch(
-            device,
-            Kernel.instance("lut/encode_factors.cu", operand.dtype, operand.rank, cell),
-            Grid(item_blocks(operand.cells), ITEM_THREADS),
-            (np.int32(plan.terms), operand.struct),
-            *label,
-        )
-        for operand in operands
-    ]
+    label = str(plan), x_bytes + weight_bytes + packed_bytes
+    encode = Launch(
+        device,
+        Kernel.instance("lut/encode_factors.cu", of_x.dtype, of_weights.dtype, of_x.rank, cell),
+        Grid(item_blocks(of_x.cells + of_weights.cells), ITEM_THREADS),
+        (np.int32(plan.terms), of_x.struct, of_weights.struct),
+        *label,
+    )
     chunks = gemm.chunks // plan.terms
 
     @lru_cache(maxsize=16)
@@ -42,12 +40,11 @@ def prepare_factored(device: Device, plan: FactoredPlan) -> Step:
 
     def run(call: Call, y: Array) -> None:
         upload = partial(_upload, device, call.table.terms or [], chunks)
-        *factors, terms, kinds = call.table.derive(device, ("factors", chunks), upload)
+        factors, terms, kinds = call.table.derive(device, ("factors", chunks), upload)
         scales = call.channel_scales, call.scales
-        x, weight = encoded = [device.empty((size,), BYTE) for size in sizes]
-        for encode, *arrays in zip(encoders, (call.x, call.weight), encoded, factors, strict=True):
-            encode(*arrays, *scales)
-        multiplier(kinds)(x, pack(weight), call.bias, y, *tables, terms, *scales)
+        encoded = device.empty((x_bytes + weight_bytes,), BYTE)
+        encode(call.x, call.weight, encoded, factors, *scales)
+        multiplier(kinds)(encoded, pack(encoded[x_bytes:]), call.bias, y, *tables, terms, *scales)
 
     return run
 
@@ -61,12 +58,12 @@ def gemm_kernel(device: Device, plan: FactoredPlan, kinds: int) -> Kernel:
     )
 
 
-def _upload(device: Device, terms: list[Term], chunks: int) -> tuple[Array, Array, Array, int]:
+def _upload(device: Device, terms: list[Term], chunks: int) -> tuple[Array, Array, int]:
     """The factors of x and of the weights, each chunk's `Term`, and the kernel's kKinds."""
     factors = np.zeros((2, len(terms), 2 * TABLE_SIDE), BYTE)
     for index, (_, u, v) in enumerate(terms):
         factors[0, index, : len(v)], factors[1, index, : len(u)] = v % 256, u % 256
     kinds = [int(v.max() > 127) + 2 * int(u.max() > 127) for _, u, v in terms]
     by_term = np.column_stack([[term.scale for term in terms], kinds]).astype(np.int32)
-    x, weight, by_chunk = map(device.upload, (*factors, by_term.repeat(chunks, axis=0)))
-    return x, weight, by_chunk, sum(1 << kind for kind in set(kinds))
+    by_chunk = device.upload(by_term.repeat(chunks, axis=0))
+    return device.upload(factors), by_chunk, sum(1 << kind for kind in set(kinds))
