@@ -6,10 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.report import Run, draw_chart, table, update_docs
+from benchmarks.report import PAGE, Run, draw_chart, table, update_docs
 from benchmarks.rows import ROWS, LayerRow, LutRow, ResamplingRow, SignalRow, SparseRow, VolterraRow
-
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
 
 def main() -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from benchmarks.rows import FAMILIES, ROWS
 
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+
 
 class Result(NamedTuple):
     row: str
@@ -102,13 +104,18 @@ def draw_chart(run: Run, path: Path) -> None:
 
 def update_docs(run: Run, page: Path) -> None:
     """Replace each measured family's table, which lies between two comments, and its chart."""
+    parts = run.by_family()
+    replace_blocks(page, {family: table(part) for family, part in parts.items()})
+    for family, part in parts.items():
+        draw_chart(part, page.with_name(f"{family}.png"))
+
+
+def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
     text = page.read_text()
-    for family, part in run.by_family().items():
-        pattern = re.compile(f"(?<=<!-- {family} -->\n).*?(?=<!-- /{family} -->)", re.DOTALL)
+    for name, block in blocks.items():
+        pattern = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
         pieces = pattern.split(text)
         if len(pieces) != 2:
-            raise ValueError(f"{page} must have one <!-- {family} --> ... <!-- /{family} --> block")
-        text = f"{table(part)}\n".join(pieces)
+            raise ValueError(f"{page} must have one <!-- {name} --> ... <!-- /{name} --> block")
+        text = f"{block}\n".join(pieces)
     page.write_text(text)
-    for family, part in run.by_family().items():
-        draw_chart(part, page.with_name(f"{family}.png"))

@@ -10,23 +10,37 @@ from cuconv._signal.problem import Function, Problem, state_problem
 
 
 class Case(NamedTuple):
-    """`convolve(x, h, mode, axes=axes)` on contiguous arrays."""
+    """`convolve(x, h, mode, axes=axes)` on contiguous arrays, or with `max_lag` `correlate`."""
 
     dtype: str
     x_shape: tuple[int, ...]
     h_shape: tuple[int, ...]
     axes: tuple[int, ...] | None = None
     mode: str = "same"
+    max_lag: int | None = None
 
     @property
     def problem(self) -> Problem:
         dtype = np.dtype(self.dtype)
         operands = self.x_shape, dtype, self.h_shape, dtype
-        options = self.mode, "auto", self.axes, "fill", 0, True
-        return state_problem(Function.CONVOLVE, *operands, *options)
+        options = self.mode, "auto", self.axes, "fill", 0, True, self.max_lag
+        function = Function.CONVOLVE if self.max_lag is None else Function.CORRELATE
+        return state_problem(function, *operands, *options)
 
     @property
     def geometry(self) -> Geometry:
         problem = self.problem
         shapes = *problem.operands(self.x_shape, self.h_shape), problem.shape
         return lay_out(problem, *(contiguous_strides(s, problem.dtype.itemsize) for s in shapes))
+
+
+# Filters of every size on one signal and one image: powers of two, their neighbours, and primes.
+_TAPS = (
+    *(1, 2, 3, 7, 16, 31, 48, 64, 97, 128, 251, 512, 769, 1024, 2039, 4096, 6007, 8192, 12289),
+    *(2**14, 24571, 2**15, 2**16 + 1, 2**17 - 1, 2**18, 2**19 - 1, 786433, 2**20),
+)
+_SIDES = 1, 2, 3, 4, 5, 7, 8, 9, 11, 13, 16, 19, 23, 31, 32, 43, 53, 64, 79, 97, 128, 151, 199, 255
+CURVES = {
+    "2^24 samples": [Case("float32", (2**24,), (taps,)) for taps in _TAPS],
+    "4096x4096 samples": [Case("float32", (4096, 4096), (side, side)) for side in _SIDES],
+}

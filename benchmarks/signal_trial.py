@@ -15,8 +15,9 @@ from benchmarks.measure import Trial
 from benchmarks.rows import SignalRow
 from benchmarks.timing import multiply_add_rate
 
-# An H200 needs 30 ms for this many products, and a transform does each float row in under 10.
-MAX_DIRECT_PRODUCTS = 1e12
+# Even at an H200's peak rate, a direct sum of floats with this many taps takes three times as long
+# as cupyx's transforms.
+MAX_DIRECT_TAPS = 8192
 
 
 def signal_trial(row: SignalRow, bandwidth: float) -> Trial:
@@ -43,17 +44,18 @@ def _is_right(got: Any, want: Any, dtype: Any) -> bool:
 
 
 def _peers(row: SignalRow, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-    """Each peer's name and call. The filter's lengths are odd, so all agree on its centre."""
+    """Each peer's name and call."""
     signal = cupyx.scipy.signal
     if x.dtype.kind in "fc":  # These return floats, which cannot hold every integer sum.
         yield "cupyx fftconvolve", lambda: signal.fftconvolve(x, h, "same", row.axes)
         yield "cupyx oaconvolve", lambda: signal.oaconvolve(x, h, "same", row.axes)
     if x.ndim == 1:  # It has no "auto" for higher ranks.
         yield "cupyx convolve auto", lambda: signal.convolve(x, h, "same")
-    if x.size * h.size > MAX_DIRECT_PRODUCTS:
+    if h.size > MAX_DIRECT_TAPS and x.dtype.kind in "fc":
         return
     yield "cupyx convolve direct", lambda: signal.convolve(x, h, "same", "direct")
-    yield "cupyx ndimage", lambda: cupyx.scipy.ndimage.convolve(x, h, mode="constant")
+    centre = [taps % 2 - 1 for taps in h.shape]
+    yield "cupyx ndimage", lambda: cupyx.scipy.ndimage.convolve(x, h, None, "constant", 0, centre)
     if x.dtype.kind in "fc" and importlib.util.find_spec("torch"):
         yield "cuDNN", _cudnn(x, h)
 
@@ -64,10 +66,13 @@ def _cudnn(x: Any, h: Any) -> Callable[[], Any]:
 
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    first = next(axis for axis, taps in enumerate(h.shape) if taps > 1)
+    first = next((axis for axis, taps in enumerate(h.shape) if taps > 1), 0)
     batch = math.prod(x.shape[:first])
     signal = torch.from_dlpack(x).reshape(batch, 1, *x.shape[first:])
     weight = torch.from_dlpack(cupy.flip(h).copy()).reshape(1, 1, *h.shape[first:])
     padding = tuple(taps // 2 for taps in h.shape[first:])
     convolve = getattr(torch.nn.functional, f"conv{len(padding)}d")
-    return lambda: convolve(signal, weight, padding=padding)
+    if h.size % 2:
+        return lambda: convolve(signal, weight, padding=padding)
+    same = ..., *map(slice, x.shape[first:])  # An even filter gives one output too many.
+    return lambda: convolve(signal, weight, padding=padding)[same]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import cupy
 
@@ -10,6 +11,7 @@ from benchmarks.signal_cases import Case
 from benchmarks.timing import seconds_per_call
 from cuconv._core.cupy_device import card
 from cuconv._core.device import Array, Device
+from cuconv._core.workspace import Workspace
 from cuconv._signal import gpu
 from cuconv._signal.plan import Plan
 
@@ -26,21 +28,24 @@ def compile_all(preparations: Iterable[Callable[[Device], object]]) -> None:
         list(pool.map(run, preparations))
 
 
+def compile_plans(trials: Iterable[tuple[Case, list[Plan]]]) -> None:
+    compile_all(
+        partial(gpu.prepare, plan=plan, geometry=case.geometry)
+        for case, plans in trials
+        for plan in plans
+    )
+
+
 def time_plan(case: Case, plan: Plan, in1: Array, in2: Array, y: Array, burst: float) -> float:
-    steps = gpu.prepare(card(0), plan, case.geometry)
-    x, h = case.problem.operands(in1, in2)
-
-    def run() -> None:
-        for step in steps:
-            step(x, h, y)
-
-    return seconds_per_call(run, rounds=3, burst=burst)
+    device = card(0)
+    step, operands = gpu.prepare(device, plan, case.geometry), case.problem.operands(in1, in2)
+    return seconds_per_call(lambda: step(*operands, y, Workspace(device)), rounds=3, burst=burst)
 
 
-def time_plans(case: Case, plans: list[Plan]) -> list[float]:
+def time_plans(case: Case, plans: list[Plan], burst: float = 1e-3) -> list[float]:
     in1, in2 = random_array(case.x_shape, case.dtype), random_array(case.h_shape, case.dtype, 1)
     y = cupy.empty(case.problem.shape, case.dtype)
-    times = [time_plan(case, plan, in1, in2, y, burst=1e-3) for plan in plans]
+    times = [time_plan(case, plan, in1, in2, y, burst) for plan in plans]
     if cupy.get_default_memory_pool().total_bytes() > card(0).limits.memory_bytes / 4:
         cupy.get_default_memory_pool().free_all_blocks()
     return times

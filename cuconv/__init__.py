@@ -17,6 +17,7 @@ from cuconv._signal.api import (
     fftconvolve,
     oaconvolve,
 )
+from cuconv._signal.filter import Filter
 from cuconv._sparse.api import sparse_conv, sparse_kernel_map
 from cuconv._sparse.kernel_map import KernelMap
 from cuconv.volterra._api import volterra_convolve
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BlockFilter",
+    "Filter",
     "KernelMap",
     "LookupTable",
     "choose_conv_method",

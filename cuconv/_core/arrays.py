@@ -146,13 +146,17 @@ def readable(array: Array, source: Device | None, device: Device | None) -> Arra
 
 
 def fill_out(
-    device: Device, out: Array, inputs: tuple[Array, ...], fill: Callable[[Array], None]
+    device: Device,
+    out: Array,
+    inputs: tuple[Array, ...],
+    fill: Callable[[Array], None],
+    empty: Callable[[tuple[int, ...], DType], Array] | None = None,
 ) -> None:
     """Run `fill(out)`, by way of a temporary if kernels cannot write to `out` themselves."""
     if _is_aligned(device, out) and not any(_may_overlap(device, out, array) for array in inputs):
         fill(out)
     else:
-        temporary = device.empty(out.shape, out.dtype)
+        temporary = (empty or device.empty)(out.shape, out.dtype)
         fill(temporary)
         _assign(device, out, temporary)
 

@@ -31,7 +31,9 @@ class Cost(NamedTuple):
 
 
 def smooth_maximum(values: Iterable[float]) -> float:
-    return float(sum([value**SMOOTHNESS for value in values]) ** (1 / SMOOTHNESS))
+    """The fits also call this with arrays."""
+    norm: float = sum([value**SMOOTHNESS for value in values]) ** (1 / SMOOTHNESS)
+    return norm
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import DEVICE_FINDERS, Array, Device, Grid, Launcher, Limits
+from cuconv._core.device import DEVICE_FINDERS, Array, Device, FftPlan, Grid, Launcher, Limits
 from cuconv._core.dtypes import DType
 from cuconv._core.sources import Kernel
 
@@ -79,7 +79,7 @@ class CupyDevice:
 
     def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
         current = cupy.cuda.get_current_stream()
-        start, lanes = _side_streams(self._owner(), len(jobs) - 1)
+        start, lanes = _side_streams(self.owner(), len(jobs) - 1)
         current.record(start)
         jobs[0]()
         for job, (stream, done) in zip(jobs[1:], lanes, strict=True):
@@ -88,19 +88,24 @@ class CupyDevice:
                 job()
             current.wait_event(stream.record(done))
 
-    def _owner(self) -> tuple[int, int, int]:
-        """Keys what only one card, stream and thread may use."""
+    def owner(self) -> Hashable:
         return self.index, cupy.cuda.get_current_stream().ptr, threading.get_ident()
+
+    def is_capturing(self) -> bool:
+        return bool(cupy.cuda.get_current_stream().is_capturing())
 
     def spilled_bytes(self, kernel: Kernel) -> int:
         return int(_compile(self, kernel).local_size_bytes)
 
-    def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
+    def plan_fft(self, shape: tuple[int, ...], rank: int, source: DType, target: DType) -> FftPlan:
         from cupy.cuda import cufft  # Loads a large library that most calls never need.
 
-        signal = target if inverse else source
-        plan = _fft_plan(self._owner(), signal.shape, rank, source.dtype.char + target.dtype.char)
-        plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
+        plan = _fft_plan(self.owner(), shape, rank, source.char + target.char)
+
+        def transform(source: Array, target: Array, inverse: bool) -> None:
+            plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
+
+        return transform
 
     def triangularise(self, matrix: Array) -> Array:
         return cupy.linalg.qr(matrix, mode="r")

@@ -1,6 +1,6 @@
 """The seam between cuconv and whatever runs its kernels: CuPy, or the emulator in the tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -22,6 +22,11 @@ HostArray: TypeAlias = NDArray[Any]
 class Launcher(Protocol):
     def __call__(self, arguments: tuple[Any, ...], blocks: int = 0, /) -> None:
         """Launch a kernel with these first arguments, and with `blocks` if not its grid's."""
+
+
+class FftPlan(Protocol):
+    def __call__(self, source: Array, target: Array, inverse: bool, /) -> None:
+        """Transform, unscaled. `source` may be overwritten."""
 
 
 class Limits(NamedTuple):
@@ -78,11 +83,17 @@ class Device(Protocol):
     def spilled_bytes(self, kernel: Kernel) -> int:
         """Compile `kernel`, and return the local memory that each of its threads needs."""
 
-    def fft(self, source: Array, target: Array, rank: int, *, inverse: bool) -> None:
-        """Transform the last 1 to 3 axes of a contiguous array, unscaled.
+    def plan_fft(self, shape: tuple[int, ...], rank: int, source: DType, target: DType) -> FftPlan:
+        """For the last 1 to 3 axes of contiguous signals of this shape, on the current stream.
 
-        The dtypes say whether either side is real. `source` may be overwritten.
+        The dtypes say whether either side is real.
         """
+
+    def owner(self) -> Hashable:
+        """Keys what only the current stream and thread may use."""
+
+    def is_capturing(self) -> bool:
+        """Whether the current stream's work is going into a CUDA graph."""
 
     def triangularise(self, matrix: Array) -> Array:
         """R of a tall matrix's QR factorisation."""

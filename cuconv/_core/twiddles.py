@@ -10,16 +10,16 @@ from cuconv._core.dtypes import DType
 RADIX = 16
 
 
-@cache  # There are a dozen pairs of size and dtype, of 140 KiB at the most.
+@cache  # There are two dozen pairs of size and dtype, of 200 KiB at the most.
 def twiddle_table(device: Device, size: int, dtype: DType) -> Array:
-    """For each pass, rows of w^1, w^2, w^4 and w^8 and then their conjugates.
+    """For each pass, rows of w^1, w^2, w^4, w^8 and w^(-1/4), and then their conjugates.
 
     In the pass over `span` points, column t has w = exp(-2 pi i t / span).
     """
     rows = []
     span = size
-    while span > RADIX:
-        turns = np.outer([1, 2, 4, 8], np.arange(span // RADIX)) / span
+    while span >= RADIX:
+        turns = np.outer([1, 2, 4, 8, -1 / 4], np.arange(span // RADIX)) / span
         roots = np.exp(-2j * np.pi * turns).ravel()
         rows += [roots, roots.conj()]
         span //= RADIX

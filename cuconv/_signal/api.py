@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cuconv._core.arrays import check_size
 from cuconv._core.device import Array
 from cuconv._signal import dispatch
-from cuconv._signal.problem import MODES, Function, output_window
+from cuconv._signal.problem import MODES, Function, as_lags, lag_window, lags_by_axis, output_window
 
 Axes: TypeAlias = int | Iterable[int] | None
 
@@ -83,6 +83,7 @@ def correlate(
     axes: Axes = None,
     boundary: str = "fill",
     fillvalue: Any = 0,
+    max_lag: int | Iterable[int] | None = None,
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate two N-dimensional arrays: ``y[lag] = sum_j in1[j + lag] * conj(in2[j])``.
@@ -90,13 +91,22 @@ def correlate(
     This is `convolve` with `in2` conjugated, and flipped along `axes`. It takes the same
     parameters, and `correlation_lags` gives the lag of each output.
 
+    Parameters
+    ----------
+    max_lag : int or sequence of ints, optional
+        Keep only the mode's outputs whose lag is at most this in size, and compute no others.
+        A sequence has one for each of `axes`, in their order.
+
     Examples
     --------
     >>> import cuconv
     >>> cuconv.correlate([0, 1, 2, 1, 0], [1, 2, 1], "valid")
     array([4, 6, 4])
+    >>> cuconv.correlate([1, 2, 3, 4], [1, 2, 3, 4], max_lag=1)
+    array([20, 30, 20])
     """
-    return dispatch.run(Function.CORRELATE, in1, in2, mode, method, axes, boundary, fillvalue, out)
+    options = mode, method, axes, boundary, fillvalue, out, max_lag
+    return dispatch.run(Function.CORRELATE, in1, in2, *options)
 
 
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
@@ -196,14 +206,16 @@ def choose_conv_method(
     return "fft" if times["fft"] < times["direct"] else "direct", times
 
 
-def correlation_lags(in1_len: int, in2_len: int, mode: str = "full") -> NDArray[np.int64]:
+def correlation_lags(
+    in1_len: int, in2_len: int, mode: str = "full", *, max_lag: int | None = None
+) -> NDArray[np.int64]:
     """The lag of each output of a 1-D `correlate`: how far `in2` is shifted along `in1`.
 
     Parameters
     ----------
     in1_len, in2_len : int
         The lengths of the inputs.
-    mode : {"full", "same", "valid"}
+    mode, max_lag
         As for `correlate`.
 
     Returns
@@ -222,6 +234,9 @@ def correlation_lags(in1_len: int, in2_len: int, mode: str = "full") -> NDArray[
         raise ValueError(f"Mode {mode} is invalid: mode must be 'valid', 'same', or 'full'.")
     n, k = _as_length("in1_len", in1_len), _as_length("in2_len", in2_len)
     count, first = output_window(n, k, mode)
+    if max_lag is not None:
+        (lag,) = lags_by_axis(as_lags(max_lag), [0], 1).values()
+        count, first = lag_window(count, first, k, lag)
     check_size((count,), np.dtype(np.int64), None)
     return np.arange(first - (k - 1), first - (k - 1) + count, dtype=np.int64)
 

@@ -4,14 +4,16 @@ SciPy's modules are imported where they are used: they take most of a second to 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from cuconv._core.boundary import Boundary
 from cuconv._core.device import HostArray
-from cuconv._core.dtypes import FLOAT32, FLOAT64, is_exact, is_half
+from cuconv._core.dtypes import FLOAT32, FLOAT64, UINT64, is_exact, is_half
 from cuconv._core.profile import stage
+from cuconv._signal.limbs import Limbs, wrapping_bits
 from cuconv._signal.problem import Extent, Problem
 
 _PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
@@ -22,9 +24,12 @@ _PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
 }
 # With this many products in a row, a call of np.convolve for each row pays for itself.
 _ROW_PRODUCTS = 2048
+_SPARE_OUTPUTS = 8  # It is about this many times as fast as a dot product for each output.
 # Overlap-add beats one large transform for a signal this long that is this many times its filter.
 _OVERLAP_ADD_SAMPLES = 2**14
 _OVERLAP_ADD_RATIO = 16
+# NumPy's integer products in the time that three transforms take for one point and stage.
+_PRODUCTS_PER_BUTTERFLY = 5
 
 
 def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
@@ -38,6 +43,8 @@ def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
             y = _direct(
                 *_operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
             )
+        elif is_exact(problem.dtype):
+            y = _by_limbs(problem, x, h)
         else:
             y = _by_fft(problem, x, h)
         # A view would keep the whole of a transform's buffer alive.
@@ -45,42 +52,47 @@ def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
 
 
 def chosen_method(problem: Problem, x: HostArray, h: HostArray) -> str:
-    """SciPy's choice for one member of the batch, unless it could round an integer."""
+    """SciPy's choice for one member of the batch, unless an exact transform would cost more."""
     if problem.method != "auto":
         return problem.method
-    if problem.dtype.kind in "bO" or 0 in problem.shape:
+    if problem.dtype.kind == "O" or 0 in problem.shape:
         return "direct"
     from scipy.signal import choose_conv_method
 
     extents = [extent for extent in problem.extents if extent.convolved]
-    shapes = [extent.n for extent in extents], [extent.k for extent in extents]
-    signal, taps = (np.broadcast_to(0.0, shape) for shape in shapes)
-    if problem.swapped:
-        signal, taps = taps, signal
-    mode = _scipy_mode(extents, signal.shape)
-    if choose_conv_method(signal, taps, mode) == "direct":
+    *shapes, mode = _as_scipy_call(extents, problem.swapped)
+    if choose_conv_method(*(np.broadcast_to(0.0, shape) for shape in shapes), mode) == "direct":
         return "direct"
-    return "direct" if is_exact(problem.dtype) and not _fft_is_exact(problem, x, h) else "fft"
+    if not is_exact(problem.dtype):
+        return "fft"
+    pairs = len(_limbs(problem, x, h).pairs)
+    if pairs == 1 and problem.dtype.kind != "b":
+        return "fft"
+    products = math.prod(extent.m * min(extent.n, extent.k) for extent in extents)
+    points = math.prod(extent.m + extent.k for extent in extents)
+    transforms = _PRODUCTS_PER_BUTTERFLY * pairs * points * math.log2(points)
+    return "fft" if products > transforms else "direct"
 
 
-def _scipy_mode(extents: list[Extent], in1_shape: tuple[int, ...]) -> str:
+def _as_scipy_call(extents: list[Extent], swapped: bool) -> tuple[list[int], list[int], str]:
+    """The shapes and mode of a call with the same products."""
+    n, k, m = ([extent[field] for extent in extents] for field in range(3))
+    in1, in2 = (k, n) if swapped else (n, k)
     if all(extent.m == extent.n + extent.k - 1 for extent in extents):
-        return "full"
-    return "same" if tuple(extent.m for extent in extents) == in1_shape else "valid"
+        return in1, in2, "full"
+    if m == in1:
+        return in1, in2, "same"
+    return [extent.m + extent.k - 1 for extent in extents], k, "valid"
 
 
-def _fft_is_exact(problem: Problem, x: HostArray, h: HostArray) -> bool:
-    """Whether every sum comes out of a float64 transform within 1/2 of its integer.
-
-    The error is below a small multiple of log2(N) * eps * norm2(x) * norm2(h); 8 is a safe one.
-    """
+def _limbs(problem: Problem, x: HostArray, h: HostArray) -> Limbs:
+    """Counted from the values, which the host can look at without waiting."""
     extents = [extent for extent in problem.extents if extent.convolved]
-    samples = math.prod(extent.n + 2 * extent.k for extent in extents)
-    taps = math.prod(extent.k for extent in extents)
+    samples = math.prod(extent.n + 3 * extent.k for extent in extents)
     x_peak = max(int(x.max()), -int(x.min()), abs(int(problem.fill)))
     h_peak = max(int(h.max()), -int(h.min()))
-    norms = x_peak * h_peak * math.sqrt(samples * taps)
-    return bool(8 * math.log2(samples) * np.finfo(FLOAT64).eps * norms < 0.5)
+    widths = x_peak.bit_length() + 1, h_peak.bit_length() + 1, wrapping_bits(problem.dtype)
+    return Limbs.widest(samples, math.prod(extent.k for extent in extents), *widths)
 
 
 def _operands(
@@ -94,10 +106,11 @@ def _operands(
         in2 = np.conj(in2)
     x, h = (in2, h) if problem.swapped else (x, in2)
     if problem.boundary is Boundary.ZERO or not problem.axes or not h.size:
-        return x, h, list(problem.extents)
+        return _trimmed(x, h, problem.extents)
 
     widths = [
-        (e.k - 1 - e.first, e.first + e.m - e.n) if e.convolved else (0, 0) for e in problem.extents
+        (e.k - 1 - e.first, max(e.first + e.m - e.n, 0)) if e.convolved else (0, 0)
+        for e in problem.extents
     ]
     if problem.boundary is Boundary.CONSTANT:
         inside = tuple(
@@ -109,9 +122,24 @@ def _operands(
     else:
         extended = np.pad(x, widths, _PAD_MODES[problem.boundary])
     extents = [
-        e._replace(n=e.m + e.k - 1, first=e.k - 1) if e.convolved else e for e in problem.extents
+        e._replace(n=n, first=e.k - 1) if e.convolved else e
+        for e, n in zip(problem.extents, extended.shape, strict=True)
     ]
-    return extended, h, extents
+    return _trimmed(extended, h, extents)
+
+
+def _trimmed(
+    x: HostArray, h: HostArray, extents: Sequence[Extent]
+) -> tuple[HostArray, HostArray, list[Extent]]:
+    """Without the samples that no output meets."""
+    cuts: list[Any] = []
+    left = []
+    for e in extents:
+        start, stop = max(e.first - e.k + 1, 0), min(e.first + e.m, e.n)
+        trims = e.convolved and start < stop
+        cuts.append(slice(start, stop) if trims else slice(None))
+        left.append(e._replace(n=stop - start, first=e.first - start) if trims else e)
+    return x[(*cuts, ...)], h, left
 
 
 def _direct(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
@@ -119,7 +147,7 @@ def _direct(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
     axes = [axis for axis, extent in enumerate(extents) if extent.convolved]
     outputs = math.prod(extents[axis].m for axis in axes)
     taps = math.prod(extents[axis].k for axis in axes)
-    if len(axes) == 1 and x.size and outputs * taps >= _ROW_PRODUCTS:
+    if len(axes) == 1 and x.size and outputs * taps >= _ROW_PRODUCTS and _by_row(extents[axes[0]]):
         _sum_by_row(y, x, h, axes[0], extents[axes[0]])
     elif taps <= outputs:
         _sum_by_tap(y, x, h, extents)
@@ -128,14 +156,22 @@ def _direct(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
     return y
 
 
+def _is_valid(extent: Extent) -> bool:
+    return extent.m == extent.n - extent.k + 1 and extent.first == extent.k - 1
+
+
+def _by_row(extent: Extent) -> bool:
+    """Whether a mode of np.convolve has these outputs, and not very many more."""
+    return _is_valid(extent) or _SPARE_OUTPUTS * extent.m >= max(extent.n, extent.k)
+
+
 def _sum_by_row(y: HostArray, x: HostArray, h: HostArray, axis: int, extent: Extent) -> None:
-    n, k, m, first = extent[:4]
-    valid = m == n - k + 1
-    start = 0 if valid else first
+    valid = _is_valid(extent)
+    kept = slice(None) if valid else slice(extent.first, extent.first + extent.m)
     y, x, h = (np.moveaxis(array, axis, -1) for array in (y, x, h))
     x, h = (np.broadcast_to(array, y.shape[:-1] + array.shape[-1:]) for array in (x, h))
     for row in np.ndindex(y.shape[:-1]):
-        y[row] = np.convolve(x[row], h[row], "valid" if valid else "full")[start : start + m]
+        y[row] = np.convolve(x[row], h[row], "valid" if valid else "full")[kept]
 
 
 def _sum_by_tap(y: HostArray, x: HostArray, h: HostArray, extents: list[Extent]) -> None:
@@ -186,9 +222,23 @@ def _by_fft(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
         reached += _transform(np.ones(x.shape), h_bad.astype(float), extents)
         y[reached > 0.5] = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
         return y
-    y = _transform(x, h, extents)
-    if is_exact(problem.dtype):  # Round, and wrap as the direct sums do.
-        return np.rint(y - 2.0**64 * np.rint(y / 2.0**64)).astype(np.int64).astype(problem.dtype)
+    return _transform(x, h, extents)
+
+
+def _by_limbs(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
+    limbs = _limbs(problem, x, h)
+    x, h, extents = _operands(problem, x.astype(problem.dtype), h.astype(problem.dtype))
+    x, h = (array.astype(UINT64) + np.uint64(limbs.bias) for array in (x, h))
+    half = 1 << limbs.bits - 1
+
+    def limb(biased: HostArray, shift: int) -> HostArray:
+        digits: HostArray = (biased >> shift & 2 * half - 1).astype(FLOAT64) - half
+        return digits
+
+    y: HostArray = np.zeros(problem.shape, UINT64)
+    for i, j in limbs.pairs:
+        sums = np.rint(_transform(limb(x, i), limb(h, j), extents))
+        y += sums.astype(np.int64).view(UINT64) << i + j
     return y
 
 

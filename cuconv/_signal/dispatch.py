@@ -2,8 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from cuconv._core.arrays import (
     as_array,
@@ -16,11 +17,15 @@ from cuconv._core.arrays import (
 from cuconv._core.checks import as_axes
 from cuconv._core.device import Array, Device
 from cuconv._core.integers import contiguous_strides
+from cuconv._core.workspace import Step, Workspace
 from cuconv._signal import cpu, gpu
-from cuconv._signal.problem import Function, Problem, as_fill, state_problem
+from cuconv._signal.problem import Function, Problem, as_fill, as_lags, state_problem
 
 _TIMING_CALLS = 10
 _TIMING_SECONDS = 0.1
+
+# Stands in for `gpu.convolve`, with an in2 of its own. It is called with in1, and `out` or None.
+OnCard: TypeAlias = Callable[[Device, Problem, Array, Array | None], Array]
 
 
 def run(
@@ -33,11 +38,13 @@ def run(
     boundary: str = "fill",
     fillvalue: Any = 0,
     out: Any = None,
+    max_lag: Any = None,
+    on_card: OnCard | None = None,
 ) -> Array:
     """Do what the public function does. Every check comes before any copy or launch."""
     in1, device1 = as_array("in1", in1)
     in2, device2 = as_array("in2", in2)
-    plain = out is None and axes is None and type(fillvalue) is int
+    plain = out is axes is max_lag is on_card is None and type(fillvalue) is int
     plain = plain and type(mode) is type(method) is type(boundary) is str
     if plain and device1 and device1 is device2:
         options = function, mode, method, boundary, fillvalue
@@ -49,7 +56,7 @@ def run(
     if out is not None:
         target, device = as_out(out, device)
 
-    problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device)
+    problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device, max_lag)
     if target is not None:
         check_out(target, problem.shape, problem.dtype)
     check_size(problem.shape, problem.dtype, device)
@@ -62,8 +69,12 @@ def run(
         return out
 
     with device.make_current():
-        in1, in2 = move(in1, device1, device), move(in2, device2, device)
-        y = gpu.convolve(device, problem, *problem.operands(in1, in2), target)
+        in1 = move(in1, device1, device)
+        if on_card:
+            y = on_card(device, problem, in1, target)
+        else:
+            operands = problem.operands(in1, move(in2, device2, device))
+            y = gpu.convolve(device, problem, *operands, target)
     return y if out is None else out
 
 
@@ -76,21 +87,19 @@ def _run_plain(device: Device, in1: Array, in2: Array, options: tuple[Any, ...])
     if device.address(in1) % in1.itemsize or device.address(in2) % in2.itemsize:
         return None
     with device.make_current():
-        problem, steps = plain_steps(device, forms, options)
-        if not steps:
+        problem, step = plain_step(device, forms, options)
+        if not step:
             return None
         y = device.empty(problem.shape, problem.dtype)
-        x, h = problem.operands(in1, in2)
-        for step in steps:
-            step(x, h, y)
+        step(*problem.operands(in1, in2), y, Workspace(device))
     return y
 
 
 @lru_cache(maxsize=256)
-def plain_steps(
+def plain_step(
     device: Device, forms: tuple[Any, ...], options: tuple[Any, ...]
-) -> tuple[Problem, tuple[gpu.Step, ...]]:
-    """The checked problem, with no steps if it is empty or its strides are misaligned."""
+) -> tuple[Problem, Step | None]:
+    """The checked problem, with no step if it is empty or its strides are misaligned."""
     shape1, dtype1, strides1, shape2, dtype2, strides2 = forms
     function, mode, method, boundary, fillvalue = options
     problem = state_problem(
@@ -99,10 +108,10 @@ def plain_steps(
     check_size(problem.shape, problem.dtype, device)
     misaligned = math.gcd(*strides1) % dtype1.itemsize or math.gcd(*strides2) % dtype2.itemsize
     if misaligned or 0 in problem.shape:
-        return problem, ()
+        return problem, None
     y_strides = contiguous_strides(problem.shape, problem.dtype.itemsize)
     strides = problem.operands(strides1, strides2)
-    return problem, gpu.prepared_steps(device, problem, *strides, y_strides)
+    return problem, gpu.prepared_step(device, problem, *strides, y_strides)
 
 
 def state(
@@ -115,14 +124,18 @@ def state(
     boundary: str,
     fillvalue: Any,
     device: Device | None,
+    max_lag: Any = None,
 ) -> Problem:
     """`state_problem`, with the options in a form that can key its cache."""
     if axes is not None:
         axes = as_axes(axes)
     if type(fillvalue) is not int:
         fillvalue = as_fill(fillvalue) if boundary in ("fill", "pad") else 0
+    if max_lag is not None:
+        max_lag = as_lags(max_lag)
     shapes_and_dtypes = in1.shape, in1.dtype, in2.shape, in2.dtype
-    arguments = function, *shapes_and_dtypes, mode, method, axes, boundary, fillvalue, bool(device)
+    options = mode, method, axes, boundary, fillvalue, bool(device), max_lag
+    arguments = function, *shapes_and_dtypes, *options
     try:
         return state_problem(*arguments)
     except TypeError:  # Perhaps only unhashable: let the checks say what is wrong.

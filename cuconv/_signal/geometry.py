@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from cuconv._core.boundary import Boundary
 from cuconv._core.dtypes import DType
 from cuconv._signal.problem import Problem
 
-MAX_BATCH_RANK = 4
+MAX_BATCH_RANK = 8
 
 
 class Axis(NamedTuple):
@@ -26,6 +26,11 @@ class Axis(NamedTuple):
     x_stride: int
     h_stride: int
     y_stride: int
+
+    @property
+    def window(self) -> int:
+        """The samples that the outputs meet, those of the extension included."""
+        return self.m + self.k - 1
 
 
 def batch_axis(extent: int, x_stride: int, h_stride: int, y_stride: int) -> Axis:
@@ -51,6 +56,7 @@ class Geometry:
     fill: Any = 0
     conjugate_taps: bool = False
     conjugate_output: bool = False
+    cyclic: bool = False  # Whether the first axis is a circle. Only a transform makes such one.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,6 +81,55 @@ class Geometry:
         step = abs(self.axes[-1].y_stride)
         return tuple(axis for axis in self.batch if abs(axis.y_stride) < step)
 
+    @property
+    def memory_order(self) -> list[int]:
+        """The indices of `shape`, from the outermost in the output's memory."""
+        strides = [abs(axis.y_stride) for axis in self.batch + self.axes]
+        return sorted(range(len(strides)), key=lambda index: -strides[index])
+
+    def trimmed(self) -> "Geometry":
+        """The same without the samples that no output meets."""
+        axes, x_offset = [], self.x_offset
+        for axis in self.axes:
+            start, stop = max(axis.origin, 0), min(axis.origin + axis.window, axis.n)
+            if self.boundary <= Boundary.CONSTANT or stop - start == axis.window:
+                x_offset += start * axis.x_stride
+                axis = axis._replace(n=stop - start, origin=axis.origin - start)
+            axes.append(axis)
+        return replace(self, axes=tuple(axes), x_offset=x_offset)
+
+    def reversed_taps(self) -> "Geometry":
+        """Each filter as a signal to copy, backwards because a product of spectra convolves."""
+        return Geometry(
+            axes=tuple(Axis(a.k, 1, a.k, 0, -a.h_stride, 0, a.y_stride) for a in self.axes),
+            batch=tuple(
+                batch_axis(a.m if a.h_stride else 1, a.h_stride, 0, a.y_stride) for a in self.batch
+            ),
+            x_dtype=self.h_dtype,
+            h_dtype=self.h_dtype,
+            y_dtype=self.y_dtype,
+            x_offset=self.h_offset + sum((axis.k - 1) * axis.h_stride for axis in self.axes),
+            conjugate_output=self.conjugate_taps,
+        )
+
+    def reading(self, strides: Sequence[int], dtype: DType) -> "Geometry":
+        """The same, with x in a scratch array. `strides` follow `shape`."""
+        axes = [
+            a._replace(x_stride=s) for a, s in zip(self.batch + self.axes, strides, strict=True)
+        ]
+        return replace(self._over(axes), x_dtype=dtype, x_offset=0)
+
+    def writing(self, strides: Sequence[int], dtype: DType) -> "Geometry":
+        """The same, with y in a scratch array."""
+        axes = [
+            a._replace(y_stride=s) for a, s in zip(self.batch + self.axes, strides, strict=True)
+        ]
+        return replace(self._over(axes), y_dtype=dtype, y_offset=0)
+
+    def _over(self, axes: list[Axis]) -> "Geometry":
+        rank = len(self.batch)
+        return replace(self, batch=tuple(axes[:rank]), axes=tuple(axes[rank:]))
+
     def slab(self, shape: Sequence[int], corner: Sequence[int] | None = None) -> "Geometry":
         """The part of the problem that gives at most `shape` outputs, from `corner` on."""
         rank = len(self.batch)
@@ -89,8 +144,8 @@ class Geometry:
             axes=tuple(new[rank:]),
             batch=tuple(
                 batch_axis(axis.m, axis.x_stride, axis.h_stride, axis.y_stride)
-                for axis in new[:rank]
-                if axis.m > 1
+                for axis, extent in zip(new[:rank], shape, strict=False)
+                if extent > 1
             ),
             x_offset=self.x_offset + sum(corner[a] * old[a].x_stride for a in range(rank)),
             h_offset=self.h_offset + sum(corner[a] * old[a].h_stride for a in range(rank)),
@@ -121,10 +176,10 @@ def lay_out(
             h_offset, h_stride = h_offset + (k - 1) * h_stride, -h_stride
         if convolved:
             axes.append(Axis(n, k, m, first - (k - 1), x_stride, h_stride, y_stride))
-        elif m > 1:
+        else:
             batch.append(batch_axis(m, x_stride * (n > 1), h_stride * (k > 1), y_stride))
 
-    batch = _merge(batch)
+    batch = merged(batch)
     if not axes:  # A plain product. An axis along which h stays the same is a filter of one tap.
         axes = [batch.pop() if batch and not batch[-1].h_stride else UNIT_AXIS]
     return Geometry(
@@ -143,13 +198,30 @@ def lay_out(
     )
 
 
-def _merge(batch: list[Axis]) -> list[Axis]:
-    """Join neighbouring batch axes that are one axis in all three arrays."""
-    merged: list[Axis] = []
+def merged(batch: Iterable[Axis]) -> list[Axis]:
+    """Join neighbouring batch axes that are one axis in all three arrays, and drop those of 1."""
+    axes: list[Axis] = []
     for axis in batch:
         strides = axis.x_stride, axis.h_stride, axis.y_stride
-        if merged and merged[-1] == batch_axis(merged[-1].m, *(s * axis.m for s in strides)):
-            merged[-1] = batch_axis(merged[-1].m * axis.m, *strides)
+        if axis.m == 1:
+            continue
+        if axes and axes[-1] == batch_axis(axes[-1].m, *(s * axis.m for s in strides)):
+            axes[-1] = batch_axis(axes[-1].m * axis.m, *strides)
         else:
-            merged.append(axis)
-    return merged
+            axes.append(axis)
+    return axes
+
+
+class Buffer(NamedTuple):
+    """A contiguous scratch array."""
+
+    strides: tuple[int, ...]
+    size: int
+
+    @classmethod
+    def of(cls, extents: Sequence[int], order: Sequence[int]) -> "Buffer":
+        """`order` lists the axes from the outermost."""
+        strides, size = [0] * len(extents), 1
+        for index in reversed(order):
+            strides[index], size = size, size * extents[index]
+        return cls(tuple(strides), size)

@@ -1,6 +1,7 @@
 """Checks a call's arguments once, and states the problem in one form for every function."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -10,7 +11,7 @@ import numpy as np
 
 from cuconv._core.arrays import as_array
 from cuconv._core.boundary import Boundary
-from cuconv._core.checks import check_axes, check_choice
+from cuconv._core.checks import as_count, check_axes, check_choice
 from cuconv._core.device import Array
 from cuconv._core.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
 
@@ -100,6 +101,19 @@ def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int
     return abs(n - k) + 1, min(n, k) - 1
 
 
+def lag_window(m: int, first: int, k: int, max_lag: int) -> tuple[int, int]:
+    """What is left of an output window once it is cut to lags of at most this size."""
+    start, stop = max(first, k - 1 - max_lag), min(first + m, k + max_lag)
+    return max(stop - start, 0), start
+
+
+def as_lags(max_lag: Any) -> int | tuple[int, ...]:
+    """`max_lag` in a form that can key a cache."""
+    if np.iterable(max_lag) and not isinstance(max_lag, str):
+        return tuple(as_count("each max_lag", each, least=0) for each in max_lag)
+    return as_count("max_lag", max_lag, least=0)
+
+
 def as_fill(fillvalue: Any) -> Any:
     """`fillvalue` as a scalar that can key a cache."""
     array, device = as_array("fillvalue", fillvalue)
@@ -125,6 +139,7 @@ def state_problem(
     boundary: str,
     fillvalue: Any,
     on_gpu: bool,
+    max_lag: int | tuple[int, ...] | None = None,
 ) -> Problem:
     """Check everything about a call but `out`, and return its problem."""
     planar = function in (Function.CONVOLVE2D, Function.CORRELATE2D)
@@ -140,6 +155,7 @@ def state_problem(
         return _empty_problem(dtype1, dtype2)
     convolved = range(len(shape1)) if axes is None else check_axes(axes, len(shape1))
     _check_extents(function, shape1, shape2, mode, convolved, planar)
+    lags = lags_by_axis(max_lag, axes or convolved, len(shape1))
 
     dtype = result_dtype(dtype1, dtype2)
     if function is Function.FFTCONVOLVE and any(1 not in (shape1[a], shape2[a]) for a in convolved):
@@ -149,7 +165,7 @@ def state_problem(
     correlating = function in (Function.CORRELATE, Function.CORRELATE2D)
     late = function is Function.CORRELATE2D
     extents = [
-        _convolved_extent(n, k, mode, rule, late)._replace(flipped=correlating)
+        _convolved_extent(n, k, mode, rule, late, lags.get(axis))._replace(flipped=correlating)
         if axis in convolved
         else _batch_extent(n, k)
         for axis, (n, k) in enumerate(zip(shape1, shape2, strict=True))
@@ -222,6 +238,21 @@ def _check_extents(
         )
 
 
+def lags_by_axis(
+    max_lag: int | tuple[int, ...] | None, axes: Sequence[int], ndim: int
+) -> dict[int, int]:
+    """A sequence of lags follows the order in which the caller gave the axes."""
+    if max_lag is None:
+        return {}
+    lags = max_lag if isinstance(max_lag, tuple) else (max_lag,) * len(axes)
+    if len(lags) != len(axes):
+        raise ValueError(
+            f"max_lag={max_lag} has {len(lags)} items for {len(axes)} correlated axes. "
+            "Give one int for all of them, or one for each."
+        )
+    return {axis % ndim: lag for axis, lag in zip(axes, lags, strict=True)}
+
+
 def _extension(rule: Boundary, fillvalue: Any, dtype: DType, mode: str) -> tuple[Boundary, Any]:
     """The boundary rule that takes effect, and the fill value in the result's dtype."""
     fill = _cast_fill(fillvalue, dtype) if rule is Boundary.CONSTANT else 0
@@ -250,8 +281,12 @@ def _batch_extent(n: int, k: int) -> Extent:
     return Extent(n, k, m=k if n == 1 else n, first=0, convolved=False)
 
 
-def _convolved_extent(n: int, k: int, mode: str, rule: Boundary, late: bool) -> Extent:
+def _convolved_extent(
+    n: int, k: int, mode: str, rule: Boundary, late: bool, max_lag: int | None
+) -> Extent:
     m, first = output_window(n, k, mode, late=late)
+    if max_lag is not None:
+        m, first = lag_window(m, first, k, max_lag)
     # With one tap, or one sample that meets each tap once, there is nothing to sum.
     if (k == 1 and m == n) or (n == 1 and m == k and rule is Boundary.ZERO):
         return _batch_extent(n, k)

@@ -1,4 +1,4 @@
-// FFTs of 256 to 16,384 points that never leave the multiprocessor.
+// FFTs of 16 to 16,384 points that never leave the multiprocessor.
 //
 // Mapping  A team of kSize / 16 threads holds one transform, 16 points a thread; a block holds
 //          kTeams of them. Each pass is a 16-point DFT in registers, a twiddle and an exchange
@@ -6,20 +6,45 @@
 // Order    Thread t holds samples t + i * kTeamSize. `forward` leaves the bins digit-reversed and
 //          `inverse` takes them so: a convolution does not care, and no pass is spent on sorting.
 // Needs    The table of cuconv/_core/twiddles.py; every thread of the block makes every call.
+//
+// With kRightAngle, sample j is first weighted by i^(j / kSize), which lowers each bin's frequency
+// by a quarter. A product of such spectra convolves modulo z^kSize - i. So if the imaginary parts
+// hold the second half of 2 kSize real samples, it convolves those modulo z^(2 kSize) + 1.
 #pragma once
 
 #include "common/dft.cuh"
 
 namespace cuconv {
 
-constexpr int kRadix = 16;
+constexpr int kRadixBits = 4;
+constexpr int kRadix = 1 << kRadixBits;
+
+// Multiplies point i by factor(b) for each bit b of i, and with kWeighted by `weight` too.
+// Multiplying out the products is cheaper than loading or computing each.
+template <bool kWeighted, typename R, typename Factor>
+__device__ __forceinline__ void twiddle(Complex<R> (&points)[kRadix], Complex<R> weight,
+                                        const Factor& factor) {
+  Complex<R> products[kRadix] = {weight};
+  Complex<R> root{};
+#pragma unroll
+  for (int i = 1; i < kRadix; ++i) {
+    const int bit = (i >= 2) + (i >= 4) + (i >= 8);
+    const int lower = i - (1 << bit);
+    root = lower == 0 ? factor(bit) : root;
+    products[i] = kWeighted || lower > 0 ? root * products[lower] : root;
+  }
+#pragma unroll
+  for (int i = !kWeighted; i < kRadix; ++i) {
+    points[i] = points[i] * products[i];
+  }
+}
 
 // With kInterleaved, neighbouring threads belong to different teams, so that a warp reads across
 // neighbouring signals. Otherwise they belong to one team, and it reads along one signal.
-template <typename R, int kSize, int kTeams, bool kInterleaved>
+template <typename R, int kSize, int kTeams, bool kInterleaved, bool kRightAngle>
 class BlockFft {
  public:
-  static_assert(kSize >= 256 && (kSize & (kSize - 1)) == 0, "the size is a power of 2 from 256");
+  static_assert(kSize >= 16 && (kSize & (kSize - 1)) == 0, "the size is a power of 2 from 16");
   static constexpr int kTeamSize = kSize / kRadix;
   static constexpr int kThreads = kTeamSize * kTeams;
   using Points = Complex<R>[kRadix];
@@ -34,12 +59,21 @@ class BlockFft {
     return shared_memory<Complex<R>>() + team_offset + padded(index) * kSlotStride;
   }
 
+  // The bin that `forward` leaves in point `position` % 16 of member `position` / 16.
+  __device__ static constexpr int bin(unsigned position) {
+    int found = 0;
+    for (int span = kSize; span > 1; span = next_stride(span)) {
+      found += position % span / next_stride(span) * (kSize / span);
+    }
+    return found;
+  }
+
   template <int kSpan = kSize>
   __device__ __forceinline__ void forward(Points& points, const Complex<R>* table) const {
     transform<kSpan, false>(points);
     if constexpr (kSpan > kRadix) {
       constexpr int kStride = kSpan / kRadix;
-      twiddle<kStride>(points, table);
+      twiddle_pass<kStride>(points, table);
       exchange<kStride, next_stride(kStride)>(points);
       forward<kStride>(points, table + 2 * kTableRows * kStride);
     }
@@ -54,14 +88,14 @@ class BlockFft {
       exchange<next_stride(kStride), kStride>(points);
       // The conjugates have rows of their own. Given the same addresses, the compiler would keep
       // the forward twiddles alive until here, and spill.
-      twiddle<kStride>(points, table + kTableRows * kStride);
+      twiddle_pass<kStride>(points, table + kTableRows * kStride);
     }
     transform<kSpan, true>(points);
   }
 
  private:
   static constexpr int kSlotStride = kInterleaved ? kTeams : 1;
-  static constexpr int kTableRows = 4;
+  static constexpr int kTableRows = kRadixBits + 1;
 
   __device__ static constexpr int padded(int index) {
     return index + index / kRadix;
@@ -74,30 +108,22 @@ class BlockFft {
   template <int kSpan, bool kInverse>
   __device__ __forceinline__ static void transform(Points& points) {
     constexpr int kLength = lesser(kSpan, kRadix);
+    if constexpr (kRightAngle && kSpan == kSize) {
+      right_angle_dft<kInverse>(points);
+    } else {
 #pragma unroll
-    for (int first = 0; first < kRadix; first += kLength) {
-      dft<kLength, kInverse>(points + first);
+      for (int first = 0; first < kRadix; first += kLength) {
+        dft<kLength, kInverse>(points + first);
+      }
     }
   }
 
-  // points[i] *= w^i. The table holds w, w^2, w^4 and w^8; multiplying out the other powers is
-  // cheaper than loading them.
+  // The part of a right-angle weight that a thread's points share rides on the first twiddle.
   template <int kStride>
-  __device__ __forceinline__ void twiddle(Points& points, const Complex<R>* table) const {
-    Points powers;
-#pragma unroll
-    for (int row = 0; row < kTableRows; ++row) {
-      const int power = 1 << row;
-      powers[power] = table[row * kStride + member % kStride];
-#pragma unroll
-      for (int i = 1; i < power; ++i) {
-        powers[power + i] = powers[power] * powers[i];
-      }
-    }
-#pragma unroll
-    for (int i = 1; i < kRadix; ++i) {
-      points[i] = points[i] * powers[i];
-    }
+  __device__ __forceinline__ void twiddle_pass(Points& points, const Complex<R>* table) const {
+    constexpr bool kWeighted = kRightAngle && kStride == kTeamSize;
+    const auto row = [&](int index) { return table[index * kStride + member % kStride]; };
+    twiddle<kWeighted>(points, kWeighted ? row(kRadixBits) : Complex<R>{}, row);
   }
 
   // The first of this thread's 16 points, in the pass that spaces them by kStride.

@@ -8,6 +8,19 @@
 
 namespace cuconv {
 
+// exp(2 pi i phase / 2^32).
+template <typename R>
+__device__ __forceinline__ Complex<R> unit_root(unsigned phase) {
+  const R half_turns = static_cast<int>(phase) * R(0x1p-31);
+  Complex<R> root;
+  if constexpr (kSame<R, float>) {
+    sincospif(half_turns, &root.im, &root.re);
+  } else {
+    sincospi(half_turns, &root.im, &root.re);
+  }
+  return root;
+}
+
 // (a, b) <- (a + w b, a - w b),  with w = exp(-2 pi i turn / 16), or its conjugate for kInverse.
 template <bool kInverse, typename R>
 __device__ __forceinline__ void butterfly(Complex<R>& a, Complex<R>& b, int turn) {
@@ -49,6 +62,37 @@ __device__ __forceinline__ void dft(Complex<R>* points) {
       points[i] = even[i];
       points[i + kHalf] = odd[i];
     }
+  }
+}
+
+// The same for 16 points, with sample j weighted by i^(j / 16).
+template <bool kInverse, typename R>
+__device__ __forceinline__ void right_angle_dft(Complex<R> (&points)[16]) {
+  constexpr double kCosine[] = {1,
+                                0.9951847266721969,
+                                0.9807852804032304,
+                                0.9569403357322088,
+                                0.9238795325112867,
+                                0.881921264348355,
+                                0.8314696123025452,
+                                0.773010453362737,
+                                0.7071067811865476,
+                                0.6343932841636455,
+                                0.5555702330196022,
+                                0.47139673682599764,
+                                0.3826834323650898,
+                                0.29028467725446233,
+                                0.19509032201612825,
+                                0.0980171403295606};
+  if constexpr (kInverse) {
+    dft<16, true>(points);
+  }
+#pragma unroll
+  for (int j = 1; j < 16; ++j) {
+    points[j] = points[j] * conjugate_if(kInverse, Complex<R>{R(kCosine[j]), R(kCosine[16 - j])});
+  }
+  if constexpr (!kInverse) {
+    dft<16, false>(points);
   }
 }
 

@@ -72,6 +72,10 @@ __device__ constexpr int round_up(int value, int multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+__device__ constexpr int floor_log2(int value) {
+  return value > 1 ? 1 + floor_log2(value / 2) : 0;
+}
+
 template <typename R>
 __device__ inline Complex<R> operator+(Complex<R> a, Complex<R> b) {
   return {a.re + b.re, a.im + b.im};
@@ -130,9 +134,13 @@ __device__ inline bool is_finite(T value) {
   }
 }
 
-template <typename R>
-__device__ inline R not_a_number() {
-  return __uint_as_float(0x7fc00000);
+template <typename T>
+__device__ inline T not_a_number() {
+  if constexpr (kIsComplex<T>) {
+    return {not_a_number<Real<T>>(), not_a_number<Real<T>>()};
+  } else {
+    return __uint_as_float(0x7fc00000);
+  }
 }
 
 // Rounds to the nearest bfloat16, ties to even.

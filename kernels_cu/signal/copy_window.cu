@@ -4,31 +4,31 @@
 //
 // Mapping  One thread an output.
 // Cost     One read and one write an output.
-// Needs    y does not overlap x.
+// Needs    y does not overlap x. With kScreens, a flag for each block, which says whether it put
+//          zeros for any NaN or Inf (see spread_non_finite.cu).
+#include "common/items.cuh"
 #include "signal/geometry.cuh"
 
 namespace cuconv {
 
-template <typename X, typename Y, typename T, int kRank, int kThreads>
-__global__ __launch_bounds__(kThreads) void copy_window(
-    const X* __restrict__ x, Y* __restrict__ y, T fill, Real<T> scale,
+template <typename X, typename Y, typename T, int kRank, bool kScreens>
+__global__ __launch_bounds__(kItemThreads) void copy_window(
+    const X* __restrict__ x, Y* __restrict__ y, bool* __restrict__ flags, T fill, Real<T> scale,
     const __grid_constant__ Geometry<kRank> geometry) {
-  const unsigned index = blockIdx.x * kThreads + threadIdx.x;
-  if (index >= geometry.items) {
-    return;
+  bool is_bad = false;
+  if (item_index() < geometry.items) {
+    const Item<kRank> item = geometry.locate(item_index());
+    const T value = window_sample(x + item.offset.x, geometry, item.tile, fill);
+    is_bad = kScreens && !is_finite(value);
+    y[item.offset.y + geometry.output_offset(item.tile)] =
+        geometry.template output<Y>(is_bad ? T{} : scale * value);
   }
-  const Item<kRank> item = geometry.locate(index);
-  index_t offset = item.offset.x;
-  bool in_padding = false;
-#pragma unroll
-  for (int a = 0; a < kRank; ++a) {
-    const Axis& axis = geometry.axes[a];
-    const index_t source = axis.source(item.tile[a] + axis.origin, geometry.boundary);
-    offset += source * axis.x_stride;
-    in_padding |= source < 0;
+  if constexpr (kScreens) {
+    const bool flagged = __syncthreads_or(is_bad);
+    if (threadIdx.x == 0) {
+      flags[blockIdx.x] = flagged;
+    }
   }
-  const T value = in_padding ? fill : convert<T>(x[offset]);
-  y[item.offset.y + geometry.output_offset(item.tile)] = geometry.template output<Y>(scale * value);
 }
 
 }  // namespace cuconv

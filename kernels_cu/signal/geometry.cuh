@@ -46,7 +46,7 @@ struct BatchAxis {
   Divisor extent;
 };
 
-constexpr int kMaxBatchRank = 4;
+constexpr int kMaxBatchRank = 8;
 
 // Taps of type H as factors in sums of type T. Real taps stay real, at half the cost.
 template <typename T, typename H>
@@ -119,6 +119,21 @@ __device__ inline T extended_sample(const X* x, const Axis& axis, index_t index,
                                     T fill) {
   const index_t source = axis.source(index, boundary);
   return source < 0 ? fill : convert<T>(x[source * axis.x_stride]);
+}
+
+// The sample of the extended signal that the first tap meets in the sum at `position`.
+template <typename T, typename X, int kRank>
+__device__ inline T window_sample(const X* x, const Geometry<kRank>& geometry,
+                                  const index_t (&position)[kRank], T fill) {
+  bool in_padding = false;
+#pragma unroll
+  for (int a = 0; a < kRank; ++a) {
+    const Axis& axis = geometry.axes[a];
+    const index_t source = axis.source(position[a] + axis.origin, geometry.boundary);
+    x += source * axis.x_stride;
+    in_padding |= source < 0;
+  }
+  return in_padding ? fill : convert<T>(*x);
 }
 
 }  // namespace cuconv

@@ -4,6 +4,7 @@ Put an array on it with `EMULATOR.upload`, and public functions reach it as they
 """
 
 import ctypes
+import threading
 import time
 from contextlib import nullcontext
 
@@ -95,16 +96,27 @@ class Emulator:
     def spilled_bytes(self, kernel):
         return 0
 
-    def fft(self, source, target, rank, *, inverse):
-        assert source.flags.c_contiguous
-        assert target.flags.c_contiguous
+    def plan_fft(self, shape, rank, *dtypes):
         assert 1 <= rank <= 3
-        signal = target if inverse else source
-        name = "i" * inverse + "r" * (signal.dtype.kind != "c") + "fftn"
-        unscaled = "forward" if inverse else "backward"
-        result = getattr(scipy.fft, name)(source.get(), signal.shape[-rank:], norm=unscaled)
-        source[...] = np.nan
-        target[...] = result
+
+        def transform(source, target, inverse):
+            signal = target if inverse else source
+            assert source.flags.c_contiguous
+            assert target.flags.c_contiguous
+            assert (signal.shape, source.dtype, target.dtype) == (shape, *dtypes)
+            name = "i" * inverse + "r" * (signal.dtype.kind != "c") + "fftn"
+            unscaled = "forward" if inverse else "backward"
+            result = getattr(scipy.fft, name)(source.get(), shape[-rank:], norm=unscaled)
+            source[...] = np.nan
+            target[...] = result
+
+        return transform
+
+    def owner(self):
+        return threading.get_ident()
+
+    def is_capturing(self):
+        return False
 
     def triangularise(self, matrix):
         return self.upload(np.linalg.qr(matrix.get(), mode="r"))

@@ -17,6 +17,7 @@ namespace emulator {
 
 Index thread_index;
 Index block_index;
+Index grid_size;
 unsigned char* shared_base;
 
 namespace {
@@ -314,16 +315,18 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
   shared_base = shared;
   accessible = {range_of(stacks, sizeof(stacks)), range_of(shared, shared_bytes)};
   accessible.insert(accessible.end(), ranges, ranges + range_count);
-  accessible.insert(accessible.end(),
-                    {range_of(&thread_index, sizeof(Index)), range_of(&block_index, sizeof(Index)),
-                     range_of(&shared_base, sizeof(shared_base)),
-                     range_of(kernel->image_begin, kernel->image_end - kernel->image_begin)});
+  accessible.insert(
+      accessible.end(),
+      {range_of(&thread_index, sizeof(Index)), range_of(&block_index, sizeof(Index)),
+       range_of(&grid_size, sizeof(Index)), range_of(&shared_base, sizeof(shared_base)),
+       range_of(kernel->image_begin, kernel->image_end - kernel->image_begin)});
   for (; started_fibers < threads; ++started_fibers) {
     start_fiber(started_fibers);
   }
 
   fault = nullptr;
   claimed = false;
+  grid_size.x = blocks;
   for (unsigned turn = 0; turn < blocks && !fault; ++turn) {
     block_index.x = backwards ? blocks - 1 - turn : turn;
     std::memset(shared, kPoison, shared_bytes);

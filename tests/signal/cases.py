@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal import dispatch, gpu, plan
-from tests.data import lay_out, layouts
+from tests.data import lay_out, layouts, random_array
 from tests.emulator import H100, Collector
 from tests.planning import planned_by
 from tests.signal.oracle import assert_follows_scipy
@@ -16,10 +16,21 @@ KERNELS = {
     plan.GeneralPlan: "direct_general",
     plan.LinePlan: "direct_line",
     plan.TilePlan: "direct_tile",
+    plan.LagPlan: "direct_lags",
     plan.OverlapSavePlan: "overlap_save",
+    plan.PassPlan: "inverse_pass",
     plan.CufftPlan: "cufft_inverse",
+    plan.LimbPlan: "join_limbs",
 }
-ALL_PLANS = list(KERNELS)
+SHORT_PLANS = [plan.GeneralPlan, plan.LinePlan, plan.TilePlan, plan.OverlapSavePlan, plan.CufftPlan]
+EACH_PLAN = [
+    (plan.TilePlan, "float32", (40, 70), (5, 5)),
+    (plan.LagPlan, "float32", (900,), (800,)),
+    (plan.OverlapSavePlan, "float32", (3000,), (70,)),
+    (plan.PassPlan, "float32", (50, 70), (15, 14)),
+    (plan.CufftPlan, "float32", (5, 6, 4, 7), (2, 3, 2, 3)),
+    (plan.LimbPlan, "int32", (3000,), (70,)),
+]
 
 modes = st.sampled_from(["full", "same", "valid"])
 boundaries = st.one_of(
@@ -30,9 +41,17 @@ boundaries = st.one_of(
 )
 
 
+picks = st.integers(0, 59)
+
+
+def operands(x_shape, h_shape, dtypes, seed):
+    x_dtype, h_dtype = dtypes.split() if " " in dtypes else (dtypes, dtypes)
+    return random_array(x_shape, x_dtype, seed), random_array(h_shape, h_dtype, seed + 1)
+
+
 def forget_plans():
-    gpu.prepared_steps.cache_clear()
-    dispatch.plain_steps.cache_clear()
+    gpu.prepared_step.cache_clear()
+    dispatch.plain_step.cache_clear()
 
 
 @contextmanager

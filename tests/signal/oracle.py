@@ -20,6 +20,11 @@ def _full(a, b):
     """One full convolution. Large float ones go by FFT, whose error in the wide type is nothing."""
     if a.dtype.kind != "u" and a.size * b.size > 10**6 and a.size > 1 and b.size > 1:
         return scipy.signal.fftconvolve(a, b)
+    if a.ndim > 2 and a.size * b.size > 10**6:  # SciPy's N-D loop would take minutes.
+        full = np.zeros(np.add(a.shape, b.shape) - 1, a.dtype)
+        for i, j in np.ndindex(len(a), len(b)):
+            full[i + j] += _full(a[i], b[j])
+        return full
     if a.ndim == 2:
         return scipy.signal.convolve2d(a, b)
     return scipy.signal.convolve(a, b, method="direct")
@@ -52,8 +57,16 @@ def convolution(a, b, mode="full", axes=None, boundary="fill", fillvalue=0, late
     return np.moveaxis(result, last, axes)
 
 
-def correlation(a, b, mode="full", axes=None, **options):
-    return convolution(a, np.flip(b, axes).conj(), mode, axes, **options)
+def correlation(a, b, mode="full", axes=None, max_lag=None, **options):
+    whole = convolution(a, np.flip(b, axes).conj(), mode, axes, **options)
+    if max_lag is not None:
+        axes = range(a.ndim) if axes is None else np.atleast_1d(axes)
+        for axis, most in zip(axes, np.broadcast_to(max_lag, len(axes)), strict=True):
+            n, k = a.shape[axis], b.shape[axis]
+            first = {"full": 0, "same": (k - 1) // 2, "valid": min(n, k) - 1}[mode]
+            lags = first - (k - 1) + np.arange(whole.shape[axis])
+            whole = whole.compress(abs(lags) <= most, axis)
+    return whole
 
 
 def assert_follows_scipy(got, a, b, dtype, *, correlating=False, by_fft=False, **options):
@@ -65,7 +78,7 @@ def assert_follows_scipy(got, a, b, dtype, *, correlating=False, by_fft=False, *
     want = reference(a, b, fillvalue=fill, **options)
     assert got.dtype == dtype
     assert got.shape == want.shape
-    if dtype.kind in "biu":
+    if dtype.kind in "biu" or not want.size:
         np.testing.assert_array_equal(got, want.astype(dtype))
         return
 

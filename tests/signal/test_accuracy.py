@@ -5,7 +5,15 @@ import pytest
 import scipy.signal
 
 import cuconv
-from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
+from cuconv._signal.plan import (
+    CufftPlan,
+    GeneralPlan,
+    LagPlan,
+    LinePlan,
+    OverlapSavePlan,
+    PassPlan,
+    TilePlan,
+)
 from tests.data import random_array
 from tests.signal.cases import forced
 from tests.signal.oracle import convolution, widen
@@ -20,6 +28,12 @@ from tests.signal.oracle import convolution, widen
         (OverlapSavePlan, "float32", (20000,), (1023,), 1),
         (OverlapSavePlan, "float64", (20000,), (255,), 2),
         (OverlapSavePlan, "complex64", (20000,), (511,), 2),
+        (OverlapSavePlan, "float32", (90, 100), (15, 15), 1),
+        (PassPlan, "float32", (40000,), (20000,), 0),
+        (PassPlan, "complex128", (40000,), (9000,), 0),
+        (PassPlan, "float32", (90, 100), (31, 31), 0),
+        (PassPlan, "float32", (40, 40, 40), (9, 9, 9), -1),
+        (LagPlan, "float32", (200010,), (200000,), 0),
         (CufftPlan, "float32", (90, 100), (31, 31), 0),
     ],
 )
@@ -36,6 +50,6 @@ def test_error_is_close_to_scipys(device, kind, dtype, x_shape, h_shape, pick):
 def test_a_loud_channel_does_not_disturb_a_quiet_one(device):
     x, h = random_array((600, 2), "float32"), random_array((40, 1), "float32", 1)
     x[:, 0] *= 1e9
-    with forced(OverlapSavePlan, lambda plan: plan.interleaved):
+    with forced(OverlapSavePlan, lambda plan: plan.transform.interleaved):
         got = device.get(cuconv.convolve(device.put(x), device.put(h), axes=0))
     np.testing.assert_allclose(got[:, 1], np.convolve(x[:, 1], h[:, 0]), atol=1e-4)

@@ -6,11 +6,11 @@ from hypothesis import given
 
 import cuconv
 from tests.data import lay_out, layouts, random_array
-from tests.signal.cases import ALL_PLANS, forced, modes
+from tests.signal.cases import SHORT_PLANS, forced, modes
 from tests.signal.oracle import assert_follows_scipy
 
 
-@pytest.mark.parametrize("kind", ALL_PLANS)
+@pytest.mark.parametrize("kind", SHORT_PLANS)
 @given(layout=layouts, mode=modes)
 def test_out_in_any_layout(device, kind, layout, mode):
     x, h = random_array((5, 1600), "float32"), random_array((1, 5), "float32", 1)

@@ -18,7 +18,7 @@ def no_work():
     """Fails the test if a call gets past its checks."""
     with (
         mock.patch("cuconv._signal.dispatch.move", side_effect=AssertionError),
-        mock.patch("cuconv._signal.gpu.prepared_steps", side_effect=AssertionError),
+        mock.patch("cuconv._signal.gpu.prepared_step", side_effect=AssertionError),
         mock.patch("cuconv._signal.gpu.convolve", side_effect=AssertionError),
         mock.patch("cuconv._signal.cpu.convolve", side_effect=AssertionError),
     ):
@@ -56,6 +56,8 @@ pytestmark = pytest.mark.usefixtures("no_work")
         ("oaconvolve", ones(5), ones(2), {"axes": [0, -1]}, "must be unique"),
         ("oaconvolve", ones(5), ones(2), {"axes": 0.0}, "axes=0.0"),
         ("convolve", ones(2, 5), ones(3, 2), {"axes": 1}, "incompatible shapes.*Axis 0"),
+        ("correlate", ones(5), ones(2), {"max_lag": -1}, "max_lag must be at least 0; got -1"),
+        ("correlate", ones(5), ones(2), {"max_lag": (1, 2)}, "2 items for 1 correlated axes"),
         ("convolve", ones(5), ones(2), {"fillvalue": [1, 2]}, "`fillvalue` must be scalar"),
         ("convolve", ones(5), ones(2), {"fillvalue": 1j}, "fillvalue=1j"),
         ("convolve", ones(5), ones(2), {"fillvalue": "1"}, "fillvalue='1'"),
@@ -132,3 +134,11 @@ def test_arrays_on_two_cards():
 def test_bad_lags(arguments, error, message):
     with pytest.raises(error, match=message):
         cuconv.correlation_lags(*arguments)
+
+
+@pytest.mark.parametrize("max_lag", [1.5, "3", [None]])
+def test_a_lag_that_is_no_int(max_lag):
+    with pytest.raises(TypeError, match="max_lag must be an int"):
+        cuconv.correlate(ones(5), ones(2), max_lag=max_lag)
+    with pytest.raises(TypeError, match="max_lag must be an int"):
+        cuconv.correlation_lags(5, 2, max_lag=max_lag)

@@ -1,17 +1,27 @@
 """What only a real card can show: huge arrays, streams, memory, and other libraries' arrays."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
 import cuconv
-from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
+from benchmarks.rows import ROWS
+from cuconv._signal.filter import KEPT_CALLS
+from cuconv._signal.plan import (
+    CufftPlan,
+    GeneralPlan,
+    LimbPlan,
+    LinePlan,
+    OverlapSavePlan,
+    PassPlan,
+    TilePlan,
+)
 from tests.backends import GPU
 from tests.data import random_array
-from tests.signal.cases import forced
+from tests.signal.cases import EACH_PLAN, forced, operands
 from tests.signal.oracle import assert_follows_scipy
-from tests.streams import hold_up_stream
+from tests.streams import assert_threads_get_the_serial_bits, hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -26,14 +36,15 @@ def test_more_than_2_to_the_31_samples():
     period = GPU.put(random_array(2**24 + 1, "float32"))
     for start in range(0, n, period.size):
         x[start : start + period.size] = period[: n - start]
-    h = random_array(31, "float32", 1)
-    for kind in (LinePlan, OverlapSavePlan, GeneralPlan, CufftPlan):
+    for kind in (LinePlan, OverlapSavePlan, GeneralPlan, CufftPlan, PassPlan):
+        halo = 1000 if kind is PassPlan else 15
+        h = random_array(2 * halo + 1, "float32", 1) / np.float32(halo / 15)
         out.fill(np.nan)
         with forced(kind):
             cuconv.convolve(x, h, "same", out=out)
         for start in (0, n // 3 - 3000, 2**30 - 3000, n - 6000):
             want = np.convolve(x[start : start + 6000].get().astype(float), h, "same")
-            keep = slice(15 * (start > 0), 6000 - 15 * (start + 6000 < n))
+            keep = slice(halo * (start > 0), 6000 - halo * (start + 6000 < n))
             got = out[start : start + 6000].get()
             np.testing.assert_allclose(got[keep], want[keep], atol=1e-4, err_msg=kind.__name__)
 
@@ -47,23 +58,17 @@ def test_more_than_2_to_the_31_samples():
     cupy.get_default_memory_pool().free_all_blocks()
 
 
-PROBLEMS = [((2**20,), (9,)), ((2**20,), (900,)), ((500, 500), (5, 5)), ((500, 500), (99, 99))]
+PROBLEMS = [
+    *(((2**20,), (taps,)) for taps in (9, 900, 90000)),
+    *(((500, 500), (side, side)) for side in (5, 199)),
+]
 
 
 @pytest.mark.parametrize("shapes", PROBLEMS)
 def test_threads_on_their_own_streams_get_the_serial_bits(shapes):
     h = GPU.put(random_array(shapes[1], "float32"))
     signals = [GPU.put(random_array(shapes[0], "float32", seed)) for seed in range(4)]
-    serial = [cuconv.convolve(x, h).get() for x in signals]
-
-    def work(x):
-        with cupy.cuda.Stream(non_blocking=True):
-            return [y.get() for y in [cuconv.convolve(x, h) for _ in range(10)]]
-
-    with ThreadPoolExecutor(4) as pool:
-        for results, want in zip(pool.map(work, signals), serial, strict=True):
-            for got in results:
-                np.testing.assert_array_equal(got, want)
+    assert_threads_get_the_serial_bits([partial(cuconv.convolve, x, h) for x in signals])
 
 
 @pytest.mark.parametrize("shapes", PROBLEMS)
@@ -100,6 +105,63 @@ def test_direct_and_fused_plans_need_little_scratch(x_dtype, x_shape, h_shape, a
     with cupy.cuda.using_allocator(pool.malloc):
         y = cuconv.convolve(x, h, axes=axes)
     assert pool.total_bytes() - y.nbytes <= 8 << 20
+
+
+@pytest.mark.parametrize("row", ["S04", "S10", "S12", "S14", "S18"])
+def test_large_transforms_peak_at_half_of_cupyx(row):
+    import cupyx.scipy.signal
+
+    def peak(convolve):
+        pool = cupy.cuda.MemoryPool()
+        with cupy.cuda.using_allocator(pool.malloc):
+            convolve(x, h, "same")
+        return pool.total_bytes()
+
+    x, h = (cupy.ones(shape, ROWS[row].dtype) for shape in ROWS[row][1:3])
+    assert peak(cuconv.convolve) <= max(peak(cupyx.scipy.signal.fftconvolve) / 2, 256 << 20)
+
+
+@pytest.mark.parametrize(("kind", "dtype", "x_shape", "h_shape"), EACH_PLAN)
+def test_a_graph_captures_a_warm_filter(kind, dtype, x_shape, h_shape):
+    def refuse(size):
+        raise AssertionError(f"{size} bytes were allocated")
+
+    first, h = operands(x_shape, h_shape, dtype, 0)
+    apply = cuconv.Filter(h, "same")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, out = GPU.put(first), GPU.put(first)
+        with forced(kind):
+            apply(x, out)
+        stream.begin_capture()
+        with cupy.cuda.using_allocator(refuse):
+            apply(x, out)
+        graph = stream.end_capture()
+        # Other calls push the captured one out of the filter's cache, and reuse freed memory.
+        for extra in range(1, 2 + KEPT_CALLS):
+            apply(cupy.ones((len(x) + extra, *x_shape[1:]), dtype))
+        second = random_array(x_shape, dtype, 5)
+        x.set(second)
+        graph.launch()
+        assert_follows_scipy(out.get(), second, h, dtype, by_fft=True, mode="same")
+
+
+@pytest.mark.parametrize("shapes", PROBLEMS)
+def test_threads_share_a_filter(shapes):
+    apply = cuconv.Filter(GPU.put(random_array(shapes[1], "float32")))
+    signals = [GPU.put(random_array(shapes[0], "float32", seed)) for seed in range(4)]
+    assert_threads_get_the_serial_bits([partial(apply, x) for x in signals])
+
+
+def test_a_filter_too_long_for_one_split_is_exact():
+    """With a sparse h, the convolution is a sum of a few shifted copies of x."""
+    n, places = 2**24 + 3, [0, 77, 2**23, 2**24 + 2]
+    x, h = GPU.put(random_array(n, "int32")), cupy.zeros(n, "int32")
+    h[places] = GPU.put(random_array(4, "int32", 1))
+    want = cupy.zeros(2 * n - 1, "int32")
+    for place in places:
+        want[place : place + n] += h[place] * x
+    with forced(LimbPlan, lambda plan: len(plan.inner.passes) > 1):
+        assert cupy.array_equal(cuconv.convolve(x, h), want)
 
 
 def test_other_gpu_arrays_give_cupy_results():

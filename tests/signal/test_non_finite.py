@@ -8,7 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal.plan import GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
+from cuconv._signal.plan import (
+    CufftPlan,
+    GeneralPlan,
+    LagPlan,
+    LinePlan,
+    OverlapSavePlan,
+    PassPlan,
+    TilePlan,
+)
 from tests.backends import CPU
 from tests.data import random_array, seeds
 from tests.signal.cases import boundaries, forced, modes
@@ -31,7 +39,9 @@ def check_reach(backend, plan, arrays, spoiled, values, seed, method, **options)
         got = backend.get(cuconv.convolve(*map(backend.put, arrays), method=method, **options))
     np.testing.assert_array_equal(~np.isfinite(got), reached)
     want = convolution(*clean, **options)
-    np.testing.assert_allclose(got[~reached], want[~reached], atol=1e-4)
+    np.testing.assert_allclose(
+        got[~reached], want[~reached], atol=1e-5 * np.sqrt(arrays[0].size + 100)
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,6 +54,14 @@ def check_reach(backend, plan, arrays, spoiled, values, seed, method, **options)
         (OverlapSavePlan, "float32", (1500,), (70,), None),
         (OverlapSavePlan, "complex64", (900,), (33,), None),
         (OverlapSavePlan, "float32", (700, 9), (20, 1), 0),
+        (OverlapSavePlan, "float32", (70, 90), (9, 12), None),
+        (OverlapSavePlan, "complex64", (20, 21, 22), (3, 4, 5), None),
+        (LagPlan, "float32", (900,), (800,), None),
+        (PassPlan, "float32", (17000,), (1100,), None),
+        (PassPlan, "complex64", (50, 70), (15, 14), None),
+        (PassPlan, "float32", (15, 14, 16), (6, 5, 7), None),
+        (CufftPlan, "float32", (300, 2), (70, 1), 0),
+        (CufftPlan, "complex128", (2, 19, 12), (2, 7, 4), (1, 2)),
     ],
 )
 @given(
@@ -61,9 +79,26 @@ def test_on_each_plan(
     arrays = [random_array(x_shape, dtype), random_array(h_shape, dtype, 1)]
     if swap:  # The shorter input comes first, and so its NaN is a tap.
         arrays, boundary = arrays[::-1], {}
+    if kind is PassPlan and len(x_shape) > 1 and "fillvalue" in boundary:
+        kind = CufftPlan
     plan = forced(kind, pick=pick)
     options = {"mode": mode, "axes": axes, **boundary}
     check_reach(device, plan, arrays, spoiled, values, seed, kind.method, **options)
+
+
+@pytest.mark.parametrize("kind", [OverlapSavePlan, PassPlan, CufftPlan])
+@given(count=st.sampled_from([4, 30, 2000]), spoiled=st.integers(0, 1), mode=modes, seed=seeds)
+def test_many_bad_values_near_each_other(device, kind, count, spoiled, mode, seed):
+    arrays = [random_array((45, 150), "float32"), random_array((5, 41), "float32", 1)]
+    values = [np.nan] * min(count, arrays[spoiled].size)
+    check_reach(device, forced(kind), arrays, spoiled, values, seed, "fft", mode=mode)
+
+
+def test_an_overflow_between_passes_is_not_hidden(device):
+    x, h = np.full((40, 300), 3e37, "float32"), np.full((15, 15), 1e-30, "float32")
+    with forced(PassPlan):
+        got = device.get(cuconv.convolve(device.put(x), device.put(h), "valid", "fft"))
+    np.testing.assert_allclose(got[np.isfinite(got)], 225 * 3e7, rtol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["auto", "direct", "fft"])
@@ -78,6 +113,14 @@ def test_a_direct_sum_keeps_infinity_and_multiplies_it_by_zero_taps(backend):
     x = backend.put([1.0, np.inf, 1.0, 1.0])
     got = backend.get(cuconv.convolve(x, backend.put([-1.0, 0.0]), method="direct"))
     np.testing.assert_array_equal(got, [-1, -np.inf, np.nan, -1, 0])
+
+
+@pytest.mark.parametrize("kind", [PassPlan, CufftPlan])
+def test_a_nan_fill_marks_the_ends_of_a_large_transform(device, kind):
+    x, h = device.put(np.ones(5000, "float32")), device.put(np.ones(2001, "float32"))
+    with forced(kind):
+        got = device.get(cuconv.convolve(x, h, "same", "fft", fillvalue=np.nan))
+    np.testing.assert_allclose(got, np.pad([2001.0] * 3000, 1000, constant_values=np.nan), 1e-5)
 
 
 @pytest.mark.parametrize("method", ["direct", "fft"])

@@ -20,12 +20,12 @@ sizes = st.builds(lambda power, step: 2**power + step, st.integers(1, 9), st.int
 @pytest.mark.parametrize(
     ("row", "kind"),
     [
-        *((row, plan.OverlapSavePlan) for row in ("S02", "S03", "S05", "S06", "S07")),
-        *((row, plan.TilePlan) for row in ("S08", "S09", "S11")),
-        *((row, plan.CufftPlan) for row in ("S04", "S10", "S12", "S14")),
+        *((row, plan.OverlapSavePlan) for row in ("S02", "S03", "S05", "S06", "S07", "S09")),
+        *((row, plan.PassPlan) for row in ("S04", "S10", "S12", "S14")),
+        ("S08", plan.TilePlan),
         ("S13", plan.LinePlan),
         ("S15", plan.GeneralPlan),
-        ("S18", plan.LinePlan),
+        ("S18", plan.LimbPlan),
     ],
 )
 def test_benchmark_rows_get_their_kind_of_plan(row, kind):
@@ -64,9 +64,9 @@ def test_signal_lengths_share_a_few_kernels(taps):
 def test_a_repeated_call_is_not_planned_again():
     x = EMULATED.put([1.0, 2.0, 3.0])
     cuconv.convolve(x, [1.0, 1.0], axes=[0], fillvalue=[2.0])
-    misses = gpu.prepared_steps.cache_info().misses
+    misses = gpu.prepared_step.cache_info().misses
     cuconv.convolve(x.copy(), [3.0, 4.0], axes=[0], fillvalue=[2.0])
-    assert gpu.prepared_steps.cache_info().misses == misses
+    assert gpu.prepared_step.cache_info().misses == misses
 
 
 def test_a_transform_past_the_limit_is_refused():
@@ -76,7 +76,7 @@ def test_a_transform_past_the_limit_is_refused():
 
 
 def test_a_tile_that_spills_is_given_more_registers(monkeypatch):
-    case = Case("float32", (256, 512, 512), (5, 5, 5))
+    case = Case("float32", (256, 512, 512), (3, 3, 3))
     (tight,) = kernels_of(case)
     monkeypatch.setattr(Emulator, "spilled_bytes", lambda self, kernel: 500)
     (roomy,) = kernels_of(case)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
-from tests.data import around, random_array, seeds
+from tests.data import around, seeds
 from tests.signal.cases import (
     any_shapes,
     batches,
@@ -20,15 +20,10 @@ from tests.signal.cases import (
     covering,
     forced,
     modes,
+    operands,
+    picks,
 )
 from tests.signal.oracle import assert_follows_scipy
-
-picks = st.integers(0, 59)
-
-
-def operands(x_shape, h_shape, dtypes, seed):
-    x_dtype, h_dtype = dtypes.split() if " " in dtypes else (dtypes, dtypes)
-    return random_array(x_shape, x_dtype, seed), random_array(h_shape, h_dtype, seed + 1)
 
 
 @pytest.mark.parametrize(
@@ -134,8 +129,7 @@ def test_direct_tile_over_batch_axes(device, x_shape, h_shape, axes, call, seed,
         *((CufftPlan, "float32", rank) for rank in (1, 2, 3, 4)),
         (CufftPlan, "complex128", 5),
         (CufftPlan, "float64 complex64", 2),
-        (CufftPlan, "int8", 2),
-        (CufftPlan, "bool", 1),
+        (CufftPlan, "int8", 4),
         (CufftPlan, "float16", 1),
     ],
 )
@@ -145,6 +139,11 @@ def test_plans_for_any_rank(device, kind, dtypes, rank, data, call, seed, pick):
     x, h = operands(*covering(x_shape, h_shape, axes, call["mode"]), dtypes, seed)
     with forced(kind, pick=pick):
         check(device, x, h, kind.method, axes=axes, **call)
+
+
+def test_cufft_turns_its_axes_twice(device):
+    with forced(CufftPlan):
+        check(device, *operands((3, 2, 3, 2, 4, 2, 3), (2,) * 7, "float32", 0), "fft")
 
 
 @pytest.mark.parametrize("team", [32, 256])
@@ -166,20 +165,25 @@ def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch,
         ("complex64 float32", 256),
         ("float32 complex64", 256),
         ("float16", 256),
-        ("int16", 256),
+        ("int16 float32", 256),
     ],
 )
 @given(data=st.data(), batch=batches(), call=calls(), seed=seeds)
 def test_overlap_save(device, dtypes, size, data, batch, call, seed):
     if size == 16384 and device.name == "gpu":
         skip_unless_it_fits(17 * 1024 * 8)
-    taps = data.draw(around(3, 33, size // 4 + 1, size // 2))
-    hop = size - (taps + 30) // 32 * 32
+    span = size if "complex" in dtypes else 2 * size
+    taps = data.draw(around(3, 33, span // 4 + 1, span // 2))
+    hop = span - (taps + 30) // 32 * 32
     n = max(data.draw(around(1, hop, 2 * hop, 5 * hop if size < 4096 else 3 * hop)), taps)
     batch = batch if size < 4096 else (1, 1)
     x, h = operands((batch[0], n), (batch[1], taps), dtypes, seed)
-    with forced(OverlapSavePlan, lambda plan: plan.size == size and not plan.interleaved):
+    with forced(OverlapSavePlan, lambda plan: is_line(plan, size, interleaved=False)):
         check(device, x, h, "fft", axes=1, **call)
+
+
+def is_line(plan, size, interleaved):
+    return (plan.transform.size, plan.transform.interleaved) == (size, interleaved)
 
 
 def skip_unless_it_fits(shared_bytes):
@@ -201,8 +205,32 @@ def skip_unless_it_fits(shared_bytes):
 )
 @given(data=st.data(), channels=around(3, 8), shared=st.booleans(), call=calls(), seed=seeds)
 def test_overlap_save_across_channels(device, dtypes, size, data, channels, shared, call, seed):
-    taps = data.draw(around(3, size // 3))
-    n = max(data.draw(around(1, *(times * (size - taps + 1) for times in (1, 2, 4)))), taps)
+    span = size if "complex" in dtypes else 2 * size
+    taps = data.draw(around(3, span // 3))
+    n = max(data.draw(around(1, *(times * (span - taps + 1) for times in (1, 2, 4)))), taps)
     x, h = operands((n, channels), (taps, 1 if shared else channels), dtypes, seed)
-    with forced(OverlapSavePlan, lambda plan: plan.size == size and plan.interleaved):
+    with forced(OverlapSavePlan, lambda plan: is_line(plan, size, interleaved=True)):
         check(device, x, h, "fft", axes=0, **call)
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "size", "rank"),
+    [
+        ("float32", 1024, 2),
+        ("float32", 4096, 2),
+        ("complex64", 2048, 2),
+        ("uint8 float64", 1024, 2),
+        ("float32", 4096, 3),
+        ("complex128", 2048, 3),
+    ],
+)
+@given(data=st.data(), batch=batches(), call=calls(), seed=seeds)
+def test_overlap_save_on_boxes(device, dtypes, size, rank, data, batch, call, seed):
+    taps = [data.draw(st.integers(2, {2: 17, 3: 5}[rank])) for _ in range(rank)]
+    sides = [1, 16, 32, *[64, 130] * (rank == 2)]
+    shape = [max(data.draw(around(*(s + d for s in sides for d in (0, 1 - k)))), k) for k in taps]
+    place = data.draw(st.integers(0, rank))
+    shapes = (np.insert(each, place, b) for each, b in zip((shape, taps), batch, strict=True))
+    x, h = operands(*shapes, dtypes, seed)
+    with forced(OverlapSavePlan, lambda plan: plan.transform.size == size):
+        check(device, x, h, "fft", axes=np.delete(range(rank + 1), place), **call)

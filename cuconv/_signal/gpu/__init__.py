@@ -1,29 +1,22 @@
 """Turns a problem into launches, once for each layout, and runs them."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, TypeAlias
+from functools import lru_cache, partial
+from typing import Any
 
 from cuconv._core.arrays import aligned, fill_out
 from cuconv._core.device import Array, Device
 from cuconv._core.integers import contiguous_strides
+from cuconv._core.launch import Launch
+from cuconv._core.workspace import Step, Workspace
 from cuconv._signal import plan as planner
 from cuconv._signal.geometry import Geometry, lay_out
 from cuconv._signal.gpu.cufft import prepare_cufft
-from cuconv._signal.gpu.direct import prepare_general, prepare_line, prepare_tile
+from cuconv._signal.gpu.direct import prepare_general, prepare_lags, prepare_line, prepare_tile
+from cuconv._signal.gpu.limbs import prepare_limbs
 from cuconv._signal.gpu.overlap_save import prepare_overlap_save
+from cuconv._signal.gpu.passes import prepare_passes
 from cuconv._signal.problem import Problem
-
-# Fills its third argument, y, from x and h.
-Step: TypeAlias = Callable[[Array, Array, Array], None]
-
-_PREPARE: dict[type, Callable[[Device, Any, Geometry], Step]] = {
-    planner.GeneralPlan: prepare_general,
-    planner.LinePlan: prepare_line,
-    planner.TilePlan: prepare_tile,
-    planner.OverlapSavePlan: prepare_overlap_save,
-    planner.CufftPlan: prepare_cufft,
-}
 
 
 def convolve(device: Device, problem: Problem, x: Array, h: Array, out: Array | None) -> Array:
@@ -34,8 +27,8 @@ def convolve(device: Device, problem: Problem, x: Array, h: Array, out: Array | 
     x, h = aligned(device, x), aligned(device, h)
 
     def fill(target: Array) -> None:
-        for step in prepared_steps(device, problem, x.strides, h.strides, target.strides):
-            step(x, h, target)
+        step = prepared_step(device, problem, x.strides, h.strides, target.strides)
+        step(x, h, target, Workspace(device))
 
     if out is None:
         fill(y)
@@ -45,20 +38,42 @@ def convolve(device: Device, problem: Problem, x: Array, h: Array, out: Array | 
 
 
 @lru_cache(maxsize=512)
-def prepared_steps(
+def prepared_step(
     device: Device,
     problem: Problem,
     x_strides: tuple[int, ...],
     h_strides: tuple[int, ...],
     y_strides: tuple[int, ...],
-) -> tuple[Step, ...]:
+) -> Step:
     """Plan and compile a problem whose arrays have these strides."""
     geometry = lay_out(problem, x_strides, h_strides, y_strides)
     return prepare(device, planner.choose(problem, geometry, device.limits), geometry)
 
 
-def prepare(device: Device, plan: planner.Plan, geometry: Geometry) -> tuple[Step, ...]:
-    return tuple(_PREPARE[type(plan)](device, plan, slab) for slab in geometry.slabs(plan.slab))
+def prepare(device: Device, plan: planner.Plan, geometry: Geometry) -> Step:
+    slabs = [_PREPARE[type(plan)](device, plan, slab) for slab in geometry.slabs(plan.slab)]
+
+    def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
+        workspace.forget_taps()
+        for slab in slabs:
+            if isinstance(slab, Launch):
+                slab(x, h, y)
+            else:
+                slab(x, h, y, workspace)
+
+    return run
+
+
+_PREPARE: dict[type, Callable[[Device, Any, Geometry], Launch | Step]] = {
+    planner.GeneralPlan: prepare_general,
+    planner.LinePlan: prepare_line,
+    planner.TilePlan: prepare_tile,
+    planner.LagPlan: prepare_lags,
+    planner.OverlapSavePlan: prepare_overlap_save,
+    planner.PassPlan: prepare_passes,
+    planner.CufftPlan: prepare_cufft,
+    planner.LimbPlan: partial(prepare_limbs, prepare=prepare),
+}
 
 
 def chosen_method(device: Device, problem: Problem, x: Array, h: Array) -> str:

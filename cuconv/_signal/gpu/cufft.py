@@ -1,119 +1,109 @@
 """Convolves by cuFFT: pad, transform, multiply, transform back, crop."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import DType, real_dtype
-from cuconv._core.fft import forward_fft, inverse_fft
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.launch import Launch
+from cuconv._core.dtypes import DType, complex_dtype, real_dtype
+from cuconv._core.fft import Fft
+from cuconv._core.integers import contiguous_strides
+from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
-from cuconv._signal.geometry import Axis, Geometry, batch_axis
+from cuconv._core.workspace import Step, Workspace, viewed
+from cuconv._signal.geometry import Geometry
+from cuconv._signal.gpu.non_finite import prepare_spreading
 from cuconv._signal.gpu.structs import fill_argument, pack
-from cuconv._signal.plan.cufft import BUFFERS, CufftPlan
-
-_THREADS = 256
+from cuconv._signal.plan.cufft import Circle, CufftPlan, circles
 
 
-def prepare_cufft(
-    device: Device, plan: CufftPlan, geometry: Geometry
-) -> Callable[[Array, Array, Array], None]:
-    label = str(plan), BUFFERS * plan.buffer_bytes(geometry)
-    rank = len(plan.circles)
-    x_shape, x_window = _signal_window(plan, geometry)
-    h_shape, h_window = _filter_window(plan, geometry)
-    y_shape, y_window = _output_window(plan, geometry)
-    pad_signal = _copy_window(device, x_window, plan.dtype, 1, label)
-    pad_filter = _copy_window(device, h_window, plan.dtype, 1 / math.prod(plan.lengths), label)
-    crop = _copy_window(device, y_window, plan.dtype, 1, label)
+def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
+    around, dtype, point = circles(geometry), plan.dtype, complex_dtype(plan.dtype)
+    lengths = [circle.length for circle in around]
+    label = f"{plan}, {'x'.join(map(str, lengths))} points", plan.scratch_bytes(geometry)
+    x_window = _padded(_signal(geometry, around), lengths, dtype)
+    h_window = _padded(geometry.reversed_taps(), lengths, dtype)
+    y_shape = (*geometry.shape[: -len(lengths)], *lengths)
+    pad_x = _copy_window(device, x_window, dtype, 1, label, screens=True)
+    pad_h = _copy_window(device, h_window, dtype, 1 / math.prod(lengths), label, screens=True)
+    crop = _copy_window(device, _cropped(geometry, around, y_shape, dtype), dtype, 1, label)
+    x_flag_count, h_flag_count = (item_blocks(math.prod(w.shape)) for w in (x_window, h_window))
+    spread = prepare_spreading(device, geometry, dtype, x_flag_count, h_flag_count, label)
+    x_fft, h_fft, y_fft = (
+        Fft(device, shape, len(lengths), dtype)
+        for shape in (x_window.shape, h_window.shape, y_shape)
+    )
+    key, taps_bytes = repr(h_window), (math.prod(h_fft.bins) * point.itemsize, h_flag_count)
 
-    def spectrum_of(array: Array, pad: Launch, shape: tuple[int, ...]) -> Array:
-        padded = device.empty(shape, plan.dtype)
-        pad(array, padded)
+    def transform(
+        pad: Launch, fft: Fft, array: Array, workspace: Workspace, spectrum: Array, flags: Array
+    ) -> None:
+        padded = workspace.array("padded", fft.shape, dtype)
+        pad(array, padded, flags)
         with stage(device, "cufft_forward", *label):
-            return forward_fft(device, padded, rank)
+            fft.forward(padded, spectrum, workspace)
 
-    def run(x: Array, h: Array, y: Array) -> None:
-        spectrum = spectrum_of(x, pad_signal, x_shape)
-        factor = spectrum_of(h, pad_filter, h_shape)
+    def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
+        def transform_filters(factor: Array, flags: Array) -> None:
+            transform(pad_h, h_fft, h, workspace, viewed(factor, h_fft.bins, point), flags)
+
+        result = workspace.array("padded", y_shape, dtype)  # The largest use comes first.
+        factor, h_flags = workspace.of_taps(key, taps_bytes, transform_filters)
+        x_flags = workspace.scratch("flags", x_flag_count)
+        product = spectrum = workspace.array("spectrum", x_fft.bins, point)
+        transform(pad_x, x_fft, x, workspace, spectrum, x_flags)
+        if x_fft.shape != y_shape:
+            product = workspace.array("product", y_fft.bins, point)
         with stage(device, "multiply", *label):
-            if x_shape == y_shape:
-                spectrum *= factor
-            else:
-                spectrum = spectrum * factor
-        del factor
+            np.multiply(spectrum, viewed(factor, h_fft.bins, point), out=product)
         with stage(device, "cufft_inverse", *label):
-            result = inverse_fft(device, spectrum, y_shape, rank, plan.dtype)
-        crop(result, y)
+            y_fft.inverse(product, result, workspace)
+        crop(result, y, x_flags)
+        spread(x, h, y, x_flags, h_flags)
 
     return run
 
 
-def _signal_window(plan: CufftPlan, geometry: Geometry) -> tuple[tuple[int, ...], Geometry]:
-    batch = [(axis.m, axis.x_stride) for axis in geometry.batch]
-    axes = [
-        axis._replace(origin=axis.origin + circle.dropped)
-        for axis, circle in zip(geometry.axes, plan.circles, strict=True)
-    ]
-    shape, window = _padding(plan, batch, axes, geometry.x_dtype, geometry.x_offset)
-    return shape, replace(window, boundary=geometry.boundary, fill=geometry.fill)
-
-
-def _filter_window(plan: CufftPlan, geometry: Geometry) -> tuple[tuple[int, ...], Geometry]:
-    """The taps are read backwards, because a product of spectra convolves."""
-    batch = [(axis.m, axis.h_stride) for axis in geometry.batch]
-    axes = [axis._replace(n=axis.k, origin=0, x_stride=-axis.h_stride) for axis in geometry.axes]
-    last = geometry.h_offset + sum((axis.k - 1) * axis.h_stride for axis in geometry.axes)
-    shape, window = _padding(plan, batch, axes, geometry.h_dtype, last)
-    return shape, replace(window, conjugate_output=geometry.conjugate_taps)
-
-
-def _padding(
-    plan: CufftPlan, batch: list[tuple[int, int]], axes: list[Axis], dtype: DType, offset: int
-) -> tuple[tuple[int, ...], Geometry]:
-    """The shape of a padded operand and the copy that fills it. `batch` has extents and strides."""
-    shape = (*(extent if stride else 1 for extent, stride in batch), *plan.lengths)
-    strides = contiguous_strides(shape)
-    return shape, Geometry(
-        axes=tuple(
-            axis._replace(m=length, y_stride=stride)
-            for axis, length, stride in zip(axes, plan.lengths, strides[len(batch) :], strict=True)
-        ),
-        batch=tuple(batch_axis(shape[a], batch[a][1], 0, strides[a]) for a in range(len(batch))),
-        x_dtype=dtype,
-        h_dtype=dtype,
-        y_dtype=plan.dtype,
-        x_offset=offset,
-    )
-
-
-def _output_window(plan: CufftPlan, geometry: Geometry) -> tuple[tuple[int, ...], Geometry]:
-    rank = len(geometry.batch)
-    shape = (*geometry.shape[:rank], *plan.lengths)
-    strides = contiguous_strides(shape)
-    return shape, replace(
+def _signal(geometry: Geometry, around: list[Circle]) -> Geometry:
+    """Each signal, as something to copy."""
+    axes = zip(geometry.axes, around, strict=True)
+    return replace(
         geometry,
-        axes=tuple(
-            axis._replace(n=circle.length, origin=axis.k - 1 - circle.dropped, x_stride=stride)
-            for axis, circle, stride in zip(
-                geometry.axes, plan.circles, strides[rank:], strict=True
-            )
-        ),
-        batch=tuple(axis._replace(x_stride=strides[a]) for a, axis in enumerate(geometry.batch)),
-        x_dtype=plan.dtype,
-        x_offset=0,
+        axes=tuple(axis._replace(origin=axis.origin + circle.dropped) for axis, circle in axes),
+        batch=tuple(axis._replace(m=axis.m if axis.x_stride else 1) for axis in geometry.batch),
+        conjugate_output=False,
     )
+
+
+def _padded(source: Geometry, lengths: list[int], dtype: DType) -> Geometry:
+    axes = tuple(axis._replace(m=length) for axis, length in zip(source.axes, lengths, strict=True))
+    window = replace(source, axes=axes)
+    return window.writing(contiguous_strides(window.shape), dtype)
+
+
+def _cropped(
+    geometry: Geometry, around: list[Circle], shape: tuple[int, ...], dtype: DType
+) -> Geometry:
+    axes = tuple(
+        axis._replace(n=circle.length, origin=axis.k - 1 - circle.dropped)
+        for axis, circle in zip(geometry.axes, around, strict=True)
+    )
+    return replace(geometry, axes=axes).reading(contiguous_strides(shape), dtype)
 
 
 def _copy_window(
-    device: Device, window: Geometry, dtype: DType, scale: float, label: tuple[str, int]
+    device: Device,
+    window: Geometry,
+    dtype: DType,
+    scale: float,
+    label: tuple[str, int],
+    *,
+    screens: bool = False,
 ) -> Launch:
-    kernel = Kernel.instance(
-        "signal/copy_window.cu", window.x_dtype, window.y_dtype, dtype, len(window.axes), _THREADS
-    )
+    types = window.x_dtype, window.y_dtype, dtype
+    kernel = Kernel.instance("signal/copy_window.cu", *types, len(window.axes), screens)
     packed, outputs = pack(window)
     constants = fill_argument(window, dtype), real_dtype(dtype).type(scale), packed
-    return Launch(device, kernel, Grid(ceil_div(outputs, _THREADS), _THREADS), constants, *label)
+    return Launch(device, kernel, Grid(item_blocks(outputs), ITEM_THREADS), constants, *label)

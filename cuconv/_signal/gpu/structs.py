@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._signal.geometry import MAX_BATCH_RANK, UNIT_AXIS, Axis, Geometry
 
@@ -34,10 +33,10 @@ def _layout(rank: int) -> DType:
     )
 
 
-def pack(geometry: Geometry, tile: Sequence[int] | None = None) -> tuple[NDArray[np.void], int]:
-    """The kernel argument, and the number of items, each one `tile` of outputs or one output."""
+def pack(geometry: Geometry, tiles: Sequence[int] | None = None) -> tuple[NDArray[np.void], int]:
+    """The kernel argument, and its number of items: so many `tiles` along each axis, or outputs."""
     rank = len(geometry.axes)
-    tiles = [ceil_div(a.m, size) for a, size in zip(geometry.axes, tile or [1] * rank, strict=True)]
+    tiles = tiles or [axis.m for axis in geometry.axes]
     items = geometry.members * math.prod(tiles)
 
     batch = []

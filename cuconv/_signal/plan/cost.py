@@ -1,25 +1,28 @@
 """Predicts a plan's time from the work that it does.
 
-A call takes about as long as the worst of four things: the host's launches, the memory traffic, the
-card's arithmetic, and the longest chain of work in one thread. The model is a smooth maximum of the
-four. `python -m benchmarks.fit_signals` measures the plans and writes their rates.json.
+A kernel takes about as long as the worst of four things: the host's launches, the memory traffic,
+the card's arithmetic, and the longest chain of work in one thread. The model is a smooth maximum of
+the four, added up over a plan's kernels. `python -m benchmarks.fit_signals` writes rates.json.
 """
 
 import json
 import math
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from cuconv._core.cost import smooth_maximum
 from cuconv._core.device import SECTOR_BYTES, Limits
+from cuconv._core.dtypes import DType
+from cuconv._core.integers import ceil_div
 from cuconv._signal.geometry import Axis, Geometry
 
 RATES_FILE = Path(__file__).with_name("rates.json")
 
 
 class Work(NamedTuple):
-    """What one slab of a plan does. Plans of one `kind` share their rates."""
+    """What one slab of a plan does, or a part of that. Works of one `kind` share their rates."""
 
     kind: str
     launches: float
@@ -39,8 +42,13 @@ class Rates(NamedTuple):
     depth: float
 
 
-def seconds(work: Work, limits: Limits) -> float:
-    return model(work, fitted_rates()[work.kind], limits.multiprocessors)
+def seconds(works: Iterable[Work], limits: Limits) -> float:
+    rates = fitted_rates()
+    return sum(model(work, rates[work.kind], limits.multiprocessors) for work in works)
+
+
+def slab_count(slab: tuple[int, ...], geometry: Geometry) -> int:
+    return math.prod(map(ceil_div, geometry.shape, slab))
 
 
 def model(work: Work, rates: Rates, multiprocessors: int) -> float:
@@ -56,12 +64,13 @@ def model(work: Work, rates: Rates, multiprocessors: int) -> float:
 
 def traffic(geometry: Geometry, along: Axis) -> float:
     """The bytes to read and write each element once, with neighbouring threads `along` an axis."""
-    samples = geometry.members * math.prod(min(a.n, a.m + a.k - 1) for a in geometry.axes)
-    streams = (
-        (samples, along.x_stride, geometry.x_dtype.itemsize),
-        (math.prod(geometry.shape), along.y_stride, geometry.y_dtype.itemsize),
-    )
-    return sum(n * min(max(abs(stride), 1) * size, SECTOR_BYTES) for n, stride, size in streams)
+    samples = geometry.members * math.prod(min(axis.n, axis.window) for axis in geometry.axes)
+    written = moved_bytes(math.prod(geometry.shape), along.y_stride, geometry.y_dtype)
+    return moved_bytes(samples, along.x_stride, geometry.x_dtype) + written
+
+
+def moved_bytes(elements: int, stride: int, dtype: DType) -> int:
+    return elements * min(max(abs(stride), 1) * dtype.itemsize, SECTOR_BYTES)
 
 
 @cache

@@ -10,14 +10,13 @@ from typing import ClassVar, NamedTuple
 from cuconv._core.boundary import Boundary
 from cuconv._core.device import Limits
 from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div
-from cuconv._signal.geometry import Axis, Geometry
+from cuconv._core.fft import MAX_FFT_RANK
+from cuconv._signal.geometry import Geometry
 from cuconv._signal.plan.cost import Work, traffic
+from cuconv._signal.plan.memory import fit_slab
+from cuconv._signal.plan.non_finite import can_spread
 
-# One padded operand takes at most this share of the card's memory, if slabs can make it so.
-MEMORY_SHARE = 1 / 64
-# Both operands, their spectra and cuFFT's work area.
-BUFFERS = 5
+_COPIES = 3  # The padded signal, its spectrum, and cuFFT's work area.
 
 
 class Circle(NamedTuple):
@@ -32,63 +31,58 @@ class CufftPlan:
     method: ClassVar[str] = "fft"
     slab: tuple[int, ...]
     dtype: DType
-    circles: tuple[Circle, ...]
 
     def __str__(self) -> str:
-        return f"cuFFT, {'x'.join(map(str, self.lengths))} points of {self.dtype}"
+        return f"cuFFT, of {self.dtype}"
 
-    @property
-    def lengths(self) -> tuple[int, ...]:
-        return tuple(circle.length for circle in self.circles)
+    def scratch_bytes(self, geometry: Geometry) -> int:
+        rank = len(geometry.axes)
+        # A bank's products need room of their own, and so does turning more than three axes.
+        copies = _COPIES + any(not axis.x_stride for axis in geometry.batch) + (rank > MAX_FFT_RANK)
+        buffers = copies * geometry.members + geometry.filters
+        return buffers * _points(geometry) * self.dtype.itemsize
 
-    def buffer_bytes(self, geometry: Geometry) -> int:
-        return geometry.members * math.prod(self.lengths) * self.dtype.itemsize
-
-    def work(self, geometry: Geometry) -> Work:
-        points = math.prod(self.lengths)
+    def works(self, geometry: Geometry) -> list[Work]:
+        points = _points(geometry)
         signals = math.prod(axis.m for axis in geometry.batch if axis.x_stride)
         transformed = (signals + geometry.filters + geometry.members) * points
-        return Work(
-            kind=f"cufft {self.dtype} {min(len(self.circles), 3)}-D",
+        work = Work(
+            kind=f"cufft {self.dtype} {min(len(geometry.axes), MAX_FFT_RANK)}-D",
             launches=1,
             traffic=traffic(geometry, geometry.axes[-1]),
             arithmetic=transformed * math.log2(points + 1),
             elements=transformed,
             depth=1,
         )
+        return [work]
 
 
 def cufft_plans(
-    geometry: Geometry, slab: tuple[int, ...], dtype: DType, limits: Limits
+    geometry: Geometry, slab: tuple[int, ...], dtype: DType, budget: int, limits: Limits
 ) -> Iterator[CufftPlan]:
-    budget = min(limits.memory_bytes * MEMORY_SHARE, limits.max_blocks // 2 * dtype.itemsize)
-    rank = len(geometry.batch)
-    # Cutting an axis to less than its filter's length would save no memory.
-    floors = [1] * rank + [axis.k for axis in geometry.axes]
-    while True:
-        part = geometry.slab(slab)
-        circles = tuple(
-            _circle(axis, whole=axis.m == uncut.m and geometry.boundary is Boundary.ZERO)
-            for axis, uncut in zip(part.axes, geometry.axes, strict=True)
-        )
-        plan = CufftPlan(slab, dtype, circles)
-        divisible = [axis for axis, floor in enumerate(floors) if slab[axis] >= 2 * floor]
-        if plan.buffer_bytes(part) <= budget or not divisible:
-            break
-        cut = max(divisible, key=lambda axis: (axis < rank, slab[axis] / floors[axis]))
-        slab = (*slab[:cut], ceil_div(slab[cut], 2), *slab[cut + 1 :])
-    if part.members * math.prod(plan.lengths) <= limits.max_blocks:
-        yield plan
+    budget = min(budget, _COPIES * limits.max_blocks * dtype.itemsize)
+    # Cutting an axis to less than its filter's length would save little memory.
+    units = [axis.k for axis in geometry.axes]
+    slab = fit_slab(geometry, slab, units, CufftPlan(slab, dtype).scratch_bytes, budget)
+    part = geometry.slab(slab)
+    if part.members * _points(part) <= limits.max_blocks and can_spread(part, limits):
+        yield CufftPlan(slab, dtype)
 
 
-def _circle(axis: Axis, *, whole: bool) -> Circle:
-    """The shortest fast circle. A `whole` axis has zeros at both ends, which may coincide."""
-    window = axis.m + axis.k - 1
-    dropped = max(0, -axis.origin)
-    wrapped = max(window - dropped, axis.n + dropped, axis.k)
-    minimum, dropped = (wrapped, dropped) if whole and wrapped < window else (window, 0)
-    lengths = _fast_lengths()
-    return Circle(lengths[bisect.bisect_left(lengths, minimum)], dropped)
+def circles(geometry: Geometry) -> list[Circle]:
+    """The shortest fast circle along each axis. Zeros at both ends of a signal may coincide."""
+    found, lengths = [], _fast_lengths()
+    for axis in geometry.axes:
+        dropped = max(0, -axis.origin)
+        least = max(axis.window - dropped, axis.n + dropped, axis.k)
+        if geometry.boundary is not Boundary.ZERO or least >= axis.window:
+            least, dropped = axis.window, 0
+        found.append(Circle(lengths[bisect.bisect_left(lengths, least)], dropped))
+    return found
+
+
+def _points(geometry: Geometry) -> int:
+    return math.prod(circle.length for circle in circles(geometry))
 
 
 @cache

@@ -24,7 +24,7 @@ class GeneralPlan:
     def __str__(self) -> str:
         return f"direct, general, {self.team} thread{'s' * (self.team > 1)} an output"
 
-    def work(self, geometry: Geometry) -> Work:
+    def works(self, geometry: Geometry) -> list[Work]:
         *outer, inner = geometry.axes
         threads = math.prod(geometry.shape) * self.team
         runs = math.prod(axis.k for axis in outer)
@@ -34,7 +34,7 @@ class GeneralPlan:
         strides = along.x_stride, along.h_stride if self.team > 1 or along is not inner else 0
         spread = max(*map(abs, strides), 1 if self.team > 1 else ceil_div(WARP, along.m))
         lines = 1 + min(spread, WARP) / 4
-        return Work(
+        work = Work(
             kind=f"general {self.types.sum} {'alone' if self.team == 1 else 'team'}",
             launches=1,
             traffic=traffic(geometry, along),
@@ -42,6 +42,7 @@ class GeneralPlan:
             elements=threads * (runs + 1),
             depth=products + 4 * runs,
         )
+        return [work]
 
 
 def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[GeneralPlan]:

@@ -33,11 +33,11 @@ class LinePlan:
         samples = self.tile + self.segment
         return samples * self.types.sum.itemsize + self.segment * self.types.tap.itemsize
 
-    def work(self, geometry: Geometry) -> Work:
+    def works(self, geometry: Geometry) -> list[Work]:
         (axis,) = geometry.axes
         outputs = geometry.members * ceil_div(axis.m, self.tile) * self.tile
         operations = axis.k * self.types.operations
-        return Work(
+        work = Work(
             kind=f"line {self.types.sum} {self.tile}",
             launches=1,
             traffic=traffic(geometry, axis),
@@ -45,6 +45,7 @@ class LinePlan:
             elements=outputs * (1 + ceil_div(axis.k, self.segment)),
             depth=self.per_thread * operations,
         )
+        return [work]
 
 
 def line_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[LinePlan]:

@@ -82,7 +82,7 @@ class TilePlan:
     def arrange(self, geometry: Geometry) -> Geometry:
         return _arrange(geometry, self.across_channels, deep=self.tile.threads_z > 1)
 
-    def work(self, geometry: Geometry) -> Work:
+    def works(self, geometry: Geometry) -> list[Work]:
         geometry = self.arrange(geometry)
         tile, (patch_rows, patch_cols) = self.tile, self.patch
         taps = [axis.k for axis in geometry.axes]
@@ -98,7 +98,7 @@ class TilePlan:
         loading = loads * 64 / self.types.tap.itemsize
         operations = math.hypot(products, loading)
         staging = segments * self.staged + math.prod(tile.outputs)
-        return Work(
+        work = Work(
             kind=f"tile {self.types.sum} {self.shape}" + " in segments" * (segments > 1),
             launches=1,
             traffic=traffic(geometry, geometry.axes[-1]),
@@ -106,6 +106,7 @@ class TilePlan:
             elements=blocks * staging,
             depth=operations + 16 * staging / tile.threads,
         )
+        return [work]
 
 
 def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[TilePlan]:

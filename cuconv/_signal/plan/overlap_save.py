@@ -1,102 +1,122 @@
-"""Plans for signal/overlap_save.cu: a filter along one axis, by FFTs that stay on the chip."""
+"""Plans for signal/overlap_save.cu: a filter of up to three axes, by FFTs that stay on the chip."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from cuconv._core.device import SECTOR_BYTES, WARP, Limits
-from cuconv._core.dtypes import DType, complex_dtype
-from cuconv._core.integers import ceil_div, round_up
+from cuconv._core.device import SECTOR_BYTES, Limits
+from cuconv._core.dtypes import DType
+from cuconv._core.integers import round_up
 from cuconv._core.twiddles import RADIX
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.plan.cost import Work, traffic
+from cuconv._signal.plan.transform import (
+    Transform,
+    fewest_teams,
+    is_contiguous,
+    most_threads,
+    samples_per_point,
+    usable_spans,
+)
 
+MAX_RANK = 3
 SIZES = tuple(2**power for power in range(8, 15))
 SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.
-MIN_THREADS = 128
-# More on a multiprocessor leave each too few registers: row S02 is 5% slower with 8 (H200).
-MAX_BLOCKS = 6
-REGISTER_FILE = 65536
+_MIN_BOX_SIZE = 1024
+_MIN_ROW = 16  # Samples. A shorter one would use little of each cache line.
+_SPANS = tuple(2**power for power in range(2, 16))
 
 
 @dataclass(frozen=True)
 class OverlapSavePlan:
     method: ClassVar[str] = "fft"
     slab: tuple[int, ...]
-    dtype: DType
-    size: int
-    overlap: int
-    teams: int
-    interleaved: bool
-    min_blocks: int
+    transform: Transform
 
     def __str__(self) -> str:
-        across = f", across {self.teams} signals" * self.interleaved
-        return f"overlap-save, {self.size} points of {complex_dtype(self.dtype)}{across}"
+        return f"overlap-save, {describe(self.transform)}"
 
     @property
-    def threads(self) -> int:
-        return self.teams * self.size // RADIX
+    def volume(self) -> int:
+        """The samples in one segment."""
+        return math.prod(self.transform.spans)
 
-    @property
-    def tile(self) -> int:
-        """The outputs of one transform."""
-        return (self.size - self.overlap) * (1 if self.dtype.kind == "c" else 2)
+    def scratch_bytes(self, geometry: Geometry) -> int:
+        return spectra_bytes(self.transform, geometry)
 
-    @property
-    def shared_bytes(self) -> int:
-        return self.threads * (RADIX + 1) * complex_dtype(self.dtype).itemsize
+    def works(self, geometry: Geometry) -> list[Work]:
+        return [fused_work(self.transform, geometry)]
 
-    def work(self, geometry: Geometry) -> Work:
-        (axis,) = geometry.axes
-        transforms = round_up(geometry.members * ceil_div(axis.m, self.tile), self.teams)
-        along = (axis, *geometry.channels)[-1] if self.interleaved else axis
-        layout = f"across {self.teams}" if self.interleaved else "along"
-        return Work(
-            kind=f"overlap-save {complex_dtype(self.dtype)} {self.size} {layout}",
-            launches=2,
-            traffic=traffic(geometry, along),
-            arithmetic=(2 * transforms + geometry.filters) * self.size,
-            elements=math.prod(geometry.shape),
-            depth=1,
-        )
+
+def describe(transform: Transform) -> str:
+    across = f", across {transform.teams} signals" * transform.interleaved
+    return f"segments of {'x'.join(map(str, transform.spans))} {transform.dtype}{across}"
+
+
+def spectra_bytes(transform: Transform, geometry: Geometry) -> int:
+    return geometry.filters * transform.size * transform.point.itemsize
+
+
+def fused_work(transform: Transform, geometry: Geometry) -> Work:
+    """That of the kernel, and of the one that transforms its filters."""
+    rank, inner = len(geometry.axes), geometry.axes[-1]
+    along = (inner, *geometry.channels)[-1] if transform.interleaved else inner
+    layout = f"across {transform.teams}" if transform.interleaved else "along"
+    points = round_up(transform.count(geometry), transform.teams) * transform.size
+    return Work(
+        kind=f"overlap-save {transform.dtype} {transform.size} "
+        + (layout if rank == 1 else f"{rank}-D"),
+        launches=2,
+        traffic=traffic(geometry, along) + 3 * spectra_bytes(transform, geometry),
+        arithmetic=2 * points + geometry.filters * transform.size,
+        elements=math.prod(geometry.shape),
+        depth=1,
+    )
 
 
 def overlap_save_plans(
     geometry: Geometry, slab: tuple[int, ...], dtype: DType, limits: Limits
 ) -> Iterator[OverlapSavePlan]:
-    if len(geometry.axes) > 1:
-        return
-    (axis,) = geometry.axes
-    point_bytes = complex_dtype(dtype).itemsize
-    # The points, twiddles and addresses of one thread.
-    max_threads = REGISTER_FILE // (8 * point_bytes)
-    strided = abs(axis.x_stride) > 1 or abs(axis.y_stride) > 1
-    # Segments then start on whole cache lines of the output.
-    overlap = axis.k - 1 if strided else round_up(axis.k - 1, WARP)
+    for transform in fused_transforms(geometry, dtype, limits):
+        filters = SPECTRA_BYTES // (transform.size * transform.point.itemsize)
+        yield OverlapSavePlan(_bank_slab(geometry, slab, filters), transform)
 
-    for size in SIZES:
-        if 8 * overlap > 7 * size:
-            continue
-        team_size = size // RADIX
-        fewest = ceil_div(MIN_THREADS, team_size)
-        layouts = [(fewest, False)]
-        if strided:
-            teams = min(max(SECTOR_BYTES // dtype.itemsize, fewest), max_threads // team_size)
-            layouts += [(teams, True)] * (teams > 1)
-        for teams, interleaved in layouts:
-            plan = OverlapSavePlan(
-                slab=_bank_slab(geometry, slab, SPECTRA_BYTES // (size * point_bytes)),
-                dtype=dtype,
-                size=size,
-                overlap=overlap,
-                teams=teams,
-                interleaved=interleaved,
-                min_blocks=min(max_threads // (teams * team_size), MAX_BLOCKS),
-            )
-            if plan.min_blocks and plan.shared_bytes <= limits.shared_bytes:
-                yield plan
+
+def fused_transforms(geometry: Geometry, dtype: DType, limits: Limits) -> list[Transform]:
+    rank = len(geometry.axes)
+    if rank > MAX_RANK:
+        return []
+    offered = _lines(geometry, dtype) if rank == 1 else _boxes(geometry, dtype)
+    return [each for each in offered if each.fits(limits)]
+
+
+def _lines(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
+    samples = samples_per_point(dtype)
+    for span in usable_spans(geometry, 0, (size * samples for size in SIZES)):
+        size = span // samples
+        yield Transform(dtype, (span,), fewest_teams(size))
+        teams = max(SECTOR_BYTES // dtype.itemsize, fewest_teams(size))
+        teams = min(teams, most_threads(dtype) * RADIX // size)
+        if teams > 1 and not is_contiguous(geometry.axes[0]):
+            yield Transform(dtype, (span,), teams, interleaved=True)
+
+
+def _boxes(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
+    """For each size, the shape that needs the fewest segments, and of those the widest."""
+    samples = samples_per_point(dtype)
+    options = [usable_spans(geometry, index, _SPANS) for index in range(len(geometry.axes))]
+    best: dict[int, tuple[int, int, tuple[int, ...]]] = {}
+    for spans in itertools.product(*options):
+        size = math.prod(spans) // samples
+        # A thread's samples lie along the first axis.
+        fits = spans[0] >= RADIX * samples and _MIN_BOX_SIZE <= size <= SIZES[-1]
+        if fits and spans[-1] >= _MIN_ROW:
+            segments = math.prod(each[span] for each, span in zip(options, spans, strict=True))
+            shape = segments, -spans[-1], spans
+            best[size] = min(best.get(size, shape), shape)
+    return (Transform(dtype, best[size][-1], fewest_teams(size)) for size in sorted(best))
 
 
 def _bank_slab(geometry: Geometry, slab: tuple[int, ...], filters: int) -> tuple[int, ...]:

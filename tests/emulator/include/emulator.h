@@ -17,6 +17,7 @@ struct Index {
 // Implemented in runtime.cpp.
 extern Index thread_index;
 extern Index block_index;
+extern Index grid_size;
 extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
@@ -70,6 +71,7 @@ Entry describe(void (*)(Arguments...)) {
 
 #define threadIdx emulator::thread_index
 #define blockIdx emulator::block_index
+#define gridDim emulator::grid_size
 
 inline void __syncthreads() {
   emulator::block_barrier(false);
@@ -120,6 +122,17 @@ inline T atomicCAS(T* address, T expected, T value) {
 
 inline unsigned __umulhi(unsigned a, unsigned b) {
   return static_cast<unsigned long long>(a) * b >> 32;
+}
+
+inline void sincospi(double half_turns, double* sine, double* cosine) {
+  const long double angle = 3.14159265358979323846264L * half_turns;
+  *sine = __builtin_sinl(angle);
+  *cosine = __builtin_cosl(angle);
+}
+
+inline void sincospif(float half_turns, float* sine, float* cosine) {
+  *sine = __builtin_sin(3.141592653589793 * half_turns);
+  *cosine = __builtin_cos(3.141592653589793 * half_turns);
 }
 
 #define __uint_as_float(bits) __builtin_bit_cast(float, static_cast<unsigned>(bits))

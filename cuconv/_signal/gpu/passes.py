@@ -1,0 +1,71 @@
+"""Runs a plan of passes: forward along each axis, the fused core, and back."""
+
+import math
+from functools import partial
+from operator import attrgetter
+
+from cuconv._core.device import Array, Device
+from cuconv._core.workspace import Step, Workspace
+from cuconv._signal.geometry import Geometry
+from cuconv._signal.gpu.non_finite import prepare_spreading
+from cuconv._signal.gpu.transforms import (
+    TransformLaunch,
+    filter_spectra,
+    forward_pass,
+    fused,
+    inverse_pass,
+)
+from cuconv._signal.plan.overlap_save import spectra_bytes
+from cuconv._signal.plan.passes import PassPlan
+from cuconv._signal.plan.stages import stages_of
+
+
+def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
+    stages, label = stages_of(geometry, plan.passes), (str(plan), plan.scratch_bytes(geometry))
+    inner, turn = stages[-1].inner, not plan.is_in_place(stages)
+    # Only the first pass screens. Later ones would hide an overflow.
+    x_passes, h_passes = (
+        [
+            forward_pass(device, stage.transform, side(stage), label, screens=stage is stages[0])
+            for stage in stages
+        ]
+        for side in (attrgetter("x"), attrgetter("h"))
+    )
+    y_passes = [inverse_pass(device, stage.transform, stage.y, label) for stage in stages]
+    scale = 1 / math.prod(transform.size for transform in plan.passes)
+    core_filters = filter_spectra(device, plan.core, inner, scale, label)
+    core = fused(device, plan.core, inner, label, screens=False)
+    x_flag_count, h_flag_count = x_passes[0].blocks, h_passes[0].blocks
+    spread = prepare_spreading(
+        device, geometry, plan.passes[0].dtype, x_flag_count, h_flag_count, label
+    )
+    buffer_bytes = plan.buffer_bytes(stages)
+    key = repr([*(stage.h for stage in stages), inner.reversed_taps()])
+    taps_bytes = spectra_bytes(plan.core, inner), h_flag_count
+
+    def transform_filters(h: Array, buffers: list[Array], spectra: Array, flags: Array) -> None:
+        core_filters(_forward(h_passes, h, buffers, flags), spectra)
+
+    def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
+        buffers = [workspace.scratch(*each) for each in enumerate(buffer_bytes) if each[1]]
+        x_flags = workspace.scratch("flags", x_flag_count)
+        spectra, h_flags = workspace.of_taps(
+            key, taps_bytes, partial(transform_filters, h, buffers)
+        )
+        targets = [y, *(buffers[(level + turn) % 2] for level in range(len(stages)))]
+        core(_forward(x_passes, x, buffers, x_flags), spectra, targets[-1], spectra)
+        for level in reversed(range(len(stages))):
+            y_passes[level](targets[level + 1], targets[level])
+        spread(x, h, y, x_flags, h_flags)
+
+    return run
+
+
+def _forward(
+    passes: list[TransformLaunch], source: Array, buffers: list[Array], flags: Array
+) -> Array:
+    """The buffer that the last pass fills."""
+    for level, launch in enumerate(passes):
+        launch(source, buffers[level % 2], flags)
+        source = buffers[level % 2]
+    return source

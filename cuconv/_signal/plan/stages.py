@@ -1,0 +1,110 @@
+"""One axis taken out of a convolution by transforming it.
+
+A pass transforms the first axis of x and of h. Every bin is then a member of a batch, with a
+filter of its own along the axes that are left. An inverse pass turns that batch's results into y.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cuconv._core.boundary import Boundary
+from cuconv._signal.geometry import Axis, Buffer, Geometry, batch_axis, merged
+from cuconv._signal.plan.transform import Cut, Transform
+
+
+class Pass(NamedTuple):
+    """One launch, over a geometry of one axis."""
+
+    geometry: Geometry
+    cut: Cut
+    spectrum_stride: int  # From one segment's bins to the next's.
+    points: int  # Of all the bins.
+    is_inverse: bool = False
+
+
+class Stage(NamedTuple):
+    transform: Transform
+    x: Pass
+    h: Pass
+    y: Pass
+    inner: Geometry  # What is left to convolve.
+
+
+def stages_of(geometry: Geometry, transforms: Sequence[Transform]) -> list[Stage]:
+    """Each works on what the one before leaves."""
+    stages = [_stage(geometry.trimmed(), transforms[0])]
+    for transform in transforms[1:]:
+        stages.append(_stage(stages[-1].inner, transform))
+    return stages
+
+
+def _stage(geometry: Geometry, transform: Transform) -> Stage:
+    """The bins keep the order that y has in memory, with the segments outermost."""
+    first, order, taps = len(geometry.batch), geometry.memory_order, geometry.reversed_taps()
+    axes, (cut,) = geometry.batch + geometry.axes, transform.cuts(geometry)
+    bins = transform.size * transform.pitch
+
+    def extents(batch: Sequence[int], convolved: Sequence[int]) -> list[int]:
+        return [*batch, bins, *convolved[1:]]
+
+    x_extents = extents(
+        [axis.m if axis.x_stride else 1 for axis in geometry.batch], [a.n for a in geometry.axes]
+    )
+    h_extents = extents([axis.m for axis in taps.batch], [axis.k for axis in geometry.axes])
+    y_extents = extents(geometry.shape[:first], geometry.shape[first:])
+    x, h, y = (Buffer.of(each, order) for each in (x_extents, h_extents, y_extents))
+
+    def one_pass(
+        whole: Geometry, extents: list[int], sources: Sequence[int], targets: Sequence[int]
+    ) -> Geometry:
+        others = (batch_axis(extents[a], sources[a], 0, targets[a]) for a in order if a != first)
+        axis = whole.axes[0]._replace(x_stride=sources[first], y_stride=targets[first])
+        return replace(whole, axes=(axis,), batch=tuple(merged(others)))
+
+    x_pass = one_pass(geometry, x_extents, [axis.x_stride for axis in axes], x.strides)
+    h_pass = one_pass(taps, h_extents, [a.x_stride for a in taps.batch + taps.axes], h.strides)
+    y_pass = one_pass(geometry, y_extents, y.strides, [axis.y_stride for axis in axes])
+    point = transform.point
+    return Stage(
+        transform,
+        Pass(
+            replace(x_pass, y_dtype=point, y_offset=0, conjugate_output=False),
+            *(cut, x.size, x.size * cut.segments),
+        ),
+        Pass(replace(h_pass, y_dtype=point), Cut(0, transform.spans[0], 1), 0, h.size),
+        Pass(replace(y_pass, x_dtype=point, x_offset=0), cut, y.size, y.size * cut.segments, True),
+        _inner(geometry, transform, cut.segments, x, h, y),
+    )
+
+
+def _inner(
+    geometry: Geometry, transform: Transform, segments: int, x: Buffer, h: Buffer, y: Buffer
+) -> Geometry:
+    first, pitch = len(geometry.batch), transform.pitch
+    batch, axes = [batch_axis(segments, x.size, 0, y.size)], []
+    h_offset = 0
+    for index in geometry.memory_order:
+        axis = (geometry.batch + geometry.axes)[index]
+        x_stride, h_stride, y_stride = x.strides[index], h.strides[index], y.strides[index]
+        if index < first:
+            strides = x_stride * bool(axis.x_stride), h_stride * bool(axis.h_stride), y_stride
+            batch.append(batch_axis(axis.m, *strides))
+            continue
+        n, k, m, origin = axis[:4]
+        if index == first:
+            strides = x_stride * pitch, h_stride * pitch, y_stride * pitch
+            batch.append(batch_axis(transform.size, *strides))
+            n, k, m, origin = pitch, pitch, pitch, 1 - pitch
+        if index > first or pitch > 1:  # The pass has reversed the taps along every axis.
+            h_offset += (k - 1) * h_stride
+            axes.append(Axis(n, k, m, origin, x_stride, -h_stride, y_stride))
+    point = transform.point
+    return Geometry(
+        tuple(axes),
+        tuple(merged(batch)),
+        *(point, point, point),
+        h_offset=h_offset,
+        boundary=geometry.boundary if len(geometry.axes) > 1 else Boundary.ZERO,
+        cyclic=pitch > 1,
+    )

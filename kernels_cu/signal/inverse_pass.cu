@@ -1,0 +1,30 @@
+// Undoes forward_pass.cu along one axis, unscaled, and stores the results that are outputs.
+//
+// Mapping  One team of BlockFft per segment, or per column of a split one (segment.cuh).
+//          Neighbouring threads take neighbouring columns.
+// Cost     One read and one write.
+// Needs    The axis's x_stride is that of the bins' columns.
+#include "signal/segment.cuh"
+
+namespace cuconv {
+
+template <typename Y, typename T, int kSize, int kTeams, bool kSplit, int kMinBlocks>
+__global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void inverse_pass(
+    const Complex<Real<T>>* __restrict__ bins, Y* __restrict__ y,
+    const Complex<Real<T>>* __restrict__ table, const __grid_constant__ Geometry<1> geometry,
+    const __grid_constant__ Cutting<1> cutting) {
+  const Segment<T, 1, kSize, kTeams, true, kSplit> segment(geometry, cutting);
+  const Axis& axis = geometry.axes[0];
+  Complex<Real<T>> points[kRadix];
+  bins += segment.offset.x + segment.bin_offset(axis.x_stride);
+#pragma unroll
+  for (int i = 0; i < kRadix; ++i, bins += segment.bin_step(axis.x_stride)) {
+    points[i] = *bins;
+  }
+  const auto targets = segment.targets(y, axis.y_stride);
+  segment.template twiddle_columns<true>(points);
+  segment.fft.inverse(points, table);
+  segment.store(points, targets);
+}
+
+}  // namespace cuconv

@@ -1,0 +1,244 @@
+// A box of the extended signal, as one transform holds it.
+//
+// Its sides, the *spans*, are powers of two. Along each axis the first `overlap` results wrap
+// around and are dropped, and segments start a `hop` apart so that the others meet.
+//
+// One transform of the box in row-major order does for all its axes, since what spills from a row
+// into the next lands on dropped results. Real samples fill both parts of the points (see
+// kRightAngle in common/block_fft.cuh). They come from one signal, so the rounding error of a loud
+// channel never reaches a quiet one.
+//
+// A segment too long for that is *split*: laid out in rows of `pitch` samples, with a transform for
+// each column. Once twiddled, every row of bins is a circular convolution of its own.
+#pragma once
+
+#include "common/block_fft.cuh"
+#include "signal/geometry.cuh"
+
+namespace cuconv {
+
+// cuconv/_signal/gpu/structs.py fills this.
+template <int kRank>
+struct Cutting {
+  index_t hop[kRank];
+  index_t overlap[kRank];
+  index_t spectrum_stride;  // From one segment's bins to the next's, where they are in memory.
+  int span_bits[kRank];
+  int pitch_bits;
+  bool screens;  // Whether the samples are the caller's, which may be NaN or Inf.
+};
+
+// One thread's share of a segment of samples of type T: kHeld of them, evenly spaced along the
+// first axis. A mask has a bit for each.
+template <typename T, int kRank, int kSize, int kTeams, bool kInterleaved, bool kSplit>
+class Segment {
+ public:
+  using R = Real<T>;
+  using Fft = BlockFft<R, kSize, kTeams, kInterleaved, !kIsComplex<T>>;
+  using Points = typename Fft::Points;
+  static constexpr int kHeld = kRadix * sizeof(Complex<R>) / sizeof(T);
+
+  const Fft fft{};
+  bool is_spare;  // Such teams repeat the last item, because every thread must reach the barriers.
+  Offsets offset;
+
+  // The other spans multiply to at most kTeamSize. A split axis has a tile for each column.
+  __device__ Segment(const Geometry<kRank>& geometry, const Cutting<kRank>& cutting)
+      : geometry(geometry), cutting(cutting) {
+    const unsigned index = blockIdx.x * kTeams + fft.team;
+    const Item<kRank> item = geometry.locate(lesser(index, geometry.items - 1));
+    is_spare = index >= geometry.items;
+    offset = item.offset;
+    column = item.tile[0] & ((1 << pitch_bits()) - 1);
+    constexpr int kTeamBits = floor_log2(Fft::kTeamSize);
+    spacing_bits = kTeamBits + pitch_bits();
+    int member = fft.member;
+#pragma unroll
+    for (int a = kRank - 1; a > 0; --a) {
+      tile[a] = item.tile[a];
+      place[a] = member & ((1 << cutting.span_bits[a]) - 1);
+      member >>= cutting.span_bits[a];
+      spacing_bits -= cutting.span_bits[a];
+    }
+    tile[0] = item.tile[0] >> pitch_bits();
+    place[0] = (member << pitch_bits()) + column;
+  }
+
+  __device__ static T& held(Points& points, int index) {
+    if constexpr (kIsComplex<T>) {
+      return points[index];
+    } else {
+      return index < kRadix ? points[index].re : points[index - kRadix].im;
+    }
+  }
+
+  // The output along axis `a` that held sample `index` turns into.
+  __device__ index_t output(int a, int index = 0) const {
+    const index_t further = a == 0 ? index_t{index} << spacing_bits : 0;
+    return tile[a] * cutting.hop[a] + place[a] + further - cutting.overlap[a];
+  }
+
+  // The results that are outputs.
+  __device__ unsigned kept() const {
+    bool has_outputs = !is_spare;
+#pragma unroll
+    for (int a = 1; a < kRank; ++a) {
+      has_outputs &= place[a] >= cutting.overlap[a] && output(a) < geometry.axes[a].m;
+    }
+    const unsigned dropped = before(cutting.overlap[0] - place[0]);
+    return has_outputs ? before(geometry.axes[0].m - output(0)) & ~dropped : 0;
+  }
+
+  // `stride` is that of the first axis, which a caller may know at compile time.
+  template <typename X>
+  __device__ __forceinline__ void load(Points& points, const X* x, index_t stride, T fill) const {
+    x += offset.x;
+    bool in_padding = false;
+#pragma unroll
+    for (int a = 1; a < kRank; ++a) {
+      const index_t source = geometry.axes[a].source(sample(a), geometry.boundary);
+      x += source * geometry.axes[a].x_stride;
+      in_padding |= source < 0;
+    }
+    const unsigned inside =
+        in_padding ? 0 : before(geometry.axes[0].n - sample(0)) & ~before(-sample(0));
+    const X* next = x + sample(0) * stride;
+    const index_t step = stride * (index_t{1} << spacing_bits);
+    if (inside == kAllHeld) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i, next += step) {
+        held(points, i) = convert<T>(*next);
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i, next += step) {
+      held(points, i) = inside >> i & 1 ? convert<T>(*next) : fill;
+    }
+    if (geometry.boundary > Boundary::kConstant) {
+      load_beyond(points, x, kAllHeld & ~inside);
+    }
+  }
+
+  // All that `store` needs, so that the rest need not outlive a transform.
+  template <typename Y>
+  struct Targets {
+    Y* first;
+    index_t step;
+    unsigned wanted;
+  };
+
+  template <typename Y>
+  __device__ Targets<Y> targets(Y* y, index_t stride) const {
+    y += offset.y + output(0) * stride;
+#pragma unroll
+    for (int a = 1; a < kRank; ++a) {
+      y += output(a) * geometry.axes[a].y_stride;
+    }
+    return {opaque(y), stride * (index_t{1} << spacing_bits), unsigned(opaque(kept()))};
+  }
+
+  template <typename Y>
+  __device__ __forceinline__ void store(Points& points, const Targets<Y>& targets) const {
+    Y* y = targets.first;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i, y += targets.step) {
+      store_whole(y, geometry.template output<Y>(held(points, i)), targets.wanted >> i & 1);
+    }
+  }
+
+  // Whether the block may hold a NaN or Inf. A sum is finite only if all its terms are, and is the
+  // cheapest test of them all.
+  __device__ __forceinline__ static bool any_non_finite(const Points& points) {
+    Complex<R> sum = points[0];
+#pragma unroll
+    for (int i = 1; i < kRadix; ++i) {
+      sum = sum + points[i];
+    }
+    return __syncthreads_or(!is_finite(sum));
+  }
+
+  // Returns those that it zeroed.
+  __device__ __forceinline__ static unsigned zero_non_finite(Points& points) {
+    unsigned marks = 0;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (!is_finite(held(points, i))) {
+        held(points, i) = T{};
+        marks |= 1u << i;
+      }
+    }
+    return marks;
+  }
+
+  // Where this thread's first bin lies among spectra whose columns are `stride` apart.
+  __device__ index_t bin_offset(index_t stride) const {
+    return tile[0] * cutting.spectrum_stride + place_in_spectrum() * stride;
+  }
+
+  // From each of its bins to the next.
+  __device__ index_t bin_step(index_t stride) const {
+    return stride * (index_t{Fft::kTeamSize} << pitch_bits());
+  }
+
+  // The twiddle of a split segment: exp(-2 pi i column frequency / (kSize pitch)).
+  template <bool kInverse>
+  __device__ __forceinline__ void twiddle_columns(Points& points) const {
+    if constexpr (kSplit) {
+      // A whole turn is 2^32, so the angle is reduced exactly.
+      constexpr int kSizeBits = floor_log2(kSize);
+      const unsigned quarter = (kInverse ? column : -column) << (30 - kSizeBits - pitch_bits());
+      const auto root = [&](int quarter_bins) { return unit_root<R>(quarter_bins * quarter); };
+      twiddle<true>(points, root(4 * Fft::bin(fft.member * kRadix) - !kIsComplex<T>),
+                    [&](int bit) { return root(4 * Fft::bin(1 << bit)); });
+    }
+  }
+
+ private:
+  static constexpr unsigned kAllHeld = (1ull << kHeld) - 1;
+
+  const Geometry<kRank>& geometry;
+  const Cutting<kRank>& cutting;
+  index_t tile[kRank];
+  index_t place[kRank];  // Of the first held sample, within the segment.
+  unsigned column;
+  int spacing_bits;
+
+  __device__ int pitch_bits() const {
+    return kSplit ? cutting.pitch_bits : 0;
+  }
+
+  __device__ index_t place_in_spectrum() const {
+    return (index_t{fft.member} << pitch_bits()) + column;
+  }
+
+  __device__ index_t sample(int a, int index = 0) const {
+    return output(a, index) + geometry.axes[a].origin + geometry.axes[a].k - 1;
+  }
+
+  // The held samples that lie less than `distance` past the first.
+  __device__ unsigned before(index_t distance) const {
+    return (1ull << clamp_to(-(-distance >> spacing_bits), kHeld)) - 1;
+  }
+
+  // The boundary rule is too long to unroll, and a rolled loop cannot index registers.
+  template <typename X>
+  __device__ __forceinline__ void load_beyond(Points& points, const X* x, unsigned wanted) const {
+    const auto slot = [&](int i) -> T& {
+      return reinterpret_cast<T*>(fft.slot(fft.member + i % kRadix * Fft::kTeamSize))[i / kRadix];
+    };
+#pragma unroll 1
+    for (unsigned left = wanted; left != 0; left &= left - 1) {
+      const int i = __ffs(left) - 1;
+      slot(i) = extended_sample(x, geometry.axes[0], sample(0, i), geometry.boundary, T{});
+    }
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (wanted >> i & 1) {
+        held(points, i) = slot(i);
+      }
+    }
+  }
+};
+
+}  // namespace cuconv
