@@ -31,7 +31,8 @@ def compile_for(kernel, architecture):
         nvrtc.destroyProgram(program)
     # NVRTC remarks on a second -arch, and the assembler on products that cannot overlap.
     assert not re.search(r"warning(?!.*gpu-architecture)|Performance Loss", report), report
-    spills = sum(map(int, re.findall(r"(\d+) bytes spill", report)))
+    # An array that is indexed at run time is as slow as a spill, and shows only in the frame.
+    spills = sum(map(int, re.findall(r"(\d+) bytes (?:spill|stack frame)", report)))
     return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills)
 
 

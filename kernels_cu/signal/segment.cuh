@@ -17,12 +17,12 @@
 
 namespace cuconv {
 
-// cuconv/_signal/gpu/structs.py fills this.
+// cuconv/_signal/gpu/transforms.py fills this.
 template <int kRank>
 struct Cutting {
-  index_t hop[kRank];
-  index_t overlap[kRank];
   index_t spectrum_stride;  // From one segment's bins to the next's, where they are in memory.
+  unsigned hop[kRank];
+  int overlap[kRank];
   int span_bits[kRank];
   int pitch_bits;
   bool screens;  // Whether the samples are the caller's, which may be NaN or Inf.
@@ -74,19 +74,8 @@ class Segment {
 
   // The output along axis `a` that held sample `index` turns into.
   __device__ index_t output(int a, int index = 0) const {
-    const index_t further = a == 0 ? index_t{index} << spacing_bits : 0;
-    return tile[a] * cutting.hop[a] + place[a] + further - cutting.overlap[a];
-  }
-
-  // The results that are outputs.
-  __device__ unsigned kept() const {
-    bool has_outputs = !is_spare;
-#pragma unroll
-    for (int a = 1; a < kRank; ++a) {
-      has_outputs &= place[a] >= cutting.overlap[a] && output(a) < geometry.axes[a].m;
-    }
-    const unsigned dropped = before(cutting.overlap[0] - place[0]);
-    return has_outputs ? before(geometry.axes[0].m - output(0)) & ~dropped : 0;
+    const int further = a == 0 ? index << spacing_bits : 0;
+    return first_output(a) + (place[a] + further - cutting.overlap[a]);
   }
 
   // `stride` is that of the first axis, which a caller may know at compile time.
@@ -96,27 +85,35 @@ class Segment {
     bool in_padding = false;
 #pragma unroll
     for (int a = 1; a < kRank; ++a) {
-      const index_t source = geometry.axes[a].source(sample(a), geometry.boundary);
+      const index_t source = geometry.axes[a].source(start(a) + place[a], geometry.boundary);
       x += source * geometry.axes[a].x_stride;
       in_padding |= source < 0;
     }
-    const unsigned inside =
-        in_padding ? 0 : before(geometry.axes[0].n - sample(0)) & ~before(-sample(0));
-    const X* next = x + sample(0) * stride;
-    const index_t step = stride * (index_t{1} << spacing_bits);
-    if (inside == kAllHeld) {
+    const X* next = x + (start(0) + place[0]) * stride;
+    const index_t step = stride * (1 << spacing_bits);
+    const int span = kHeld << spacing_bits;
+    if (!in_padding && geometry.axes[0].contains(start(0), span)) {
 #pragma unroll
       for (int i = 0; i < kHeld; ++i, next += step) {
         held(points, i) = convert<T>(*next);
       }
       return;
     }
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i, next += step) {
-      held(points, i) = inside >> i & 1 ? convert<T>(*next) : fill;
-    }
+    const int end = in_padding ? 0 : clamp_to(geometry.axes[0].n - start(0), span);
+    const unsigned inside = between(clamp_to(-start(0), span), end);
     if (geometry.boundary > Boundary::kConstant) {
       load_beyond(points, x, kAllHeld & ~inside);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        held(points, i) = fill;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i, next += step) {
+      if (inside >> i & 1) {
+        held(points, i) = convert<T>(*next);
+      }
     }
   }
 
@@ -131,11 +128,17 @@ class Segment {
   template <typename Y>
   __device__ Targets<Y> targets(Y* y, index_t stride) const {
     y += offset.y + output(0) * stride;
+    bool has_outputs = !is_spare;
 #pragma unroll
     for (int a = 1; a < kRank; ++a) {
       y += output(a) * geometry.axes[a].y_stride;
+      has_outputs &= place[a] >= cutting.overlap[a] && output(a) < geometry.axes[a].m;
     }
-    return {opaque(y), stride * (index_t{1} << spacing_bits), unsigned(opaque(kept()))};
+    // A launch has fewer than 2^31 outputs.
+    const unsigned left = geometry.axes[0].m - first_output(0);
+    const int count = has_outputs ? lesser(left, cutting.hop[0]) : 0;
+    const unsigned wanted = between(cutting.overlap[0], cutting.overlap[0] + count);
+    return {y, stride * (1 << spacing_bits), unsigned(opaque(wanted))};
   }
 
   template <typename Y>
@@ -143,7 +146,9 @@ class Segment {
     Y* y = targets.first;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i, y += targets.step) {
-      store_whole(y, geometry.template output<Y>(held(points, i)), targets.wanted >> i & 1);
+      if (targets.wanted >> i & 1) {
+        *y = geometry.template output<Y>(held(points, i));
+      }
     }
   }
 
@@ -173,12 +178,12 @@ class Segment {
 
   // Where this thread's first bin lies among spectra whose columns are `stride` apart.
   __device__ index_t bin_offset(index_t stride) const {
-    return tile[0] * cutting.spectrum_stride + place_in_spectrum() * stride;
+    return tile[0] * cutting.spectrum_stride + ((fft.member << pitch_bits()) + column) * stride;
   }
 
   // From each of its bins to the next.
   __device__ index_t bin_step(index_t stride) const {
-    return stride * (index_t{Fft::kTeamSize} << pitch_bits());
+    return stride * (Fft::kTeamSize << pitch_bits());
   }
 
   // The twiddle of a split segment: exp(-2 pi i column frequency / (kSize pitch)).
@@ -199,8 +204,8 @@ class Segment {
 
   const Geometry<kRank>& geometry;
   const Cutting<kRank>& cutting;
-  index_t tile[kRank];
-  index_t place[kRank];  // Of the first held sample, within the segment.
+  unsigned tile[kRank];
+  int place[kRank];  // Of the first held sample, within the segment.
   unsigned column;
   int spacing_bits;
 
@@ -208,20 +213,26 @@ class Segment {
     return kSplit ? cutting.pitch_bits : 0;
   }
 
-  __device__ index_t place_in_spectrum() const {
-    return (index_t{fft.member} << pitch_bits()) + column;
+  __device__ index_t first_output(int a) const {
+    return tile[a] * cutting.hop[a];
   }
 
-  __device__ index_t sample(int a, int index = 0) const {
-    return output(a, index) + geometry.axes[a].origin + geometry.axes[a].k - 1;
+  // The segment's first sample.
+  __device__ index_t start(int a) const {
+    const Axis& axis = geometry.axes[a];
+    return first_output(a) + (axis.origin + axis.k - 1 - cutting.overlap[a]);
   }
 
-  // The held samples that lie less than `distance` past the first.
-  __device__ unsigned before(index_t distance) const {
-    return (1ull << clamp_to(-(-distance >> spacing_bits), kHeld)) - 1;
+  // The held samples from place `begin` of the segment to before `end`.
+  __device__ unsigned between(int begin, int end) const {
+    const auto before = [&](int limit) {
+      return (1ull << -((place[0] - limit) >> spacing_bits)) - 1;
+    };
+    return before(end) & ~before(begin);
   }
 
   // The boundary rule is too long to unroll, and a rolled loop cannot index registers.
+  // Samples that are not `wanted` get any value.
   template <typename X>
   __device__ __forceinline__ void load_beyond(Points& points, const X* x, unsigned wanted) const {
     const auto slot = [&](int i) -> T& {
@@ -230,13 +241,12 @@ class Segment {
 #pragma unroll 1
     for (unsigned left = wanted; left != 0; left &= left - 1) {
       const int i = __ffs(left) - 1;
-      slot(i) = extended_sample(x, geometry.axes[0], sample(0, i), geometry.boundary, T{});
+      const index_t index = start(0) + place[0] + (i << spacing_bits);
+      slot(i) = extended_sample(x, geometry.axes[0], index, geometry.boundary, T{});
     }
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      if (wanted >> i & 1) {
-        held(points, i) = slot(i);
-      }
+      held(points, i) = slot(i);
     }
   }
 };

@@ -3,8 +3,7 @@
 import pytest
 
 from benchmarks.signal_cases import Case
-from cuconv._core.sources import KERNEL_ROOT
-from tests.nvrtc import compile_for
+from tests.nvrtc import assert_compiles, kernel_files
 from tests.signal.cases import kernels_of
 
 pytest.importorskip("cupy")
@@ -13,23 +12,23 @@ CASES = {
     "general": Case("float16", (1000,), (31,)),
     "general in teams": Case("int16", (4, 2**16 + 1), (1, 2**16), (1,), "valid"),
     "line": Case("int32", (2**26,), (63,)),
-    "tile": Case("float32", (8192, 8192), (15, 15)),
+    "tile": Case("float32", (8192, 8192), (5, 5)),
     "deep tile": Case("float32", (256, 512, 512), (3, 3, 3)),
     "overlap-save": Case("float32", (2**26,), (1023,)),
     "double overlap-save": Case("float64", (2**25,), (255,)),
-    "cuFFT": Case("complex64", (4096, 4096), (127, 127)),
+    "lags": Case("float32", (2**24,), (2**24,), None, "full", 10),
+    "passes": Case("float32", (4096, 4096), (127, 127)),
+    "limbs": Case("int32", (2**21,), (65535,)),
+    "cuFFT": Case("complex64", (9,) * 6, (5,) * 6),
 }
 
 
 def test_the_cases_reach_every_kernel_file():
     reached = {kernel.path for case in CASES.values() for kernel in kernels_of(case)}
-    assert reached == {f"signal/{path.name}" for path in KERNEL_ROOT.glob("signal/*.cu")}
+    assert reached == kernel_files("signal")
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
 @pytest.mark.parametrize("name", CASES)
 def test_kernels_compile(name, architecture):
-    for kernel in kernels_of(CASES[name]):
-        compiled = compile_for(kernel, architecture)
-        assert compiled.cubin.startswith(b"\x7fELF")
-        assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
+    assert_compiles(kernels_of(CASES[name]), architecture)

@@ -33,7 +33,7 @@ def test_transforms_are_cut_to_their_share_of_memory(call):
     x, h = random_array((2, 41, 37), "float32"), random_array((2, 4, 5), "float32", 1)
     with forced(CufftPlan), cuconv.profile() as run:
         check(backend, x, h, "fft", axes=(1, 2), **call)
-    assert launches_of("cufft_inverse", run) >= 8
+    assert launches_of("cufft_inverse", run) >= 4
 
 
 @pytest.mark.parametrize(

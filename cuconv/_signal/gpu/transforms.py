@@ -127,15 +127,13 @@ def _cutting(
     transform: Transform, cuts: Sequence[Cut], spectrum_stride: int, screens: bool
 ) -> NDArray[np.void]:
     """`Cutting` of signal/segment.cuh."""
-    each_axis = np.int64, (len(cuts),)
+    each_axis = np.int32, (len(cuts),)
     layout = struct(
-        hop=each_axis,
-        overlap=each_axis,
         spectrum_stride=np.int64,
-        span_bits=(np.int32, (len(cuts),)),
+        **dict.fromkeys(["hop", "overlap", "span_bits"], each_axis),
         pitch_bits=np.int32,
         screens=np.bool_,
     )
     *span_bits, pitch_bits = (n.bit_length() - 1 for n in (*transform.spans, transform.pitch))
     hops, overlaps = [cut.hop for cut in cuts], [cut.overlap for cut in cuts]
-    return by_value(layout, hops, overlaps, spectrum_stride, span_bits, pitch_bits, screens)
+    return by_value(layout, spectrum_stride, hops, overlaps, span_bits, pitch_bits, screens)

@@ -16,7 +16,7 @@ from cuconv._signal.plan.sums import SumTypes, sum_types
 
 THREADS = 128
 SHARES_BYTES = 4 << 20
-_WARPS_PER_MULTIPROCESSOR = 64  # Two waves of them.
+_WARPS_PER_MULTIPROCESSOR = 32
 _MAX_CHUNKS = 256  # Of one warp. Longer chains of additions would lose accuracy.
 
 
@@ -94,7 +94,7 @@ class LagPlan:
 def lag_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:
     types, part = sum_types(geometry), geometry.slab(slab)
     warps = _WARPS_PER_MULTIPROCESSOR * limits.multiprocessors
-    for lags in (8, 16) if types.sum.itemsize > 8 else (8, 32):
+    for lags in (8, 16) if types.sum.itemsize > 8 else (8, 16, 32):
         plan = LagPlan(slab, types, lags, shares=1)
         items, chunks = part.members * math.prod(plan.tiles(part)), math.prod(plan.chunks(part))
         each = min(ceil_div(chunks * items, warps), _MAX_CHUNKS)
