@@ -13,6 +13,7 @@
 #pragma once
 
 #include "common/dft.cuh"
+#include "common/warp.cuh"
 
 namespace cuconv {
 
@@ -68,15 +69,37 @@ class BlockFft {
     return found;
   }
 
+  // A barrier for each group of so many neighbouring members.
+  template <int kMembers = kTeamSize>
+  __device__ static void meet() {
+    if constexpr (kMembers * kSlotStride <= kWarp) {
+      __syncwarp();
+    } else {
+      __syncthreads();
+    }
+  }
+
+  // The first barrier also counts votes: it returns whether any thread that `meet` holds has one.
   template <int kSpan = kSize>
-  __device__ __forceinline__ void forward(Points& points, const Complex<R>* table) const {
+  __device__ __forceinline__ bool forward(Points& points, const Complex<R>* table,
+                                          bool vote = false) const {
     transform<kSpan, false>(points);
     if constexpr (kSpan > kRadix) {
       constexpr int kStride = kSpan / kRadix;
       twiddle_pass<kStride>(points, table);
-      exchange<kStride, next_stride(kStride)>(points);
+      scatter<kStride>(points);
+      if constexpr (kSpan < kSize) {
+        meet<kStride>();
+      } else if constexpr (kTeamSize * kSlotStride <= kWarp) {
+        __syncwarp();
+        vote = __ballot_sync(kAllLanes, vote);
+      } else {
+        vote = __syncthreads_or(vote);
+      }
+      gather<next_stride(kStride)>(points);
       forward<kStride>(points, table + 2 * kTableRows * kStride);
     }
+    return vote;
   }
 
   // Undoes `forward`, but for a factor of kSize.
@@ -85,7 +108,9 @@ class BlockFft {
     if constexpr (kSpan > kRadix) {
       constexpr int kStride = kSpan / kRadix;
       inverse<kStride>(points, table + 2 * kTableRows * kStride);
-      exchange<next_stride(kStride), kStride>(points);
+      scatter<next_stride(kStride)>(points);
+      meet<kStride>();
+      gather<kStride>(points);
       // The conjugates have rows of their own. Given the same addresses, the compiler would keep
       // the forward twiddles alive until here, and spill.
       twiddle_pass<kStride>(points, table + kTableRows * kStride);
@@ -132,23 +157,22 @@ class BlockFft {
     return slot(member / kStride * (kStride * kRadix) + member % kStride);
   }
 
-  // A thread writes only the slots that it last read, so one barrier is enough.
-  template <int kFrom, int kTo>
-  __device__ __forceinline__ void exchange(Points& points) const {
-    Complex<R>* const from = first_slot<kFrom>();
+  // A thread writes only the slots that it last read, so an exchange needs just one barrier.
+  template <int kStride>
+  __device__ __forceinline__ void scatter(const Points& points) const {
+    Complex<R>* const first = first_slot<kStride>();
 #pragma unroll
     for (int i = 0; i < kRadix; ++i) {
-      from[padded(i * kFrom) * kSlotStride] = points[i];
+      first[padded(i * kStride) * kSlotStride] = points[i];
     }
-    if constexpr (greater(kFrom, kTo) * kSlotStride <= 32) {
-      __syncwarp();
-    } else {
-      __syncthreads();
-    }
-    const Complex<R>* const to = first_slot<kTo>();
+  }
+
+  template <int kStride>
+  __device__ __forceinline__ void gather(Points& points) const {
+    const Complex<R>* const first = first_slot<kStride>();
 #pragma unroll
     for (int i = 0; i < kRadix; ++i) {
-      points[i] = to[padded(i * kTo) * kSlotStride];
+      points[i] = first[padded(i * kStride) * kSlotStride];
     }
   }
 };

@@ -6,7 +6,8 @@
 // Mapping  One team of BlockFft per segment, or per column of a split one (segment.cuh).
 // Cost     One read and one write.
 // Needs    The first axis's y_stride is that of the bins' columns. With `screens`, a flag for each
-//          block, which says whether it put zeros for any NaN or Inf (see spread_non_finite.cu).
+//          block (flags.cuh).
+#include "signal/flags.cuh"
 #include "signal/segment.cuh"
 
 namespace cuconv {
@@ -22,15 +23,7 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void forward_p
   const Axis& axis = geometry.axes[0];
   Complex<Real<T>> points[kRadix];
   segment.load(points, x, axis.x_stride, fill);
-  if (cutting.screens) {
-    const bool flagged = segment.any_non_finite(points);
-    if (flagged) {
-      segment.zero_non_finite(points);
-    }
-    if (threadIdx.x == 0) {
-      flags[blockIdx.x] = flagged;
-    }
-  }
+  const unsigned marks = segment.screen(points);
   if (scale != 1 || geometry.conjugate_output) {
 #pragma unroll
     for (int i = 0; i < segment.kHeld; ++i) {
@@ -46,6 +39,9 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void forward_p
     for (int i = 0; i < kRadix; ++i, bins += segment.bin_step(axis.y_stride)) {
       *bins = points[i];
     }
+  }
+  if (cutting.screens) {
+    set_block_flag(flags, marks != 0);
   }
 }
 

@@ -18,7 +18,7 @@ template <typename Fft, int kRank>
 __device__ __forceinline__ unsigned spread_marks(unsigned marks, const Fft& fft,
                                                  const Geometry<kRank>& geometry,
                                                  const Cutting<kRank>& cutting) {
-  unsigned* const team_marks = shared_memory<unsigned>() + fft.team * Fft::kTeamSize;
+  const auto of_member = [&](int member) { return reinterpret_cast<unsigned*>(fft.slot(member)); };
   int stride = 1;
 #pragma unroll
   for (int a = kRank - 1; a >= 0; stride <<= cutting.span_bits[a--]) {
@@ -28,10 +28,10 @@ __device__ __forceinline__ unsigned spread_marks(unsigned marks, const Fft& fft,
     for (int reach = 1; reach < taps; reach *= 2) {
       const int step = lesser(reach, taps - reach) * stride;
       const int rows_back = (step - fft.member + Fft::kTeamSize - 1) / Fft::kTeamSize;
-      team_marks[fft.member] = marks;
-      __syncthreads();
-      marks |= team_marks[fft.member - step + rows_back * Fft::kTeamSize] << rows_back;
-      __syncthreads();
+      fft.meet();
+      *of_member(fft.member) = marks;
+      fft.meet();
+      marks |= *of_member(fft.member - step + rows_back * Fft::kTeamSize) << rows_back;
     }
   }
   return marks;
@@ -50,12 +50,9 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void overlap_s
   Complex<Real<T>> points[kRadix];
   segment.load(points, x, kUnitStride ? 1 : geometry.axes[0].x_stride, fill);
   const auto targets = segment.targets(y, kUnitStride ? 1 : geometry.axes[0].y_stride);
-  unsigned marks = 0;
-  if (cutting.screens && segment.any_non_finite(points)) {
-    marks = spread_marks(segment.zero_non_finite(points), fft, geometry, cutting);
-  }
+  const unsigned marks = segment.screen(points);
 
-  fft.forward(points, table);
+  const bool any_marks = fft.forward(points, table, marks != 0);
   const auto* const spectrum = spectra + segment.offset.filter * kSize + fft.member;
 #pragma unroll
   for (int i = 0; i < kRadix; ++i) {
@@ -63,7 +60,17 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void overlap_s
   }
   fft.inverse(points, table);
 
-  if (!is_finite(points[0]) && cutting.screens && geometry.boundary == Boundary::kZero) {
+  const bool failed = !is_finite(points[0]);
+  if (any_marks) {
+    const unsigned reached = spread_marks(marks, fft, geometry, cutting);
+#pragma unroll
+    for (int i = 0; i < segment.kHeld; ++i) {
+      if (reached >> i & 1) {
+        segment.held(points, i) = not_a_number<T>();
+      }
+    }
+  }
+  if (failed && cutting.screens && geometry.boundary == Boundary::kZero) {
     // The samples were finite, so a tap is not, or the transform overflowed.
     const Share again(geometry, cutting);  // Keeping the first would cost registers.
     const Offsets& offset = again.offset;
@@ -77,14 +84,6 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void overlap_s
       store_clipped_sum<T>(x + offset.x, h + offset.h, y + offset.y, geometry, position);
     }
     return;
-  }
-  if (marks != 0) {
-#pragma unroll
-    for (int i = 0; i < segment.kHeld; ++i) {
-      if (marks >> i & 1) {
-        segment.held(points, i) = not_a_number<T>();
-      }
-    }
   }
   segment.store(points, targets);
 }

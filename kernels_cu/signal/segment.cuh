@@ -152,25 +152,25 @@ class Segment {
     }
   }
 
-  // Whether the block may hold a NaN or Inf. A sum is finite only if all its terms are, and is the
-  // cheapest test of them all.
-  __device__ __forceinline__ static bool any_non_finite(const Points& points) {
-    Complex<R> sum = points[0];
-#pragma unroll
-    for (int i = 1; i < kRadix; ++i) {
-      sum = sum + points[i];
+  // Puts zeros for NaN and Inf, and returns where. A sum of products is finite only if all its
+  // factors are, and is the cheapest test of them all.
+  __device__ __forceinline__ unsigned screen(Points& points) const {
+    if (!cutting.screens) {
+      return 0;
     }
-    return __syncthreads_or(!is_finite(sum));
-  }
-
-  // Returns those that it zeroed.
-  __device__ __forceinline__ static unsigned zero_non_finite(Points& points) {
-    unsigned marks = 0;
+    R sum = 0;
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      if (!is_finite(held(points, i))) {
-        held(points, i) = T{};
-        marks |= 1u << i;
+    for (int i = 0; i < kRadix; ++i) {
+      sum += points[i].re * points[i].im;
+    }
+    unsigned marks = 0;
+    if (!is_finite(sum)) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (!is_finite(held(points, i))) {
+          held(points, i) = T{};
+          marks |= 1u << i;
+        }
       }
     }
     return marks;

@@ -8,6 +8,7 @@
 // Needs    Each operand as the signal of a geometry, whose items are the samples in its window;
 //          under Boundary::kZero only those that exist.
 #include "common/warp.cuh"
+#include "signal/flags.cuh"
 #include "signal/geometry.cuh"
 
 namespace cuconv {
@@ -18,13 +19,16 @@ class Search {
   __device__ Search(const X* x, T fill, const Geometry<kRank>& geometry)
       : x(x), fill(fill), geometry(geometry) {}
 
-  // The warp takes the 32 items from `first` on.
-  template <typename Y>
-  __device__ void paint_from(unsigned first, Y* y) const {
-    const unsigned own = first + lane();
-    unsigned found = __ballot_sync(kAllLanes, own < geometry.items && is_bad(locate(own)));
-    for (; found != 0; found &= found - 1) {
-      paint(locate(first + __ffs(found) - 1), y);
+  // Each warp of the grid takes 32 samples at a time.
+  template <int kThreads, typename Y>
+  __device__ void paint_all(Y* y) const {
+    for (unsigned first = blockIdx.x * kThreads + warp() * kWarp; first < geometry.items;
+         first += gridDim.x * kThreads) {
+      const unsigned own = first + lane();
+      unsigned found = __ballot_sync(kAllLanes, own < geometry.items && is_bad(locate(own)));
+      for (; found != 0; found &= found - 1) {
+        paint(locate(first + __ffs(found) - 1), y);
+      }
     }
   }
 
@@ -87,31 +91,20 @@ class Search {
   }
 };
 
-template <int kThreads, typename T, typename X, typename Y, int kRank>
-__device__ inline void spread(const X* x, Y* y, const bool* flags, unsigned flag_count, T fill,
-                              const Geometry<kRank>& geometry) {
-  bool flagged = false;
-#pragma unroll 8
-  for (unsigned index = threadIdx.x; index < flag_count; index += kThreads) {
-    flagged |= flags[index];
-  }
-  if (__syncthreads_or(flagged)) {
-    const Search<T, X, kRank> search(x, fill, geometry);
-    for (unsigned first = blockIdx.x * kThreads + warp() * kWarp; first < geometry.items;
-         first += gridDim.x * kThreads) {
-      search.paint_from(first, y);
-    }
-  }
-}
-
 template <typename X, typename H, typename Y, typename T, int kRank, int kThreads>
 __global__ __launch_bounds__(kThreads) void spread_non_finite(
     const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y,
     const bool* __restrict__ x_flags, const bool* __restrict__ h_flags, unsigned x_flag_count,
     unsigned h_flag_count, T fill, const __grid_constant__ Geometry<kRank> of_x,
     const __grid_constant__ Geometry<kRank> of_h) {
-  spread<kThreads>(x, y, x_flags, x_flag_count, fill, of_x);
-  spread<kThreads>(h, y, h_flags, h_flag_count, T{}, of_h);
+  const bool in_x = sees_flag<kThreads>(x_flags, x_flag_count);
+  const bool in_h = sees_flag<kThreads>(h_flags, h_flag_count);
+  if (__syncthreads_or(in_x)) {
+    Search<T, X, kRank>(x, fill, of_x).template paint_all<kThreads>(y);
+  }
+  if (__syncthreads_or(in_h)) {
+    Search<T, H, kRank>(h, T{}, of_h).template paint_all<kThreads>(y);
+  }
 }
 
 }  // namespace cuconv

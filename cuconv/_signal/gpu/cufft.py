@@ -8,8 +8,8 @@ import numpy as np
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import DType, complex_dtype, real_dtype
 from cuconv._core.fft import Fft
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._core.integers import ceil_div, contiguous_strides
+from cuconv._core.launch import Launch
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
 from cuconv._core.workspace import Step, Workspace, viewed
@@ -17,6 +17,8 @@ from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.non_finite import prepare_spreading
 from cuconv._signal.gpu.structs import fill_argument, pack
 from cuconv._signal.plan.cufft import Circle, CufftPlan, circles
+
+_THREADS, _PER_THREAD = 256, 8
 
 
 def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
@@ -29,7 +31,7 @@ def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
     pad_x = _copy_window(device, x_window, dtype, 1, label, screens=True)
     pad_h = _copy_window(device, h_window, dtype, 1 / math.prod(lengths), label, screens=True)
     crop = _copy_window(device, _cropped(geometry, around, y_shape, dtype), dtype, 1, label)
-    x_flag_count, h_flag_count = (item_blocks(math.prod(w.shape)) for w in (x_window, h_window))
+    x_flag_count, h_flag_count = _blocks(x_window), _blocks(h_window)
     spread = prepare_spreading(device, geometry, dtype, x_flag_count, h_flag_count, label)
     x_fft, h_fft, y_fft = (
         Fft(device, shape, len(lengths), dtype)
@@ -103,7 +105,13 @@ def _copy_window(
     screens: bool = False,
 ) -> Launch:
     types = window.x_dtype, window.y_dtype, dtype
-    kernel = Kernel.instance("signal/copy_window.cu", *types, len(window.axes), screens)
-    packed, outputs = pack(window)
+    kernel = Kernel.instance(
+        "signal/copy_window.cu", *types, len(window.axes), screens, _THREADS, _PER_THREAD
+    )
+    packed, _ = pack(window)
     constants = fill_argument(window, dtype), real_dtype(dtype).type(scale), packed
-    return Launch(device, kernel, Grid(item_blocks(outputs), ITEM_THREADS), constants, *label)
+    return Launch(device, kernel, Grid(_blocks(window), _THREADS), constants, *label)
+
+
+def _blocks(window: Geometry) -> int:
+    return ceil_div(math.prod(window.shape), _THREADS * _PER_THREAD)
