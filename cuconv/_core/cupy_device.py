@@ -98,14 +98,7 @@ class CupyDevice:
         return int(_compile(self, kernel).local_size_bytes)
 
     def plan_fft(self, shape: tuple[int, ...], rank: int, source: DType, target: DType) -> FftPlan:
-        from cupy.cuda import cufft  # Loads a large library that most calls never need.
-
-        plan = _fft_plan(self.owner(), shape, rank, source.char + target.char)
-
-        def transform(source: Array, target: Array, inverse: bool) -> None:
-            plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
-
-        return transform
+        return _fft_plan(self.owner(), shape, rank, source.char + target.char)
 
     def triangularise(self, matrix: Array) -> Array:
         return cupy.linalg.qr(matrix, mode="r")
@@ -139,12 +132,12 @@ def _side_streams(owner: object, count: int) -> tuple[Any, list[tuple[Any, Any]]
 
 
 @lru_cache(maxsize=8)
-def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str) -> Any:
+def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str) -> FftPlan:
     """A cuFFT plan. It has a work area, so it serves one `owner`: a card, stream and thread.
 
     CuPy's own cache of plans would share one work area between streams.
     """
-    from cupy.cuda import cufft
+    from cupy.cuda import cufft  # Loads a large library that most calls never need.
 
     kind = {
         "fF": cufft.CUFFT_R2C,
@@ -156,9 +149,15 @@ def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str)
     }[type_codes]
     batch = math.prod(shape[:-rank])
     if rank == 1:
-        return cufft.Plan1d(shape[-1], kind, batch)
-    packed = None, 1, 0  # No embedding, so cuFFT ignores the stride and the distance.
-    return cufft.PlanNd(shape[-rank:], *packed, *packed, kind, batch, "C", len(shape) - 1, None)
+        plan = cufft.Plan1d(shape[-1], kind, batch)
+    else:
+        packed = None, 1, 0  # No embedding, so cuFFT ignores the stride and the distance.
+        plan = cufft.PlanNd(shape[-rank:], *packed, *packed, kind, batch, "C", len(shape) - 1, None)
+
+    def transform(source: Array, target: Array, inverse: bool) -> None:
+        plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
+
+    return transform
 
 
 @cache

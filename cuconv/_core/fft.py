@@ -45,12 +45,13 @@ class Fft:
     def _arrays(self, spectrum: Array, workspace: Workspace) -> list[Array]:
         """One for each turn, alternately in scratch and, as the last is, in `spectrum`."""
         point, last = complex_dtype(self._dtype), len(self._turns) - 1
-        return [
+        earlier = (
             workspace.array("turned", shape, point)
             if (last - turn) % 2
             else spectrum.reshape(shape)
-            for turn, shape in enumerate(self._turns)
-        ]
+            for turn, shape in enumerate(self._turns[:-1])
+        )
+        return [*earlier, spectrum]
 
     def _transform(
         self, source: Array, target: Array, turn: int, inverse: bool, workspace: Workspace

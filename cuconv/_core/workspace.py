@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import BYTE, DType
+from cuconv._core.operands import Form, Shape
 
 Kept = TypeVar("Kept")
 
@@ -31,35 +32,35 @@ class Workspace:
         return kept
 
     def scratch(self, name: Hashable, size: int) -> Array:
-        """At least so many bytes, which are the caller's until this name is asked for again."""
-        if name not in self._items or self._items[name].size < size:
-            self._items.pop(name, None)
-            self._items[name] = self._device.empty((size,), BYTE)
+        """So many bytes, which are the caller's until this name is asked for again."""
+        return self.array(name, (size,), BYTE)
+
+    def array(self, name: Hashable, shape: Shape, dtype: DType) -> Array:
+        """The same as an array."""
+        held = self._items.get(name)
+        if held is not None and held.shape == shape and held.dtype == dtype:
+            return held
+        size = math.prod(shape) * dtype.itemsize
+        if held is not None and held.nbytes >= size:
+            return held.reshape(-1).view(BYTE)[:size].view(dtype).reshape(shape)
+        self._items[name] = held = None  # Its memory may serve again.
+        self._items[name] = self._device.empty(shape, dtype)
         return self._items[name]
 
-    def array(self, name: Hashable, shape: tuple[int, ...], dtype: DType) -> Array:
-        """`scratch`, as an array."""
-        return viewed(self.scratch(name, math.prod(shape) * dtype.itemsize), shape, dtype)
+    def of_taps(self, key: str, forms: Sequence[Form], fill: Callable[..., None]) -> list[Array]:
+        """Arrays that `fill(*arrays)` derives from h. `key` says from which taps, and how."""
 
-    def of_taps(self, key: str, sizes: Sequence[int], fill: Callable[..., None]) -> list[Array]:
-        """Buffers that `fill(*buffers)` derives from h. `key` says from which taps, and how."""
-
-        def derive(buffers: list[Array]) -> list[Array]:
-            fill(*buffers)
-            return buffers
+        def derive(arrays: list[Array]) -> list[Array]:
+            fill(*arrays)
+            return arrays
 
         if self._fixed_taps:
-            return self.keep(key, lambda: derive([self._device.empty((n,), BYTE) for n in sizes]))
-        buffers = [self.scratch(("taps", index), size) for index, size in enumerate(sizes)]
+            return self.keep(key, lambda: derive([self._device.empty(*form) for form in forms]))
+        arrays = [self.array(("taps", index), *form) for index, form in enumerate(forms)]
         if key != self._latest_taps:
-            derive(buffers)
+            derive(arrays)
             self._latest_taps = key
-        return buffers
-
-
-def viewed(buffer: Array, shape: tuple[int, ...], dtype: DType) -> Array:
-    """The first bytes of a buffer as an array."""
-    return buffer[: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
+        return arrays
 
 
 # Fills its third argument, y, from x and h.

@@ -94,11 +94,15 @@ class Search {
 template <typename X, typename H, typename Y, typename T, int kRank, int kThreads>
 __global__ __launch_bounds__(kThreads) void spread_non_finite(
     const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y,
-    const bool* __restrict__ x_flags, const bool* __restrict__ h_flags, unsigned x_flag_count,
-    unsigned h_flag_count, T fill, const __grid_constant__ Geometry<kRank> of_x,
+    const FlagVector* __restrict__ x_flags, const FlagVector* __restrict__ h_flags,
+    unsigned x_vectors, unsigned h_vectors, T fill, const __grid_constant__ Geometry<kRank> of_x,
     const __grid_constant__ Geometry<kRank> of_h) {
-  const bool in_x = sees_flag<kThreads>(x_flags, x_flag_count);
-  const bool in_h = sees_flag<kThreads>(h_flags, h_flag_count);
+  bool in_x = false;
+  bool in_h = false;
+  for (unsigned index = threadIdx.x; index < greater(x_vectors, h_vectors); index += kThreads) {
+    in_x |= any_flag(x_flags, index, x_vectors);
+    in_h |= any_flag(h_flags, index, h_vectors);
+  }
   if (__syncthreads_or(in_x)) {
     Search<T, X, kRank>(x, fill, of_x).template paint_all<kThreads>(y);
   }

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import DType, complex_dtype, real_dtype
+from cuconv._core.dtypes import BYTE, DType, complex_dtype, real_dtype
 from cuconv._core.fft import Fft
 from cuconv._core.integers import ceil_div, contiguous_strides
 from cuconv._core.launch import Launch
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
-from cuconv._core.workspace import Step, Workspace, viewed
+from cuconv._core.workspace import Step, Workspace
 from cuconv._signal.geometry import Geometry
-from cuconv._signal.gpu.non_finite import prepare_spreading
+from cuconv._signal.gpu.non_finite import flag_bytes, prepare_spreading
 from cuconv._signal.gpu.structs import fill_argument, pack
 from cuconv._signal.plan.cufft import Circle, CufftPlan, circles
 
@@ -31,13 +32,13 @@ def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
     pad_x = _copy_window(device, x_window, dtype, 1, label, screens=True)
     pad_h = _copy_window(device, h_window, dtype, 1 / math.prod(lengths), label, screens=True)
     crop = _copy_window(device, _cropped(geometry, around, y_shape, dtype), dtype, 1, label)
-    x_flag_count, h_flag_count = _blocks(x_window), _blocks(h_window)
-    spread = prepare_spreading(device, geometry, dtype, x_flag_count, h_flag_count, label)
+    x_flag_bytes, h_flag_bytes = flag_bytes(_blocks(x_window)), flag_bytes(_blocks(h_window))
+    spread = prepare_spreading(device, geometry, dtype, x_flag_bytes, h_flag_bytes, label)
     x_fft, h_fft, y_fft = (
         Fft(device, shape, len(lengths), dtype)
         for shape in (x_window.shape, h_window.shape, y_shape)
     )
-    key, taps_bytes = repr(h_window), (math.prod(h_fft.bins) * point.itemsize, h_flag_count)
+    key, of_taps = repr(h_window), [(h_fft.bins, point), ((h_flag_bytes,), BYTE)]
 
     def transform(
         pad: Launch, fft: Fft, array: Array, workspace: Workspace, spectrum: Array, flags: Array
@@ -48,18 +49,17 @@ def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
             fft.forward(padded, spectrum, workspace)
 
     def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
-        def transform_filters(factor: Array, flags: Array) -> None:
-            transform(pad_h, h_fft, h, workspace, viewed(factor, h_fft.bins, point), flags)
-
         result = workspace.array("padded", y_shape, dtype)  # The largest use comes first.
-        factor, h_flags = workspace.of_taps(key, taps_bytes, transform_filters)
-        x_flags = workspace.scratch("flags", x_flag_count)
+        factor, h_flags = workspace.of_taps(
+            key, of_taps, partial(transform, pad_h, h_fft, h, workspace)
+        )
+        x_flags = workspace.scratch("flags", x_flag_bytes)
         product = spectrum = workspace.array("spectrum", x_fft.bins, point)
         transform(pad_x, x_fft, x, workspace, spectrum, x_flags)
         if x_fft.shape != y_shape:
             product = workspace.array("product", y_fft.bins, point)
         with stage(device, "multiply", *label):
-            np.multiply(spectrum, viewed(factor, h_fft.bins, point), out=product)
+            np.multiply(spectrum, factor, out=product)
         with stage(device, "cufft_inverse", *label):
             y_fft.inverse(product, result, workspace)
         crop(result, y, x_flags)

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.boundary import Boundary
-from cuconv._core.device import Device, Grid
+from cuconv._core.device import VECTOR_BYTES, Device, Grid
 from cuconv._core.dtypes import DType
+from cuconv._core.integers import round_up
 from cuconv._core.launch import Launch
 from cuconv._core.sources import Kernel
 from cuconv._signal.geometry import Geometry
@@ -16,19 +17,25 @@ from cuconv._signal.gpu.structs import fill_argument, pack
 _THREADS = 512
 
 
+def flag_bytes(blocks: int) -> int:
+    """For a kernel that screens its samples in so many blocks."""
+    return round_up(blocks, VECTOR_BYTES)
+
+
 def prepare_spreading(
     device: Device,
     geometry: Geometry,
     dtype: DType,
-    x_flags: int,
-    h_flags: int,
+    x_flag_bytes: int,
+    h_flag_bytes: int,
     label: tuple[str, int],
 ) -> Launch:
     """Called with x, h, y, and the flags that the first kernels on x and on h have set."""
     types = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, dtype
     kernel = Kernel.instance("signal/spread_non_finite.cu", *types, len(geometry.axes), _THREADS)
     searches = _search(geometry), _search(_commuted(geometry))
-    constants = np.uint32(x_flags), np.uint32(h_flags), fill_argument(geometry, dtype), *searches
+    vectors = (np.uint32(size // VECTOR_BYTES) for size in (x_flag_bytes, h_flag_bytes))
+    constants = *vectors, fill_argument(geometry, dtype), *searches
     return Launch(device, kernel, Grid(device.limits.multiprocessors, _THREADS), constants, *label)
 
 

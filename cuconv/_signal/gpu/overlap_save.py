@@ -3,6 +3,7 @@
 from functools import partial
 
 from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import BYTE
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.transforms import filter_spectra, fused
@@ -16,6 +17,6 @@ def prepare_overlap_save(device: Device, plan: OverlapSavePlan, geometry: Geomet
     convolve = fused(device, plan.transform, geometry, label, screens=True)
 
     def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
-        convolve(x, h, y, *workspace.of_taps(key, [size], partial(transform_filters, h)))
+        convolve(x, h, y, *workspace.of_taps(key, [((size,), BYTE)], partial(transform_filters, h)))
 
     return run

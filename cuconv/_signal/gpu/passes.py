@@ -5,9 +5,10 @@ from functools import partial
 from operator import attrgetter
 
 from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import BYTE
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal.geometry import Geometry
-from cuconv._signal.gpu.non_finite import prepare_spreading
+from cuconv._signal.gpu.non_finite import flag_bytes, prepare_spreading
 from cuconv._signal.gpu.transforms import (
     TransformLaunch,
     filter_spectra,
@@ -35,23 +36,21 @@ def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
     scale = 1 / math.prod(transform.size for transform in plan.passes)
     core_filters = filter_spectra(device, plan.core, inner, scale, label)
     core = fused(device, plan.core, inner, label, screens=False)
-    x_flag_count, h_flag_count = x_passes[0].blocks, h_passes[0].blocks
+    x_flag_bytes, h_flag_bytes = flag_bytes(x_passes[0].blocks), flag_bytes(h_passes[0].blocks)
     spread = prepare_spreading(
-        device, geometry, plan.passes[0].dtype, x_flag_count, h_flag_count, label
+        device, geometry, plan.passes[0].dtype, x_flag_bytes, h_flag_bytes, label
     )
     buffer_bytes = plan.buffer_bytes(stages)
     key = repr([*(stage.h for stage in stages), inner.reversed_taps()])
-    taps_bytes = spectra_bytes(plan.core, inner), h_flag_count
+    of_taps = [((size,), BYTE) for size in (spectra_bytes(plan.core, inner), h_flag_bytes)]
 
     def transform_filters(h: Array, buffers: list[Array], spectra: Array, flags: Array) -> None:
         core_filters(_forward(h_passes, h, buffers, flags), spectra)
 
     def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
         buffers = [workspace.scratch(*each) for each in enumerate(buffer_bytes) if each[1]]
-        x_flags = workspace.scratch("flags", x_flag_count)
-        spectra, h_flags = workspace.of_taps(
-            key, taps_bytes, partial(transform_filters, h, buffers)
-        )
+        x_flags = workspace.scratch("flags", x_flag_bytes)
+        spectra, h_flags = workspace.of_taps(key, of_taps, partial(transform_filters, h, buffers))
         targets = [y, *(buffers[(level + turn) % 2] for level in range(len(stages)))]
         core(_forward(x_passes, x, buffers, x_flags), spectra, targets[-1], spectra)
         for level in reversed(range(len(stages))):
