@@ -59,6 +59,19 @@ def test_the_audio_example_converts_its_own_notes_and_a_file(example, tmp_path):
     np.testing.assert_allclose(samples[240], [0.5, 0.25], atol=1e-3)
 
 
+def test_the_deconvolution_sharpens_its_portrait_and_a_volume(example, tmp_path):
+    errors = re.search(r"from ([\d.]+) to ([\d.]+)", example("deconvolution")).groups()
+    assert float(errors[1]) < 0.8 * float(errors[0])
+    assert is_picture(tmp_path / "deconvolution.png")
+
+    psf, volume = np.random.default_rng(0).random((3, 5, 3)), np.zeros((9, 11, 13))
+    volume[3:6, 2:7, 7:10] = psf / psf.sum()  # One point of light, blurred.
+    np.save(tmp_path / "psf.npy", psf)
+    np.save(tmp_path / "volume.npy", volume)
+    example("deconvolution", "volume.npy", "--psf", "psf.npy")
+    assert np.load(tmp_path / "deconvolved.npy")[4, 4, 8] == pytest.approx(1, abs=0.01)
+
+
 def test_the_unet_labels_a_scene_and_a_file_of_points(example, tmp_path):
     report = example("sparse_unet")
     voxels = int(re.search(r"in ([\d,]+) voxels", report)[1].replace(",", ""))

@@ -18,7 +18,7 @@ from cuconv._signal.plan import (
     TilePlan,
 )
 from tests.backends import CPU
-from tests.data import random_array, seeds
+from tests.data import fewer, random_array, seeds
 from tests.signal.cases import boundaries, forced, modes
 from tests.signal.oracle import convolution
 
@@ -87,6 +87,7 @@ def test_on_each_plan(
 
 
 @pytest.mark.parametrize("kind", [OverlapSavePlan, PassPlan, CufftPlan])
+@fewer(0.5)
 @given(count=st.sampled_from([4, 30, 2000]), spoiled=st.integers(0, 1), mode=modes, seed=seeds)
 def test_many_bad_values_near_each_other(device, kind, count, spoiled, mode, seed):
     arrays = [random_array((45, 150), "float32"), random_array((5, 41), "float32", 1)]

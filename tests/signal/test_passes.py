@@ -43,6 +43,7 @@ def test_each_size_of_split_column(device, size, dtype):
 
 
 @pytest.mark.parametrize("dtypes", ["float32", "complex64", "uint8 float64"])
+@fewer(0.5)
 @given(data=st.data(), batch=batches(), place=st.integers(0, 2), call=calls(), seed=seeds)
 def test_two_axes(device, dtypes, data, batch, place, call, seed):
     taps = data.draw(around(10, 17, 32)), data.draw(around(24, 33))

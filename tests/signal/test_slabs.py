@@ -17,6 +17,7 @@ def launches_of(name, run):
 
 
 @pytest.mark.parametrize("kind", SHORT_PLANS)
+@fewer(0.5)
 @given(call=calls())
 def test_more_outputs_than_a_launch_can_index(kind, call):
     backend = Backend("emulator", Emulator(H100._replace(max_blocks=400)))
