@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.fit_signals import worthwhile_plans
 from benchmarks.report import PAGE, replace_blocks
-from benchmarks.rows import SignalRow
+from benchmarks.rows import SignalRow, spell
 from benchmarks.signal_cases import CURVES
 
 
@@ -26,18 +26,22 @@ class Point(NamedTuple):
         return self.peer_seconds / self.seconds
 
 
-def measure_points(saved: Path) -> None:
+def measure_points(curves: list[str], saved: Path) -> None:
+    """The file keeps its points of other curves."""
     from benchmarks.measure import describe_setup, measure
     from benchmarks.signal_trial import signal_trial
     from benchmarks.timing import copy_bandwidth
     from benchmarks.variants import compile_plans, time_plans
     from cuconv._core.cupy_device import card
 
-    bandwidth, points = copy_bandwidth(), []
-    plans = {c: worthwhile_plans(c, card(0).limits) for cases in CURVES.values() for c in cases}
+    bandwidth = copy_bandwidth()
+    points = (
+        [point for point in load(saved)[1] if point.curve not in curves] if saved.exists() else []
+    )
+    plans = {c: worthwhile_plans(c, card(0).limits) for curve in curves for c in CURVES[curve]}
     compile_plans(plans.items())
-    for curve, cases in CURVES.items():
-        for case in cases:
+    for curve in curves:
+        for case in CURVES[curve]:
             times = time_plans(case, plans[case], burst=2e-3)
             result = measure(curve, signal_trial(SignalRow(*case[:3], target=1), bandwidth))
             ours = case.h_shape[0], result.plan.partition(",")[0], result.seconds
@@ -45,6 +49,15 @@ def measure_points(saved: Path) -> None:
             points.append(Point(curve, *ours, *theirs, times[0] / min(times)))
             print(*points[-1], result.peer_failures, file=sys.stderr)
             saved.write_text(json.dumps([describe_setup(bandwidth), points]))
+
+
+def load(path: Path) -> tuple[str, list[Point]]:
+    setup, fields = json.loads(path.read_text())
+    return setup, [Point(*each) for each in fields]
+
+
+def _title(curve: str) -> str:
+    return f"{curve}, {spell(CURVES[curve][0].x_shape)} samples"
 
 
 def summary(setup: str, points: list[Point]) -> str:
@@ -58,7 +71,9 @@ def summary(setup: str, points: list[Point]) -> str:
         own = [point for point in points if point.curve == curve]
         closest, worst = min(own, key=lambda p: p.ratio), max(own, key=lambda p: p.regret)
         cells = f"{closest.ratio:.2f}x, at {closest.taps:,}", f"{worst.regret - 1:.0%}"
-        lines.append(f"| {curve} | {len(own)} | {cells[0]} | {cells[1]}, at {worst.taps:,} |")
+        lines.append(
+            f"| {_title(curve)} | {len(own)} | {cells[0]} | {cells[1]}, at {worst.taps:,} |"
+        )
     return "\n".join(lines)
 
 
@@ -77,7 +92,7 @@ def draw_curves(setup: str, points: list[Point], path: Path) -> None:
             taken = [point for point in own if point.plan == plan]
             times = [p.taps for p in taken], [1e3 * p.seconds for p in taken]
             axes.loglog(*times, f"oC{index}", markersize=4, label=f"auto: {plan}")
-        axes.set(title=curve, xlabel="taps along each axis")
+        axes.set(title=_title(curve), xlabel="taps along each axis")
     figure.axes[0].set_ylabel(f"ms, float32, {setup.partition(';')[0]}")
     legend = figure.axes[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=len(plans) + 2, frameon=False)
@@ -87,13 +102,12 @@ def draw_curves(setup: str, points: list[Point], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.curves", description=__doc__)
     parser.add_argument("times", type=Path, help="the file of measurements")
-    parser.add_argument("--measure", action="store_true", help="first measure into it")
+    parser.add_argument("--measure", nargs="+", choices=CURVES, help="first measure these")
     parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
     options = parser.parse_args()
     if options.measure:
-        measure_points(options.times)
-    setup, fields = json.loads(options.times.read_text())
-    points = [Point(*each) for each in fields]
+        measure_points(options.measure, options.times)
+    setup, points = load(options.times)
     print(summary(setup, points))
     if options.docs:
         replace_blocks(PAGE, {"curves": summary(setup, points)})

@@ -18,7 +18,7 @@ class SignalRow(NamedTuple):
 
     def __str__(self) -> str:
         along = f", axis {self.axes[0]}" if self.axes else ""
-        return f"{self.dtype} {_spell(self.x_shape)} by {_spell(self.h_shape)}{along}"
+        return f"{self.dtype} {spell(self.x_shape)} by {spell(self.h_shape)}{along}"
 
 
 class ResamplingRow(NamedTuple):
@@ -33,7 +33,7 @@ class ResamplingRow(NamedTuple):
 
     def __str__(self) -> str:
         call = f"upfirdn of {self.taps} taps" if self.taps else "resample_poly"
-        return f"{self.dtype} {_spell((self.samples,))}, {call}, up {self.up}, down {self.down}"
+        return f"{self.dtype} {spell((self.samples,))}, {call}, up {self.up}, down {self.down}"
 
 
 class LayerRow(NamedTuple):
@@ -59,7 +59,7 @@ class VolterraRow(NamedTuple):
     def __str__(self) -> str:
         series = "memory polynomial" if self.is_polynomial else "dense kernels"
         sizes = f"order {self.order}, memory {self.memory}"
-        return f"{self.dtype} {_spell((self.samples,))}, {series} of {sizes}"
+        return f"{self.dtype} {spell((self.samples,))}, {series} of {sizes}"
 
 
 class SparseRow(NamedTuple):
@@ -89,7 +89,7 @@ class LutRow(NamedTuple):
         return str(self.layer)
 
 
-def _spell(shape: tuple[int, ...]) -> str:
+def spell(shape: tuple[int, ...]) -> str:
     powers = {2**power: f"2^{power}" for power in range(16, 40)}
     return "x".join(powers.get(extent, str(extent)) for extent in shape)
 

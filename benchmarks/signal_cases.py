@@ -41,6 +41,6 @@ _TAPS = (
 )
 _SIDES = 1, 2, 3, 4, 5, 7, 8, 9, 11, 13, 16, 19, 23, 31, 32, 43, 53, 64, 79, 97, 128, 151, 199, 255
 CURVES = {
-    "2^24 samples": [Case("float32", (2**24,), (taps,)) for taps in _TAPS],
-    "4096x4096 samples": [Case("float32", (4096, 4096), (side, side)) for side in _SIDES],
+    "1-D": [Case("float32", (2**24,), (taps,)) for taps in _TAPS],
+    "2-D": [Case("float32", (4096, 4096), (side, side)) for side in _SIDES],
 }

@@ -15,9 +15,9 @@ from benchmarks.measure import Trial
 from benchmarks.rows import SignalRow
 from benchmarks.timing import multiply_add_rate
 
-# Even at an H200's peak rate, a direct sum of floats with this many taps takes three times as long
+# Even at an H200's peak rate, a direct sum of floats with this many taps takes half as long again
 # as cupyx's transforms.
-MAX_DIRECT_TAPS = 8192
+MAX_DIRECT_TAPS = 4096
 
 
 def signal_trial(row: SignalRow, bandwidth: float) -> Trial:

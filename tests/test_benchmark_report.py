@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.curves import Point, draw_curves, summary
 from benchmarks.report import Result, Run, update_docs
 
 MET = Result("S02", "overlap-save, 2048", 2e-4, 1, 2**20, 1e-4, {"a": 9e-3, "b": 3e-3}, {})
@@ -33,3 +34,14 @@ def test_a_page_with_no_place_for_the_table_is_left_alone(tmp_path):
     with pytest.raises(ValueError, match="must have one"):
         update_docs(Run("A card", [MET]), page)
     assert page.read_text() == "Only text\n"
+
+
+def test_curves_are_summed_up_by_their_worst_points(tmp_path):
+    points = [
+        Point(curve, taps, "direct", 1e-4, "a", peer_seconds, regret)
+        for curve in ("1-D", "2-D")
+        for taps, peer_seconds, regret in [(3, 2e-4, 1.0), (2000, 9e-4, 1.08)]
+    ]
+    assert "| 1-D, 2^24 samples | 2 | 2.00x, at 3 | 8%, at 2,000 |" in summary("A card", points)
+    draw_curves("A card", points, tmp_path / "curves.png")
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

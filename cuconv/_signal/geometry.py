@@ -76,6 +76,11 @@ class Geometry:
         return math.prod(axis.k for axis in self.axes)
 
     @property
+    def samples(self) -> int:
+        """In the windows of all members."""
+        return self.members * math.prod(axis.window for axis in self.axes)
+
+    @property
     def channels(self) -> tuple[Axis, ...]:
         """The batch axes that lie inside the last convolved axis in the output's memory."""
         step = abs(self.axes[-1].y_stride)

@@ -1,6 +1,7 @@
 """Checks and Hypothesis strategies for the signal tests."""
 
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
@@ -63,7 +64,8 @@ def forced(kind, where=lambda plan: True, pick=0):
         wanted = [each for each in offered if isinstance(each, kind) and where(each)]
         return wanted[pick % len(wanted)]
 
-    with planned_by(choose, plan, forget_plans) as run:
+    # Small cases, too, are to test the kernels in their own precision.
+    with planned_by(choose, plan, forget_plans) as run, mock.patch.object(plan, "TINY_SAMPLES", 0):
         yield
     assert KERNELS[kind] in [stage.name for stage in run.stages]
 

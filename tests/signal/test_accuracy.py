@@ -47,6 +47,13 @@ def test_error_is_close_to_scipys(device, kind, dtype, x_shape, h_shape, pick):
     assert ours <= max(3 * theirs, 4 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("shapes", [((100,), (100,)), ((9, 8), (4, 5)), ((2, 4, 5), (2, 3, 4))])
+def test_a_tiny_transform_is_right_to_the_last_bit(device, shapes):
+    x, h = (random_array(shape, "uint8") + np.float32(1) for shape in shapes)
+    got = device.get(cuconv.convolve(device.put(x), device.put(h), method="fft"))
+    np.testing.assert_array_equal(got, scipy.signal.convolve(x, h, method="direct"))
+
+
 def test_a_loud_channel_does_not_disturb_a_quiet_one(device):
     x, h = random_array((600, 2), "float32"), random_array((40, 1), "float32", 1)
     x[:, 0] *= 1e9

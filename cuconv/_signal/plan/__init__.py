@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from cuconv._core.device import Limits
-from cuconv._core.dtypes import is_exact
+from cuconv._core.dtypes import FLOAT64, is_exact, transform_dtype
 from cuconv._core.integers import ceil_div
 from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 from cuconv._signal.plan.cost import seconds, slab_count
@@ -43,6 +43,9 @@ Plan: TypeAlias = DirectPlan | TransformPlan
 # the general kernel, which needs no new instance for each size of filter.
 _LAUNCH_SECONDS = 1e-5
 _BATCH_RANK = MAX_BATCH_RANK // 2  # Plans add batch axes of their own.
+# The least segment would round more often than a transform of so few samples needs to. Double
+# precision makes up for that, and at this size takes no longer than the launch.
+TINY_SAMPLES = 1024
 
 
 def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
@@ -84,6 +87,8 @@ def _transform_plans(
 ) -> list[TransformPlan]:
     """Those within the budget of scratch, if any are."""
     dtype, exact = problem.fft_dtype, is_exact(problem.dtype)
+    if geometry.samples <= TINY_SAMPLES:
+        dtype = transform_dtype(dtype, FLOAT64)
     budget = scratch_budget(geometry, dtype, limits)
     plans: list[TransformPlan] = [*limb_plans(geometry, slab, budget, limits)] if exact else []
     if not exact or (problem.method == "fft" and not plans):

@@ -1,7 +1,5 @@
 """What plans need to know of signal/spread_non_finite.cu, which ends every large transform."""
 
-import math
-
 from cuconv._core.device import Limits
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.plan.cost import Work
@@ -14,4 +12,4 @@ def spreading_work() -> Work:
 
 def can_spread(geometry: Geometry, limits: Limits) -> bool:
     """Whether the kernel can count the samples that it may have to search."""
-    return geometry.members * math.prod(a.window for a in geometry.axes) <= limits.max_blocks
+    return geometry.samples <= limits.max_blocks
