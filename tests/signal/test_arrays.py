@@ -6,18 +6,21 @@ from hypothesis import given
 
 import cuconv
 from tests.data import lay_out, layouts, random_array
-from tests.signal.cases import SHORT_PLANS, forced, modes
+from tests.signal.cases import EACH_PLAN, SHORT_PLANS, forced, modes, operands
 from tests.signal.oracle import assert_follows_scipy
 
 
-@pytest.mark.parametrize("kind", SHORT_PLANS)
+@pytest.mark.parametrize(
+    ("kind", "dtype", "x_shape", "h_shape"),
+    [*((kind, "float32", (5, 1600), (1, 5)) for kind in SHORT_PLANS), *EACH_PLAN],
+)
 @given(layout=layouts, mode=modes)
-def test_out_in_any_layout(device, kind, layout, mode):
-    x, h = random_array((5, 1600), "float32"), random_array((1, 5), "float32", 1)
-    out = lay_out(device, np.zeros_like(cuconv.convolve(x, h, mode, axes=1)), layout)
+def test_out_in_any_layout(device, kind, dtype, x_shape, h_shape, layout, mode):
+    x, h = operands(x_shape, h_shape, dtype, 0)
+    out = lay_out(device, np.zeros_like(cuconv.convolve(x, h, mode)), layout)
     with forced(kind):
-        assert cuconv.convolve(device.put(x), device.put(h), mode, axes=1, out=out) is out
-    assert_follows_scipy(device.get(out), x, h, "float32", by_fft=True, mode=mode, axes=1)
+        assert cuconv.convolve(device.put(x), device.put(h), mode, out=out) is out
+    assert_follows_scipy(device.get(out), x, h, dtype, by_fft=True, mode=mode)
     if layout in ("sliced", "shifted"):  # Nothing around it was written.
         assert (out.base == 99).sum() == out.base.size - out.size
 
