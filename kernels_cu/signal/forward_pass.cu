@@ -6,7 +6,7 @@
 // Mapping  One team of BlockFft per segment, or per column of a split one (segment.cuh).
 // Cost     One read and one write.
 // Needs    The first axis's y_stride is that of the bins' columns. With `screens`, a flag for each
-//          block (flags.cuh).
+//          block (flags.cuh). `bins` may be x, if each thread's bins take its samples' places.
 #include "signal/flags.cuh"
 #include "signal/segment.cuh"
 
@@ -15,7 +15,7 @@ namespace cuconv {
 template <typename X, typename T, int kRank, int kSize, int kTeams, bool kInterleaved, bool kSplit,
           int kMinBlocks>
 __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void forward_pass(
-    const X* __restrict__ x, Complex<Real<T>>* __restrict__ bins, bool* __restrict__ flags,
+    const X* x, Complex<Real<T>>* bins, bool* __restrict__ flags,
     const Complex<Real<T>>* __restrict__ table, T fill, Real<T> scale,
     const __grid_constant__ Geometry<kRank> geometry,
     const __grid_constant__ Cutting<kRank> cutting) {

@@ -3,16 +3,16 @@
 // Mapping  One team of BlockFft per segment, or per column of a split one (segment.cuh).
 //          Neighbouring threads take neighbouring columns.
 // Cost     One read and one write.
-// Needs    The axis's x_stride is that of the bins' columns.
+// Needs    The axis's x_stride is that of the bins' columns. y may be `bins`, if each thread's
+//          results take its bins' places.
 #include "signal/segment.cuh"
 
 namespace cuconv {
 
 template <typename Y, typename T, int kSize, int kTeams, bool kSplit, int kMinBlocks>
 __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void inverse_pass(
-    const Complex<Real<T>>* __restrict__ bins, Y* __restrict__ y,
-    const Complex<Real<T>>* __restrict__ table, const __grid_constant__ Geometry<1> geometry,
-    const __grid_constant__ Cutting<1> cutting) {
+    const Complex<Real<T>>* bins, Y* y, const Complex<Real<T>>* __restrict__ table,
+    const __grid_constant__ Geometry<1> geometry, const __grid_constant__ Cutting<1> cutting) {
   const Segment<T, 1, kSize, kTeams, true, kSplit> segment(geometry, cutting);
   const Axis& axis = geometry.axes[0];
   Complex<Real<T>> points[kRadix];

@@ -76,8 +76,8 @@ def test_more_axes(device, dtype, taps, count, data, batch, call, seed):
 @pytest.mark.parametrize("shapes", [([150000], [140000]), ([700, 9], [600, 3])])
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 @fewer(0.1)
-@given(call=calls(), seed=seeds)
-def test_an_axis_that_needs_two_passes(device, monkeypatch, shapes, dtype, call, seed):
+@given(place=st.integers(0, 1), call=calls(), seed=seeds)
+def test_an_axis_that_needs_two_passes(device, monkeypatch, shapes, dtype, place, call, seed):
     """Shorter columns and rows stand in for an axis of many millions."""
     monkeypatch.setattr(passes, "MAX_SIZE", 128)
     monkeypatch.setattr(passes, "MIDDLE_SIZE", 16)
@@ -86,4 +86,5 @@ def test_an_axis_that_needs_two_passes(device, monkeypatch, shapes, dtype, call,
     def where(plan):
         return len(plan.passes) > 1 and plan.passes[0].pitch > 1
 
-    check_passes(device, shapes, (1, 1), 0, dtype, call, seed, where)
+    batch = (1, 1) if len(shapes[0]) == 1 else (2, 1)
+    check_passes(device, shapes, batch, place, dtype, call, seed, where)

@@ -1,5 +1,7 @@
 """The planner's choices, which need no card."""
 
+import math
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -59,6 +61,28 @@ def test_every_candidate_has_a_cost_and_fits_the_card(dtype, axes, limits):
 def test_signal_lengths_share_a_few_kernels(taps):
     cases = [Case("float32", (round(1000 * 1.06**step),), (taps,)) for step in range(200)]
     assert len(set().union(*map(kernels_of, cases))) <= 12
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "h_shape", "most"),
+    [
+        ((2**24,), (2**24,), 3.25),
+        ((10**7,), (10**7,), 3.25),
+        ((2**26,), (2**20,), 3.25),
+        ((8192, 8192), (1001, 1001), 3.25),
+        ((512, 512, 512), (65, 65, 65), 3.25),
+        # No slab helps these in "full" mode.
+        ((4096, 4096), (4096, 4096), 3.55),
+        ((300, 300, 300), (300, 300, 300), 5.1),
+    ],
+)
+@pytest.mark.parametrize("mode", ["full", "same"])
+def test_large_transforms_keep_to_their_memory(x_shape, h_shape, most, mode):
+    case = Case("float32", x_shape, h_shape, None, mode)
+    chosen = plan.choose(case.problem, case.geometry, H100)
+    scratch = chosen.scratch_bytes(case.geometry.slab(chosen.slab))
+    full = 4 * math.prod(n + k - 1 for n, k in zip(x_shape, h_shape, strict=True))
+    assert scratch + 4 * math.prod(case.problem.shape) <= max(most * full, 256 << 20)
 
 
 def test_a_repeated_call_is_not_planned_again():

@@ -23,7 +23,7 @@ from cuconv._signal.plan.stages import stages_of
 
 def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
     stages, label = stages_of(geometry, plan.passes), (str(plan), plan.scratch_bytes(geometry))
-    inner, turn = stages[-1].inner, not plan.is_in_place(stages)
+    inner, turns = stages[-1].inner, plan.turns(stages)
     # Only the first pass screens. Later ones would hide an overflow.
     x_passes, h_passes = (
         [
@@ -45,14 +45,14 @@ def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
     of_taps = [((size,), BYTE) for size in (spectra_bytes(plan.core, inner), h_flag_bytes)]
 
     def transform_filters(h: Array, buffers: list[Array], spectra: Array, flags: Array) -> None:
-        core_filters(_forward(h_passes, h, buffers, flags), spectra)
+        core_filters(_forward(h_passes, turns.h, h, buffers, flags), spectra)
 
     def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
-        buffers = [workspace.scratch(*each) for each in enumerate(buffer_bytes) if each[1]]
+        buffers = [workspace.scratch(*each) for each in enumerate(buffer_bytes)]
         x_flags = workspace.scratch("flags", x_flag_bytes)
         spectra, h_flags = workspace.of_taps(key, of_taps, partial(transform_filters, h, buffers))
-        targets = [y, *(buffers[(level + turn) % 2] for level in range(len(stages)))]
-        core(_forward(x_passes, x, buffers, x_flags), spectra, targets[-1], spectra)
+        targets = [y, *(buffers[turn] for turn in turns.y)]
+        core(_forward(x_passes, turns.x, x, buffers, x_flags), spectra, targets[-1], spectra)
         for level in reversed(range(len(stages))):
             y_passes[level](targets[level + 1], targets[level])
         spread(x, h, y, x_flags, h_flags)
@@ -61,10 +61,14 @@ def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
 
 
 def _forward(
-    passes: list[TransformLaunch], source: Array, buffers: list[Array], flags: Array
+    passes: list[TransformLaunch],
+    turns: list[int],
+    source: Array,
+    buffers: list[Array],
+    flags: Array,
 ) -> Array:
     """The buffer that the last pass fills."""
-    for level, launch in enumerate(passes):
-        launch(source, buffers[level % 2], flags)
-        source = buffers[level % 2]
+    for launch, turn in zip(passes, turns, strict=True):
+        launch(source, buffers[turn], flags)
+        source = buffers[turn]
     return source

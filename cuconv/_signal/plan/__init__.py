@@ -46,6 +46,7 @@ _BATCH_RANK = MAX_BATCH_RANK // 2  # Plans add batch axes of their own.
 # The least segment would round more often than a transform of so few samples needs to. Double
 # precision makes up for that, and at this size takes no longer than the launch.
 TINY_SAMPLES = 1024
+_NEAR_THE_LEAST = 1.25
 
 
 def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
@@ -85,7 +86,7 @@ def predicted_seconds(plan: Plan, geometry: Geometry, limits: Limits) -> float:
 def _transform_plans(
     problem: Problem, geometry: Geometry, slab: tuple[int, ...], limits: Limits
 ) -> list[TransformPlan]:
-    """Those within the budget of scratch, if any are."""
+    """Those within the budget of scratch, or if none is, those that come nearest."""
     dtype, exact = problem.fft_dtype, is_exact(problem.dtype)
     if geometry.samples <= TINY_SAMPLES:
         dtype = transform_dtype(dtype, FLOAT64)
@@ -95,7 +96,10 @@ def _transform_plans(
         plans += overlap_save_plans(geometry, slab, dtype, limits)
         plans += pass_plans(geometry, slab, dtype, budget, limits)
         plans += cufft_plans(geometry, slab, dtype, budget, limits)
-    return [p for p in plans if p.scratch_bytes(geometry.slab(p.slab)) <= budget] or plans
+    sizes = [plan.scratch_bytes(geometry.slab(plan.slab)) for plan in plans]
+    least = min(sizes, default=0)
+    most = budget if least <= budget else _NEAR_THE_LEAST * least
+    return [plan for plan, size in zip(plans, sizes, strict=True) if size <= most]
 
 
 def _launchable_shape(geometry: Geometry, limits: Limits) -> tuple[int, ...]:

@@ -5,10 +5,13 @@ Each pass takes one axis, or the coarse part of a split one (stages.py). The fus
 and a 3-D one three or five times.
 """
 
+import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from cuconv._core.boundary import Boundary
 from cuconv._core.device import BANK_BYTES, Limits
@@ -39,6 +42,14 @@ MIDDLE_SIZE = 256  # Of a pass over an axis that needs more than one.
 _SPANS_TRIED, _CORES_TRIED = 3, 2
 
 
+class Turns(NamedTuple):
+    """For each stage, which of two buffers holds the bins of x, of h and of y."""
+
+    x: list[int]
+    h: list[int]
+    y: list[int]
+
+
 @dataclass(frozen=True)
 class PassPlan:
     method: ClassVar[str] = "fft"
@@ -56,19 +67,25 @@ class PassPlan:
         sizes = math.prod(transform.size for transform in (*self.passes, self.core))
         return sizes * samples_per_point(self.passes[0].dtype)
 
-    def is_in_place(self, stages: list[Stage]) -> bool:
-        """Whether the core may put its results in the place of its samples."""
-        inner = stages[-1].inner
+    def turns(self, stages: list[Stage]) -> Turns:
+        """A launch writes the buffer that it does not read, unless it can work in place."""
+
+        def after(first: int, passes: Iterable[Pass]) -> list[int]:
+            moves = (not each.is_in_place for each in passes)
+            return list(itertools.accumulate(moves, operator.xor, initial=first))
+
+        inner, later = stages[-1].inner, stages[1:]
         alike = all(a.n == a.m and a.x_stride == a.y_stride for a in inner.batch + inner.axes)
-        return alike and self.core.count(inner) == inner.members
+        core_moves = not alike or self.core.count(inner) > inner.members
+        x, h = after(0, (stage.x for stage in later)), after(0, (stage.h for stage in later))
+        return Turns(x, h, after(x[-1] ^ core_moves, (stage.y for stage in later[::-1]))[::-1])
 
     def buffer_bytes(self, stages: list[Stage]) -> list[int]:
-        """Of the two buffers that the launches write in turns."""
-        points, turn = [0, 0], not self.is_in_place(stages)
-        for level, stage in enumerate(stages):
-            for each, index in (stage.h, level), (stage.x, level), (stage.y, level + turn):
-                points[index % 2] = max(points[index % 2], each.points)
-        return [count * self.core.point.itemsize for count in points]
+        points: dict[int, int] = defaultdict(int)
+        for stage, *buffers in zip(stages, *self.turns(stages), strict=True):
+            for each, buffer in zip((stage.x, stage.h, stage.y), buffers, strict=True):
+                points[buffer] = max(points[buffer], each.points)
+        return [points[buffer] * self.core.point.itemsize for buffer in range(len(points))]
 
     def scratch_bytes(self, geometry: Geometry) -> int:
         stages = stages_of(geometry, self.passes)

@@ -22,6 +22,12 @@ class Pass(NamedTuple):
     points: int  # Of all the bins.
     is_inverse: bool = False
 
+    @property
+    def is_in_place(self) -> bool:
+        """Whether each thread writes just what it has read, as it may on a circle."""
+        axes = self.geometry.batch + self.geometry.axes
+        return self.geometry.cyclic and all(axis.x_stride == axis.y_stride for axis in axes)
+
 
 class Stage(NamedTuple):
     transform: Transform
@@ -60,7 +66,7 @@ def _stage(geometry: Geometry, transform: Transform) -> Stage:
     ) -> Geometry:
         others = (batch_axis(extents[a], sources[a], 0, targets[a]) for a in order if a != first)
         axis = whole.axes[0]._replace(x_stride=sources[first], y_stride=targets[first])
-        return replace(whole, axes=(axis,), batch=tuple(merged(others)))
+        return replace(whole, axes=(axis,), batch=tuple(merged(others)), cyclic=geometry.cyclic)
 
     x_pass = one_pass(geometry, x_extents, [axis.x_stride for axis in axes], x.strides)
     h_pass = one_pass(taps, h_extents, [a.x_stride for a in taps.batch + taps.axes], h.strides)
