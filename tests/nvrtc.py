@@ -12,6 +12,7 @@ class Compiled(NamedTuple):
     cubin: bytes
     registers: int
     spilled_bytes: int
+    frame_bytes: int  # Of spills, and of arrays that are indexed at run time.
 
 
 def compile_for(kernel, architecture):
@@ -31,18 +32,18 @@ def compile_for(kernel, architecture):
         nvrtc.destroyProgram(program)
     # NVRTC remarks on a second -arch, and the assembler on products that cannot overlap.
     assert not re.search(r"warning(?!.*gpu-architecture)|Performance Loss", report), report
-    # An array that is indexed at run time is as slow as a spill, and shows only in the frame.
-    spills = sum(map(int, re.findall(r"(\d+) bytes (?:spill|stack frame)", report)))
-    return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills)
+    spills = sum(map(int, re.findall(r"(\d+) bytes spill", report)))
+    frame = sum(map(int, re.findall(r"(\d+) bytes stack frame", report)))
+    return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills, frame)
 
 
 def assert_compiles(kernels, architecture):
-    """Each kernel compiles, and for Hopper with no spills."""
+    """Each kernel compiles, and for Hopper with nothing in local memory."""
     pytest.importorskip("cupy")
     for kernel in kernels:
         compiled = compile_for(kernel, architecture)
         assert compiled.cubin.startswith(b"\x7fELF")
-        assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
+        assert architecture != 90 or compiled.frame_bytes == 0, kernel.expression
 
 
 def kernel_files(family):

@@ -22,6 +22,8 @@ Label: TypeAlias = tuple[str, int]  # A plan and its scratch, for a profile.
 
 
 class TransformLaunch:
+    """A kernel with a team for each segment. `constants` come between its table and geometry."""
+
     def __init__(
         self,
         device: Device,
@@ -53,18 +55,8 @@ def forward_pass(
     """Called with the samples, the bins, and a flag for each of its `blocks` if it `screens`."""
     geometry, cut, stride = launch[:3]
     kernel, constants = _forward(transform, geometry, 1)
-
-    return TransformLaunch(
-        device,
-        kernel,
-        transform,
-        geometry,
-        [cut],
-        constants,
-        label,
-        spectrum_stride=stride,
-        screens=screens,
-    )
+    arguments = device, kernel, transform, geometry, [cut], constants, label
+    return TransformLaunch(*arguments, spectrum_stride=stride, screens=screens)
 
 
 def inverse_pass(
