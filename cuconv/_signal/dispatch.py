@@ -130,7 +130,7 @@ def state(
     if axes is not None:
         axes = as_axes(axes)
     if type(fillvalue) is not int:
-        fillvalue = as_fill(fillvalue) if boundary in ("fill", "pad") else 0
+        fillvalue = as_fill(fillvalue, boundary)
     if max_lag is not None:
         max_lag = as_lags(max_lag)
     shapes_and_dtypes = in1.shape, in1.dtype, in2.shape, in2.dtype

@@ -56,7 +56,7 @@ class Filter:
     ) -> None:
         taps, device = as_array("in2", in2)
         axes = None if axes is None else as_axes(axes)
-        fillvalue = as_fill(fillvalue) if boundary in ("fill", "pad") else 0
+        fillvalue = as_fill(fillvalue, boundary)
         self._options = mode, method, axes, boundary, fillvalue
         # Whatever no signal could put right is refused now.
         widest = np.broadcast_to(np.complex128(), taps.shape)

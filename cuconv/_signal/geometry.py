@@ -32,6 +32,16 @@ class Axis(NamedTuple):
         """The samples that the outputs meet, those of the extension included."""
         return self.m + self.k - 1
 
+    @property
+    def lead(self) -> int:
+        """The samples of the window that lie before the signal."""
+        return max(-self.origin, 0)
+
+    @property
+    def wrapped(self) -> int:
+        """The least circle for zero padding, where the zeros after the signal serve as its lead."""
+        return max(self.n + self.lead, self.window - self.lead)
+
 
 def batch_axis(extent: int, x_stride: int, h_stride: int, y_stride: int) -> Axis:
     return Axis(extent, 1, extent, 0, x_stride, h_stride, y_stride)
@@ -102,6 +112,11 @@ class Geometry:
                 axis = axis._replace(n=stop - start, origin=axis.origin - start)
             axes.append(axis)
         return replace(self, axes=tuple(axes), x_offset=x_offset)
+
+    def distinct_signals(self) -> "Geometry":
+        """The same with each signal once, however many filters it meets."""
+        batch = (axis._replace(m=axis.m if axis.x_stride else 1) for axis in self.batch)
+        return replace(self, batch=tuple(batch))
 
     def reversed_taps(self) -> "Geometry":
         """Each filter as a signal to copy, backwards because a product of spectra convolves."""

@@ -114,8 +114,10 @@ def as_lags(max_lag: Any) -> int | tuple[int, ...]:
     return as_count("max_lag", max_lag, least=0)
 
 
-def as_fill(fillvalue: Any) -> Any:
-    """`fillvalue` as a scalar that can key a cache."""
+def as_fill(fillvalue: Any, boundary: str) -> Any:
+    """`fillvalue` as a scalar that can key a cache, or 0 if the boundary ignores it."""
+    if boundary not in ("fill", "pad"):
+        return 0
     array, device = as_array("fillvalue", fillvalue)
     if device is not None:
         raise TypeError("fillvalue must be a host value; got a GPU array. Pass fillvalue.item().")

@@ -72,9 +72,8 @@ def _signal(geometry: Geometry, around: list[Circle]) -> Geometry:
     """Each signal, as something to copy."""
     axes = zip(geometry.axes, around, strict=True)
     return replace(
-        geometry,
+        geometry.distinct_signals(),
         axes=tuple(axis._replace(origin=axis.origin + circle.dropped) for axis, circle in axes),
-        batch=tuple(axis._replace(m=axis.m if axis.x_stride else 1) for axis in geometry.batch),
         conjugate_output=False,
     )
 

@@ -8,7 +8,7 @@ from cuconv._core.device import Limits
 from cuconv._core.dtypes import FLOAT64, is_exact, transform_dtype
 from cuconv._core.integers import ceil_div
 from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
-from cuconv._signal.plan.cost import seconds, slab_count
+from cuconv._signal.plan.cost import predicted_seconds
 from cuconv._signal.plan.cufft import CufftPlan, cufft_plans
 from cuconv._signal.plan.direct_general import GeneralPlan, general_plans
 from cuconv._signal.plan.direct_lags import LagPlan, lag_plans
@@ -77,10 +77,6 @@ def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator
         yield from lag_plans(geometry, slab, limits)
     if problem.method != "direct":
         yield from _transform_plans(problem, geometry, slab, limits)
-
-
-def predicted_seconds(plan: Plan, geometry: Geometry, limits: Limits) -> float:
-    return slab_count(plan.slab, geometry) * seconds(plan.works(geometry.slab(plan.slab)), limits)
 
 
 def _transform_plans(

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from cuconv._core.cost import smooth_maximum
 from cuconv._core.device import SECTOR_BYTES, Limits
@@ -40,6 +40,17 @@ class Rates(NamedTuple):
     arithmetic: float
     elements: float
     depth: float
+
+
+class Priced(Protocol):
+    @property
+    def slab(self) -> tuple[int, ...]: ...
+
+    def works(self, geometry: Geometry) -> list[Work]: ...
+
+
+def predicted_seconds(plan: Priced, geometry: Geometry, limits: Limits) -> float:
+    return slab_count(plan.slab, geometry) * seconds(plan.works(geometry.slab(plan.slab)), limits)
 
 
 def seconds(works: Iterable[Work], limits: Limits) -> float:

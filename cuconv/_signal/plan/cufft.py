@@ -44,7 +44,7 @@ class CufftPlan:
 
     def works(self, geometry: Geometry) -> list[Work]:
         points = _points(geometry)
-        signals = math.prod(axis.m for axis in geometry.batch if axis.x_stride)
+        signals = geometry.distinct_signals().members
         transformed = (signals + geometry.filters + geometry.members) * points
         work = Work(
             kind=f"cufft {self.dtype} {min(len(geometry.axes), MAX_FFT_RANK)}-D",
@@ -73,8 +73,7 @@ def circles(geometry: Geometry) -> list[Circle]:
     """The shortest fast circle along each axis. Zeros at both ends of a signal may coincide."""
     found, lengths = [], _fast_lengths()
     for axis in geometry.axes:
-        dropped = max(0, -axis.origin)
-        least = max(axis.window - dropped, axis.n + dropped, axis.k)
+        least, dropped = max(axis.wrapped, axis.k), axis.lead
         if geometry.boundary is not Boundary.ZERO or least >= axis.window:
             least, dropped = axis.window, 0
         found.append(Circle(lengths[bisect.bisect_left(lengths, least)], dropped))

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from cuconv._core.device import VECTOR_BYTES, WARP, Limits
 from cuconv._core.dtypes import real_dtype
-from cuconv._core.integers import ceil_div, even_part
-from cuconv._signal.geometry import MAX_BATCH_RANK, Axis, Buffer, Geometry, batch_axis, merged
+from cuconv._core.integers import ceil_div, contiguous_strides, even_part
+from cuconv._signal.geometry import MAX_BATCH_RANK, Axis, Geometry, batch_axis, merged
 from cuconv._signal.plan import direct_general
 from cuconv._signal.plan.cost import Work, moved_bytes
 from cuconv._signal.plan.direct_general import GeneralPlan
@@ -57,8 +57,7 @@ class LagPlan:
 
     def share_strides(self, geometry: Geometry) -> tuple[int, ...]:
         """Of the shares' sums, in which those of one output lie together."""
-        rank = len(geometry.shape)
-        return Buffer.of([*geometry.shape, self.shares], range(rank + 1)).strides[:rank]
+        return contiguous_strides(geometry.shape, self.shares)
 
     def adding(self, geometry: Geometry) -> tuple[GeneralPlan, Geometry]:
         """The sum of the shares, as a convolution with ones."""

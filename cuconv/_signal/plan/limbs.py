@@ -1,5 +1,6 @@
 """Plans that convolve integers exactly, as pairs of limbs in float64 (see _signal/limbs.py)."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from cuconv._core.device import Limits
 from cuconv._core.dtypes import FLOAT64
 from cuconv._signal.geometry import Axis, Buffer, Geometry, batch_axis
 from cuconv._signal.limbs import Limbs, signed_bits, wrapping_bits
-from cuconv._signal.plan.cost import Work, seconds, slab_count
+from cuconv._signal.plan.cost import Work, predicted_seconds, slab_count
 from cuconv._signal.plan.memory import fit_slab
 from cuconv._signal.plan.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.plan.passes import PassPlan, pass_plans
@@ -73,17 +74,17 @@ def limb_plans(
     part = geometry.slab(slab)
     if max(lay_out_limbs(part, 1).sizes) > limits.max_blocks:
         return
+    most = min(max(budget // _limb_bytes(part, 1), 1), MAX_PAIRS)
     singles = _inner_plans(part, 1, inner_budget, limits)
     for limbs in dict.fromkeys(_limbs(geometry, plan) for plan in singles[:_PLANS_TRIED]):
         pairs = len(limbs.pairs)
-        most = min(max(budget // _limb_bytes(part, 1), 1), MAX_PAIRS)
         together = max(count for count in range(1, most + 1) if pairs % count == 0)
         exact = (
             plan
             for plan in _inner_plans(part, together, inner_budget, limits)
             if _limbs(geometry, plan).bits >= limbs.bits
         )
-        for _, inner in zip(range(_PLANS_TRIED), exact, strict=False):
+        for inner in itertools.islice(exact, _PLANS_TRIED):
             yield LimbPlan(slab, limbs, together, inner)
 
 
@@ -96,9 +97,8 @@ def _inner_plans(geometry: Geometry, pairs: int, budget: int, limits: Limits) ->
     ]
 
     def order(plan: InnerPlan) -> tuple[bool, float]:
-        part = inner.slab(plan.slab)
-        time = slab_count(plan.slab, inner) * seconds(plan.works(part), limits)
-        return plan.scratch_bytes(part) > budget, time
+        too_large = plan.scratch_bytes(inner.slab(plan.slab)) > budget
+        return too_large, predicted_seconds(plan, inner, limits)
 
     return sorted(plans, key=order)
 
@@ -119,12 +119,11 @@ def lay_out_limbs(geometry: Geometry, pairs: int) -> Layout:
     geometry, taps = geometry.trimmed(), geometry.reversed_taps()
     extends = geometry.boundary is not Boundary.ZERO
     signal = replace(
-        geometry,
+        geometry.distinct_signals(),
         axes=tuple(
             a._replace(m=a.window) if extends else a._replace(m=a.n, origin=0)
             for a in geometry.axes
         ),
-        batch=tuple(a._replace(m=a.m if a.x_stride else 1) for a in geometry.batch),
     )
     # Contiguous rows suit the transforms best, whatever the caller's layout.
     order = range(len(geometry.shape))

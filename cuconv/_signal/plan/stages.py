@@ -54,10 +54,8 @@ def _stage(geometry: Geometry, transform: Transform) -> Stage:
     def extents(batch: Sequence[int], convolved: Sequence[int]) -> list[int]:
         return [*batch, bins, *convolved[1:]]
 
-    x_extents = extents(
-        [axis.m if axis.x_stride else 1 for axis in geometry.batch], [a.n for a in geometry.axes]
-    )
-    h_extents = extents([axis.m for axis in taps.batch], [axis.k for axis in geometry.axes])
+    x_extents = extents(geometry.distinct_signals().shape[:first], [a.n for a in geometry.axes])
+    h_extents = extents(taps.shape[:first], taps.shape[first:])
     y_extents = extents(geometry.shape[:first], geometry.shape[first:])
     x, h, y = (Buffer.of(each, order) for each in (x_extents, h_extents, y_extents))
 

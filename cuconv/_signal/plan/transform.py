@@ -61,9 +61,9 @@ class Transform(NamedTuple):
         return [cut(geometry, index, span) for index, span in enumerate(self.spans)]
 
     def count(self, geometry: Geometry) -> int:
-        """The transforms for a geometry that has no other axes."""
+        """The segments of a geometry that has no other axes."""
         segments = math.prod(each.segments for each in self.cuts(geometry))
-        return geometry.members * segments * self.pitch
+        return geometry.members * segments
 
 
 def samples_per_point(dtype: DType) -> int:
@@ -82,11 +82,11 @@ def fewest_teams(size: int) -> int:
 def cut(geometry: Geometry, index: int, span: int) -> Cut:
     """For a span no shorter than the filter."""
     axis = geometry.axes[index]
-    overlap, zeros = axis.k - 1, max(-axis.origin, 0)
+    overlap = axis.k - 1
     if geometry.cyclic and index == 0:
         overlap = 0
-    elif geometry.boundary is Boundary.ZERO and max(axis.n + zeros, axis.window - zeros) <= span:
-        overlap -= zeros  # The zeros before the signal are those after it, wrapped around.
+    elif geometry.boundary is Boundary.ZERO and axis.wrapped <= span:
+        overlap -= axis.lead
     elif len(geometry.axes) == 1 and is_contiguous(axis) and axis.window > span > overlap + WARP:
         overlap = round_up(overlap, WARP)  # Segments then start on whole cache lines.
     return Cut(overlap, span - overlap, ceil_div(axis.m, span - overlap))
