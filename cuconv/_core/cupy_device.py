@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.device import DEVICE_FINDERS, Array, Device, FftPlan, Grid, Launcher, Limits
+from cuconv._core.driver import map_encoder
 from cuconv._core.dtypes import DType
 from cuconv._core.sources import Kernel
+from cuconv._core.tensor_map import TensorMap
 
 _ALREADY_CURRENT = nullcontext()
 
@@ -76,6 +78,17 @@ class CupyDevice:
             function(extent, threads, arguments + converted, shared_bytes)
 
         return launch
+
+    def bind_map(self, layout: TensorMap) -> Callable[[Array], Any]:
+        encode = map_encoder(layout)
+
+        # A map holds nothing of an array but its address, and a pool hands out few of those.
+        @lru_cache(maxsize=16)
+        def at(address: int) -> Any:
+            cupy.cuda.runtime.setDevice(self.index)  # A new thread has no context yet.
+            return cupy.cuda.function.CNumpyArray(encode(address))
+
+        return lambda array: at(array.data.ptr)
 
     def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
         current = cupy.cuda.get_current_stream()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cuconv._core.dtypes import DType
 from cuconv._core.sources import Kernel
+from cuconv._core.tensor_map import TensorMap
 
 WARP = 32
 VECTOR_BYTES = 16  # The widest access of one thread.
@@ -37,7 +38,7 @@ class Limits(NamedTuple):
     memory_bytes: int
     max_blocks: int
     capability: int  # 90 for compute capability 9.0.
-    has_warp_groups: bool = False  # Whether kernels can use Hopper's wgmma.
+    has_warp_groups: bool = False  # Whether kernels can use Hopper's wgmma and copy engine.
 
 
 class Grid(NamedTuple):
@@ -76,6 +77,9 @@ class Device(Protocol):
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
         """Compile `kernel` for launches that end in these arguments, NumPy scalars or structs."""
+
+    def bind_map(self, layout: TensorMap) -> Callable[[Array], Any]:
+        """A function from an array of this layout to its map, as a kernel's argument."""
 
     def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
         """Queue each job on a stream of its own, in the place of one job on the current stream."""

@@ -16,6 +16,27 @@ __device__ inline void load_matrices(unsigned (&words)[4], const void* row) {
                : "memory");
 }
 
+// The reverse, for sm_90, with each matrix of 16-bit elements transposed: lane 8 * i + r names
+// where column r of matrix i goes.
+__device__ inline void store_matrices_transposed(void* column, const unsigned (&words)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(column)),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+}
+
+// Two floats, rounded to the 16-bit floats of one word.
+template <typename E>
+__device__ inline unsigned round_to_word(float first, float second) {
+  unsigned word;
+  if constexpr (kSame<E, Half>) {
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+  }
+  return word;
+}
+
 // The bits of a float, rounded to the 11 that TF32 keeps. Tensor cores would cut the rest off.
 __device__ inline unsigned round_to_tf32(unsigned bits) {
 #if __CUDA_ARCH__ >= 900

@@ -4,6 +4,7 @@
 // The emulator replaces this header with tests/emulator/include/common/wgmma.cuh.
 #pragma once
 
+#include "common/matrix_descriptor.cuh"
 #include "common/types.cuh"
 
 namespace cuconv {
@@ -27,74 +28,103 @@ __device__ inline void wait_for_product_groups() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-// Keeps the compiler from reading a sum before the wait for it.
-__device__ inline void hold_back(float& sum) {
-  asm volatile("" : "+f"(sum)::"memory");
-}
-
-// Describes `SwizzledRows` of kRowBytes each, from an address within the first.
-template <int kRowBytes>
-__device__ inline unsigned long long describe_rows(unsigned address) {
-  constexpr unsigned long long kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
-  constexpr unsigned long long kEightRows = 8 * kRowBytes / 16;
-  return kSwizzle << 62 | kEightRows << 32 | (1 << 16 | address % (1 << 18) / 16);
-}
-
-#define CUCONV_4(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
-#define CUCONV_16(i) CUCONV_4(i), CUCONV_4(i + 1), CUCONV_4(i + 2), CUCONV_4(i + 3)
-#define CUCONV_32(i) CUCONV_16(i), CUCONV_16(i + 4)
-#define CUCONV_NAMES_32                                                    \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define CUCONV_NAMES_64                                                                \
-  CUCONV_NAMES_32                                                                      \
-  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define CUCONV_NAMES_128                                                           \
-  CUCONV_NAMES_64                                                                  \
-  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, "            \
-  "%77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, "              \
-  "%90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "           \
-  "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, " \
-  "%116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define CUCONV_WGMMA(shape, type, names, operands, ...)                               \
-  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." type "." type " {" names \
-               "}, " operands ", 1, 1, 1, 0, 0;"                                      \
-               : __VA_ARGS__                                                          \
-               : "l"(left), "l"(right))
-#define CUCONV_ANY_WIDTH(type)                                                                   \
-  if constexpr (kAcross == 8) {                                                                  \
-    CUCONV_WGMMA("m64n64k16", type, CUCONV_NAMES_32, "%32, %33", CUCONV_32(0));                  \
-  } else if constexpr (kAcross == 16) {                                                          \
-    CUCONV_WGMMA("m64n128k16", type, CUCONV_NAMES_64, "%64, %65", CUCONV_32(0), CUCONV_32(8));   \
-  } else {                                                                                       \
-    static_assert(kAcross == 32, "a product has 64, 128 or 256 columns");                        \
-    CUCONV_WGMMA("m64n256k16", type, CUCONV_NAMES_128, "%128, %129", CUCONV_32(0), CUCONV_32(8), \
-                 CUCONV_32(16), CUCONV_32(24));                                                  \
+// Keeps the compiler from reading these sums before the wait for them.
+template <int kAcross>
+__device__ inline void hold_back(float (&sums)[kAcross][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * kAcross; ++i) {
+    asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
   }
+}
 
-// Starts to add a slice of 64 rows times 8 * kAcross columns, of 16-bit floats in shared memory.
-// The columns are stored as rows. Each warp gets 16 of the rows, in fragments as `mma` has them.
-template <typename E, int kLeftRowBytes, int kRightRowBytes, int kAcross>
-__device__ inline void start_product(float (&sums)[kAcross][4], unsigned left_address,
-                                     unsigned right_address) {
-  const unsigned long long left = describe_rows<kLeftRowBytes>(left_address);
-  const unsigned long long right = describe_rows<kRightRowBytes>(right_address);
+// A barrier for this warp group alone. Number 0 is that of __syncthreads.
+__device__ inline void sync_warp_group() {
+  asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
+}
+
+// Lowers the registers of each of the group's threads to kCount, for other groups to take.
+template <int kCount>
+__device__ inline void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+template <int kCount>
+__device__ inline void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+// The instruction names each sum. CUCONV_TO_n applies X to fragments 2 to n - 1, two at a time: to
+// the index of the first, and the numbers of their eight operands.
+#define CUCONV_TO_2(X)
+#define CUCONV_TO_4(X) CUCONV_TO_2(X) X(2, 11, 12, 13, 14, 15, 16, 17, 18)
+#define CUCONV_TO_6(X) CUCONV_TO_4(X) X(4, 19, 20, 21, 22, 23, 24, 25, 26)
+#define CUCONV_TO_8(X) CUCONV_TO_6(X) X(6, 27, 28, 29, 30, 31, 32, 33, 34)
+#define CUCONV_TO_10(X) CUCONV_TO_8(X) X(8, 35, 36, 37, 38, 39, 40, 41, 42)
+#define CUCONV_TO_12(X) CUCONV_TO_10(X) X(10, 43, 44, 45, 46, 47, 48, 49, 50)
+#define CUCONV_TO_14(X) CUCONV_TO_12(X) X(12, 51, 52, 53, 54, 55, 56, 57, 58)
+#define CUCONV_TO_16(X) CUCONV_TO_14(X) X(14, 59, 60, 61, 62, 63, 64, 65, 66)
+#define CUCONV_TO_18(X) CUCONV_TO_16(X) X(16, 67, 68, 69, 70, 71, 72, 73, 74)
+#define CUCONV_TO_20(X) CUCONV_TO_18(X) X(18, 75, 76, 77, 78, 79, 80, 81, 82)
+#define CUCONV_TO_22(X) CUCONV_TO_20(X) X(20, 83, 84, 85, 86, 87, 88, 89, 90)
+#define CUCONV_TO_24(X) CUCONV_TO_22(X) X(22, 91, 92, 93, 94, 95, 96, 97, 98)
+#define CUCONV_TO_26(X) CUCONV_TO_24(X) X(24, 99, 100, 101, 102, 103, 104, 105, 106)
+#define CUCONV_TO_28(X) CUCONV_TO_26(X) X(26, 107, 108, 109, 110, 111, 112, 113, 114)
+#define CUCONV_TO_30(X) CUCONV_TO_28(X) X(28, 115, 116, 117, 118, 119, 120, 121, 122)
+#define CUCONV_TO_32(X) CUCONV_TO_30(X) X(30, 123, 124, 125, 126, 127, 128, 129, 130)
+#define CUCONV_NAMES(i, a, b, c, d, e, f, g, h) \
+  ", %" #a ", %" #b ", %" #c ", %" #d ", %" #e ", %" #f ", %" #g ", %" #h
+#define CUCONV_FRAGMENT(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+#define CUCONV_SUMS(i, ...) , CUCONV_FRAGMENT(i), CUCONV_FRAGMENT(i + 1)
+// clang-format off
+#define CUCONV_WIDTH(across, columns, types, flags)                                           \
+  if constexpr (kAcross == across) {                                                          \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; "                                     \
+                 "wgmma.mma_async.sync.aligned.m64n" #columns types                           \
+                 " {%3, %4, %5, %6, %7, %8, %9, %10" CUCONV_TO_##across(CUCONV_NAMES) "}, "   \
+                 "%0, %1, p, " flags "; }"                                                    \
+                 : "+l"(left), "+l"(right), "+r"(adding)                                      \
+                   CUCONV_SUMS(0, 0) CUCONV_TO_##across(CUCONV_SUMS));                        \
+  }
+// clang-format on
+#define CUCONV_ANY_WIDTH(types, flags) \
+  CUCONV_WIDTH(4, 32, types, flags)    \
+  CUCONV_WIDTH(6, 48, types, flags)    \
+  CUCONV_WIDTH(8, 64, types, flags)    \
+  CUCONV_WIDTH(10, 80, types, flags)   \
+  CUCONV_WIDTH(12, 96, types, flags)   \
+  CUCONV_WIDTH(14, 112, types, flags)  \
+  CUCONV_WIDTH(16, 128, types, flags)  \
+  CUCONV_WIDTH(18, 144, types, flags)  \
+  CUCONV_WIDTH(20, 160, types, flags)  \
+  CUCONV_WIDTH(22, 176, types, flags)  \
+  CUCONV_WIDTH(24, 192, types, flags)  \
+  CUCONV_WIDTH(26, 208, types, flags)  \
+  CUCONV_WIDTH(28, 224, types, flags)  \
+  CUCONV_WIDTH(30, 240, types, flags)  \
+  CUCONV_WIDTH(32, 256, types, flags)
+
+// Starts to add a slice of 64 rows times 8 * kAcross columns to `sums`, or if not `adding` to
+// replace them. The columns are stored as rows, and floats are taken as TF32. Each warp gets 16 of
+// the rows, in fragments as `mma` has them.
+template <typename E, int kAcross>
+__device__ inline void start_product(float (&sums)[kAcross][4], MatrixDescriptor left,
+                                     MatrixDescriptor right, unsigned adding = true) {
+  static_assert(kAcross % 2 == 0 && kAcross >= 4 && kAcross <= 32,
+                "a product has 32 to 256 columns, in steps of 16");
   if constexpr (kSame<E, Half>) {
-    CUCONV_ANY_WIDTH("f16")
+    CUCONV_ANY_WIDTH("k16.f32.f16.f16", "1, 1, 0, 0")
+  } else if constexpr (kSame<E, BFloat16>) {
+    CUCONV_ANY_WIDTH("k16.f32.bf16.bf16", "1, 1, 0, 0")
   } else {
-    static_assert(kSame<E, BFloat16>, "warp groups take only 16-bit floats");
-    CUCONV_ANY_WIDTH("bf16")
+    static_assert(kSame<E, float>, "warp groups take only floats of 16 and 32 bits");
+    CUCONV_ANY_WIDTH("k8.f32.tf32.tf32", "1, 1")
   }
 }
 
-#undef CUCONV_4
-#undef CUCONV_16
-#undef CUCONV_32
-#undef CUCONV_NAMES_32
-#undef CUCONV_NAMES_64
-#undef CUCONV_NAMES_128
-#undef CUCONV_WGMMA
+#undef CUCONV_NAMES
+#undef CUCONV_FRAGMENT
+#undef CUCONV_SUMS
+#undef CUCONV_WIDTH
 #undef CUCONV_ANY_WIDTH
 
 }  // namespace cuconv

@@ -13,7 +13,7 @@ import scipy.fft
 from numpy.lib.array_utils import byte_bounds
 
 from cuconv._core.device import DEVICE_FINDERS, Limits
-from tests.emulator import build
+from tests.emulator import build, tensor_map
 
 POISON = 0xFF
 H100 = Limits(
@@ -88,6 +88,14 @@ class Emulator:
             self._launch(kernel, grid._replace(blocks=blocks or grid.blocks), arguments + constants)
 
         return launch
+
+    def bind_map(self, layout):
+        def map_of(array):
+            if fault := tensor_map.fault_in(layout, array):
+                raise KernelFault(fault)
+            return tensor_map.encode(layout, array)
+
+        return map_of
 
     def side_by_side(self, jobs):
         for job in reversed(jobs):

@@ -37,7 +37,7 @@ class Entry(ctypes.Structure):
 @cache
 def runtime():
     """The runtime. Its state is global, so calls into it keep the interpreter's lock."""
-    source = (HERE / "runtime.cpp").read_text()
+    source = "".join(path.read_text() for path in sorted(HERE.glob("*.cpp")))
     library = ctypes.PyDLL(_build(source, ["-O2"]), ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
     return library

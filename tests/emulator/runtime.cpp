@@ -3,6 +3,8 @@
 // Kernels are compiled with sanitizer instrumentation, whose hooks are defined here: every load
 // and store is checked against the arrays of the launch and the block's shared memory.
 #undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
+#include "runtime.h"
+
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -10,8 +12,6 @@
 #include <cstdint>
 #include <cstring>
 #include <vector>
-
-#include "emulator.h"
 
 namespace emulator {
 
@@ -23,6 +23,7 @@ unsigned char* shared_base;
 namespace {
 
 constexpr int kWarp = 32;
+constexpr int kWarpGroup = 128;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = 64 << 10;
 constexpr size_t kSharedBytes = 256 << 10;
@@ -44,23 +45,16 @@ struct Copy {
   int group;
 };
 
-struct Product {
-  void (*multiply)(void*, unsigned, unsigned);
-  void* sums;
-  unsigned left;
-  unsigned right;
-  int group;
-};
-
 // What a lane hands to a collective operation of its warp.
 struct Offer {
   unsigned long long value;
   const void* row;
+  unsigned words[4];
   double a[16];
   double b[8];
 };
 
-enum class State { kReady, kAtWarpBarrier, kAtBlockBarrier, kFinished };
+enum class State { kReady, kWaiting, kAtWarpBarrier, kAtBlockBarrier, kFinished };
 
 struct Fiber {
   jmp_buf context;
@@ -69,7 +63,8 @@ struct Fiber {
   int copy_groups;
   std::vector<Product> products;
   int product_groups;
-  Offer offers[2];  // Used in turn, since a lane may reach the next operation before the others.
+  int group_barriers;  // How many it has reached.
+  Offer offers[2];     // Used in turn, since a lane may reach the next operation before the others.
   int turn;
 };
 
@@ -86,6 +81,7 @@ const char* fault;
 bool votes;
 bool verdict;
 bool claimed;
+bool progressed;
 
 Range range_of(const void* begin, size_t size) {
   const auto address = reinterpret_cast<uintptr_t>(begin);
@@ -98,6 +94,7 @@ Fiber& current() {
 
 void yield(State state) {
   current().state = state;
+  progressed |= state != State::kWaiting;
   if (!_setjmp(current().context)) {
     _longjmp(scheduler, 1);
   }
@@ -161,36 +158,55 @@ const Offer& offer_of(int lane) {
   return fibers[thread_index.x / kWarp * kWarp + lane].offers[current().turn];
 }
 
-// Whether threads [first, last) are all in `state`. If only some are, that is a fault.
-bool all_at(State state, int first, int last) {
-  const auto count = std::count_if(fibers + first, fibers + last,
-                                   [&](const Fiber& fiber) { return fiber.state == state; });
-  if (count != 0 && count != last - first && !fault) {
-    fault = "a barrier that only some threads reach";
-  }
-  return count != 0 && !fault;
+int count_at(State state, int first, int last) {
+  return std::count_if(fibers + first, fibers + last,
+                       [&](const Fiber& fiber) { return fiber.state == state; });
 }
 
-// A warp runs until the block's next barrier before another starts, which is the greatest skew
-// that a GPU allows.
+// If threads [first, last) are all at this barrier, lets them go on. If only some are, and no
+// other may yet come, that is a fault.
+bool pass(State barrier, int first, int last) {
+  const int count = count_at(barrier, first, last);
+  if (count == last - first) {
+    std::for_each(fibers + first, fibers + last, [](Fiber& each) { each.state = State::kReady; });
+  } else if (count != 0 && count_at(State::kWaiting, first, last) == 0 && !fault) {
+    fault = "a barrier that only some threads reach";
+  }
+  return count == last - first && !fault;
+}
+
+// A warp runs until it must wait for another before that starts, which is the greatest skew that a
+// GPU allows.
 void run_warp(int first, int last, bool backwards) {
   do {
     for (int lane = 0; lane < last - first && !fault; ++lane) {
-      resume(backwards ? last - 1 - lane : first + lane);
+      const int thread = backwards ? last - 1 - lane : first + lane;
+      if (fibers[thread].state <= State::kWaiting) {
+        resume(thread);
+      }
     }
-  } while (all_at(State::kAtWarpBarrier, first, last));
+  } while (pass(State::kAtWarpBarrier, first, last));
 }
 
 void run_block(int threads, bool backwards) {
   const int warps = (threads + kWarp - 1) / kWarp;
   do {
     votes = false;
-    for (int turn = 0; turn < warps && !fault; ++turn) {
-      const int first = kWarp * (backwards ? warps - 1 - turn : turn);
-      run_warp(first, std::min(first + kWarp, threads), backwards);
-    }
+    do {
+      progressed = false;
+      for (int turn = 0; turn < warps && !fault; ++turn) {
+        const int first = kWarp * (backwards ? warps - 1 - turn : turn);
+        run_warp(first, std::min(first + kWarp, threads), backwards);
+      }
+      if (!progressed && !fault) {
+        fault = "a deadlock";
+      }
+    } while (count_at(State::kWaiting, 0, threads) != 0 && !fault);
     verdict = votes;
-  } while (all_at(State::kAtBlockBarrier, 0, threads));
+  } while (pass(State::kAtBlockBarrier, 0, threads));
+  if (abandon_boxes() && !fault) {
+    fault = "a block ends while a box is on its way";
+  }
 }
 
 }  // namespace
@@ -208,6 +224,29 @@ bool block_barrier(bool vote) {
 
 void warp_barrier() {
   yield(State::kAtWarpBarrier);
+}
+
+void let_others_run() {
+  yield(State::kWaiting);
+}
+
+void note_progress() {
+  progressed = true;
+}
+
+void warp_group_barrier() {
+  const int reached = ++current().group_barriers;
+  const Fiber* const group = fibers + thread_index.x / kWarpGroup * kWarpGroup;
+  note_progress();
+  while (std::any_of(group, group + kWarpGroup,
+                     [&](const Fiber& each) { return each.group_barriers < reached; })) {
+    let_others_run();
+  }
+}
+
+void poison(void* target, unsigned long size) {
+  check_access(reinterpret_cast<uintptr_t>(target), size);
+  std::memset(target, kPoison, size);
 }
 
 unsigned long long shuffle(unsigned long long value, int lane) {
@@ -240,7 +279,7 @@ void queue_copy(void* target, const void* source, unsigned long size) {
   if (source) {
     check_aligned_access(source, size);
   }
-  std::memset(target, kPoison, size);
+  poison(target, size);
   current().copies.push_back({target, source, size, current().copy_groups});
 }
 
@@ -258,9 +297,9 @@ void finish_copy_groups(int pending) {
   copies.erase(copies.begin(), copy);
 }
 
-void queue_product(void (*multiply)(void*, unsigned, unsigned), void* sums, unsigned left,
-                   unsigned right) {
-  current().products.push_back({multiply, sums, left, right, current().product_groups});
+void queue_product(Product product) {
+  product.group = current().product_groups;
+  current().products.push_back(product);
 }
 
 void close_product_group() {
@@ -271,9 +310,10 @@ void finish_product_groups(int pending) {
   std::vector<Product>& products = current().products;
   auto next = products.begin();
   for (; next != products.end() && next->group < current().product_groups - pending; ++next) {
-    next->multiply(next->sums, next->left, next->right);
+    next->multiply(*next);
   }
   products.erase(products.begin(), next);
+  warp_barrier();  // The wait is the whole warp's.
 }
 
 void load_matrices(unsigned* words, const void* row) {
@@ -285,6 +325,17 @@ void load_matrices(unsigned* words, const void* row) {
     words[matrix] = static_cast<const unsigned*>(offer_of(8 * matrix + lane / 4).row)[lane % 4];
   }
   warp_barrier();  // No lane overwrites a row that another has yet to read.
+}
+
+void store_matrices_transposed(void* column, const unsigned* words) {
+  check_aligned_access(column, 16);
+  std::copy_n(words, 4, next_offer().words);
+  warp_barrier();
+  const int lane = thread_index.x % kWarp;
+  for (int row = 0; row < 8; ++row) {
+    const unsigned word = offer_of(4 * row + lane % 8 / 2).words[lane / 8];
+    static_cast<unsigned short*>(column)[row] = word >> 16 * (lane % 2);
+  }
 }
 
 void multiply_fragments(double* products, const double* a, const double* b, int depth) {
@@ -335,7 +386,9 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
       fibers[thread].copy_groups = 0;
       fibers[thread].products.clear();
       fibers[thread].product_groups = 0;
+      fibers[thread].group_barriers = 0;
       fibers[thread].turn = 0;
+      fibers[thread].state = State::kReady;
     }
     run_block(threads, backwards);
   }

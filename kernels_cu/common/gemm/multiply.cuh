@@ -115,9 +115,10 @@ struct WarpGroups : MultiplyBase<L, R, T, Tile> {
     open_product_group();
 #pragma unroll
     for (int slice = first; slice < first + kSlices; ++slice) {
-      start_product<L, Rows::kRowBytes, kSliceRowBytes>(
-          this->sums.fragments[0], left + slice * kSliceRowBytes,
-          shared_address(columns.slices) + slice * Columns::kSliceBytes);
+      const unsigned right = shared_address(columns.slices) + slice * Columns::kSliceBytes;
+      start_product<L>(this->sums.fragments[0],
+                       describe_rows<Rows::kRowBytes>(left + slice * kSliceRowBytes),
+                       describe_rows<kSliceRowBytes>(right));
     }
     close_product_group();
     wait_for_product_groups<1>();
@@ -125,10 +126,7 @@ struct WarpGroups : MultiplyBase<L, R, T, Tile> {
 
   __device__ const Sums<T, Tile>& result() {
     wait_for_product_groups<0>();
-#pragma unroll
-    for (int i = 0; i < 4 * Tile::kAcross; ++i) {
-      hold_back(this->sums.fragments[0][i / 4][i % 4]);
-    }
+    hold_back(this->sums.fragments[0]);
     return this->sums;
   }
 };

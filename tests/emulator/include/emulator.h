@@ -14,6 +14,35 @@ struct Index {
   unsigned x;
 };
 
+struct Barrier {
+  unsigned parity : 1;
+  unsigned arrivals : 15;
+  unsigned missing : 16;
+  int bytes;
+};
+
+// Filled in by tensor_map.py.
+struct TensorMap {
+  const char* first;
+  long strides[4];
+  int shape[5];
+  int box[5];
+  int steps[5];
+  int itemsize;
+  int tf32;
+  int unused[5];
+};
+
+// As on a card, the swizzle acts on the bits of the address.
+constexpr unsigned swizzled(unsigned address, unsigned row_bytes) {
+  return address ^ address / 128 * 16 % row_bytes;
+}
+
+// Implemented in copy_engine.cpp.
+void arrive(Barrier& barrier, unsigned bytes);
+void wait_for_round(Barrier& barrier, unsigned parity);
+void queue_box(unsigned target, const TensorMap& map, const int* corner, Barrier& barrier);
+
 // Implemented in runtime.cpp.
 extern Index thread_index;
 extern Index block_index;
@@ -21,6 +50,7 @@ extern Index grid_size;
 extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
+void warp_group_barrier();
 unsigned long long shuffle(unsigned long long value, int lane);
 unsigned ballot(bool vote);
 void note_claim();
@@ -28,12 +58,20 @@ void fail(const char* message);
 void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
 void close_copy_group();
 void finish_copy_groups(int pending);
-void queue_product(void (*multiply)(void*, unsigned, unsigned), void* sums, unsigned left,
-                   unsigned right);
+struct Product {
+  void (*multiply)(const Product&);
+  float* sums;
+  unsigned long long left;
+  unsigned long long right;
+  bool adding;
+  int group;
+};
+void queue_product(Product product);
 void close_product_group();
 void finish_product_groups(int pending);
 // The warp's collective operations. `a` and `b` are fragments, with `depth` elements to a word.
 void load_matrices(unsigned* words, const void* row);
+void store_matrices_transposed(void* column, const unsigned* words);
 void multiply_fragments(double* products, const double* a, const double* b, int depth);
 
 // What the runtime knows of one compiled kernel.

@@ -11,6 +11,15 @@ inline void load_matrices(unsigned (&words)[4], const void* row) {
   emulator::load_matrices(words, row);
 }
 
+inline void store_matrices_transposed(void* column, const unsigned (&words)[4]) {
+  emulator::store_matrices_transposed(column, words);
+}
+
+template <typename E>
+inline unsigned round_to_word(float first, float second) {
+  return convert<E>(first).bits | unsigned{convert<E>(second).bits} << 16;
+}
+
 inline unsigned round_to_tf32(unsigned bits) {
   return isfinite(__uint_as_float(bits)) ? (bits + 0x1000) & kTf32Bits : bits;
 }

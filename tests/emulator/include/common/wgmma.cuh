@@ -1,6 +1,7 @@
 // Host twins of the wrappers in kernels_cu/common/wgmma.cuh.
 #pragma once
 
+#include "common/matrix_descriptor.cuh"
 #include "common/mma.cuh"
 
 namespace cuconv {
@@ -18,39 +19,55 @@ inline void wait_for_product_groups() {
   emulator::finish_product_groups(kPending);
 }
 
-inline void hold_back(float&) {}
+template <int kAcross>
+inline void hold_back(float (&)[kAcross][4]) {}
 
-// A slice of one row. As on a card, the swizzle acts on the bits of the address.
-template <typename E, int kRowBytes>
-UNCHECKED void read_slice(double (&values)[16], unsigned first, unsigned row) {
+inline void sync_warp_group() {
+  emulator::warp_group_barrier();
+}
+
+template <int kCount>
+inline void give_up_registers() {}
+
+template <int kCount>
+inline void take_registers() {}
+
+// A slice of one row.
+template <typename E>
+UNCHECKED void read_slice(double* values, MatrixDescriptor rows, unsigned row) {
+  const unsigned row_bytes = 256 >> (rows >> 62);
+  const unsigned first = rows % (1 << 14) * 16 + row / 8 * ((rows >> 32) % (1 << 14) * 16);
   for (int cell = 0; cell < 2; ++cell) {
-    const unsigned address = first + row * kRowBytes + 16 * cell;
-    const unsigned swizzled = address ^ address / 128 * 16 % kRowBytes;
-    unpack<E>(values + 8 * cell, *shared_at<const unsigned[4]>(swizzled));
+    const unsigned address = emulator::swizzled(first + row % 8 * row_bytes + 16 * cell, row_bytes);
+    unpack<E>(values + 16 / sizeof(E) * cell, *shared_at<const unsigned[4]>(address));
   }
 }
 
 // The product is taken as late as it may be, so a stage that is reused too soon gives poison.
-template <typename E, int kLeftRowBytes, int kRightRowBytes, int kAcross>
-void start_product(float (&sums)[kAcross][4], unsigned left, unsigned right) {
-  const auto multiply = [](void* sums, unsigned left, unsigned right) UNCHECKED {
-    double rows[2][16], column[16];
+template <typename E, int kAcross>
+void start_product(float (&sums)[kAcross][4], MatrixDescriptor left, MatrixDescriptor right,
+                   unsigned adding = true) {
+  const auto multiply = [](const emulator::Product& queued) UNCHECKED {
+    constexpr int kDepth = 32 / sizeof(E);
+    double rows[2][kDepth], column[kDepth];
     for (int half = 0; half < 2; ++half) {
       const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * half;
-      read_slice<E, kLeftRowBytes>(rows[half], left, row);
+      read_slice<E>(rows[half], queued.left, row);
     }
     for (int j = 0; j < 2 * kAcross; ++j) {
-      read_slice<E, kRightRowBytes>(column, right, j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
+      read_slice<E>(column, queued.right, j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
       for (int half = 0; half < 2; ++half) {
         double product = 0;
-        for (int k = 0; k < 16; ++k) {
+        for (int k = 0; k < kDepth; ++k) {
           product += rows[half][k] * column[k];
         }
-        add_towards_zero(static_cast<float*>(sums)[j / 2 * 4 + 2 * half + j % 2], product);
+        float& sum = queued.sums[j / 2 * 4 + 2 * half + j % 2];
+        sum = queued.adding ? sum : 0;
+        add_towards_zero(sum, product);
       }
     }
   };
-  emulator::queue_product(multiply, sums, left, right);
+  emulator::queue_product({multiply, sums[0], left, right, adding != 0});
 }
 
 }  // namespace cuconv

@@ -1,0 +1,25 @@
+// How a warp group's product is told where an operand lies in shared memory.
+#pragma once
+
+namespace cuconv {
+
+using MatrixDescriptor = unsigned long long;
+
+// Swizzled rows of kRowBytes each, from an address within the first. They come in sets of eight
+// neighbours, which begin `set_pitch` bytes apart.
+//
+// The swizzle acts on the bits of each address, so a matrix may begin at any row.
+template <int kRowBytes>
+__device__ inline MatrixDescriptor describe_rows(unsigned address,
+                                                 unsigned set_pitch = 8 * kRowBytes) {
+  constexpr unsigned kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
+  return MatrixDescriptor{kSwizzle << 30 | set_pitch / 16} << 32 |
+         (1 << 16 | address % (1 << 18) / 16);
+}
+
+// The same rows from so many bytes on. No carry leaves the low word, which saves an instruction.
+__device__ inline MatrixDescriptor advanced(MatrixDescriptor rows, unsigned bytes) {
+  return rows >> 32 << 32 | (static_cast<unsigned>(rows) + bytes / 16);
+}
+
+}  // namespace cuconv

@@ -1,0 +1,90 @@
+// A queue in shared memory, which one thread fills through the copy engine and warps empty.
+#pragma once
+
+#include "common/tma.cuh"
+#include "common/warp.cuh"
+
+namespace cuconv {
+
+// Offsets are from the start of shared memory. Each slot has two barriers, "full" and "empty".
+struct RingLayout {
+  unsigned first_slot;
+  unsigned first_barrier;
+  unsigned slots;
+  unsigned box_bytes;
+  unsigned box_pitch;  // Between the boxes of one slot.
+};
+
+// One thread's place in a ring whose slots hold kBoxes boxes.
+template <int kBoxes>
+class Ring {
+ public:
+  __device__ Ring(const RingLayout& layout, unsigned shared) : layout_(layout), shared_(shared) {}
+
+  // All threads call this, before a barrier of the block.
+  __device__ void init(unsigned reading_warps) const {
+    if (threadIdx.x < 2 * layout_.slots) {
+      init_barrier(full_barrier() + threadIdx.x * kBarrierBytes,
+                   threadIdx.x % 2 ? reading_warps : 1);
+    }
+  }
+
+  // Waits until the next slot is empty, and starts to fill it with boxes that lie `box_step` apart
+  // along the last axis.
+  __device__ void push(const TensorMap& map, int (&&corner)[kMapRank], int box_step) {
+    wait_for_round(empty_barrier(), parity_ ^ 1);
+    arrive_announcing(full_barrier(), kBoxes * layout_.box_bytes);
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box, corner[kMapRank - 1] += box_step) {
+      load_box(slot() + box * layout_.box_pitch, map, corner, full_barrier());
+    }
+    advance();
+  }
+
+  // Waits until the next slot is full, and returns its address.
+  __device__ unsigned front() const {
+    wait_for_round(full_barrier(), parity_);
+    return slot();
+  }
+
+  // Moves on from that slot, which this warp holds until it passes the result to `release`.
+  __device__ unsigned pop() {
+    const unsigned ticket = empty_barrier();
+    advance();
+    return ticket;
+  }
+
+ private:
+  __device__ unsigned slot() const {
+    return shared_ + layout_.first_slot + index_ * kBoxes * layout_.box_pitch;
+  }
+
+  __device__ unsigned full_barrier() const {
+    return shared_ + layout_.first_barrier + index_ * 2 * kBarrierBytes;
+  }
+
+  __device__ unsigned empty_barrier() const {
+    return full_barrier() + kBarrierBytes;
+  }
+
+  __device__ void advance() {
+    if (++index_ == layout_.slots) {
+      index_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
+  const RingLayout& layout_;
+  const unsigned shared_;
+  unsigned index_ = 0;
+  unsigned parity_ = 0;
+};
+
+// A ticket of zero stands for no slot.
+__device__ inline void release(unsigned ticket) {
+  if (ticket != 0 && lane() == 0) {
+    arrive(ticket);
+  }
+}
+
+}  // namespace cuconv

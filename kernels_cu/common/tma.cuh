@@ -1,0 +1,57 @@
+// Hopper's copy engine, the tensor memory accelerator, and the barriers that it reports to.
+// Barriers and targets are given by their addresses in shared memory.
+//
+// The emulator replaces this header with tests/emulator/include/common/tma.cuh.
+#pragma once
+
+namespace cuconv {
+
+constexpr int kMapRank = 5;
+constexpr int kBarrierBytes = 8;
+
+// An array and the shape of a box of it; see cuconv/_core/tensor_map.py.
+struct alignas(64) TensorMap {
+  unsigned long long opaque[16];
+};
+
+// A barrier ends a round when it has had so many arrivals, and all the bytes announced to it.
+__device__ inline void init_barrier(unsigned barrier, unsigned arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ inline void arrive(unsigned barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+__device__ inline void arrive_announcing(unsigned barrier, unsigned bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+// Waits until the current round no longer has this parity. The first round is even.
+__device__ inline void wait_for_round(unsigned barrier, unsigned parity) {
+  asm volatile(
+      "{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1; "
+      "@!ended bra again; }" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+__device__ inline void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+// Starts to copy the box with this corner, outermost axis first. What lies outside the array is
+// zero.
+__device__ inline void load_box(unsigned target, const TensorMap& map,
+                                const int (&corner)[kMapRank], unsigned barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%7, %6, %5, %4, %3}], [%2];" ::"r"(target),
+      "l"(&map), "r"(barrier), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]),
+      "r"(corner[4])
+      : "memory");
+}
+
+}  // namespace cuconv

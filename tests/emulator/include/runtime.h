@@ -1,0 +1,16 @@
+// What the runtime's own files share.
+#pragma once
+
+#include "emulator.h"
+
+namespace emulator {
+
+// In runtime.cpp. A block in which all threads wait, and none notes progress, is in deadlock.
+void let_others_run();
+void note_progress();
+void poison(void* shared, unsigned long size);
+
+// In copy_engine.cpp. Returns whether any box was still on its way.
+bool abandon_boxes();
+
+}  // namespace emulator
