@@ -59,7 +59,8 @@ class Layer(NamedTuple):
         x_size, y_size = problem.x_dtype.itemsize, problem.dtype.itemsize
         x = Layout(self._strides(self.x_shape, x_size), 0)
         y = Layout(self._strides(problem.shape, y_size), 0)
-        return lay_out(problem, x, self._strides(self.weight_shape, x_size), y_size, y)
+        weight = Layout(self._strides(self.weight_shape, x_size), 0)
+        return lay_out(problem, x, weight, y_size, y)
 
     def _strides(self, shape: Shape, itemsize: int) -> Shape:
         if not self.channels_last:

@@ -200,6 +200,11 @@ def resident_blocks(multiply: Multiply, tile: Tile, shared_bytes: int, limits: L
     return min(multiply.blocks_by_registers(tile), by_memory)
 
 
+def shared_bytes_each(blocks: int, limits: Limits) -> int:
+    """The most shared memory with which a multiprocessor runs so many blocks at once."""
+    return (limits.shared_bytes + _RESERVED_SHARED_BYTES) // blocks - _RESERVED_SHARED_BYTES
+
+
 def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     """What the busiest multiprocessor does.
 

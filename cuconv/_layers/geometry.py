@@ -67,6 +67,7 @@ class Geometry:
     weight_strides: Shape
     bias_stride: int | None
     x_address: int
+    weight_address: int
     y_address: int
 
     @property
@@ -122,7 +123,7 @@ class Geometry:
 
 
 def lay_out(
-    problem: Problem, x: Layout, weight_strides: Shape, bias_stride: int | None, y: Layout
+    problem: Problem, x: Layout, weight: Layout, bias_stride: int | None, y: Layout
 ) -> Geometry:
     """The geometry of a problem that has products. The strides given here count bytes."""
     channel_axis, sweeps = problem.channel_axis, problem.sweeps
@@ -140,9 +141,10 @@ def lay_out(
         _fold(axes),
         x_strides[channel_axis],
         y_strides[channel_axis],
-        _in_elements(weight_strides, problem.weight_shape, x_size),
+        _in_elements(weight.strides, problem.weight_shape, x_size),
         None if bias_stride is None else bias_stride // y_size,
         x.misalignment // x_size,
+        weight.misalignment // x_size,
         y.misalignment // y_size,
     )
 

@@ -255,6 +255,7 @@ def _factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[
     member, *spatial, _ = contiguous_strides((*padded, layer.groups * depth))
     x = layers.Layout((*[member] * batched, 1, *spatial), 0)
     *taps, out, _ = contiguous_strides((*kernel, outs, depth))
-    inner = layers.lay_out(wide, x, (out, 1, *taps), geometry.bias_stride, geometry.y)
+    weight = layers.Layout((out, 1, *taps), 0)
+    inner = layers.lay_out(wide, x, weight, geometry.bias_stride, geometry.y)
     for plan in gemm_plans(inner, limits, _FACTORED_TILES, channels // 4):
         yield FactoredPlan(geometry, terms, plan)

@@ -11,6 +11,7 @@ from cuconv._layers import plan as planner
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gpu.direct import prepare_direct
 from cuconv._layers.gpu.gemm import prepare_gemm
+from cuconv._layers.gpu.pipeline import prepare_pipeline
 from cuconv._layers.problem import Problem
 
 # Is called with x, weight, bias and y. Without a bias, the third may be any array.
@@ -22,7 +23,7 @@ def apply(
 ) -> None:
     """Fill `y`, for `Operands.compute`."""
     bias, bias_stride = bias_or(weight, bias)
-    layouts = layout_of(device, x), weight.strides, bias_stride, layout_of(device, y)
+    layouts = layout_of(device, x), layout_of(device, weight), bias_stride, layout_of(device, y)
     for step in prepared_steps(device, problem, *layouts):
         step(x, weight, bias, y)
 
@@ -32,7 +33,7 @@ def prepared_steps(
     device: Device,
     problem: Problem,
     x_layout: tuple[Shape, int],
-    weight_strides: Shape,
+    weight_layout: tuple[Shape, int],
     bias_stride: int | None,
     y_layout: tuple[Shape, int],
 ) -> tuple[Step, ...]:
@@ -41,8 +42,8 @@ def prepared_steps(
     if problem.has_gaps:
         steps.append(partial(_fill_gaps, device, len(problem.sweeps), bias_stride is not None))
     if problem.has_products:
-        x, y = Layout(*x_layout), Layout(*y_layout)
-        geometry = lay_out(problem, x, weight_strides, bias_stride, y)
+        x, weight, y = Layout(*x_layout), Layout(*weight_layout), Layout(*y_layout)
+        geometry = lay_out(problem, x, weight, bias_stride, y)
         steps.append(prepare(device, planner.choose(geometry, device.limits)))
     return tuple(steps)
 
@@ -50,6 +51,8 @@ def prepared_steps(
 def prepare(device: Device, plan: planner.Plan) -> Step:
     if isinstance(plan, planner.DirectPlan):
         return prepare_direct(device, plan)
+    if isinstance(plan, planner.PipelinePlan):
+        return prepare_pipeline(device, plan)
     return prepare_gemm(device, plan)
 
 

@@ -9,10 +9,11 @@ from cuconv._core.launch import HOST_LAUNCH_SECONDS
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan.direct import DirectPlan, direct_plans
 from cuconv._layers.plan.gemm import GemmPlan, gemm_plans
+from cuconv._layers.plan.pipeline import PipelinePlan, pipeline_plans
 
-__all__ = ["DirectPlan", "GemmPlan", "Plan", "candidates", "choose"]
+__all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choose"]
 
-Plan: TypeAlias = DirectPlan | GemmPlan
+Plan: TypeAlias = DirectPlan | GemmPlan | PipelinePlan
 
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
@@ -33,3 +34,4 @@ def _seconds(plan: Plan, limits: Limits) -> float:
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:
     yield from direct_plans(geometry)
     yield from gemm_plans(geometry, limits)
+    yield from pipeline_plans(geometry, limits)

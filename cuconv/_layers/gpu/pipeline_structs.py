@@ -1,0 +1,121 @@
+"""Fills the structs and the tables of layers/pipeline/layer.cuh, field for field."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._core.dtypes import BYTE
+from cuconv._core.integers import contiguous_strides, round_up
+from cuconv._core.operands import Shape
+from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._layers.plan.pipeline import SLOT_BARRIER_BYTES, SWIZZLE_BYTES, PipelinePlan
+from cuconv._layers.plan.sources import AXES, Slab
+from cuconv._layers.plan.tiling import Tiling, spacing
+
+_EACH_AXIS = np.int32, (AXES,)
+_COLUMN = struct(y_offset=np.int32, place=np.uint32)
+_PHASE = struct(y_offset=np.int64, outputs=_EACH_AXIS, first_box=np.int32, end_box=np.int32)
+_BOX = struct(origin=_EACH_AXIS, first_tap=np.int32, end_tap=np.int32)
+_TAP = struct(window=np.uint32, weight=np.int32)
+_AXIS = struct(y_stride=np.int64, tile_outputs=np.int32, tile_samples=np.int32, field=np.uint32)
+_RING = struct(
+    **dict.fromkeys(["first_slot", "first_barrier", "slots", "box_bytes", "box_pitch"], np.uint32)
+)
+_LAYER = struct(
+    axes=(_AXIS, (AXES,)),
+    halos=_RING,
+    weights=_RING,
+    tables=struct(**dict.fromkeys(["columns", "phases", "boxes", "taps", "end"], np.uint32)),
+    **dict.fromkeys(["staging", "set_pitch", "guards", "chunks", "out_channels"], np.uint32),
+    **dict.fromkeys(["y_channel_stride", "bias_stride"], np.int64),
+    **dict.fromkeys(["phases", "channel_tiles", "groups"], DIVISOR),
+    has_bias=np.bool_,
+)
+_SLAB = struct(
+    tiles=(DIVISOR, (AXES,)), first_tile=_EACH_AXIS, first_sample=_EACH_AXIS, tasks=np.uint32
+)
+
+
+class Description(NamedTuple):
+    layer: NDArray[np.void]
+    tables: NDArray[np.uint8]
+    shared_bytes: int
+
+
+def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
+    """`tap_steps` lead from one tap to the next in the weights' map, along each axis."""
+    geometry, tiling, rings = plan.geometry, plan.tiling, plan.rings
+    widths = (side.bit_length() + 1 for side in tiling.outputs)
+    bounds = list(itertools.accumulate(widths, initial=0))
+    fields, guards = bounds[:-1], sum(1 << end - 1 for end in bounds[1:])
+    tables = [_columns(tiling, fields, guards), *_steps(plan, tap_steps)]
+
+    # Dropped columns may lie past their halo, so the halos must not come last.
+    halo_pitch = round_up(plan.halo_bytes, SWIZZLE_BYTES)
+    sizes = (
+        rings.halos * plan.parts * halo_pitch,
+        rings.weights * plan.parts * plan.weight_bytes,
+        plan.staging_bytes,
+        *(slots * SLOT_BARRIER_BYTES for slots in rings),
+    )
+    weights, staging, halo_barriers, weight_barriers, first_table = itertools.accumulate(sizes)
+    starts = itertools.accumulate((each.nbytes for each in tables[:-1]), initial=first_table)
+    end = first_table + plan.table_bytes
+    layer = by_value(
+        _LAYER,
+        [
+            (side * axis.output_stride, side, side * axis.stride, field)
+            for axis, side, field in zip(tiling.axes, tiling.outputs, fields, strict=True)
+        ],
+        (0, halo_barriers, rings.halos, plan.halo_bytes, halo_pitch),
+        (weights, weight_barriers, rings.weights, plan.weight_bytes, plan.weight_bytes),
+        (*starts, end),
+        staging,
+        tiling.set_pitch * plan.row_bytes,
+        guards,
+        plan.chunks,
+        geometry.problem.out_channels,
+        geometry.y_channel_stride,
+        geometry.bias_stride or 0,
+        *map(divisor, (geometry.phase_count, plan.channel_tiles, plan.x.groups)),
+        geometry.bias_stride is not None,
+    )
+    joined = np.concatenate([each.view(BYTE) for each in tables])
+    return Description(layer, np.pad(joined, (0, plan.table_bytes - joined.size)), end)
+
+
+def slab(plan: PipelinePlan, part: Slab) -> NDArray[np.void]:
+    firsts = ([each.start for each in ranges] for ranges in part)
+    return by_value(_SLAB, [divisor(len(each)) for each in part.tiles], *firsts, plan.tasks(part))
+
+
+def _columns(tiling: Tiling, fields: list[int], guards: int) -> NDArray[np.void]:
+    positions = np.indices(tiling.outputs).reshape(AXES, -1).T
+    used = positions @ tiling.column_pitches
+    columns = np.full(tiling.columns, np.array((0, guards), _COLUMN))
+    columns["y_offset"][used] = positions @ [axis.output_stride for axis in tiling.axes]
+    columns["place"][used] = (positions + 1 << fields).sum(axis=1)
+    return columns
+
+
+def _steps(plan: PipelinePlan, tap_steps: Shape) -> list[NDArray[np.void]]:
+    """The phases, their boxes, and the boxes' taps."""
+    axes = plan.tiling.axes
+    pitches = contiguous_strides(plan.tiling.halo, plan.row_bytes)
+    window_steps = [spacing(axis) * pitch for axis, pitch in zip(axes, pitches, strict=True)]
+    phases: list[tuple[Any, ...]] = []
+    boxes: list[tuple[Any, ...]] = []
+    taps: list[tuple[int, int]] = []
+    for phase in itertools.product(*(axis.phases for axis in axes)):
+        first_box = len(boxes)
+        for box in plan.tiling.boxes(phase):
+            first_tap = len(taps)
+            for tap in itertools.product(*(enumerate(each.taps) for each in box)):
+                in_box, in_kernel = zip(*tap, strict=True)
+                taps.append((np.dot(in_box, window_steps), np.dot(in_kernel, tap_steps)))
+            boxes.append(([each.origin for each in box], first_tap, len(taps)))
+        y_offset = plan.geometry.y_offset(phase[AXES - len(plan.geometry.axes) :])
+        phases.append((y_offset, [len(each.outputs) for each in phase], first_box, len(boxes)))
+    return [np.array(phases, _PHASE), np.array(boxes, _BOX), np.array(taps, _TAP)]

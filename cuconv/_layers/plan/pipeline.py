@@ -1,0 +1,298 @@
+"""Plans for layers/pipelined_gemm.cu, which needs Hopper."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from cuconv._core.cost import Cost
+from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES, Limits
+from cuconv._core.dtypes import FLOAT32, is_half
+from cuconv._core.gemm import shared_bytes_each
+from cuconv._core.integers import ceil_div, round_up
+from cuconv._layers.geometry import Geometry
+from cuconv._layers.plan import sources
+from cuconv._layers.plan.sources import AXES, Slab, Source
+from cuconv._layers.plan.tiling import Tiling, tilings
+
+GROUP_ROWS = 64
+SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.
+SLOT_BARRIER_BYTES = 16
+_STAGING_BYTES = 8192  # Two `kRoundBytes` of layers/pipeline/writer.cuh.
+_MAX_SLOTS = 8
+# By warp groups and parts. A split product has two sets of sums, and one instruction's must fit the
+# registers that a thread has at launch.
+_MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
+_INDEX_LIMIT = 2**31
+_HOPELESS_EFFORT = 1.7
+CHEAP = False
+
+
+class Crew(NamedTuple):
+    """The warp groups that multiply in a block, and the blocks on a multiprocessor."""
+
+    warp_groups: int
+    blocks: int
+
+
+class Rings(NamedTuple):
+    """Slots."""
+
+    halos: int
+    weights: int
+
+
+@dataclass(frozen=True)
+class PipelinePlan:
+    """layers/pipeline/layer.cuh explains tasks, columns and halos."""
+
+    geometry: Geometry
+    x: Source
+    weights: Source
+    tiling: Tiling
+    crew: Crew
+    row_bytes: int  # Of one chunk of channels.
+    limits: Limits
+    cheap: bool = False
+
+    def __str__(self) -> str:
+        rings, slabs, phases = self.rings, len(self.slabs), self.geometry.phase_count
+        return (
+            f"pipelined GEMM, {self.products}, {self.tiling}, "
+            f"{self.crew.blocks}x{self.rows} output by {self.chunk_channels} input channels, "
+            f"{rings.halos}+{rings.weights} slots"
+            + f", {phases} phases" * (phases > 1)
+            + f", {slabs} slab{'s' * (slabs > 1)}" * self.repacks_x
+        )
+
+    @property
+    def parts(self) -> int:
+        """Of each element: float32 has a high and a low one."""
+        return 2 if self.x.dtype == FLOAT32 and not self.geometry.problem.tf32 else 1
+
+    @property
+    def products(self) -> str:
+        if self.x.dtype != FLOAT32:
+            return "16-bit products"
+        if self.cheap:
+            return "cheap products"
+        return "three TF32 products" if self.parts > 1 else "TF32 products"
+
+    @property
+    def rows(self) -> int:
+        return self.crew.warp_groups * GROUP_ROWS
+
+    @property
+    def channel_tiles(self) -> int:
+        return ceil_div(self.geometry.problem.out_channels, self.rows)
+
+    @property
+    def chunk_channels(self) -> int:
+        return self.row_bytes // self.x.dtype.itemsize
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.x.channels, self.chunk_channels)
+
+    @property
+    def position_bytes(self) -> int:
+        """Of a repacked operand."""
+        return self.x.groups * self.chunks * self.parts * self.row_bytes
+
+    @cached_property
+    def repacks_x(self) -> bool:
+        """A chunk must not reach into the next group, where a zero weight could meet a NaN."""
+        is_ragged = self.x.groups > 1 and self.x.channels % self.chunk_channels > 0
+        return self.parts > 1 or is_ragged or not self.x.is_mappable
+
+    @cached_property
+    def repacks_weights(self) -> bool:
+        return self.parts > 1 or not self.weights.is_mappable
+
+    @cached_property
+    def slabs(self) -> list[Slab]:
+        if self.repacks_x:
+            return list(sources.cut_slabs(self.tiling, self.x.boundary, self.position_bytes))
+        return [sources.whole_slab(self.tiling)]
+
+    @property
+    def launches(self) -> int:
+        return self.repacks_weights + len(self.slabs) * (1 + self.repacks_x)
+
+    def tasks(self, slab: Slab) -> int:
+        tiles = math.prod(map(len, slab.tiles))
+        return tiles * self.x.groups * self.channel_tiles * self.geometry.phase_count
+
+    def blocks(self, slab: Slab) -> int:
+        """Where phases differ in their taps, every block must get each of them in turn."""
+        blocks = self.crew.blocks * self.limits.multiprocessors
+        if self.tasks(slab) <= blocks:
+            return self.tasks(slab)
+        phases = self.geometry.phase_count
+        uneven = self.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
+        while uneven and math.gcd(blocks, phases) > 1:
+            blocks -= 1
+        return blocks
+
+    @cached_property
+    def tap_count(self) -> int:
+        """Of all phases."""
+        return math.prod(sum(len(each.taps) for each in axis.phases) for axis in self.tiling.axes)
+
+    @cached_property
+    def store(self) -> str:
+        """A `Store` of layers/pipeline/writer.cuh."""
+        geometry, tiling = self.geometry, self.tiling
+        run = math.gcd(VECTOR_BYTES // self.x.dtype.itemsize, geometry.problem.out_channels)
+        if geometry.y_channel_run(run) == 8:
+            return "kChannels"
+        is_even = tiling.outputs[-1] % 2 == tiling.column_pitches[-2] % 2 == 0
+        is_dense = tiling.axes[-1].output_stride == 1 and geometry.y_column_run(2) == 2
+        return "kPositions" if is_even and is_dense else "kSingles"
+
+    @property
+    def halo_bytes(self) -> int:
+        """Of one part."""
+        return math.prod(self.tiling.halo) * self.row_bytes
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.rows * self.row_bytes
+
+    @property
+    def staging_bytes(self) -> int:
+        return self.crew.warp_groups * _STAGING_BYTES * (self.store == "kChannels")
+
+    @property
+    def table_bytes(self) -> int:
+        """The structs of layers/pipeline/layer.cuh."""
+        sizes = 8 * self.tiling.columns, 32 * self.geometry.phase_count, 24 * self.tiling.box_count
+        return round_up(sum(sizes) + 8 * self.tap_count, VECTOR_BYTES)
+
+    @cached_property
+    def rings(self) -> Rings:
+        """Slots for as many steps ahead as will fit. With fewer than two, the plan is no good."""
+        halo = self.parts * round_up(self.halo_bytes, SWIZZLE_BYTES) + SLOT_BARRIER_BYTES
+        weights = self.parts * self.weight_bytes + SLOT_BARRIER_BYTES
+        room = shared_bytes_each(self.crew.blocks, self.limits)
+        room -= self.staging_bytes + self.table_bytes
+        options = (
+            Rings(halos, min((room - halos * halo) // weights, _MAX_SLOTS))
+            for halos in range(2, _MAX_SLOTS + 1)
+        )
+        return max(options, key=self._steps_ahead)
+
+    def _steps_ahead(self, rings: Rings) -> float:
+        return min((rings.halos - 1) * self.tap_count / self.tiling.box_count, rings.weights - 1)
+
+    def fits(self) -> bool:
+        tiling = self.tiling
+        sides = zip(tiling.outputs, tiling.axes, strict=True)
+        y_reach = sum((side - 1) * abs(axis.output_stride) for side, axis in sides)
+        return (
+            tiling.columns <= _MAX_COLUMNS[self.crew.warp_groups, self.parts]
+            and self.rings.weights >= 2
+            and max(y_reach, self.tasks(sources.whole_slab(tiling))) < _INDEX_LIMIT
+        )
+
+    def cost(self, limits: Limits) -> Cost:
+        """What the busiest multiprocessor does."""
+        geometry, tiling, crew = self.geometry, self.tiling, self.crew
+        counts = [(self.tasks(slab), self.blocks(slab)) for slab in self.slabs]
+        turns = sum(ceil_div(tasks, blocks) for tasks, blocks in counts)  # Of one block.
+        sharing = ceil_div(counts[0][1], limits.multiprocessors)
+        tasks = sum(ceil_div(tasks * sharing, blocks) for tasks, blocks in counts)
+        steps = self.chunks * self.tap_count / geometry.phase_count
+        halos = self.chunks * tiling.box_count / geometry.phase_count
+
+        passes = (2 if self.cheap else 3) if self.parts > 1 else 1
+        instructions = steps * passes * self.row_bytes / 32  # Of one warp group, in one task.
+        loaded = self.parts * (steps * self.weight_bytes + halos * self.halo_bytes)
+        read = crew.warp_groups * instructions * 32 * (GROUP_ROWS + tiling.columns)
+        copies = sum(math.prod(slab.shape) for slab in self.slabs) * self.position_bytes
+        copies *= self.repacks_x
+        stored = min(self.rows, geometry.problem.out_channels) * math.prod(tiling.outputs)
+        storing = "pipeline line stores" if self.store == "kChannels" else "pipeline stores"
+        sectors = tasks * stored / self._outputs_a_sector()
+        # Products stop while a block stores, unless another block has some.
+        exposed = "pipeline exposed" if sharing == 1 else "pipeline hidden"
+        weights = math.prod(self.weights.shape) * self.position_bytes * self.repacks_weights
+        columns = crew.warp_groups * instructions * tiling.columns
+        return Cost(
+            bounds=(
+                {f"pipeline {self.products}": tasks * columns},
+                {"pipeline shared": tasks * (read + loaded)},
+                {"pipeline cache": tasks * loaded, storing: sectors},
+                {"pipeline rows": tasks * loaded / self.row_bytes},
+                {"pipeline memory": geometry.problem.traffic},
+                {"pipeline load latency": turns * steps / self._steps_ahead(self.rings)},
+                {
+                    "pipeline step latency": turns * steps,
+                    "pipeline product latency": turns * instructions * tiling.columns,
+                    "pipeline adding latency": turns * steps * tiling.columns * (self.parts - 1),
+                },
+            ),
+            serial={
+                f"{exposed} {storing[9:]}": sectors,
+                f"{exposed} tasks": turns,
+                "pipeline start": len(self.slabs),
+                "pipeline repacking": copies / self.parts * (1 + self.parts),
+                "pipeline weight repacking": weights,
+                "pipeline repacking launch": self.launches - len(self.slabs),
+            },
+        )
+
+    def _outputs_a_sector(self) -> float:
+        """Of those that one instruction stores."""
+        itemsize = self.x.dtype.itemsize
+        if self.store == "kChannels":
+            return SECTOR_BYTES / itemsize
+        if self.store == "kPositions" or abs(self.geometry.y_channel_stride) == 1:
+            return 8
+        apart = 2 * max(abs(self.tiling.axes[-1].output_stride), 1) * itemsize
+        return min(max(SECTOR_BYTES / apart, 1), 4)
+
+
+def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
+    """For each crew and length of row, the best tiling with each number of columns."""
+    problem = geometry.problem
+    if not (limits.has_warp_groups and _suits(geometry)):
+        return
+    x, axes = sources.sample_source(geometry)
+    weights = sources.weight_source(geometry, axes)
+    offered = sorted(tilings(axes), key=_effort)
+    crews = [Crew(1, 2), Crew(1, 1)] + [Crew(2, 1)] * (problem.out_channels > GROUP_ROWS)
+    lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
+    for crew, row_bytes in itertools.product(crews, lengths):
+        taken: dict[int, float] = {}
+        for tiling in offered:
+            if _effort(tiling) > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
+                break
+            plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, limits)
+            if tiling.columns not in taken and plan.fits() and plan.slabs:
+                taken[tiling.columns] = _effort(tiling)
+                yield plan
+
+
+def _suits(geometry: Geometry) -> bool:
+    """Whether the tensor cores take its dtype, and maps its axes and their coordinates."""
+    dtype, axes = geometry.problem.x_dtype, geometry.axes
+    ends = (
+        axis.n + 2 * (axis.m * axis.stride + axis.taps * axis.dilation) + abs(phase.origin)
+        for axis in axes
+        for phase in axis.phases
+    )
+    return (
+        (is_half(dtype) or dtype == FLOAT32)
+        and len(axes) + bool(axes[0].weight_axis) <= AXES
+        and max(ends) < _INDEX_LIMIT
+    )
+
+
+def _effort(tiling: Tiling) -> float:
+    """Roughly, in columns: a step costs 32 more than it has, and a halo half of its samples."""
+    taps = math.prod(sum(len(each.taps) for each in axis.phases) for axis in tiling.axes)
+    each = taps * (tiling.columns + 32) + tiling.box_count * math.prod(tiling.halo) / 2
+    return math.prod(tiling.tiles) * each

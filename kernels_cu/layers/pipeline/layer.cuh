@@ -1,0 +1,151 @@
+// What pipelined_gemm.cu is told about a layer. tiled_layer.cuh has the formula, and explains
+// phases, boxes of taps and halos.
+//
+// Here a row of the GEMM is an output channel and a column is a position, because a product always
+// has 64 rows but may have any multiple of 16 columns: as many as suit the image.
+//
+// A halo lies in shared memory as the copy engine leaves it, with one swizzled row of channels for
+// each sample. The columns are a window on those rows, and a tap only moves the window. Columns
+// that fall between the lines of the tile are computed and dropped.
+//
+// cuconv/_layers/gpu/pipeline.py fills these structs and must match them field for field.
+#pragma once
+
+#include "common/divisor.cuh"
+#include "common/ring.cuh"
+#include "common/types.cuh"
+
+namespace cuconv::pipeline {
+
+constexpr int kAxes = kMapRank - 1;  // The batch is one. Spare ones have a single sample.
+constexpr int kGroupThreads = 128;
+constexpr int kGroupRows = 64;
+
+struct Phase {
+  index_t y_offset;  // In elements, as all offsets and strides in y are.
+  int outputs[kAxes];
+  int first_box;
+  int end_box;
+};
+
+struct TapBox {
+  int origin[kAxes];  // Of the first tile's halo.
+  int first_tap;
+  int end_tap;
+};
+
+struct Tap {
+  unsigned window;  // Bytes from the start of the halo.
+  int weight;       // Along the taps of the weights' map.
+};
+
+// Each axis has a field of `place`, with a guard bit above it.
+struct Column {
+  int y_offset;
+  unsigned place;  // One more than the position in the tile. All guards, for a dropped column.
+};
+
+// Where the tables lie in shared memory. They are copied there as one, the columns first.
+struct TableLayout {
+  unsigned columns;
+  unsigned phases;
+  unsigned boxes;
+  unsigned taps;
+  unsigned end;
+};
+
+struct Axis {
+  index_t y_stride;  // From one tile to the next.
+  int tile_outputs;
+  int tile_samples;
+  unsigned field;  // The lowest bit in `Column::place`.
+};
+
+struct Layer {
+  Axis axes[kAxes];
+  RingLayout halos;
+  RingLayout weights;
+  TableLayout tables;
+  unsigned staging;    // For the epilogue.
+  unsigned set_pitch;  // Bytes of the halo from one set of eight columns to the next.
+  unsigned guards;
+  int chunks;
+  int out_channels;  // Of a group.
+  index_t y_channel_stride;
+  index_t bias_stride;
+  Divisor phases;
+  Divisor channel_tiles;
+  Divisor groups;
+  bool has_bias;
+};
+
+// The box of tiles that one launch computes.
+struct Slab {
+  Divisor tiles[kAxes];
+  int first_tile[kAxes];
+  int first_sample[kAxes];  // Of x, in the array that the map describes.
+  unsigned tasks;
+};
+
+// One tile of positions, for one phase and one tile of a group's channels.
+struct Task {
+  const Phase* phase;
+  int channel_tile;
+  int group;
+  int tile[kAxes];
+
+  // Tasks that read the same samples are neighbours, and so find them in the cache.
+  __device__ Task(unsigned index, const Layer& layer, const Slab& slab, unsigned shared) {
+    phase = shared_at<const Phase>(shared + layer.tables.phases) + layer.phases.peel(index);
+    channel_tile = layer.channel_tiles.peel(index);
+    group = layer.groups.peel(index);
+#pragma unroll
+    for (int a = kAxes - 1; a >= 0; --a) {
+      tile[a] = slab.first_tile[a] + slab.tiles[a].peel(index);
+    }
+  }
+};
+
+// The order in which a block works, which its loaders and its multipliers all follow.
+class Schedule {
+ public:
+  __device__ Schedule(const Layer& layer, const Slab& slab, unsigned shared)
+      : layer_(layer), slab_(slab), shared_(shared) {}
+
+  template <typename Visit>
+  __device__ __forceinline__ void for_each_task(Visit visit) const {
+    for (unsigned index = blockIdx.x; index < slab_.tasks; index += gridDim.x) {
+      visit(Task(index, layer_, slab_, shared_));
+    }
+  }
+
+  // Calls visit(chunk, box).
+  template <typename Visit>
+  __device__ __forceinline__ void for_each_halo(const Task& task, Visit visit) const {
+    const TapBox* const boxes = shared_at<const TapBox>(shared_ + layer_.tables.boxes);
+#pragma unroll 1
+    for (int chunk = 0; chunk < layer_.chunks; ++chunk) {
+#pragma unroll 1
+      for (int box = task.phase->first_box; box < task.phase->end_box; ++box) {
+        visit(chunk, boxes[box]);
+      }
+    }
+  }
+
+  // Calls visit(tap, whether it is the last).
+  template <typename Visit>
+  __device__ __forceinline__ void for_each_tap(const TapBox& box, Visit visit) const {
+    const Tap* const taps = shared_at<const Tap>(shared_ + layer_.tables.taps);
+#pragma unroll 1
+    for (int tap = box.first_tap, end = box.end_tap; tap < end; ++tap) {
+      visit(taps[tap], tap + 1 == end);
+    }
+  }
+
+ private:
+  const Layer& layer_;
+  const Slab& slab_;
+  const unsigned shared_;
+};
+
+}  // namespace cuconv::pipeline

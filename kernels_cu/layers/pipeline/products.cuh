@@ -1,0 +1,110 @@
+// How a warp group multiplies. Each type holds a thread's sums for 64 rows, and has
+//
+//   add(weights, samples, hold)   which adds one tap of one chunk, and releases `hold` once it is
+//   read; result()                      the finished sums.
+#pragma once
+
+#include "common/ring.cuh"
+#include "common/wgmma.cuh"
+
+namespace cuconv::pipeline {
+
+constexpr int kSliceBytes = 32;  // Of each row, in one instruction.
+
+// An operand's rows. Split floats have their low parts `part_pitch` bytes after the high ones.
+struct Operand {
+  MatrixDescriptor rows;
+  unsigned part_pitch;
+
+  __device__ MatrixDescriptor low_rows() const {
+    return advanced(rows, part_pitch);
+  }
+};
+
+// The tickets of the slots that a step is the last to read.
+struct Hold {
+  unsigned weights = 0;
+  unsigned halo = 0;
+
+  __device__ void end() const {
+    release(weights);
+    release(halo);
+  }
+};
+
+template <typename E, int kBytesARow, int kFragments, int kPartCount>
+struct ProductsBase {
+  using Element = E;
+  static constexpr int kRowBytes = kBytesARow;
+  static constexpr int kAcross = kFragments;
+  static constexpr int kParts = kPartCount;
+  using Fragments = float[kAcross][4];
+
+  template <typename Factor = E>
+  __device__ static void start(Fragments& sums, MatrixDescriptor left, MatrixDescriptor right,
+                               bool adding = true) {
+#pragma unroll
+    for (int byte = 0; byte < kRowBytes; byte += kSliceBytes) {
+      start_product<Factor>(sums, advanced(left, byte), advanced(right, byte), adding || byte > 0);
+    }
+  }
+
+  Fragments sums = {};
+};
+
+// float16, bfloat16 and TF32. One step is always under way while the next is started.
+template <typename E, int kRowBytes, int kAcross>
+struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
+  Hold held;
+
+  __device__ __forceinline__ void add(Operand weights, Operand samples, Hold hold) {
+    open_product_group();
+    this->start(this->sums, weights.rows, samples.rows);
+    close_product_group();
+    wait_for_product_groups<1>();
+    held.end();
+    held = hold;
+  }
+
+  __device__ const auto& result() {
+    wait_for_product_groups<0>();
+    held.end();
+    hold_back(this->sums);
+    return this->sums;
+  }
+};
+
+// float32 at full accuracy, from the parts that repack.cu makes.
+//
+// Tensor cores round towards zero as they add, so they gather one step only, the small cross
+// products first, and an ordinary addition takes that into the sum. Meanwhile another warp group
+// keeps them busy.
+template <int kRowBytes, int kAcross, bool kCheap>
+struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
+  float step[kAcross][4] = {};
+
+  __device__ __forceinline__ void add(Operand weights, Operand samples, Hold hold) {
+    open_product_group();
+    if constexpr (kCheap) {
+      this->template start<BFloat16>(step, weights.low_rows(), samples.low_rows(), false);
+    } else {
+      this->start(step, weights.low_rows(), samples.rows, false);
+      this->start(step, weights.rows, samples.low_rows());
+    }
+    this->start(step, weights.rows, samples.rows);
+    close_product_group();
+    wait_for_product_groups<0>();
+    hold.end();
+    hold_back(step);
+#pragma unroll
+    for (int i = 0; i < 4 * kAcross; ++i) {
+      this->sums[i / 4][i % 4] += step[i / 4][i % 4];
+    }
+  }
+
+  __device__ const auto& result() const {
+    return this->sums;
+  }
+};
+
+}  // namespace cuconv::pipeline

@@ -1,0 +1,162 @@
+// The pipeline's epilogue: a warp group adds the bias to its 64 channels, and stores them in y.
+#pragma once
+
+#include "common/gemm/tile.cuh"
+#include "common/mma.cuh"
+#include "common/wgmma.cuh"
+#include "layers/pipeline/layer.cuh"
+
+namespace cuconv::pipeline {
+
+enum class Store {
+  kSingles,    // Any layout.
+  kPositions,  // Two neighbours at a time, which must be adjacent and aligned in y.
+  kChannels,   // Eight 16-bit channels at a time, likewise.
+};
+
+// Sums are turned into rows of channels in shared memory, a round of columns at a time. Rounds use
+// two buffers in turn, and so need one barrier each.
+constexpr int kRoundColumns = 32;
+constexpr int kStagedRowBytes = 2 * kGroupRows;
+constexpr int kRoundBytes = kRoundColumns * kStagedRowBytes;
+
+template <typename Y, Store kStore>
+class Writer {
+ public:
+  __device__ Writer(Y* y, const Y* bias, const Layer& layer, unsigned shared, unsigned warp_group)
+      : y_(y),
+        bias_(bias),
+        layer_(layer),
+        columns_(shared_at<const Column>(shared + layer.tables.columns)),
+        staging_(shared + layer.staging + warp_group * 2 * kRoundBytes) {}
+
+  // Of this thread's two rows. It is asked for early, so that it has arrived by the end.
+  __device__ Vector<Y, 2> load_bias(const Task& task, int first_channel) const {
+    Vector<Y, 2> bias;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int channel = first_channel + row(half);
+      const index_t offset = (task.group * layer_.out_channels + channel) * layer_.bias_stride;
+      bias.items[half] =
+          load_or_zero(bias_ + offset, layer_.has_bias && channel < layer_.out_channels);
+    }
+    return bias;
+  }
+
+  template <int kAcross>
+  __device__ __forceinline__ void store(const float (&sums)[kAcross][4], Vector<Y, 2> bias,
+                                        const Task& task, int first_channel) {
+    const Target target = locate(task, first_channel);
+    const auto output = [&](int across, int half, int j) {
+      return sums[across][2 * half + j] + convert<float>(bias.items[half]);
+    };
+    if constexpr (kStore == Store::kChannels) {
+      store_channels<kAcross>(output, target);
+    } else {
+      store_positions<kAcross>(output, target);
+    }
+  }
+
+ private:
+  // The part of y that a warp group's sums stand for.
+  struct Target {
+    Y* first;
+    int channels;
+    unsigned ends;  // The outputs along each axis, laid out as `Column::place`, and the guards.
+    unsigned guards;
+
+    // One subtraction compares all axes: a place past the end borrows its guard.
+    __device__ bool has(Column column) const {
+      return ((ends - column.place) & guards) == guards;
+    }
+  };
+
+  __device__ static int row(int half) {
+    return warp() % 4 * 16 + 8 * half + quad();
+  }
+
+  __device__ Target locate(const Task& task, int first_channel) const {
+    index_t offset = task.phase->y_offset +
+                     (task.group * layer_.out_channels + first_channel) * layer_.y_channel_stride;
+    unsigned ends = layer_.guards;
+#pragma unroll
+    for (int a = 0; a < kAxes; ++a) {
+      const Axis& axis = layer_.axes[a];
+      offset += task.tile[a] * axis.y_stride;
+      const int remaining = task.phase->outputs[a] - task.tile[a] * axis.tile_outputs;
+      ends |= greater(0, lesser(remaining, axis.tile_outputs)) << axis.field;
+    }
+    return {y_ + offset, layer_.out_channels - first_channel, ends, layer_.guards};
+  }
+
+  template <int kAcross, typename Output>
+  __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
+    constexpr int kRun = kStore == Store::kPositions ? 2 : 1;
+    Y* const rows[2] = {opaque(target.first + row(0) * layer_.y_channel_stride),
+                        opaque(target.first + row(1) * layer_.y_channel_stride)};
+#pragma unroll
+    for (int across = 0; across < kAcross; ++across) {
+#pragma unroll
+      for (int j = 0; j < 2; j += kRun) {
+        const Column column = columns_[8 * across + 2 * quad_member() + j];
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          Vector<Y, kRun> run;
+#pragma unroll
+          for (int k = 0; k < kRun; ++k) {
+            run.items[k] = convert<Y>(output(across, half, j + k));
+          }
+          store_whole(reinterpret_cast<Vector<Y, kRun>*>(rows[half] + column.y_offset), run,
+                      target.has(column) && row(half) < target.channels);
+        }
+      }
+    }
+  }
+
+  // Eight threads store the 128 bytes of one position. Straight from registers, a warp would have
+  // only 32 of them.
+  template <int kAcross, typename Output>
+  __device__ __forceinline__ void store_channels(Output output, const Target& target) {
+    static_assert(sizeof(Y) == 2, "stmatrix transposes 16-bit elements");
+    using Cell = Vector<Y, 8>;
+    const auto staged = [&](unsigned column, unsigned cell) {
+      return shared_at<Cell>(staging_ + buffer_ + column * kStagedRowBytes +
+                             (cell ^ column % 8) * sizeof(Cell));
+    };
+    const unsigned cell = threadIdx.x % 8;
+    Y* const channels = opaque(target.first + 8 * cell);
+#pragma unroll
+    for (int first = 0; first < 8 * kAcross; first += kRoundColumns) {
+      const int count = lesser(kRoundColumns, 8 * kAcross - first);
+#pragma unroll
+      for (int part = 0; part < count; part += 16) {
+        unsigned words[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const int across = (first + part) / 8 + i / 2;
+          words[i] = round_to_word<Y>(output(across, i % 2, 0), output(across, i % 2, 1));
+        }
+        store_matrices_transposed(
+            staged(part + lane() / 16 * 8 + lane() % 8, warp() % 4 * 2 + lane() / 8 % 2), words);
+      }
+      sync_warp_group();
+#pragma unroll
+      for (int part = 0; part < count; part += 16) {
+        const unsigned index = part + threadIdx.x % kGroupThreads / 8;
+        const Column column = columns_[first + index];
+        store_whole(reinterpret_cast<Cell*>(channels + column.y_offset), *staged(index, cell),
+                    target.has(column) && static_cast<int>(8 * cell) < target.channels);
+      }
+      buffer_ ^= kRoundBytes;
+    }
+  }
+
+  Y* const y_;
+  const Y* const bias_;
+  const Layer& layer_;
+  const Column* const columns_;
+  const unsigned staging_;
+  unsigned buffer_ = 0;
+};
+
+}  // namespace cuconv::pipeline

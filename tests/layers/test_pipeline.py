@@ -1,0 +1,172 @@
+"""Hopper's pipelined plan, with any tiling that the planner offers, against the reference."""
+
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cuconv
+from benchmarks.layer_cases import Layer
+from cuconv._layers import plan
+from cuconv._layers.plan import sources
+from tests.backends import GPU, Backend
+from tests.data import fewer, random_array
+from tests.emulator import H100, Emulator
+from tests.layers.cases import calls, check, forced, place
+from tests.layers.oracle import assert_follows_reference
+
+# So few multiprocessors that a block has several tasks.
+SMALL_HOPPER = Backend("emulator", Emulator(H100._replace(multiprocessors=2)))
+KINDS = {
+    "float16": {"dtype": "float16"},
+    "bfloat16": {"dtype": ml_dtypes.bfloat16},
+    "tf32": {"dtype": "float32", "precision": "tf32"},
+    "fp32": {"dtype": "float32"},
+}
+kinds = st.sampled_from(list(KINDS.values()))
+picks = st.integers(0, 999)
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def hopper(request):
+    if request.param == "emulator":
+        return SMALL_HOPPER
+    from cuconv._core.cupy_device import card
+
+    if not card(0).limits.has_warp_groups:
+        pytest.skip("needs a Hopper card")
+    return GPU
+
+
+def pipelined(where=lambda plan: True, pick=0):
+    return forced("pipelined_gemm", where, pick)
+
+
+@given(st.data(), st.sampled_from([1, 2, 2, 3]), kinds, picks)
+def test_any_layer(hopper, data, rank, kind, pick):
+    call = data.draw(calls(rank, ins=(1, 3, 8, 16, 21), outs=(1, 7, 8, 16), groups=(1, 1, 2)))
+    with pipelined(pick=pick):
+        check(hopper, **kind, **call)
+
+
+@fewer(0.5)
+@given(st.data(), st.sampled_from([1, 1, 2]), kinds, picks)
+def test_channels_around_a_chunk_and_a_tile(hopper, data, rank, kind, pick):
+    channels = {"ins": (31, 32, 33, 64, 65, 72), "outs": (63, 64, 65, 128, 136)}
+    call = data.draw(calls(rank, **channels, groups=(1, 1, 2), longest=40 // rank**2))
+    with pipelined(pick=pick):
+        check(hopper, **kind, **call)
+
+
+@pytest.mark.parametrize("is_strip", [False, True])
+@pytest.mark.parametrize("row_bytes", [64, 128])
+@pytest.mark.parametrize(
+    ("kind", "layout", "store"),
+    [
+        ("float16", "channels-last", "kChannels"),
+        ("bfloat16", "contiguous", "kPositions"),
+        ("tf32", "channels-last", "kSingles"),
+        ("fp32", "contiguous", "kPositions"),
+    ],
+)
+def test_each_store_swizzle_and_order_of_columns(hopper, kind, layout, store, row_bytes, is_strip):
+    def wanted(plan):
+        form = plan.store, plan.row_bytes, plan.tiling.is_strip, plan.crew.warp_groups
+        return form == (store, row_bytes, is_strip, 2)
+
+    layouts = {"layout": layout, "weight_layout": layout}
+    with pipelined(wanted):
+        check(
+            hopper,
+            (1, 40, 11, 16 - 2 * (not is_strip)),
+            (72, 40, 2, 3),
+            **KINDS[kind],
+            **layouts,
+            padding=1,
+        )
+
+
+@pytest.mark.parametrize("length", [255, 256, 257])
+def test_lengths_around_the_widest_tile(hopper, length):
+    with pipelined(lambda plan: plan.tiling.columns == (256 if length < 257 else 144)):
+        check(hopper, (16, length), (65, 16, 1), "float16")
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "weight_shape", "options"),
+    [
+        ((2, 8, 400), (8, 8, 131), {"padding": 2}),
+        ((1, 8, 900), (8, 8, 3), {"dilation": 300, "padding": 20}),
+        ((3, 8, 40, 50), (8, 8, 2, 3), {"stride": (16, 9)}),
+        ((2, 8, 21, 30), (8, 8, 1, 2), {"stride": (3, 4), "dilation": 2, "padding": (2, 1)}),
+        ((1, 8, 2, 9), (8, 8, 1, 1), {"stride": (7, 1), "padding": (4, 0)}),
+        ((2, 8, 9), (8, 8, 20), {"stride": 10, "padding": 5, "transposing": True}),
+    ],
+    ids=["long", "dilated", "past the engine's step", "thinned", "only padding", "many phases"],
+)
+@pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
+def test_extreme_windows(hopper, x_shape, weight_shape, options, layout):
+    with pipelined():
+        check(hopper, x_shape, weight_shape, "float16", layout=layout, **options)
+
+
+@fewer(0.4)
+@given(st.data(), st.sampled_from([1, 2, 3]), st.sampled_from(["float16", "float32"]), picks)
+def test_slabs(hopper, data, rank, dtype, pick):
+    sizes = {1: (700,), 2: (19, 22), 3: (5, 9, 10)}[rank]
+    options = {"stride": data.draw(st.sampled_from([1, 2])), "padding": 2}
+    function = data.draw(
+        st.sampled_from([cuconv.conv_nd, cuconv.conv_nd, cuconv.conv_transpose_nd])
+    )
+    if function is cuconv.conv_nd:
+        options["padding_mode"] = data.draw(st.sampled_from(["zeros", "reflect", "circular"]))
+    x = hopper.put(random_array((2, 5, *sizes), dtype))
+    weight = random_array((5, 5, *[3] * (rank - 1), 2), dtype, 1)
+    limit = data.draw(st.sampled_from([400, 600])) * 16 * x.itemsize * 2
+    with (
+        mock.patch.object(sources, "SLAB_BYTES", limit),
+        pipelined(lambda plan: len(plan.slabs) > 1, pick),
+    ):
+        cut = hopper.get(function(x, weight, **options))
+    transposing = function is cuconv.conv_transpose_nd
+    assert_follows_reference(cut, x.get(), weight, None, transposing=transposing, **options)
+
+
+def test_a_nan_stays_in_its_group(hopper):
+    x = np.ones((1, 48, 20), "float16")
+    x[0, 24:] = np.nan
+    with pipelined():
+        y = cuconv.conv_nd(
+            place(hopper, x, "channels-last"), np.ones((16, 24, 1), "float16"), groups=2
+        )
+    np.testing.assert_array_equal(hopper.get(y)[0, :, 0], [24] * 8 + [np.nan] * 8)
+
+
+def test_channels_last_operands_are_read_where_they_lie(hopper):
+    layouts = {"layout": "channels-last", "weight_layout": "channels-last"}
+    with pipelined(), cuconv.profile() as run:
+        check(hopper, (2, 24, 5, 6), (16, 24, 3, 3), "float16", **layouts, padding=1)
+    assert [stage.name for stage in run.stages] == ["pipelined_gemm"]
+    assert run.stages[0].scratch_bytes < 4096
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer((1, 256, 30, 256, 256), (256, 256, 3, 3, 3), padding=1),
+        Layer((1, 512, 4096, 4096), (64, 512, 3, 3), 2, 1, precision="tf32"),
+        Layer((3, 128, 2**22), (128, 128, 7), dilation=9, dtype="float16"),
+    ],
+    ids=str,
+)
+def test_slabs_cover_every_tile_once_within_the_limit(layer):
+    for each in plan.pipeline_plans(layer.geometry, H100):
+        covered = np.zeros(each.tiling.tiles, int)
+        for slab in each.slabs:
+            covered[np.ix_(*slab.tiles)] += 1
+            assert np.prod(slab.shape) * each.position_bytes + each.table_bytes <= 512 << 20
+        assert len(each.slabs) > 1
+        assert (covered == 1).all()
