@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.integers import contiguous_strides
 from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Geometry, Layout, lay_out
-from cuconv._layers.problem import Options, Problem, result_dtype, state_problem
+from cuconv._layers.problem import Options, Problem, dense_strides, result_dtype, state_problem
 
 
 class Layer(NamedTuple):
@@ -63,7 +62,4 @@ class Layer(NamedTuple):
         return lay_out(problem, x, weight, y_size, y)
 
     def _strides(self, shape: Shape, itemsize: int) -> Shape:
-        if not self.channels_last:
-            return contiguous_strides(shape, itemsize)
-        first, *spatial, channel = contiguous_strides((shape[0], *shape[2:], shape[1]), itemsize)
-        return first, channel, *spatial
+        return dense_strides(shape, itemsize, 1, self.channels_last)

@@ -21,6 +21,8 @@ Shape: TypeAlias = tuple[int, ...]
 Form: TypeAlias = tuple[Shape, DType]
 Empty: TypeAlias = Callable[[Shape, DType], Array]
 
+TOO_LARGE_REMEDY = "Check its arguments, or split the input"
+
 
 class Operands:
     """x, its weights, and perhaps a bias and `out`. `device` is that of any further argument."""
@@ -72,7 +74,7 @@ class Operands:
         device, out, target = self.device, self._out, self._target
         if out is not None:
             check_out(target, shape, dtype)
-        check_size(shape, dtype, device, remedy="Check its arguments, or split the input")
+        check_size(shape, dtype, device, remedy=TOO_LARGE_REMEDY)
         if device is None:
             y = allocate(np.empty) if allocate else np.empty(shape, dtype)
             if y.size:

@@ -10,7 +10,7 @@ from cuconv._core.boundary import Boundary
 from cuconv._core.checks import COUNT_LIMIT, as_integers, check_choice, per_axis
 from cuconv._core.device import Array
 from cuconv._core.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
-from cuconv._core.integers import ceil_div
+from cuconv._core.integers import ceil_div, contiguous_strides
 from cuconv._core.operands import Empty, Form, Shape
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
@@ -104,9 +104,27 @@ class Problem:
     def allocate(self, empty: Empty, channels_last: bool) -> Array:
         if not channels_last:
             return empty(self.shape, self.dtype)
-        shape, axis, last = self.shape, self.channel_axis, len(self.shape) - 1
-        memory = empty((*shape[:axis], *shape[axis + 1 :], shape[axis]), self.dtype)
-        return memory.transpose(*range(axis), last, *range(axis, last))
+        stored, order = _channels_last_form(self.shape, self.channel_axis)
+        return empty(stored, self.dtype).transpose(order)
+
+    def strides(self, channels_last: bool) -> Shape:
+        """Those of what `allocate` returns."""
+        return dense_strides(self.shape, self.dtype.itemsize, self.channel_axis, channels_last)
+
+
+def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last: bool) -> Shape:
+    if not channels_last:
+        return contiguous_strides(shape, itemsize)
+    stored, order = _channels_last_form(shape, channel_axis)
+    return tuple(contiguous_strides(stored, itemsize)[axis] for axis in order)
+
+
+@lru_cache(maxsize=1024)
+def _channels_last_form(shape: Shape, axis: int) -> tuple[Shape, Shape]:
+    """The shape in memory, and the order of its axes that puts the channels back at `axis`."""
+    last = len(shape) - 1
+    stored = (*shape[:axis], *shape[axis + 1 :], shape[axis])
+    return stored, (*range(axis), last, *range(axis, last))
 
 
 def result_dtype(x_dtype: DType) -> DType:

@@ -5,10 +5,15 @@ namespace cuconv {
 
 using MatrixDescriptor = unsigned long long;
 
-// Swizzled rows of kRowBytes each, from an address within the first. They come in sets of eight
-// neighbours, which begin `set_pitch` bytes apart.
-//
-// The swizzle acts on the bits of each address, so a matrix may begin at any row.
+// Where a byte of rows of kRowBytes lies, if it would be at `address` without a swizzle. Only the
+// address counts, so a matrix may begin at any row.
+template <int kRowBytes>
+__device__ constexpr unsigned swizzled(unsigned address) {
+  return address ^ (address / 128 * 16 % kRowBytes);
+}
+
+// Such rows, from an address within the first. They come in sets of eight neighbours, which begin
+// `set_pitch` bytes apart.
 template <int kRowBytes>
 __device__ inline MatrixDescriptor describe_rows(unsigned address,
                                                  unsigned set_pitch = 8 * kRowBytes) {

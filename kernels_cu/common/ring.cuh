@@ -1,4 +1,4 @@
-// A queue in shared memory, which one thread fills through the copy engine and warps empty.
+// A queue in shared memory, which the copy engine or some warps fill and other warps empty.
 #pragma once
 
 #include "common/tma.cuh"
@@ -22,21 +22,35 @@ class Ring {
   __device__ Ring(const RingLayout& layout, unsigned shared) : layout_(layout), shared_(shared) {}
 
   // All threads call this, before a barrier of the block.
-  __device__ void init(unsigned reading_warps) const {
+  __device__ void init(unsigned writers, unsigned reading_warps) const {
     if (threadIdx.x < 2 * layout_.slots) {
       init_barrier(full_barrier() + threadIdx.x * kBarrierBytes,
-                   threadIdx.x % 2 ? reading_warps : 1);
+                   threadIdx.x % 2 ? reading_warps : writers);
     }
   }
 
-  // Waits until the next slot is empty, and starts to fill it with boxes that lie `box_step` apart
-  // along the last axis.
-  __device__ void push(const TensorMap& map, int (&&corner)[kMapRank], int box_step) {
+  // Waits until the next slot is empty, and returns its address.
+  __device__ unsigned back() const {
     wait_for_round(empty_barrier(), parity_ ^ 1);
+    return slot();
+  }
+
+  // This warp has written its share of that slot.
+  __device__ void push() {
+    __syncwarp();
+    if (lane() == 0) {
+      arrive(full_barrier());
+    }
+    advance();
+  }
+
+  // One thread has the next slot filled with boxes that lie `box_step` apart along the last axis.
+  __device__ void push(const TensorMap& map, int (&&corner)[kMapRank], int box_step) {
+    const unsigned target = back();
     arrive_announcing(full_barrier(), kBoxes * layout_.box_bytes);
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box, corner[kMapRank - 1] += box_step) {
-      load_box(slot() + box * layout_.box_pitch, map, corner, full_barrier());
+      load_box(target + box * layout_.box_pitch, map, corner, full_barrier());
     }
     advance();
   }

@@ -1,63 +1,26 @@
 // A layer of up to three spatial axes on Hopper, as a GEMM of output channels by output positions;
 // see pipeline/layer.cuh.
 //
-// Mapping  Blocks stay resident and take tasks in turn. In the first warp group, one thread queues
-//          halos and another queues weights, running ahead from one task into the next. Each
-//          further group multiplies 64 channels by the halo that they share, and stores the sums.
-// Cost     A halo is copied once for all the taps of its box. No thread touches an operand.
-// Needs    sm_90a; maps whose last axis is the channels, of x or of a copy from repack.cu; y
-// overlaps
-//          no input.
+// Mapping  Blocks stay resident and take tasks in turn. The first warp group queues halos and
+// weights,
+//          and runs ahead from one task into the next. Each further group multiplies 64 channels by
+//          the halo that they share, and stores the sums.
+// Cost     A halo is copied once for all the taps of its box. Tensor cores read it where it lies.
+// Needs    sm_90a; maps of channels-last operands, or of their copies from repack.cu; y overlaps no
+//          input.
+#include "layers/pipeline/loaders.cuh"
 #include "layers/pipeline/products.cuh"
 #include "layers/pipeline/writer.cuh"
 
 namespace cuconv::pipeline {
 
-template <typename Products>
-constexpr int kRowElements = Products::kRowBytes / sizeof(typename Products::Element);
-
-// The map's axes are those of the layer, and then the channels of all groups.
-template <typename Products>
-__device__ __forceinline__ void queue_halos(const TensorMap& x, const Layer& layer,
-                                            const Slab& slab, unsigned shared) {
-  const Schedule schedule(layer, slab, shared);
-  Ring<Products::kParts> halos(layer.halos, shared);
-  schedule.for_each_task([&](const Task& task) {
-    schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
-      const auto corner = [&](int a) {
-        return task.tile[a] * layer.axes[a].tile_samples + box.origin[a] - slab.first_sample[a];
-      };
-      const int channel =
-          (task.group * layer.chunks + chunk) * Products::kParts * kRowElements<Products>;
-      halos.push(x, {corner(0), corner(1), corner(2), corner(3), channel}, kRowElements<Products>);
-    });
-  });
-}
-
-// The map's axes are a spare one, the groups, the output channels, the taps and the input channels.
-template <typename Products, int kGroups>
-__device__ __forceinline__ void queue_weights(const TensorMap& w, const Layer& layer,
-                                              const Slab& slab, unsigned shared) {
-  const Schedule schedule(layer, slab, shared);
-  Ring<Products::kParts> weights(layer.weights, shared);
-  schedule.for_each_task([&](const Task& task) {
-    const int out = task.channel_tile * kGroups * kGroupRows;
-    schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
-      const int in = chunk * Products::kParts * kRowElements<Products>;
-      schedule.for_each_tap(box, [&](Tap tap, bool) {
-        weights.push(w, {0, task.group, out, tap.weight, in}, kRowElements<Products>);
-      });
-    });
-  });
-}
-
 template <typename Products, int kGroups, typename Output>
-__device__ __forceinline__ void multiply(Output writer, const Layer& layer, const Slab& slab,
-                                         unsigned shared, unsigned warp_group) {
+__device__ __forceinline__ void multiply(Output writer, const Schedule& schedule,
+                                         unsigned warp_group) {
   constexpr int kRowBytes = Products::kRowBytes;
-  const Schedule schedule(layer, slab, shared);
-  Ring<Products::kParts> halos(layer.halos, shared);
-  Ring<Products::kParts> weights(layer.weights, shared);
+  const Layer& layer = schedule.layer;
+  Ring<Products::kParts> halos(layer.halos, schedule.shared);
+  Ring<Products::kParts> weights(layer.weights, schedule.shared);
   schedule.for_each_task([&](const Task& task) {
     const int first_channel = (task.channel_tile * kGroups + warp_group) * kGroupRows;
     const auto bias = writer.load_bias(task, first_channel);
@@ -76,15 +39,27 @@ __device__ __forceinline__ void multiply(Output writer, const Layer& layer, cons
   });
 }
 
+template <int kThreads>
+__device__ inline void copy_tables(const unsigned* tables, const TableLayout& layout,
+                                   unsigned shared) {
+  const unsigned cells = (layout.end - layout.columns) / sizeof(Cell<unsigned>);
+  for (unsigned cell = threadIdx.x; cell < cells; cell += kThreads) {
+    shared_at<Cell<unsigned>>(shared + layout.columns)[cell] =
+        load_or_zero(reinterpret_cast<const Cell<unsigned>*>(tables) + cell);
+  }
+}
+
 }  // namespace cuconv::pipeline
 
 namespace cuconv {
 
-// kGroups warp groups multiply. With one, two blocks can share a multiprocessor.
-template <typename Products, int kGroups, pipeline::Store kStore>
+// kGroups warp groups multiply. With one, two blocks can share a multiprocessor. The threads of the
+// loading group keep kLoaderRegisters each, and the others share the rest.
+template <typename Products, typename Halos, int kGroups, int kLoaderRegisters,
+          pipeline::Store kStore>
 __global__ __launch_bounds__(
     (1 + kGroups) * pipeline::kGroupThreads,
-    2 / kGroups) void pipelined_gemm(const __grid_constant__ TensorMap x,
+    2 / kGroups) void pipelined_gemm(const __grid_constant__ typename Halos::Input x,
                                      const __grid_constant__ TensorMap w,
                                      const typename Products::Element* __restrict__ bias,
                                      typename Products::Element* __restrict__ y,
@@ -93,36 +68,32 @@ __global__ __launch_bounds__(
                                      const __grid_constant__ pipeline::Slab slab) {
   using namespace pipeline;
   static_assert(kGroups == 1 || kGroups == 2, "the registers hold the sums of two warp groups");
-  const unsigned shared = shared_address(shared_memory<char>());
+  constexpr int kLaunchRegisters = kGroups == 2 ? 168 : 128;
+  const Schedule schedule{layer, slab, shared_address(shared_memory<char>())};
   if (threadIdx.x == kGroupThreads) {
-    prefetch_map(x);
+    Halos::prepare(x);
     prefetch_map(w);
   }
-  Ring<Products::kParts>(layer.halos, shared).init(4 * kGroups);
-  Ring<Products::kParts>(layer.weights, shared).init(4 * kGroups);
-  using Cell = Vector<unsigned, 4>;
-  const unsigned cells = (layer.tables.end - layer.tables.columns) / sizeof(Cell);
-  for (unsigned cell = threadIdx.x; cell < cells; cell += (1 + kGroups) * kGroupThreads) {
-    shared_at<Cell>(shared + layer.tables.columns)[cell] =
-        load_or_zero(reinterpret_cast<const Cell*>(tables) + cell);
-  }
+  Ring<Products::kParts>(layer.halos, schedule.shared).init(Halos::kArrivals, 4 * kGroups);
+  Ring<Products::kParts>(layer.weights, schedule.shared).init(1, 4 * kGroups);
+  copy_tables<(1 + kGroups) * kGroupThreads>(tables, layer.tables, schedule.shared);
   __syncthreads();
 
-  // After a shuffle the compiler knows that a warp agrees, and keeps descriptors in uniform
-  // registers.
-  const unsigned warp_group = shuffle(threadIdx.x / kGroupThreads, 0);
-  if (warp_group == 0) {
-    give_up_registers<40>();
-    if (threadIdx.x == 0) {
-      queue_halos<Products>(x, layer, slab, shared);
-    } else if (threadIdx.x == kWarp) {
-      queue_weights<Products, kGroups>(w, layer, slab, shared);
+  // After a shuffle the compiler knows that a warp agrees, and can use its uniform registers.
+  const unsigned role = shuffle(warp(), 0);
+  if (role < 4) {
+    give_up_registers<kLoaderRegisters>();
+    if (role < kHaloWarps) {
+      Halos::queue(x, schedule);
+    } else if (lane() == 0) {
+      queue_weights<Products, kGroups>(w, schedule);
     }
   } else {
-    take_registers<kGroups == 2 ? 232 : 216>();
+    take_registers<kLaunchRegisters + (kLaunchRegisters - kLoaderRegisters) / kGroups>();
+    const unsigned warp_group = role / 4 - 1;
     using Output = Writer<typename Products::Element, kStore>;
-    multiply<Products, kGroups>(Output(y, bias, layer, shared, warp_group - 1), layer, slab, shared,
-                                warp_group - 1);
+    multiply<Products, kGroups>(Output(y, bias, layer, schedule.shared, warp_group), schedule,
+                                warp_group);
   }
 }
 

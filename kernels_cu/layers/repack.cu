@@ -6,96 +6,38 @@
 //          together, it transposes them in shared memory, so that both sides move whole lines.
 // Cost     One read, and one write of each part.
 // Needs    Fewer than 2^31 positions; `copy` aligned to 16 bytes.
-#include "common/boundary.cuh"
-#include "common/divisor.cuh"
-#include "common/mma.cuh"
-#include "common/vector.cuh"
+#include "layers/pipeline/sample_box.cuh"
 
 namespace cuconv {
 
 constexpr int kRepackThreads = 256;
 constexpr int kRepackPositions = 128;
 
-// cuconv/_layers/gpu/repack.py fills these structs. Offsets and strides count elements.
-struct RepackedAxis {
-  index_t stride;
-  int n;
-  int first;  // It may lie in the padding, unless that is zeros.
-  Divisor samples;
-};
-
+// cuconv/_layers/gpu/repack.py fills this struct.
 struct Repacking {
-  RepackedAxis axes[4];
-  index_t offset;
-  index_t group_stride;
-  index_t channel_stride;
-  unsigned positions;
-  int channels;  // Of a group.
+  pipeline::SampleBox box;
+  int corner[pipeline::kAxes];
   Divisor chunks;
   Divisor groups;
-
-  template <Boundary kBoundary>
-  __device__ index_t offset_of(unsigned position) const {
-    index_t total = offset;
-#pragma unroll
-    for (int a = 3; a >= 0; --a) {
-      int sample = axes[a].first + axes[a].samples.peel(position);
-      find_source<kBoundary>(sample, axes[a].n);
-      total += sample * axes[a].stride;
-    }
-    return total;
-  }
 };
 
-// A float as the sum of a high and a low part in TF32.
-//
-// The high part of an infinity is 1 with its sign. So it meets only high parts, which are zero
-// where their floats are, and gives what it would in a plain product.
-template <int kCheap>
-__device__ inline void split(float& high, float& low) {
-  const float whole = high;
-  high = __uint_as_float(round_to_tf32(__float_as_uint(whole)));
-  low = whole - high;
-  if constexpr (kCheap) {
-    low = __uint_as_float(kCheap == 1 ? round_to_word<BFloat16>(low, high)
-                                      : round_to_word<BFloat16>(whole, low));
-    low = is_finite(high) ? low : 0;
-  } else {
-    low = __uint_as_float(round_to_tf32(__float_as_uint(low)));
-    if (!is_finite(high)) {
-      low = high;
-      high = whole < 0 ? -1 : 1;
-    }
-  }
-}
-
-template <typename E, int kRowBytes, int kParts, bool kChannelsInner, Boundary kBoundary,
-          int kCheap>
-__global__ __launch_bounds__(kRepackThreads) void repack(
-    const E* __restrict__ source, Vector<E, kVectorLength<E>>* __restrict__ copy,
-    const __grid_constant__ Repacking box) {
-  constexpr int kLength = kVectorLength<E>;
-  using Cell = Vector<E, kLength>;
+template <typename E, int kRowBytes, int kParts, bool kChannelsInner, Boundary kBoundary>
+__global__ __launch_bounds__(kRepackThreads) void repack(const E* __restrict__ operand,
+                                                         pipeline::Cell<E>* __restrict__ copy,
+                                                         const __grid_constant__ Repacking job) {
+  using Cell = pipeline::Cell<E>;
   constexpr int kCells = kRowBytes / sizeof(Cell);
   constexpr int kEach = kRepackPositions * kCells / kRepackThreads;
 
   unsigned run = blockIdx.x;
-  const unsigned chunk = box.chunks.peel(run);
-  const unsigned group = box.groups.peel(run);
+  const unsigned chunk = job.chunks.peel(run);
+  const unsigned group = job.groups.peel(run);
   const unsigned first_position = run * kRepackPositions;
-  source += group * box.group_stride;
-
-  const auto read = [&](Cell* cells, int count, unsigned position, unsigned first_cell) {
-    const int channel = (chunk * kCells + first_cell) * kLength;
-    position = lesser(first_position + position, box.positions - 1);
-    const E* const first =
-        opaque(source + box.offset_of<kBoundary>(position) + channel * box.channel_stride);
-#pragma unroll
-    for (int i = 0; i < count * kLength; ++i) {
-      cells[i / kLength].items[i % kLength] =
-          load_or_zero(first + i * box.channel_stride, i < box.channels - channel);
-    }
+  const auto sample = [&](unsigned position) {
+    return pipeline::Sample<E, kBoundary>(operand, job.box, job.corner, first_position + position,
+                                          group);
   };
+  const auto channel_of = [&](unsigned cell) { return (chunk * kCells + cell) * kVectorLength<E>; };
   // This thread writes one cell of every so many positions.
   const unsigned cell = threadIdx.x % kCells;
   const auto position_of = [](int i) { return (i * kRepackThreads + threadIdx.x) / kCells; };
@@ -104,13 +46,13 @@ __global__ __launch_bounds__(kRepackThreads) void repack(
   if constexpr (kChannelsInner) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      read(cells + i, 1, position_of(i), cell);
+      sample(position_of(i)).template read<1>(cells + i, channel_of(cell));
     }
   } else {
     auto* const rows = shared_memory<Cell[kCells + 1]>();  // An odd pitch avoids bank conflicts.
     const unsigned position = threadIdx.x % kRepackPositions;
     const unsigned first_cell = threadIdx.x / kRepackPositions * kEach;
-    read(cells, kEach, position, first_cell);
+    sample(position).template read<kEach>(cells, channel_of(first_cell));
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
       rows[position][first_cell + i] = cells[i];
@@ -125,17 +67,11 @@ __global__ __launch_bounds__(kRepackThreads) void repack(
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
     const unsigned position = first_position + position_of(i);
-    const index_t row = (index_t{position} * box.groups.value + group) * box.chunks.value + chunk;
-    Cell* const target = copy + row * kParts * kCells + cell;
-    if constexpr (kParts == 2) {
-      Cell low;
-#pragma unroll
-      for (int k = 0; k < kLength; ++k) {
-        split<kCheap>(cells[i].items[k], low.items[k]);
-      }
-      store_whole(target + kCells, low, position < box.positions);
-    }
-    store_whole(target, cells[i], position < box.positions);
+    const index_t row = (index_t{position} * job.groups.value + group) * job.chunks.value + chunk;
+    pipeline::for_each_part<kParts, E>(cells[i], [&](int part, Cell value) {
+      store_whole(copy + (row * kParts + part) * kCells + cell, value,
+                  position < job.box.positions);
+    });
   }
 }
 

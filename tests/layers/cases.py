@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._layers import gpu, plan
+from cuconv._layers import dispatch, gpu, plan
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
@@ -28,6 +28,11 @@ def kernel_of(candidate):
     return "implicit_gemm" if candidate.taps else "resident_phases"
 
 
+def forget_plans():
+    dispatch.plain_call.cache_clear()
+    gpu.prepared_steps.cache_clear()
+
+
 @contextmanager
 def forced(kernel, where=lambda plan: True, pick=0):
     """Make the planner take a plan with this kernel, and check that it ran."""
@@ -37,7 +42,7 @@ def forced(kernel, where=lambda plan: True, pick=0):
         wanted = [each for each in offered if kernel_of(each) == kernel and where(each)]
         return wanted[pick % len(wanted)]
 
-    with planned_by(choose, plan, gpu.prepared_steps.cache_clear) as run:
+    with planned_by(choose, plan, forget_plans) as run:
         yield
     assert kernel in [stage.name for stage in run.stages]
 

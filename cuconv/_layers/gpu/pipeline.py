@@ -45,7 +45,8 @@ def prepare_pipeline(
             samples = samples.repacked(slab.shape, channels)
         grid = Grid(plan.blocks(slab), threads, shared_bytes)
         multiply = Launch(device, _kernel(plan), grid, (layer, structs.slab(plan, slab)), *label)
-        slabs.append((repack, device.bind_map(_sample_map(plan, samples)), multiply))
+        map_samples = None if plan.gathers else device.bind_map(_sample_map(plan, samples))
+        slabs.append((repack, map_samples, multiply))
 
     def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
         samples = device.empty((x_bytes,), BYTE) if x_bytes else x
@@ -55,15 +56,16 @@ def prepare_pipeline(
         for repack, map_samples, multiply in slabs:
             if repack:
                 repack(x, samples)
-            multiply(map_samples(samples), map_weights(weights), bias, y, tables)
+            multiply(
+                map_samples(samples) if map_samples else x, map_weights(weights), bias, y, tables
+            )
 
     return run
 
 
 def _sample_map(plan: PipelinePlan, x: Source) -> TensorMap:
-    halo, axes = plan.tiling.halo, plan.tiling.axes
-    steps = [axis.stride if side > 1 else 1 for axis, side in zip(axes, halo, strict=True)]
-    return _map(plan, x, (*x.shape, x.groups * x.channels), x.strides, halo, (*steps, 1))
+    shape = (*x.shape, x.groups * x.channels)
+    return _map(plan, x, shape, x.strides, plan.tiling.halo, (*plan.tiling.steps, 1))
 
 
 def _weight_map(plan: PipelinePlan, weights: Source, tap_stride: int) -> TensorMap:
@@ -93,9 +95,13 @@ def _map(
 def _kernel(plan: PipelinePlan) -> Kernel:
     shape = plan.row_bytes, plan.tiling.columns // 8
     if plan.parts > 1:
-        products = template("pipeline::SplitProducts", *shape, plan.cheap)
+        products = template("pipeline::SplitProducts", *shape)
     else:
         products = template("pipeline::WholeProducts", plan.x.dtype, *shape)
-    store = f"cuconv::pipeline::Store::{plan.store}"
-    kernel = Kernel.instance("layers/pipelined_gemm.cu", products, plan.crew.warp_groups, store)
+    halos = template("pipeline::MappedHalos", products)
+    if plan.gathers:
+        loads = plan.x.boundary.spelling, plan.loads_in_flight
+        halos = template("pipeline::GatheredHalos", products, *loads)
+    block = plan.crew.warp_groups, plan.loader_registers, f"cuconv::pipeline::Store::{plan.store}"
+    kernel = Kernel.instance("layers/pipelined_gemm.cu", products, halos, *block)
     return kernel._replace(architecture="90a")

@@ -1,6 +1,7 @@
-"""Fills the structs and the tables of layers/pipeline/layer.cuh, field for field."""
+"""Fills the structs and the tables of layers/pipeline/, field for field."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from cuconv._core.integers import contiguous_strides, round_up
 from cuconv._core.operands import Shape
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._layers.plan.pipeline import SLOT_BARRIER_BYTES, SWIZZLE_BYTES, PipelinePlan
-from cuconv._layers.plan.sources import AXES, Slab
+from cuconv._layers.plan.sources import AXES, Slab, Source
 from cuconv._layers.plan.tiling import Tiling, spacing
 
 _EACH_AXIS = np.int32, (AXES,)
@@ -23,8 +24,15 @@ _AXIS = struct(y_stride=np.int64, tile_outputs=np.int32, tile_samples=np.int32, 
 _RING = struct(
     **dict.fromkeys(["first_slot", "first_barrier", "slots", "box_bytes", "box_pitch"], np.uint32)
 )
+SAMPLE_BOX = struct(
+    axes=(struct(stride=np.int64, n=np.int32, step=np.int32, samples=DIVISOR), (AXES,)),
+    **dict.fromkeys(["offset", "group_stride", "channel_stride"], np.int64),
+    positions=np.uint32,
+    channels=np.int32,
+)
 _LAYER = struct(
     axes=(_AXIS, (AXES,)),
+    halo=SAMPLE_BOX,
     halos=_RING,
     weights=_RING,
     tables=struct(**dict.fromkeys(["columns", "phases", "boxes", "taps", "end"], np.uint32)),
@@ -69,6 +77,7 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
             (side * axis.output_stride, side, side * axis.stride, field)
             for axis, side, field in zip(tiling.axes, tiling.outputs, fields, strict=True)
         ],
+        sample_box(plan.x, tiling.halo, tiling.steps),
         (0, halo_barriers, rings.halos, plan.halo_bytes, halo_pitch),
         (weights, weight_barriers, rings.weights, plan.weight_bytes, plan.weight_bytes),
         (*starts, end),
@@ -84,6 +93,12 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
     )
     joined = np.concatenate([each.view(BYTE) for each in tables])
     return Description(layer, np.pad(joined, (0, plan.table_bytes - joined.size)), end)
+
+
+def sample_box(source: Source, shape: Shape, steps: Shape = (1,) * AXES) -> tuple[Any, ...]:
+    axes = list(zip(source.strides, source.shape, steps, map(divisor, shape), strict=True))
+    strides = source.offset, source.group_stride, source.channel_stride
+    return axes, *strides, math.prod(shape), source.channels
 
 
 def slab(plan: PipelinePlan, part: Slab) -> NDArray[np.void]:

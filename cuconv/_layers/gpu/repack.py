@@ -9,20 +9,13 @@ from cuconv._core.integers import ceil_div
 from cuconv._core.launch import Launch
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._layers.gpu.pipeline_structs import SAMPLE_BOX, sample_box
 from cuconv._layers.plan.pipeline import PipelinePlan
 from cuconv._layers.plan.sources import AXES, Source
 
 _THREADS, _POSITIONS = 256, 128  # Of a block.
 
-_AXIS = struct(stride=np.int64, n=np.int32, first=np.int32, samples=DIVISOR)
-_REPACKING = struct(
-    axes=(_AXIS, (AXES,)),
-    **dict.fromkeys(["offset", "group_stride", "channel_stride"], np.int64),
-    positions=np.uint32,
-    channels=np.int32,
-    chunks=DIVISOR,
-    groups=DIVISOR,
-)
+_REPACKING = struct(box=SAMPLE_BOX, corner=(np.int32, (AXES,)), chunks=DIVISOR, groups=DIVISOR)
 
 
 def prepare_repacking(
@@ -33,18 +26,11 @@ def prepare_repacking(
     label: tuple[str, int],
 ) -> Launch:
     """Is called with the operand, and room for the copy of this box of its positions."""
-    axes = [
-        (stride, n, samples.start, divisor(len(samples)))
-        for stride, n, samples in zip(source.strides, source.shape, box, strict=True)
-    ]
-    positions = math.prod(map(len, box))
-    strides = source.offset, source.group_stride, source.channel_stride
-    counts = positions, source.channels, divisor(plan.chunks), divisor(source.groups)
-    layout = plan.row_bytes, plan.parts, source.channels_inner, source.boundary.spelling
-    kernel = Kernel.instance(
-        "layers/repack.cu", source.dtype, *layout, plan.cheap * (1 + (source is plan.weights))
-    )
-    blocks = ceil_div(positions, _POSITIONS) * source.groups * plan.chunks
+    shape, corner = tuple(map(len, box)), [samples.start for samples in box]
+    counts = map(divisor, (plan.chunks, source.groups))
+    job = by_value(_REPACKING, sample_box(source, shape), corner, *counts)
+    form = plan.row_bytes, plan.parts, source.channels_inner, source.boundary.spelling
+    kernel = Kernel.instance("layers/repack.cu", source.dtype, *form)
+    blocks = ceil_div(math.prod(shape), _POSITIONS) * source.groups * plan.chunks
     shared_bytes = _POSITIONS * (plan.row_bytes + VECTOR_BYTES) * (not source.channels_inner)
-    constants = (by_value(_REPACKING, axes, *strides, *counts),)
-    return Launch(device, kernel, Grid(blocks, _THREADS, shared_bytes), constants, *label)
+    return Launch(device, kernel, Grid(blocks, _THREADS, shared_bytes), (job,), *label)

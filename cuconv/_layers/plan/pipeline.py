@@ -20,14 +20,15 @@ from cuconv._layers.plan.tiling import Tiling, tilings
 GROUP_ROWS = 64
 SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.
 SLOT_BARRIER_BYTES = 16
-_STAGING_BYTES = 8192  # Two `kRoundBytes` of layers/pipeline/writer.cuh.
+_STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
 _MAX_SLOTS = 8
 # By warp groups and parts. A split product has two sets of sums, and one instruction's must fit the
 # registers that a thread has at launch.
 _MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
+_REGISTERS = {1: 256, 2: 504}  # Of one thread from each warp group of a block.
+_GATHERING_THREADS = 96
 _INDEX_LIMIT = 2**31
 _HOPELESS_EFFORT = 1.7
-CHEAP = False
 
 
 class Crew(NamedTuple):
@@ -54,8 +55,8 @@ class PipelinePlan:
     tiling: Tiling
     crew: Crew
     row_bytes: int  # Of one chunk of channels.
+    gathers: bool  # Whether threads load the halos, and not the copy engine.
     limits: Limits
-    cheap: bool = False
 
     def __str__(self) -> str:
         rings, slabs, phases = self.rings, len(self.slabs), self.geometry.phase_count
@@ -65,6 +66,7 @@ class PipelinePlan:
             f"{rings.halos}+{rings.weights} slots"
             + f", {phases} phases" * (phases > 1)
             + f", {slabs} slab{'s' * (slabs > 1)}" * self.repacks_x
+            + ", gathered halos" * self.gathers
         )
 
     @property
@@ -76,8 +78,6 @@ class PipelinePlan:
     def products(self) -> str:
         if self.x.dtype != FLOAT32:
             return "16-bit products"
-        if self.cheap:
-            return "cheap products"
         return "three TF32 products" if self.parts > 1 else "TF32 products"
 
     @property
@@ -105,7 +105,7 @@ class PipelinePlan:
     def repacks_x(self) -> bool:
         """A chunk must not reach into the next group, where a zero weight could meet a NaN."""
         is_ragged = self.x.groups > 1 and self.x.channels % self.chunk_channels > 0
-        return self.parts > 1 or is_ragged or not self.x.is_mappable
+        return not self.gathers and (self.parts > 1 or is_ragged or not self.x.is_mappable)
 
     @cached_property
     def repacks_weights(self) -> bool:
@@ -131,26 +131,31 @@ class PipelinePlan:
         if self.tasks(slab) <= blocks:
             return self.tasks(slab)
         phases = self.geometry.phase_count
-        uneven = self.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
+        uneven = self.tiling.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
         while uneven and math.gcd(blocks, phases) > 1:
             blocks -= 1
         return blocks
 
     @cached_property
-    def tap_count(self) -> int:
-        """Of all phases."""
-        return math.prod(sum(len(each.taps) for each in axis.phases) for axis in self.tiling.axes)
-
-    @cached_property
     def store(self) -> str:
         """A `Store` of layers/pipeline/writer.cuh."""
-        geometry, tiling = self.geometry, self.tiling
+        geometry = self.geometry
         run = math.gcd(VECTOR_BYTES // self.x.dtype.itemsize, geometry.problem.out_channels)
         if geometry.y_channel_run(run) == 8:
             return "kChannels"
-        is_even = tiling.outputs[-1] % 2 == tiling.column_pitches[-2] % 2 == 0
-        is_dense = tiling.axes[-1].output_stride == 1 and geometry.y_column_run(2) == 2
-        return "kPositions" if is_even and is_dense else "kSingles"
+        return "kSingles" if abs(geometry.y_channel_stride) == 1 else "kPositions"
+
+    @property
+    def loader_registers(self) -> int:
+        """Gathering takes all that the sums leave."""
+        sums = self.parts * self.tiling.columns // 2
+        spare = _REGISTERS[self.crew.warp_groups] - self.crew.warp_groups * (sums + 40)
+        return min(max(spare, 40), 88) if self.gathers else 40
+
+    @property
+    def loads_in_flight(self) -> int:
+        """Of a thread that gathers."""
+        return min(self.chunk_channels, 32 if self.loader_registers >= 72 else 16)
 
     @property
     def halo_bytes(self) -> int:
@@ -163,13 +168,13 @@ class PipelinePlan:
 
     @property
     def staging_bytes(self) -> int:
-        return self.crew.warp_groups * _STAGING_BYTES * (self.store == "kChannels")
+        return self.crew.warp_groups * _STAGING_BYTES * (self.store != "kSingles")
 
     @property
     def table_bytes(self) -> int:
         """The structs of layers/pipeline/layer.cuh."""
         sizes = 8 * self.tiling.columns, 32 * self.geometry.phase_count, 24 * self.tiling.box_count
-        return round_up(sum(sizes) + 8 * self.tap_count, VECTOR_BYTES)
+        return round_up(sum(sizes) + 8 * self.tiling.tap_count, VECTOR_BYTES)
 
     @cached_property
     def rings(self) -> Rings:
@@ -185,7 +190,9 @@ class PipelinePlan:
         return max(options, key=self._steps_ahead)
 
     def _steps_ahead(self, rings: Rings) -> float:
-        return min((rings.halos - 1) * self.tap_count / self.tiling.box_count, rings.weights - 1)
+        return min(
+            (rings.halos - 1) * self.tiling.tap_count / self.tiling.box_count, rings.weights - 1
+        )
 
     def fits(self) -> bool:
         tiling = self.tiling
@@ -204,10 +211,10 @@ class PipelinePlan:
         turns = sum(ceil_div(tasks, blocks) for tasks, blocks in counts)  # Of one block.
         sharing = ceil_div(counts[0][1], limits.multiprocessors)
         tasks = sum(ceil_div(tasks * sharing, blocks) for tasks, blocks in counts)
-        steps = self.chunks * self.tap_count / geometry.phase_count
+        steps = self.chunks * self.tiling.tap_count / geometry.phase_count
         halos = self.chunks * tiling.box_count / geometry.phase_count
 
-        passes = (2 if self.cheap else 3) if self.parts > 1 else 1
+        passes = 3 if self.parts > 1 else 1
         instructions = steps * passes * self.row_bytes / 32  # Of one warp group, in one task.
         loaded = self.parts * (steps * self.weight_bytes + halos * self.halo_bytes)
         read = crew.warp_groups * instructions * 32 * (GROUP_ROWS + tiling.columns)
@@ -220,12 +227,15 @@ class PipelinePlan:
         exposed = "pipeline exposed" if sharing == 1 else "pipeline hidden"
         weights = math.prod(self.weights.shape) * self.position_bytes * self.repacks_weights
         columns = crew.warp_groups * instructions * tiling.columns
+        batches = ceil_div(math.prod(tiling.halo), _GATHERING_THREADS) * self.gathers
+        batches *= self.chunk_channels // self.loads_in_flight
         return Cost(
             bounds=(
                 {f"pipeline {self.products}": tasks * columns},
                 {"pipeline shared": tasks * (read + loaded)},
                 {"pipeline cache": tasks * loaded, storing: sectors},
                 {"pipeline rows": tasks * loaded / self.row_bytes},
+                {"pipeline gathering latency": turns * halos * batches},
                 {"pipeline memory": geometry.problem.traffic},
                 {"pipeline load latency": turns * steps / self._steps_ahead(self.rings)},
                 {
@@ -237,6 +247,7 @@ class PipelinePlan:
             serial={
                 f"{exposed} {storing[9:]}": sectors,
                 f"{exposed} tasks": turns,
+                "pipeline first gathering": batches,
                 "pipeline start": len(self.slabs),
                 "pipeline repacking": copies / self.parts * (1 + self.parts),
                 "pipeline weight repacking": weights,
@@ -249,10 +260,12 @@ class PipelinePlan:
         itemsize = self.x.dtype.itemsize
         if self.store == "kChannels":
             return SECTOR_BYTES / itemsize
-        if self.store == "kPositions" or abs(self.geometry.y_channel_stride) == 1:
+        if self.store == "kSingles":
             return 8
-        apart = 2 * max(abs(self.tiling.axes[-1].output_stride), 1) * itemsize
-        return min(max(SECTOR_BYTES / apart, 1), 4)
+        step = max(abs(self.tiling.axes[-1].output_stride), 1)
+        width = self.tiling.outputs[-1]
+        is_aligned = (width * step * itemsize) % SECTOR_BYTES == 0
+        return max(width / (width * step * itemsize / SECTOR_BYTES + (not is_aligned)), 1)
 
 
 def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
@@ -265,12 +278,13 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
     offered = sorted(tilings(axes), key=_effort)
     crews = [Crew(1, 2), Crew(1, 1)] + [Crew(2, 1)] * (problem.out_channels > GROUP_ROWS)
     lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
-    for crew, row_bytes in itertools.product(crews, lengths):
+    ways = [False] + [True] * (not x.channels_inner)
+    for crew, row_bytes, gathers in itertools.product(crews, lengths, ways):
         taken: dict[int, float] = {}
         for tiling in offered:
             if _effort(tiling) > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
                 break
-            plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, limits)
+            plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, gathers, limits)
             if tiling.columns not in taken and plan.fits() and plan.slabs:
                 taken[tiling.columns] = _effort(tiling)
                 yield plan
@@ -293,6 +307,5 @@ def _suits(geometry: Geometry) -> bool:
 
 def _effort(tiling: Tiling) -> float:
     """Roughly, in columns: a step costs 32 more than it has, and a halo half of its samples."""
-    taps = math.prod(sum(len(each.taps) for each in axis.phases) for axis in tiling.axes)
-    each = taps * (tiling.columns + 32) + tiling.box_count * math.prod(tiling.halo) / 2
+    each = tiling.tap_count * (tiling.columns + 32) + tiling.box_count * math.prod(tiling.halo) / 2
     return math.prod(tiling.tiles) * each

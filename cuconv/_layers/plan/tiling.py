@@ -40,6 +40,17 @@ class Tiling:
         return tuple(side + reach for side, reach in zip(self.outputs, reaches, strict=True))
 
     @property
+    def steps(self) -> Shape:
+        """The samples of x from one of the halo to the next."""
+        sides = zip(self.axes, self.halo, strict=True)
+        return tuple(axis.stride if side > 1 else 1 for axis, side in sides)
+
+    @cached_property
+    def tap_count(self) -> int:
+        """Of all phases."""
+        return math.prod(sum(len(phase.taps) for phase in axis.phases) for axis in self.axes)
+
+    @property
     def set_pitch(self) -> int:
         """In samples of the halo."""
         return self.halo[-1] if self.is_strip else SET_COLUMNS

@@ -8,16 +8,14 @@
 // each sample. The columns are a window on those rows, and a tap only moves the window. Columns
 // that fall between the lines of the tile are computed and dropped.
 //
-// cuconv/_layers/gpu/pipeline.py fills these structs and must match them field for field.
+// cuconv/_layers/gpu/pipeline_structs.py fills these structs and must match them field for field.
 #pragma once
 
-#include "common/divisor.cuh"
 #include "common/ring.cuh"
-#include "common/types.cuh"
+#include "layers/pipeline/sample_box.cuh"
 
 namespace cuconv::pipeline {
 
-constexpr int kAxes = kMapRank - 1;  // The batch is one. Spare ones have a single sample.
 constexpr int kGroupThreads = 128;
 constexpr int kGroupRows = 64;
 
@@ -40,7 +38,7 @@ struct Tap {
 };
 
 // Each axis has a field of `place`, with a guard bit above it.
-struct Column {
+struct alignas(8) Column {
   int y_offset;
   unsigned place;  // One more than the position in the tile. All guards, for a dropped column.
 };
@@ -63,6 +61,7 @@ struct Axis {
 
 struct Layer {
   Axis axes[kAxes];
+  SampleBox halo;
   RingLayout halos;
   RingLayout weights;
   TableLayout tables;
@@ -107,24 +106,24 @@ struct Task {
 };
 
 // The order in which a block works, which its loaders and its multipliers all follow.
-class Schedule {
- public:
-  __device__ Schedule(const Layer& layer, const Slab& slab, unsigned shared)
-      : layer_(layer), slab_(slab), shared_(shared) {}
+struct Schedule {
+  const Layer& layer;
+  const Slab& slab;
+  const unsigned shared;  // The address at which shared memory begins.
 
   template <typename Visit>
   __device__ __forceinline__ void for_each_task(Visit visit) const {
-    for (unsigned index = blockIdx.x; index < slab_.tasks; index += gridDim.x) {
-      visit(Task(index, layer_, slab_, shared_));
+    for (unsigned index = blockIdx.x; index < slab.tasks; index += gridDim.x) {
+      visit(Task(index, layer, slab, shared));
     }
   }
 
   // Calls visit(chunk, box).
   template <typename Visit>
   __device__ __forceinline__ void for_each_halo(const Task& task, Visit visit) const {
-    const TapBox* const boxes = shared_at<const TapBox>(shared_ + layer_.tables.boxes);
+    const TapBox* const boxes = shared_at<const TapBox>(shared + layer.tables.boxes);
 #pragma unroll 1
-    for (int chunk = 0; chunk < layer_.chunks; ++chunk) {
+    for (int chunk = 0; chunk < layer.chunks; ++chunk) {
 #pragma unroll 1
       for (int box = task.phase->first_box; box < task.phase->end_box; ++box) {
         visit(chunk, boxes[box]);
@@ -135,17 +134,17 @@ class Schedule {
   // Calls visit(tap, whether it is the last).
   template <typename Visit>
   __device__ __forceinline__ void for_each_tap(const TapBox& box, Visit visit) const {
-    const Tap* const taps = shared_at<const Tap>(shared_ + layer_.tables.taps);
+    const Tap* const taps = shared_at<const Tap>(shared + layer.tables.taps);
 #pragma unroll 1
     for (int tap = box.first_tap, end = box.end_tap; tap < end; ++tap) {
       visit(taps[tap], tap + 1 == end);
     }
   }
 
- private:
-  const Layer& layer_;
-  const Slab& slab_;
-  const unsigned shared_;
+  // Where a halo begins along an axis.
+  __device__ int corner(const Task& task, const TapBox& box, int a) const {
+    return task.tile[a] * layer.axes[a].tile_samples + box.origin[a] - slab.first_sample[a];
+  }
 };
 
 }  // namespace cuconv::pipeline

@@ -36,16 +36,16 @@ template <typename E, int kBytesARow, int kFragments, int kPartCount>
 struct ProductsBase {
   using Element = E;
   static constexpr int kRowBytes = kBytesARow;
+  static constexpr int kChannels = kRowBytes / sizeof(E);  // Of a chunk.
   static constexpr int kAcross = kFragments;
   static constexpr int kParts = kPartCount;
   using Fragments = float[kAcross][4];
 
-  template <typename Factor = E>
   __device__ static void start(Fragments& sums, MatrixDescriptor left, MatrixDescriptor right,
                                bool adding = true) {
 #pragma unroll
     for (int byte = 0; byte < kRowBytes; byte += kSliceBytes) {
-      start_product<Factor>(sums, advanced(left, byte), advanced(right, byte), adding || byte > 0);
+      start_product<E>(sums, advanced(left, byte), advanced(right, byte), adding || byte > 0);
     }
   }
 
@@ -74,23 +74,19 @@ struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
   }
 };
 
-// float32 at full accuracy, from the parts that repack.cu makes.
+// float32 at full accuracy, from the parts of sample_box.cuh.
 //
 // Tensor cores round towards zero as they add, so they gather one step only, the small cross
 // products first, and an ordinary addition takes that into the sum. Meanwhile another warp group
 // keeps them busy.
-template <int kRowBytes, int kAcross, bool kCheap>
+template <int kRowBytes, int kAcross>
 struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
   float step[kAcross][4] = {};
 
   __device__ __forceinline__ void add(Operand weights, Operand samples, Hold hold) {
     open_product_group();
-    if constexpr (kCheap) {
-      this->template start<BFloat16>(step, weights.low_rows(), samples.low_rows(), false);
-    } else {
-      this->start(step, weights.low_rows(), samples.rows, false);
-      this->start(step, weights.rows, samples.low_rows());
-    }
+    this->start(step, weights.low_rows(), samples.rows, false);
+    this->start(step, weights.rows, samples.low_rows());
     this->start(step, weights.rows, samples.rows);
     close_product_group();
     wait_for_product_groups<0>();

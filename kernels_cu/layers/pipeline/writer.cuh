@@ -8,17 +8,16 @@
 
 namespace cuconv::pipeline {
 
+// Any layout of y allows the first two. The last two pass through shared memory, a round of columns
+// at a time, because a sector that is written in pieces costs the cache several times as much.
 enum class Store {
-  kSingles,    // Any layout.
-  kPositions,  // Two neighbours at a time, which must be adjacent and aligned in y.
-  kChannels,   // Eight 16-bit channels at a time, likewise.
+  kSingles,    // From registers, with eight neighbouring channels in each instruction.
+  kPositions,  // With a column for each lane.
+  kChannels,   // In vectors of eight 16-bit channels, which must be adjacent and aligned.
 };
 
-// Sums are turned into rows of channels in shared memory, a round of columns at a time. Rounds use
-// two buffers in turn, and so need one barrier each.
 constexpr int kRoundColumns = 32;
-constexpr int kStagedRowBytes = 2 * kGroupRows;
-constexpr int kRoundBytes = kRoundColumns * kStagedRowBytes;
+constexpr int kStagingBytes = kRoundColumns * kGroupRows * sizeof(float);  // Of a warp group.
 
 template <typename Y, Store kStore>
 class Writer {
@@ -28,7 +27,7 @@ class Writer {
         bias_(bias),
         layer_(layer),
         columns_(shared_at<const Column>(shared + layer.tables.columns)),
-        staging_(shared + layer.staging + warp_group * 2 * kRoundBytes) {}
+        staging_(shared + layer.staging + warp_group * kStagingBytes) {}
 
   // Of this thread's two rows. It is asked for early, so that it has arrived by the end.
   __device__ Vector<Y, 2> load_bias(const Task& task, int first_channel) const {
@@ -52,8 +51,10 @@ class Writer {
     };
     if constexpr (kStore == Store::kChannels) {
       store_channels<kAcross>(output, target);
-    } else {
+    } else if constexpr (kStore == Store::kPositions) {
       store_positions<kAcross>(output, target);
+    } else {
+      store_singles<kAcross>(output, target);
     }
   }
 
@@ -90,38 +91,65 @@ class Writer {
   }
 
   template <int kAcross, typename Output>
-  __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
-    constexpr int kRun = kStore == Store::kPositions ? 2 : 1;
+  __device__ __forceinline__ void store_singles(Output output, const Target& target) const {
     Y* const rows[2] = {opaque(target.first + row(0) * layer_.y_channel_stride),
                         opaque(target.first + row(1) * layer_.y_channel_stride)};
 #pragma unroll
-    for (int across = 0; across < kAcross; ++across) {
+    for (int j = 0; j < 2 * kAcross; ++j) {
+      const Column column = columns_[j / 2 * 8 + 2 * quad_member() + j % 2];
 #pragma unroll
-      for (int j = 0; j < 2; j += kRun) {
-        const Column column = columns_[8 * across + 2 * quad_member() + j];
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          Vector<Y, kRun> run;
-#pragma unroll
-          for (int k = 0; k < kRun; ++k) {
-            run.items[k] = convert<Y>(output(across, half, j + k));
-          }
-          store_whole(reinterpret_cast<Vector<Y, kRun>*>(rows[half] + column.y_offset), run,
-                      target.has(column) && row(half) < target.channels);
-        }
+      for (int half = 0; half < 2; ++half) {
+        store_whole(rows[half] + column.y_offset, convert<Y>(output(j / 2, half, j % 2)),
+                    target.has(column) && row(half) < target.channels);
       }
     }
   }
 
-  // Eight threads store the 128 bytes of one position. Straight from registers, a warp would have
-  // only 32 of them.
+  // Each warp has a part of the staging to itself.
+  template <int kAcross, typename Output>
+  __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
+    const int first_row = warp() % 4 * 16;
+    float* const rows = shared_at<float>(staging_) + first_row * kRoundColumns;
+    const auto staged = [&](unsigned row, unsigned column) {
+      return rows + row * kRoundColumns + (column ^ row % 4 * 8);
+    };
+    Y* const channels = opaque(target.first + first_row * layer_.y_channel_stride);
+#pragma unroll
+    for (int first = 0; first < 8 * kAcross; first += kRoundColumns) {
+      const int count = lesser(kRoundColumns, 8 * kAcross - first);
+#pragma unroll
+      for (int i = 0; i < kRoundColumns / 4; ++i) {
+        const int part = i / 2 * 8;
+        const int half = i % 2;
+        if (part < count) {
+          const int across = (first + part) / 8;
+          *reinterpret_cast<Vector<float, 2>*>(
+              staged(8 * half + quad(), part + 2 * quad_member())) = {output(across, half, 0),
+                                                                      output(across, half, 1)};
+        }
+      }
+      __syncwarp();
+      const Column column = columns_[first + lane() % count];
+      const int present = lane() < count && target.has(column) ? target.channels - first_row : 0;
+      Y* next = channels + column.y_offset;
+#pragma unroll
+      for (int row = 0; row < 16; ++row, next = opaque(next + layer_.y_channel_stride)) {
+        store_whole(next, convert<Y>(*staged(row, lane())), row < present);
+      }
+      __syncwarp();
+    }
+  }
+
+  // Eight threads store the 128 bytes of one position. Rounds use the halves of the staging in
+  // turn, and so need one barrier each.
   template <int kAcross, typename Output>
   __device__ __forceinline__ void store_channels(Output output, const Target& target) {
     static_assert(sizeof(Y) == 2, "stmatrix transposes 16-bit elements");
-    using Cell = Vector<Y, 8>;
+    constexpr int kRowBytes = kGroupRows * sizeof(Y);
+    using Words = Cell<unsigned>;
     const auto staged = [&](unsigned column, unsigned cell) {
-      return shared_at<Cell>(staging_ + buffer_ + column * kStagedRowBytes +
-                             (cell ^ column % 8) * sizeof(Cell));
+      return shared_at<Words>(staging_ + buffer_ + column * kRowBytes +
+                              (cell ^ column % 8) * sizeof(Words));
     };
     const unsigned cell = threadIdx.x % 8;
     Y* const channels = opaque(target.first + 8 * cell);
@@ -144,10 +172,11 @@ class Writer {
       for (int part = 0; part < count; part += 16) {
         const unsigned index = part + threadIdx.x % kGroupThreads / 8;
         const Column column = columns_[first + index];
-        store_whole(reinterpret_cast<Cell*>(channels + column.y_offset), *staged(index, cell),
+        const Words words = *staged(index, cell);
+        store_whole(reinterpret_cast<Words*>(channels + column.y_offset), words,
                     target.has(column) && static_cast<int>(8 * cell) < target.channels);
       }
-      buffer_ ^= kRoundBytes;
+      buffer_ ^= kStagingBytes / 2;
     }
   }
 

@@ -1,0 +1,107 @@
+// What the first warp group of a block does. One thread of its last warp queues the weights, and
+// the other warps queue the halos, in one of two ways. Each of those has
+//
+//   Input          the kernel's argument for x;
+//   kArrivals      at the barrier of a full slot;
+//   queue(x, ...)  which all threads of those warps call.
+#pragma once
+
+#include "common/wgmma.cuh"
+#include "layers/pipeline/layer.cuh"
+
+namespace cuconv::pipeline {
+
+constexpr int kHaloWarps = 3;
+
+// The map's axes are a spare one, the groups, the output channels, the taps and the input channels.
+template <typename Products, int kGroups>
+__device__ __forceinline__ void queue_weights(const TensorMap& w, const Schedule& schedule) {
+  Ring<Products::kParts> weights(schedule.layer.weights, schedule.shared);
+  schedule.for_each_task([&](const Task& task) {
+    const int out = task.channel_tile * kGroups * kGroupRows;
+    schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
+      const int in = chunk * Products::kParts * Products::kChannels;
+      schedule.for_each_tap(box, [&](Tap tap, bool) {
+        weights.push(w, {0, task.group, out, tap.weight, in}, Products::kChannels);
+      });
+    });
+  });
+}
+
+// By the copy engine. The map's axes are those of the layer, and then the channels of all groups.
+template <typename Products>
+struct MappedHalos {
+  using Input = TensorMap;
+  static constexpr int kArrivals = 1;
+
+  __device__ static void prepare(const TensorMap& x) {
+    prefetch_map(x);
+  }
+
+  __device__ __forceinline__ static void queue(const TensorMap& x, const Schedule& schedule) {
+    if (threadIdx.x != 0) {
+      return;
+    }
+    const Layer& layer = schedule.layer;
+    Ring<Products::kParts> halos(layer.halos, schedule.shared);
+    schedule.for_each_task([&](const Task& task) {
+      schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
+        const auto corner = [&](int a) { return schedule.corner(task, box, a); };
+        const int row = (task.group * layer.chunks + chunk) * Products::kParts;
+        halos.push(x, {corner(0), corner(1), corner(2), corner(3), row * Products::kChannels},
+                   Products::kChannels);
+      });
+    });
+  }
+};
+
+// By the threads, straight from a channels-first x, with a sample for each. Where a halo serves
+// many taps they keep up, and that saves the pass of repack.cu. kLoads are in flight at a time.
+template <typename Products, Boundary kBoundary, int kLoads>
+struct GatheredHalos {
+  using E = typename Products::Element;
+  using Input = const E*;
+  static constexpr int kArrivals = kHaloWarps;
+  static constexpr int kRowBytes = Products::kRowBytes;
+  static_assert(Products::kChannels % kLoads == 0, "a row is read in equal batches");
+
+  __device__ static void prepare(const E*) {}
+
+  __device__ __forceinline__ static void queue(const E* x, const Schedule& schedule) {
+    const Layer& layer = schedule.layer;
+    Ring<Products::kParts> halos(layer.halos, schedule.shared);
+    schedule.for_each_task([&](const Task& task) {
+      schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
+        const auto start = [&](int a) { return schedule.corner(task, box, a); };
+        const int corner[kAxes] = {start(0), start(1), start(2), start(3)};
+        const unsigned halo = halos.back();
+#pragma unroll 1
+        for (unsigned row = threadIdx.x; row < layer.halo.positions; row += kHaloWarps * kWarp) {
+          fill_row(halo + row * kRowBytes, {x, layer.halo, corner, row, task.group}, chunk, layer);
+        }
+        publish_to_warp_groups();
+        halos.push();
+      });
+    });
+  }
+
+ private:
+  __device__ __forceinline__ static void fill_row(unsigned row, const Sample<E, kBoundary>& sample,
+                                                  int chunk, const Layer& layer) {
+    constexpr int kCells = kLoads / kVectorLength<E>;
+#pragma unroll 1
+    for (int first = 0; first < Products::kChannels; first += kLoads) {
+      Cell<E> cells[kCells];
+      sample.template read<kCells>(cells, chunk * Products::kChannels + first);
+      const unsigned target = swizzled<kRowBytes>(row + first * sizeof(E));
+#pragma unroll
+      for (int i = 0; i < kCells; ++i) {
+        for_each_part<Products::kParts, E>(cells[i], [&](int part, Cell<E> value) {
+          *shared_at<Cell<E>>((target ^ i * sizeof(value)) + part * layer.halos.box_pitch) = value;
+        });
+      }
+    }
+  }
+};
+
+}  // namespace cuconv::pipeline

@@ -1,0 +1,98 @@
+// Reads a box of an operand in any layout, and gives its channels the form that products take.
+#pragma once
+
+#include "common/boundary.cuh"
+#include "common/divisor.cuh"
+#include "common/mma.cuh"
+#include "common/vector.cuh"
+
+namespace cuconv::pipeline {
+
+constexpr int kAxes = 4;  // The batch is one. Spare ones have a single sample.
+
+// Sixteen bytes of neighbouring channels.
+template <typename E>
+using Cell = Vector<E, kVectorLength<E>>;
+
+// cuconv/_layers/gpu/pipeline_structs.py fills these structs. Offsets and strides count elements.
+struct BoxAxis {
+  index_t stride;
+  int n;
+  int step;  // From one sample of the box to the next.
+  Divisor samples;
+};
+
+struct SampleBox {
+  BoxAxis axes[kAxes];
+  index_t offset;
+  index_t group_stride;
+  index_t channel_stride;
+  unsigned positions;
+  int channels;  // Of a group.
+};
+
+// The channels of one position of a box.
+template <typename E, Boundary kBoundary>
+class Sample {
+ public:
+  __device__ Sample(const E* operand, const SampleBox& box, const int (&corner)[kAxes],
+                    unsigned position, int group)
+      : box_(box) {
+    index_t offset = box.offset + group * box.group_stride;
+    bool exists = position < box.positions;
+#pragma unroll
+    for (int a = kAxes - 1; a >= 0; --a) {
+      int index = corner[a] + box.axes[a].samples.peel(position) * box.axes[a].step;
+      exists &= find_source<kBoundary>(index, box.axes[a].n);
+      offset += index * box.axes[a].stride;
+    }
+    first_ = operand + offset;
+    channels_ = exists ? box.channels : 0;
+  }
+
+  // Padding and the channels past the last are zeros.
+  template <int kCells>
+  __device__ __forceinline__ void read(Cell<E>* cells, int channel) const {
+    constexpr int kLength = kVectorLength<E>;
+    const E* source = first_ + channel * box_.channel_stride;
+#pragma unroll
+    for (int i = 0; i < kCells * kLength; ++i, source = opaque(source + box_.channel_stride)) {
+      cells[i / kLength].items[i % kLength] = load_or_zero(source, i < channels_ - channel);
+    }
+  }
+
+ private:
+  const SampleBox& box_;
+  const E* first_;
+  int channels_;
+};
+
+__device__ inline float to_tf32(float value) {
+  return __uint_as_float(round_to_tf32(__float_as_uint(value)));
+}
+
+// Calls store(part, cell) for each part of a cell. Floats become TF32: a high part, and with two
+// parts a low one for the rest.
+//
+// An infinity or NaN is its own low part, and has a high part of 1 or -1. So it meets only high
+// parts, which are zero just where their floats are, and gives what a plain product would.
+template <int kParts, typename E, typename Store>
+__device__ __forceinline__ void for_each_part(Cell<E> high, Store store) {
+  if constexpr (kSame<E, float>) {
+    Cell<E> low;
+#pragma unroll
+    for (int i = 0; i < kVectorLength<E>; ++i) {
+      const float whole = high.items[i];
+      const float rounded = to_tf32(whole);
+      const bool is_plain = kParts == 1 || is_finite(rounded);
+      high.items[i] = is_plain ? rounded : whole < 0 ? -1 : 1;
+      low.items[i] = to_tf32(whole - high.items[i]);
+    }
+    if constexpr (kParts == 2) {
+      store(1, low);
+    }
+  }
+  store(0, high);
+}
+
+}  // namespace cuconv::pipeline
