@@ -1,7 +1,7 @@
 """Fit the layer planner's cost model: time its plans on typical layers, and write its rates."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -47,17 +47,22 @@ def layers() -> Iterator[Layer]:
         yield from (fp32, fp16, others[index % len(others)])
 
 
-def measure(path: Path) -> None:
+def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
+    """Hopper's pipelined plans have a fit of their own."""
+    limits = limits._replace(has_warp_groups=False)
+    return worthwhile_plans(planner.candidates(layer.geometry, limits), limits)
+
+
+def measure(
+    wanted: list[Layer], choose: Callable[[Layer, Limits], list[planner.Plan]], path: Path
+) -> None:
     from benchmarks.data import layer_operands
     from benchmarks.timing import queued_seconds
     from benchmarks.variants import compile_all
     from cuconv._core.cupy_device import card
 
     device = card(0)
-    trials = {
-        layer: worthwhile_plans(planner.candidates(layer.geometry, device.limits), device.limits)
-        for layer in layers()
-    }
+    trials = {layer: choose(layer, device.limits) for layer in wanted}
     compile_all(partial(gpu.prepare, plan=plan) for plans in trials.values() for plan in plans)
     with path.open("w") as file:
         print(json.dumps([device.name, device.limits]), file=file)
@@ -72,12 +77,12 @@ def measure(path: Path) -> None:
             print(json.dumps([repr(layer), times]), file=file, flush=True)
 
 
-def load(path: Path) -> tuple[str, Groups]:
+def load(wanted: list[Layer], path: Path) -> tuple[str, Groups]:
     """A changed model can be fitted to saved times."""
     (name, fields), *records = map(json.loads, path.read_text().splitlines())
     limits, saved = Limits(*fields), dict(records)
     groups = []
-    for layer in layers():
+    for layer in wanted:
         times = saved.get(repr(layer), {})
         plans = planner.candidates(layer.geometry, limits)
         groups.append([(p.cost(limits), times[str(p)]) for p in plans if str(p) in times])
@@ -85,4 +90,4 @@ def load(path: Path) -> tuple[str, Groups]:
 
 
 if __name__ == "__main__":
-    main("layers", measure, load)
+    main("layers", partial(measure, list(layers()), plans_to_time), partial(load, list(layers())))

@@ -137,6 +137,16 @@ __device__ inline void store_whole(T* global, const T& value, bool present = tru
 
 #undef CUCONV_IF
 
+// The same for 16 bytes of shared memory.
+template <typename T>
+__device__ inline void store_shared(unsigned address, const T& value) {
+  static_assert(sizeof(T) == 16, "narrower values are stored whole anyway");
+  unsigned words[4];
+  memcpy(words, &value, sizeof(T));
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3]));
+}
+
 // Adds one to a counter, after all that this block wrote before its last barrier.
 __device__ inline void count_finished(unsigned* counter) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");

@@ -278,7 +278,8 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
     offered = sorted(tilings(axes), key=_effort)
     crews = [Crew(1, 2), Crew(1, 1)] + [Crew(2, 1)] * (problem.out_channels > GROUP_ROWS)
     lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
-    ways = [False] + [True] * (not x.channels_inner)
+    can_gather = not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
+    ways = [False] + [True] * can_gather
     for crew, row_bytes, gathers in itertools.product(crews, lengths, ways):
         taken: dict[int, float] = {}
         for tiling in offered:

@@ -92,12 +92,12 @@ struct GatheredHalos {
 #pragma unroll 1
     for (int first = 0; first < Products::kChannels; first += kLoads) {
       Cell<E> cells[kCells];
-      sample.template read<kCells>(cells, chunk * Products::kChannels + first);
+      sample.template read<kCells, unsigned>(cells, chunk * Products::kChannels + first);
       const unsigned target = swizzled<kRowBytes>(row + first * sizeof(E));
 #pragma unroll
       for (int i = 0; i < kCells; ++i) {
         for_each_part<Products::kParts, E>(cells[i], [&](int part, Cell<E> value) {
-          *shared_at<Cell<E>>((target ^ i * sizeof(value)) + part * layer.halos.box_pitch) = value;
+          store_shared((target ^ i * sizeof(value)) + part * layer.halos.box_pitch, value);
         });
       }
     }

@@ -50,14 +50,17 @@ class Sample {
     channels_ = exists ? box.channels : 0;
   }
 
-  // Padding and the channels past the last are zeros.
-  template <int kCells>
+  // Padding and the channels past the last are zeros. `Stride` must hold the bytes between
+  // channels.
+  template <int kCells, typename Stride = index_t>
   __device__ __forceinline__ void read(Cell<E>* cells, int channel) const {
     constexpr int kLength = kVectorLength<E>;
-    const E* source = first_ + channel * box_.channel_stride;
+    const Stride stride = box_.channel_stride * sizeof(E);
+    const E* const first = opaque(add_strides(first_, channel, stride));
 #pragma unroll
-    for (int i = 0; i < kCells * kLength; ++i, source = opaque(source + box_.channel_stride)) {
-      cells[i / kLength].items[i % kLength] = load_or_zero(source, i < channels_ - channel);
+    for (int i = 0; i < kCells * kLength; ++i) {
+      cells[i / kLength].items[i % kLength] =
+          load_or_zero(add_strides(first, i, stride), i < channels_ - channel);
     }
   }
 
@@ -85,8 +88,8 @@ __device__ __forceinline__ void for_each_part(Cell<E> high, Store store) {
       const float whole = high.items[i];
       const float rounded = to_tf32(whole);
       const bool is_plain = kParts == 1 || is_finite(rounded);
-      high.items[i] = is_plain ? rounded : whole < 0 ? -1 : 1;
-      low.items[i] = to_tf32(whole - high.items[i]);
+      high.items[i] = is_plain ? rounded : copysignf(1, whole);
+      low.items[i] = whole - high.items[i];
     }
     if constexpr (kParts == 2) {
       store(1, low);

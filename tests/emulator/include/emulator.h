@@ -177,6 +177,7 @@ inline void sincospif(float half_turns, float* sine, float* cosine) {
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
+#define copysignf __builtin_copysignf
 #define isfinite __builtin_isfinite
 #define llrint __builtin_llrint
 #define round __builtin_round

@@ -60,6 +60,11 @@ inline void store_whole(T* global, const T& value, bool present = true) {
   }
 }
 
+template <typename T>
+inline void store_shared(unsigned address, const T& value) {
+  *shared_at<T>(address) = value;
+}
+
 inline void count_finished(unsigned* counter) {
   ++*counter;
 }
