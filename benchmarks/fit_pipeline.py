@@ -37,7 +37,7 @@ def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
 
     def kind(plan: planner.Plan) -> tuple[int, ...]:
         is_pipelined = isinstance(plan, planner.PipelinePlan)
-        return (*plan.crew, plan.row_bytes, plan.gathers) if is_pipelined else ()
+        return (*plan.crew, plan.rows, plan.row_bytes, plan.gathers) if is_pipelined else ()
 
     plans = sorted(planner.candidates(layer.geometry, limits), key=lambda p: (kind(p), seconds(p)))
     best = min(plans, key=seconds)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cuconv._core.device import VECTOR_BYTES
 from cuconv._core.operands import Shape
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
@@ -113,6 +114,13 @@ class Geometry:
             return 1
         strides = (axis.x_stride for axis in outer)
         return math.gcd(most, self.x_address, last.n, self.x_channel_stride, *strides)
+
+    @property
+    def has_adjacent_phases(self) -> bool:
+        """Whether each two phases along the last axis can be stored as one vector."""
+        phases = self.axes[-1].phases
+        fits = self.y_column_run(min(2, VECTOR_BYTES // self.problem.dtype.itemsize))
+        return fits == 2 and len(phases) == phases[0].outputs.step and len(phases) % 2 == 0
 
     def y_column_run(self, most: int) -> int:
         *outer, last = self.axes

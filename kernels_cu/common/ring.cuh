@@ -44,13 +44,14 @@ class Ring {
     advance();
   }
 
-  // One thread has the next slot filled with boxes that lie `box_step` apart along the last axis.
-  __device__ void push(const TensorMap& map, int (&&corner)[kMapRank], int box_step) {
+  // One thread has the copy engine fill the next slot. `corner_of` gives each box's corner.
+  template <typename CornerOf>
+  __device__ __forceinline__ void push(const TensorMap& map, CornerOf corner_of) {
     const unsigned target = back();
     arrive_announcing(full_barrier(), kBoxes * layout_.box_bytes);
 #pragma unroll
-    for (int box = 0; box < kBoxes; ++box, corner[kMapRank - 1] += box_step) {
-      load_box(target + box * layout_.box_pitch, map, corner, full_barrier());
+    for (int box = 0; box < kBoxes; ++box) {
+      load_box(target + box * layout_.box_pitch, map, corner_of(box), full_barrier());
     }
     advance();
   }

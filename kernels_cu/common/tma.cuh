@@ -14,6 +14,10 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
+struct Corner {
+  int at[kMapRank];  // Outermost axis first.
+};
+
 // A barrier ends a round when it has had so many arrivals, and all the bytes announced to it.
 __device__ inline void init_barrier(unsigned barrier, unsigned arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
@@ -42,15 +46,14 @@ __device__ inline void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// Starts to copy the box with this corner, outermost axis first. What lies outside the array is
-// zero.
-__device__ inline void load_box(unsigned target, const TensorMap& map,
-                                const int (&corner)[kMapRank], unsigned barrier) {
+// Starts to copy the box with this corner. What lies outside the array is zero.
+__device__ inline void load_box(unsigned target, const TensorMap& map, Corner corner,
+                                unsigned barrier) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
       "[%0], [%1, {%7, %6, %5, %4, %3}], [%2];" ::"r"(target),
-      "l"(&map), "r"(barrier), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]),
-      "r"(corner[4])
+      "l"(&map), "r"(barrier), "r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]),
+      "r"(corner.at[3]), "r"(corner.at[4])
       : "memory");
 }
 

@@ -37,9 +37,10 @@ __device__ inline void hold_back(float (&sums)[kAcross][4]) {
   }
 }
 
-// A barrier for this warp group alone. Number 0 is that of __syncthreads.
-__device__ inline void sync_warp_group() {
-  asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128) : "memory");
+// One of the block's 16 barriers, for so many threads in whole warps. __syncthreads has number 0.
+template <int kThreads>
+__device__ inline void sync_some_threads(unsigned barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
 }
 
 // Lowers the registers of each of the group's threads to kCount, for other groups to take.

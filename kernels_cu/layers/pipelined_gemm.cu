@@ -20,22 +20,23 @@ __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule
   constexpr int kRowBytes = Products::kRowBytes;
   const Layer& layer = schedule.layer;
   Ring<Products::kParts> halos(layer.halos, schedule.shared);
-  Ring<Products::kParts> weights(layer.weights, schedule.shared);
+  constexpr int kWeightBytes = kGroupRows * kRowBytes;  // Of one part, for one warp group.
+  Ring<kGroups * Products::kParts> weights(layer.weights, schedule.shared);
   schedule.for_each_task([&](const Task& task) {
-    const int first_channel = (task.channel_tile * kGroups + warp_group) * kGroupRows;
-    const auto bias = writer.load_bias(task, first_channel);
+    const Task share = task.share_of(warp_group, layer);
+    const auto bias = writer.load_bias(share);
     Products products;
     schedule.for_each_halo(task, [&](int, const TapBox& box) {
       const unsigned halo = halos.front();
-      schedule.for_each_tap(box, [&](Tap tap, bool is_last) {
-        const unsigned rows = weights.front() + warp_group * kGroupRows * kRowBytes;
-        products.add(
-            {describe_rows<kRowBytes>(rows), kGroups * kGroupRows * kRowBytes},
-            {describe_rows<kRowBytes>(halo + tap.window, layer.set_pitch), layer.halos.box_pitch},
-            {weights.pop(), is_last ? halos.pop() : 0});
+      schedule.for_each_tap(box, [&](const Tap& tap, bool is_last) {
+        const unsigned window = halo + tap.window[warp_group];
+        const unsigned rows = weights.front() + warp_group * Products::kParts * kWeightBytes;
+        products.add({describe_rows<kRowBytes>(rows), kWeightBytes},
+                     {describe_rows<kRowBytes>(window, layer.set_pitch), layer.halos.box_pitch},
+                     {weights.pop(), is_last ? halos.pop() : 0});
       });
     });
-    writer.store(products.result(), bias, task, first_channel);
+    writer.store(products.result(), bias, share);
   });
 }
 
@@ -75,7 +76,7 @@ __global__ __launch_bounds__(
     prefetch_map(w);
   }
   Ring<Products::kParts>(layer.halos, schedule.shared).init(Halos::kArrivals, 4 * kGroups);
-  Ring<Products::kParts>(layer.weights, schedule.shared).init(1, 4 * kGroups);
+  Ring<kGroups * Products::kParts>(layer.weights, schedule.shared).init(1, 4 * kGroups);
   copy_tables<(1 + kGroups) * kGroupThreads>(tables, layer.tables, schedule.shared);
   __syncthreads();
 

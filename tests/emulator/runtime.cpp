@@ -23,7 +23,6 @@ unsigned char* shared_base;
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kWarpGroup = 128;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = 64 << 10;
 constexpr size_t kSharedBytes = 256 << 10;
@@ -63,8 +62,7 @@ struct Fiber {
   int copy_groups;
   std::vector<Product> products;
   int product_groups;
-  int group_barriers;  // How many it has reached.
-  Offer offers[2];     // Used in turn, since a lane may reach the next operation before the others.
+  Offer offers[2];  // Used in turn, since a lane may reach the next operation before the others.
   int turn;
 };
 
@@ -82,6 +80,7 @@ bool votes;
 bool verdict;
 bool claimed;
 bool progressed;
+int arrivals[16];  // At each numbered barrier of the block.
 
 Range range_of(const void* begin, size_t size) {
   const auto address = reinterpret_cast<uintptr_t>(begin);
@@ -234,12 +233,10 @@ void note_progress() {
   progressed = true;
 }
 
-void warp_group_barrier() {
-  const int reached = ++current().group_barriers;
-  const Fiber* const group = fibers + thread_index.x / kWarpGroup * kWarpGroup;
+void numbered_barrier(int number, int threads) {
+  const int round = arrivals[number]++ / threads;
   note_progress();
-  while (std::any_of(group, group + kWarpGroup,
-                     [&](const Fiber& each) { return each.group_barriers < reached; })) {
+  while (arrivals[number] / threads == round) {
     let_others_run();
   }
 }
@@ -381,12 +378,12 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
   for (unsigned turn = 0; turn < blocks && !fault; ++turn) {
     block_index.x = backwards ? blocks - 1 - turn : turn;
     std::memset(shared, kPoison, shared_bytes);
+    std::memset(arrivals, 0, sizeof(arrivals));
     for (int thread = 0; thread < threads; ++thread) {
       fibers[thread].copies.clear();
       fibers[thread].copy_groups = 0;
       fibers[thread].products.clear();
       fibers[thread].product_groups = 0;
-      fibers[thread].group_barriers = 0;
       fibers[thread].turn = 0;
       fibers[thread].state = State::kReady;
     }

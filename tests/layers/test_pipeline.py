@@ -89,6 +89,31 @@ def test_each_store_swizzle_and_order_of_columns(hopper, kind, layout, store, ro
         )
 
 
+@fewer(0.4)
+@given(st.data(), st.sampled_from([1, 2]), kinds, picks)
+def test_pairs_of_phases(hopper, data, rank, kind, pick):
+    call = data.draw(calls(rank, ins=(3, 16), outs=(8, 13, 72), groups=(1,), transposing=True))
+    stride, taps = data.draw(st.sampled_from([(2, 2), (2, 4), (2, 6), (4, 8), (4, 2)]))
+    last = {
+        "weight_shape": taps,
+        "stride": stride,
+        "dilation": data.draw(st.sampled_from([1, 1, 3])),
+        "padding": data.draw(st.integers(0, 1)),
+        "output_padding": data.draw(st.sampled_from([0, 0, 1])),
+        "x_shape": data.draw(st.integers(3, 40)),
+    }
+    call |= {name: (*call[name][:-1], value) for name, value in last.items()}
+    with pipelined(lambda plan: plan.tiling.phases == 2, pick):
+        check(hopper, **kind, **call)
+
+
+@pytest.mark.parametrize("kind", ["float16", "fp32"])
+def test_pairs_stored_together(hopper, kind):
+    options = {"transposing": True, "stride": 2, "padding": 1, "groups": 2}
+    with pipelined(lambda plan: plan.store == "kPairs"):
+        check(hopper, (2, 16, 5, 9), (16, 27, 4, 4), **KINDS[kind], **options)
+
+
 @pytest.mark.parametrize("length", [255, 256, 257])
 def test_lengths_around_the_widest_tile(hopper, length):
     with pipelined(lambda plan: plan.tiling.columns == (256 if length < 257 else 144)):
@@ -163,7 +188,9 @@ def test_channels_last_operands_are_read_where_they_lie(hopper):
     ids=str,
 )
 def test_slabs_cover_every_tile_once_within_the_limit(layer):
-    for each in plan.pipeline_plans(layer.geometry, H100):
+    repacking = [each for each in plan.pipeline_plans(layer.geometry, H100) if each.repacks_x]
+    assert repacking
+    for each in repacking:
         covered = np.zeros(each.tiling.tiles, int)
         for slab in each.slabs:
             covered[np.ix_(*slab.tiles)] += 1

@@ -10,7 +10,7 @@ from cuconv._core.sources import Kernel, template
 from cuconv._core.tensor_map import MAP_RANK, TensorMap
 from cuconv._layers.gpu import pipeline_structs as structs
 from cuconv._layers.gpu.repack import prepare_repacking
-from cuconv._layers.plan.pipeline import PipelinePlan
+from cuconv._layers.plan.pipeline import GROUP_ROWS, PipelinePlan
 from cuconv._layers.plan.sources import Source
 
 _GROUP_THREADS = 128
@@ -74,7 +74,7 @@ def _weight_map(plan: PipelinePlan, weights: Source, tap_stride: int) -> TensorM
     last_tap = sum((n - 1) * stride for n, stride in zip(taps, strides, strict=True))
     shape = 1, weights.groups, outs, last_tap // (tap_stride or 1) + 1, weights.channels
     steps = 0, weights.group_stride, out_stride, tap_stride
-    return _map(plan, weights, shape, steps, (1, 1, plan.rows, 1), (1,) * MAP_RANK)
+    return _map(plan, weights, shape, steps, (1, 1, GROUP_ROWS, 1), (1,) * MAP_RANK)
 
 
 def _map(

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,16 @@ from cuconv._core.dtypes import BYTE
 from cuconv._core.integers import contiguous_strides, round_up
 from cuconv._core.operands import Shape
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._layers.plan.pipeline import SLOT_BARRIER_BYTES, SWIZZLE_BYTES, PipelinePlan
+from cuconv._layers.plan.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, SWIZZLE_BYTES, PipelinePlan
 from cuconv._layers.plan.sources import AXES, Slab, Source
 from cuconv._layers.plan.tiling import Tiling, spacing
+from cuconv._layers.sweeps import Phase
 
 _EACH_AXIS = np.int32, (AXES,)
 _COLUMN = struct(y_offset=np.int32, place=np.uint32)
 _PHASE = struct(y_offset=np.int64, outputs=_EACH_AXIS, first_box=np.int32, end_box=np.int32)
 _BOX = struct(origin=_EACH_AXIS, first_tap=np.int32, end_tap=np.int32)
-_TAP = struct(window=np.uint32, weight=np.int32)
+_TAP = struct(window=(np.uint32, (2,)), weight=(np.int32, (2,)))
 _AXIS = struct(y_stride=np.int64, tile_outputs=np.int32, tile_samples=np.int32, field=np.uint32)
 _RING = struct(
     **dict.fromkeys(["first_slot", "first_barrier", "slots", "box_bytes", "box_pitch"], np.uint32)
@@ -39,6 +41,7 @@ _LAYER = struct(
     **dict.fromkeys(["staging", "set_pitch", "guards", "chunks", "out_channels"], np.uint32),
     **dict.fromkeys(["y_channel_stride", "bias_stride"], np.int64),
     **dict.fromkeys(["phases", "channel_tiles", "groups"], DIVISOR),
+    **dict.fromkeys(["tile_channels", "phase_step", "channel_step"], np.int32),
     has_bias=np.bool_,
 )
 _SLAB = struct(
@@ -79,7 +82,7 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
         ],
         sample_box(plan.x, tiling.halo, tiling.steps),
         (0, halo_barriers, rings.halos, plan.halo_bytes, halo_pitch),
-        (weights, weight_barriers, rings.weights, plan.weight_bytes, plan.weight_bytes),
+        (weights, weight_barriers, rings.weights, *[GROUP_ROWS * plan.row_bytes] * 2),
         (*starts, end),
         staging,
         tiling.set_pitch * plan.row_bytes,
@@ -88,7 +91,9 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
         geometry.problem.out_channels,
         geometry.y_channel_stride,
         geometry.bias_stride or 0,
-        *map(divisor, (geometry.phase_count, plan.channel_tiles, plan.x.groups)),
+        *map(divisor, (plan.phase_tasks, plan.channel_tiles, plan.x.groups)),
+        plan.rows,
+        *((1, 0) if tiling.phases > 1 else (0, GROUP_ROWS)),
         geometry.bias_stride is not None,
     )
     joined = np.concatenate([each.view(BYTE) for each in tables])
@@ -107,7 +112,7 @@ def slab(plan: PipelinePlan, part: Slab) -> NDArray[np.void]:
 
 
 def _columns(tiling: Tiling, fields: list[int], guards: int) -> NDArray[np.void]:
-    positions = np.indices(tiling.outputs).reshape(AXES, -1).T
+    positions = _positions(tiling.outputs)
     used = positions @ tiling.column_pitches
     columns = np.full(tiling.columns, np.array((0, guards), _COLUMN))
     columns["y_offset"][used] = positions @ [axis.output_stride for axis in tiling.axes]
@@ -116,21 +121,35 @@ def _columns(tiling: Tiling, fields: list[int], guards: int) -> NDArray[np.void]
 
 
 def _steps(plan: PipelinePlan, tap_steps: Shape) -> list[NDArray[np.void]]:
-    """The phases, their boxes, and the boxes' taps."""
-    axes = plan.tiling.axes
-    pitches = contiguous_strides(plan.tiling.halo, plan.row_bytes)
-    window_steps = [spacing(axis) * pitch for axis, pitch in zip(axes, pitches, strict=True)]
+    """The phases, their boxes, and the boxes' taps. The phases of a pair have the same boxes."""
+    geometry, tiling = plan.geometry, plan.tiling
+    pitches = contiguous_strides(tiling.halo, plan.row_bytes)
+    spacings = [spacing(axis) for axis in tiling.axes]
+
+    def taps_of(box: tuple[Phase, ...], corner: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Each tap's window, and its weight."""
+        origins, firsts, steps = np.array([(o, t.start, t.step) for o, t, _ in box]).T
+        indices = _positions([len(each.taps) for each in box])
+        windows = (origins - corner + indices * spacings) @ pitches
+        return np.stack([windows, (firsts + indices * steps) @ tap_steps], axis=1)
+
     phases: list[tuple[Any, ...]] = []
     boxes: list[tuple[Any, ...]] = []
-    taps: list[tuple[int, int]] = []
-    for phase in itertools.product(*(axis.phases for axis in axes)):
+    taps: list[tuple[Any, ...]] = []
+    combinations = itertools.product(*(axis.phases for axis in tiling.axes))
+    for together in zip(*[combinations] * tiling.phases, strict=True):
         first_box = len(boxes)
-        for box in plan.tiling.boxes(phase):
-            first_tap = len(taps)
-            for tap in itertools.product(*(enumerate(each.taps) for each in box)):
-                in_box, in_kernel = zip(*tap, strict=True)
-                taps.append((np.dot(in_box, window_steps), np.dot(in_kernel, tap_steps)))
-            boxes.append(([each.origin for each in box], first_tap, len(taps)))
-        y_offset = plan.geometry.y_offset(phase[AXES - len(plan.geometry.axes) :])
-        phases.append((y_offset, [len(each.outputs) for each in phase], first_box, len(boxes)))
+        for shares in zip(tiling.boxes(together[0]), tiling.boxes(together[-1]), strict=True):
+            corner = np.min([[each.origin for each in box] for box in shares], axis=0)
+            both = np.stack([taps_of(box, corner) for box in shares], axis=2)
+            boxes.append((corner, len(taps), len(taps) + len(both)))
+            taps += map(tuple, both)
+        for phase in together:
+            y_offset = geometry.y_offset(phase[AXES - len(geometry.axes) :])
+            phases.append((y_offset, [len(each.outputs) for each in phase], first_box, len(boxes)))
     return [np.array(phases, _PHASE), np.array(boxes, _BOX), np.array(taps, _TAP)]
+
+
+def _positions(shape: Sequence[int]) -> NDArray[np.int64]:
+    """Each index into a box, as a row."""
+    return np.indices(shape).reshape(AXES, -1).T

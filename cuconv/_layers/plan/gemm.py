@@ -143,13 +143,10 @@ class GemmPlan:
     @property
     def paired(self) -> bool:
         """Whether a resident plan can store two phases along the last axis as one vector."""
-        last = self.geometry.axes[-1]
-        fits = self.geometry.y_column_run(
-            min(2, VECTOR_BYTES // self.geometry.problem.dtype.itemsize)
-        )
-        interleaved = len(last.phases) == last.phases[0].outputs.step and len(last.phases) % 2 == 0
         room = self.multiply.sum_registers(self.tile) <= 64
-        return not self.taps and fits == 2 and interleaved and room and self.channel_run == 1
+        return (
+            not self.taps and self.geometry.has_adjacent_phases and room and self.channel_run == 1
+        )
 
     def work(self) -> gemm.Work:
         geometry, tile, halo = self.geometry, self.tile, self.halo

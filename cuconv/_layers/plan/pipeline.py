@@ -15,7 +15,7 @@ from cuconv._core.integers import ceil_div, round_up
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan import sources
 from cuconv._layers.plan.sources import AXES, Slab, Source
-from cuconv._layers.plan.tiling import Tiling, tilings
+from cuconv._layers.plan.tiling import Tiling, has_pairs, tilings
 
 GROUP_ROWS = 64
 SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.
@@ -65,6 +65,7 @@ class PipelinePlan:
             f"{self.crew.blocks}x{self.rows} output by {self.chunk_channels} input channels, "
             f"{rings.halos}+{rings.weights} slots"
             + f", {phases} phases" * (phases > 1)
+            + " in pairs" * (self.tiling.phases > 1)
             + f", {slabs} slab{'s' * (slabs > 1)}" * self.repacks_x
             + ", gathered halos" * self.gathers
         )
@@ -82,7 +83,12 @@ class PipelinePlan:
 
     @property
     def rows(self) -> int:
-        return self.crew.warp_groups * GROUP_ROWS
+        """The channels of a task."""
+        return self.crew.warp_groups // self.tiling.phases * GROUP_ROWS
+
+    @property
+    def phase_tasks(self) -> int:
+        return self.geometry.phase_count // self.tiling.phases
 
     @property
     def channel_tiles(self) -> int:
@@ -123,14 +129,14 @@ class PipelinePlan:
 
     def tasks(self, slab: Slab) -> int:
         tiles = math.prod(map(len, slab.tiles))
-        return tiles * self.x.groups * self.channel_tiles * self.geometry.phase_count
+        return tiles * self.x.groups * self.channel_tiles * self.phase_tasks
 
     def blocks(self, slab: Slab) -> int:
         """Where phases differ in their taps, every block must get each of them in turn."""
         blocks = self.crew.blocks * self.limits.multiprocessors
         if self.tasks(slab) <= blocks:
             return self.tasks(slab)
-        phases = self.geometry.phase_count
+        phases = self.phase_tasks
         uneven = self.tiling.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
         while uneven and math.gcd(blocks, phases) > 1:
             blocks -= 1
@@ -143,6 +149,8 @@ class PipelinePlan:
         run = math.gcd(VECTOR_BYTES // self.x.dtype.itemsize, geometry.problem.out_channels)
         if geometry.y_channel_run(run) == 8:
             return "kChannels"
+        if self.tiling.phases > 1 and geometry.has_adjacent_phases:
+            return "kPairs"
         return "kSingles" if abs(geometry.y_channel_stride) == 1 else "kPositions"
 
     @property
@@ -164,7 +172,8 @@ class PipelinePlan:
 
     @property
     def weight_bytes(self) -> int:
-        return self.rows * self.row_bytes
+        """Of one part, for all warp groups."""
+        return self.crew.warp_groups * GROUP_ROWS * self.row_bytes
 
     @property
     def staging_bytes(self) -> int:
@@ -174,7 +183,7 @@ class PipelinePlan:
     def table_bytes(self) -> int:
         """The structs of layers/pipeline/layer.cuh."""
         sizes = 8 * self.tiling.columns, 32 * self.geometry.phase_count, 24 * self.tiling.box_count
-        return round_up(sum(sizes) + 8 * self.tiling.tap_count, VECTOR_BYTES)
+        return round_up(sum(sizes) + 16 * self.tiling.tap_count, VECTOR_BYTES)
 
     @cached_property
     def rings(self) -> Rings:
@@ -211,8 +220,8 @@ class PipelinePlan:
         turns = sum(ceil_div(tasks, blocks) for tasks, blocks in counts)  # Of one block.
         sharing = ceil_div(counts[0][1], limits.multiprocessors)
         tasks = sum(ceil_div(tasks * sharing, blocks) for tasks, blocks in counts)
-        steps = self.chunks * self.tiling.tap_count / geometry.phase_count
-        halos = self.chunks * tiling.box_count / geometry.phase_count
+        steps = self.chunks * self.tiling.tap_count / self.phase_tasks
+        halos = self.chunks * tiling.box_count / self.phase_tasks
 
         passes = 3 if self.parts > 1 else 1
         instructions = steps * passes * self.row_bytes / 32  # Of one warp group, in one task.
@@ -221,6 +230,7 @@ class PipelinePlan:
         copies = sum(math.prod(slab.shape) for slab in self.slabs) * self.position_bytes
         copies *= self.repacks_x
         stored = min(self.rows, geometry.problem.out_channels) * math.prod(tiling.outputs)
+        stored *= tiling.phases
         storing = "pipeline line stores" if self.store == "kChannels" else "pipeline stores"
         sectors = tasks * stored / self._outputs_a_sector()
         # Products stop while a block stores, unless another block has some.
@@ -262,10 +272,10 @@ class PipelinePlan:
             return SECTOR_BYTES / itemsize
         if self.store == "kSingles":
             return 8
-        step = max(abs(self.tiling.axes[-1].output_stride), 1)
         width = self.tiling.outputs[-1]
-        is_aligned = (width * step * itemsize) % SECTOR_BYTES == 0
-        return max(width / (width * step * itemsize / SECTOR_BYTES + (not is_aligned)), 1)
+        span = width * max(abs(self.tiling.axes[-1].output_stride), 1) * itemsize
+        sectors = min(span / SECTOR_BYTES + (span % SECTOR_BYTES > 0), width)
+        return width * (2 if self.store == "kPairs" else 1) / sectors
 
 
 def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
@@ -275,12 +285,16 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
         return
     x, axes = sources.sample_source(geometry)
     weights = sources.weight_source(geometry, axes)
-    offered = sorted(tilings(axes), key=_effort)
-    crews = [Crew(1, 2), Crew(1, 1)] + [Crew(2, 1)] * (problem.out_channels > GROUP_ROWS)
+    single = sorted(tilings(axes, 1), key=_effort)
+    crews = [(Crew(1, 2), single), (Crew(1, 1), single)]
+    if problem.out_channels > GROUP_ROWS:
+        crews.append((Crew(2, 1), single))
+    if has_pairs(axes[-1]):
+        crews.append((Crew(2, 1), sorted(tilings(axes, 2), key=_effort)))
     lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
     can_gather = not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
     ways = [False] + [True] * can_gather
-    for crew, row_bytes, gathers in itertools.product(crews, lengths, ways):
+    for (crew, offered), row_bytes, gathers in itertools.product(crews, lengths, ways):
         taken: dict[int, float] = {}
         for tiling in offered:
             if _effort(tiling) > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):

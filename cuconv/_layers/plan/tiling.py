@@ -28,6 +28,7 @@ class Tiling:
     outputs: Shape
     taps: Shape
     is_strip: bool
+    phases: int  # That share a halo: one, or a pair along the last axis.
 
     def __str__(self) -> str:
         outputs, taps = ("x".join(map(str, box)) for box in (self.outputs, self.taps))
@@ -36,7 +37,7 @@ class Tiling:
 
     @cached_property
     def halo(self) -> Shape:
-        reaches = map(_reach, self.axes, self.taps)
+        reaches = _reaches(self.axes, self.taps, self.phases)
         return tuple(side + reach for side, reach in zip(self.outputs, reaches, strict=True))
 
     @property
@@ -47,8 +48,9 @@ class Tiling:
 
     @cached_property
     def tap_count(self) -> int:
-        """Of all phases."""
-        return math.prod(sum(len(phase.taps) for phase in axis.phases) for axis in self.axes)
+        """Of all phases or pairs."""
+        taps = (sum(len(phase.taps) for phase in axis.phases) for axis in self.axes)
+        return math.prod(taps) // self.phases
 
     @property
     def set_pitch(self) -> int:
@@ -71,8 +73,8 @@ class Tiling:
 
     @cached_property
     def box_count(self) -> int:
-        """Of all phases."""
-        return math.prod(map(_count_boxes, self.axes, self.taps))
+        """Likewise."""
+        return math.prod(map(_count_boxes, self.axes, self.taps)) // self.phases
 
     def boxes(self, phases: tuple[Phase, ...]) -> Iterator[tuple[Phase, ...]]:
         """Cut a phase into boxes, each a phase with fewer taps."""
@@ -84,25 +86,32 @@ def spacing(axis: Axis) -> int:
     return axis.dilation // math.gcd(axis.stride, axis.dilation)
 
 
-def tilings(axes: tuple[Axis, ...]) -> list[Tiling]:
+def has_pairs(axis: Axis) -> bool:
+    """Whether each two of its phases have the same number of taps."""
+    counts = [len(phase.taps) for phase in axis.phases]
+    return counts[::2] == counts[1::2]
+
+
+def tilings(axes: tuple[Axis, ...], phases: int) -> list[Tiling]:
     """For each box of taps, each way to fill each number of columns."""
     found: dict[tuple[Shape, Shape, bool], None] = {}
-    for taps, columns in itertools.product(_tap_boxes(axes), COLUMN_COUNTS):
-        last, reach = axes[-1], _reach(axes[-1], taps[-1])
-        widest = min(columns, _most_samples(last) - reach)
-        for width in sorted({even_part(last.outputs, max(widest >> k, 1)) for k in range(5)}):
-            found[_fill(axes, taps, columns, width, width + reach), taps, False] = None
-        width = min(last.outputs, SET_COLUMNS)
-        if reach and width + reach > SET_COLUMNS and width <= widest:
-            found[_fill(axes, taps, columns, width, SET_COLUMNS), taps, True] = None
-    return [Tiling(axes, *each) for each in found]
+    for taps in _tap_boxes(axes):
+        last, reaches = axes[-1], _reaches(axes, taps, phases)
+        reach, room = reaches[-1], _most_samples(last) - reaches[-1]
+        for columns in COLUMN_COUNTS if room > 0 else ():
+            widest = min(columns, room)
+            for width in sorted({even_part(last.outputs, max(widest >> k, 1)) for k in range(5)}):
+                found[_fill(axes, reaches, columns, width, width + reach), taps, False] = None
+            width = min(last.outputs, SET_COLUMNS)
+            if reach and width + reach > SET_COLUMNS and width <= widest:
+                found[_fill(axes, reaches, columns, width, SET_COLUMNS), taps, True] = None
+    return [Tiling(axes, *each, phases) for each in found]
 
 
-def _fill(axes: tuple[Axis, ...], taps: Shape, columns: int, width: int, pitch: int) -> Shape:
+def _fill(axes: tuple[Axis, ...], reaches: Shape, columns: int, width: int, pitch: int) -> Shape:
     """As many lines as fit, where each has `width` outputs and takes `pitch` columns."""
     outputs, spare = [width], columns - width
-    for axis, count in zip(axes[-2::-1], taps[-2::-1], strict=True):
-        reach = _reach(axis, count)
+    for axis, reach in zip(axes[-2::-1], reaches[-2::-1], strict=True):
         side = even_part(axis.outputs, min(spare // pitch + 1, _most_samples(axis) - reach))
         outputs.append(side)
         spare -= (side - 1) * pitch
@@ -128,8 +137,12 @@ def _period(axis: Axis) -> int:
     return axis.stride // math.gcd(axis.stride, axis.dilation)
 
 
-def _reach(axis: Axis, taps: int) -> int:
-    return (taps - 1) * spacing(axis)
+def _reaches(axes: tuple[Axis, ...], taps: Shape, phases: int) -> Shape:
+    """The samples of a halo beyond one for each output."""
+    *reaches, last = ((count - 1) * spacing(axis) for axis, count in zip(axes, taps, strict=True))
+    origins = [phase.origin for phase in axes[-1].phases]
+    pairs = zip(origins[::phases], origins[phases - 1 :: phases], strict=True)
+    return (*reaches, last + max(abs(first - second) for first, second in pairs))
 
 
 def _boxes(axis: Axis, phase: Phase, most: int) -> list[Phase]:

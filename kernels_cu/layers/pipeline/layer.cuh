@@ -8,6 +8,9 @@
 // each sample. The columns are a window on those rows, and a tap only moves the window. Columns
 // that fall between the lines of the tile are computed and dropped.
 //
+// Two warp groups that share a halo take neighbouring tiles of channels, or else a *pair* of
+// neighbouring phases with the same number of taps.
+//
 // cuconv/_layers/gpu/pipeline_structs.py fills these structs and must match them field for field.
 #pragma once
 
@@ -32,9 +35,10 @@ struct TapBox {
   int end_tap;
 };
 
+// For each multiplying warp group.
 struct Tap {
-  unsigned window;  // Bytes from the start of the halo.
-  int weight;       // Along the taps of the weights' map.
+  unsigned window[2];  // Bytes from the start of the halo.
+  int weight[2];       // Along the taps of the weights' map.
 };
 
 // Each axis has a field of `place`, with a guard bit above it.
@@ -72,9 +76,12 @@ struct Layer {
   int out_channels;  // Of a group.
   index_t y_channel_stride;
   index_t bias_stride;
-  Divisor phases;
+  Divisor phases;  // Or pairs of them.
   Divisor channel_tiles;
   Divisor groups;
+  int tile_channels;
+  int phase_step;    // From the first warp group to the second: 1 in a pair, and otherwise 0.
+  int channel_step;  // Likewise.
   bool has_bias;
 };
 
@@ -86,22 +93,30 @@ struct Slab {
   unsigned tasks;
 };
 
-// One tile of positions, for one phase and one tile of a group's channels.
+// One tile of positions, for one phase or pair, and one tile of a group's channels.
 struct Task {
   const Phase* phase;
-  int channel_tile;
+  int first_channel;
   int group;
   int tile[kAxes];
 
   // Tasks that read the same samples are neighbours, and so find them in the cache.
   __device__ Task(unsigned index, const Layer& layer, const Slab& slab, unsigned shared) {
-    phase = shared_at<const Phase>(shared + layer.tables.phases) + layer.phases.peel(index);
-    channel_tile = layer.channel_tiles.peel(index);
+    phase = shared_at<const Phase>(shared + layer.tables.phases) +
+            (layer.phases.peel(index) << layer.phase_step);
+    first_channel = layer.channel_tiles.peel(index) * layer.tile_channels;
     group = layer.groups.peel(index);
 #pragma unroll
     for (int a = kAxes - 1; a >= 0; --a) {
       tile[a] = slab.first_tile[a] + slab.tiles[a].peel(index);
     }
+  }
+
+  __device__ Task share_of(unsigned warp_group, const Layer& layer) const {
+    Task share = *this;
+    share.phase += warp_group * layer.phase_step;
+    share.first_channel += warp_group * layer.channel_step;
+    return share;
   }
 };
 

@@ -16,13 +16,18 @@ constexpr int kHaloWarps = 3;
 // The map's axes are a spare one, the groups, the output channels, the taps and the input channels.
 template <typename Products, int kGroups>
 __device__ __forceinline__ void queue_weights(const TensorMap& w, const Schedule& schedule) {
-  Ring<Products::kParts> weights(schedule.layer.weights, schedule.shared);
+  constexpr int kParts = Products::kParts;
+  const Layer& layer = schedule.layer;
+  Ring<kGroups * kParts> weights(layer.weights, schedule.shared);
   schedule.for_each_task([&](const Task& task) {
-    const int out = task.channel_tile * kGroups * kGroupRows;
     schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
-      const int in = chunk * Products::kParts * Products::kChannels;
-      schedule.for_each_tap(box, [&](Tap tap, bool) {
-        weights.push(w, {0, task.group, out, tap.weight, in}, Products::kChannels);
+      schedule.for_each_tap(box, [&](const Tap& tap, bool) {
+        weights.push(w, [&](int index) {
+          const int warp_group = index / kParts;
+          const int out = task.share_of(warp_group, layer).first_channel;
+          const int in = (chunk * kParts + index % kParts) * Products::kChannels;
+          return Corner{{0, task.group, out, tap.weight[warp_group], in}};
+        });
       });
     });
   });
@@ -48,8 +53,10 @@ struct MappedHalos {
       schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
         const auto corner = [&](int a) { return schedule.corner(task, box, a); };
         const int row = (task.group * layer.chunks + chunk) * Products::kParts;
-        halos.push(x, {corner(0), corner(1), corner(2), corner(3), row * Products::kChannels},
-                   Products::kChannels);
+        halos.push(x, [&](int part) {
+          return Corner{
+              {corner(0), corner(1), corner(2), corner(3), (row + part) * Products::kChannels}};
+        });
       });
     });
   }

@@ -89,7 +89,7 @@ __device__ __forceinline__ void for_each_part(Cell<E> high, Store store) {
       const float rounded = to_tf32(whole);
       const bool is_plain = kParts == 1 || is_finite(rounded);
       high.items[i] = is_plain ? rounded : copysignf(1, whole);
-      low.items[i] = whole - high.items[i];
+      low.items[i] = is_plain ? whole - rounded : rounded;
     }
     if constexpr (kParts == 2) {
       store(1, low);

@@ -8,12 +8,14 @@
 
 namespace cuconv::pipeline {
 
-// Any layout of y allows the first two. The last two pass through shared memory, a round of columns
-// at a time, because a sector that is written in pieces costs the cache several times as much.
+// Any layout of y allows the first two. All but the first pass through shared memory, a round of
+// columns at a time, because a sector that is written in pieces costs the cache several times as
+// much.
 enum class Store {
   kSingles,    // From registers, with eight neighbouring channels in each instruction.
   kPositions,  // With a column for each lane.
-  kChannels,   // In vectors of eight 16-bit channels, which must be adjacent and aligned.
+  kPairs,     // The same with both phases of a pair in a vector. They must be adjacent and aligned.
+  kChannels,  // In vectors of eight 16-bit channels, which must be adjacent and aligned.
 };
 
 constexpr int kRoundColumns = 32;
@@ -27,14 +29,15 @@ class Writer {
         bias_(bias),
         layer_(layer),
         columns_(shared_at<const Column>(shared + layer.tables.columns)),
-        staging_(shared + layer.staging + warp_group * kStagingBytes) {}
+        staging_(shared + layer.staging),
+        warp_group_(warp_group) {}
 
   // Of this thread's two rows. It is asked for early, so that it has arrived by the end.
-  __device__ Vector<Y, 2> load_bias(const Task& task, int first_channel) const {
+  __device__ Vector<Y, 2> load_bias(const Task& task) const {
     Vector<Y, 2> bias;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int channel = first_channel + row(half);
+      const int channel = task.first_channel + row(half);
       const index_t offset = (task.group * layer_.out_channels + channel) * layer_.bias_stride;
       bias.items[half] =
           load_or_zero(bias_ + offset, layer_.has_bias && channel < layer_.out_channels);
@@ -44,17 +47,17 @@ class Writer {
 
   template <int kAcross>
   __device__ __forceinline__ void store(const float (&sums)[kAcross][4], Vector<Y, 2> bias,
-                                        const Task& task, int first_channel) {
-    const Target target = locate(task, first_channel);
+                                        const Task& task) {
+    const Target target = locate(task);
     const auto output = [&](int across, int half, int j) {
       return sums[across][2 * half + j] + convert<float>(bias.items[half]);
     };
     if constexpr (kStore == Store::kChannels) {
       store_channels<kAcross>(output, target);
-    } else if constexpr (kStore == Store::kPositions) {
-      store_positions<kAcross>(output, target);
-    } else {
+    } else if constexpr (kStore == Store::kSingles) {
       store_singles<kAcross>(output, target);
+    } else {
+      store_positions<kAcross>(output, target);
     }
   }
 
@@ -76,9 +79,10 @@ class Writer {
     return warp() % 4 * 16 + 8 * half + quad();
   }
 
-  __device__ Target locate(const Task& task, int first_channel) const {
-    index_t offset = task.phase->y_offset +
-                     (task.group * layer_.out_channels + first_channel) * layer_.y_channel_stride;
+  __device__ Target locate(const Task& task) const {
+    index_t offset =
+        task.phase->y_offset +
+        (task.group * layer_.out_channels + task.first_channel) * layer_.y_channel_stride;
     unsigned ends = layer_.guards;
 #pragma unroll
     for (int a = 0; a < kAxes; ++a) {
@@ -87,7 +91,7 @@ class Writer {
       const int remaining = task.phase->outputs[a] - task.tile[a] * axis.tile_outputs;
       ends |= greater(0, lesser(remaining, axis.tile_outputs)) << axis.field;
     }
-    return {y_ + offset, layer_.out_channels - first_channel, ends, layer_.guards};
+    return {y_ + offset, layer_.out_channels - task.first_channel, ends, layer_.guards};
   }
 
   template <int kAcross, typename Output>
@@ -105,15 +109,22 @@ class Writer {
     }
   }
 
-  // Each warp has a part of the staging to itself.
+  // A warp stages its 16 rows. In a pair it stores 8 of them, and its twin in the other group the
+  // rest.
   template <int kAcross, typename Output>
   __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
-    const int first_row = warp() % 4 * 16;
-    float* const rows = shared_at<float>(staging_) + first_row * kRoundColumns;
-    const auto staged = [&](unsigned row, unsigned column) {
-      return rows + row * kRoundColumns + (column ^ row % 4 * 8);
+    constexpr int kPhases = kStore == Store::kPairs ? 2 : 1;
+    constexpr int kRows = 16 / kPhases;
+    const auto staged = [&](unsigned warp_group, unsigned row, unsigned column) {
+      return shared_at<float>(staging_ + warp_group * kStagingBytes) + row * kRoundColumns +
+             (column ^ row % 4 * 8);
     };
-    Y* const channels = opaque(target.first + first_row * layer_.y_channel_stride);
+    const auto sync = [] {
+      kPhases == 2 ? sync_some_threads<2 * kWarp>(1 + warp() % 4) : __syncwarp();
+    };
+    const unsigned own_phase = kPhases == 2 ? warp_group_ : 0;
+    const int first_row = warp() % 4 * 16 + own_phase * kRows;
+    Y* const channels = opaque(target.first - own_phase + first_row * layer_.y_channel_stride);
 #pragma unroll
     for (int first = 0; first < 8 * kAcross; first += kRoundColumns) {
       const int count = lesser(kRoundColumns, 8 * kAcross - first);
@@ -123,20 +134,26 @@ class Writer {
         const int half = i % 2;
         if (part < count) {
           const int across = (first + part) / 8;
-          *reinterpret_cast<Vector<float, 2>*>(
-              staged(8 * half + quad(), part + 2 * quad_member())) = {output(across, half, 0),
-                                                                      output(across, half, 1)};
+          float* const place = staged(warp_group_, row(half), part + 2 * quad_member());
+          *reinterpret_cast<Vector<float, 2>*>(place) = {output(across, half, 0),
+                                                         output(across, half, 1)};
         }
       }
-      __syncwarp();
+      sync();
       const Column column = columns_[first + lane() % count];
       const int present = lane() < count && target.has(column) ? target.channels - first_row : 0;
-      Y* next = channels + column.y_offset;
 #pragma unroll
-      for (int row = 0; row < 16; ++row, next = opaque(next + layer_.y_channel_stride)) {
-        store_whole(next, convert<Y>(*staged(row, lane())), row < present);
+      for (int i = 0; i < kRows; ++i) {
+        Vector<Y, kPhases> run;
+#pragma unroll
+        for (int phase = 0; phase < kPhases; ++phase) {
+          run.items[phase] =
+              convert<Y>(*staged(warp_group_ - own_phase + phase, first_row + i, lane()));
+        }
+        Y* const next = channels + column.y_offset + i * layer_.y_channel_stride;
+        store_whole(reinterpret_cast<decltype(run)*>(next), run, i < present);
       }
-      __syncwarp();
+      sync();
     }
   }
 
@@ -148,8 +165,8 @@ class Writer {
     constexpr int kRowBytes = kGroupRows * sizeof(Y);
     using Words = Cell<unsigned>;
     const auto staged = [&](unsigned column, unsigned cell) {
-      return shared_at<Words>(staging_ + buffer_ + column * kRowBytes +
-                              (cell ^ column % 8) * sizeof(Words));
+      return shared_at<Words>(staging_ + warp_group_ * kStagingBytes + buffer_ +
+                              column * kRowBytes + (cell ^ column % 8) * sizeof(Words));
     };
     const unsigned cell = threadIdx.x % 8;
     Y* const channels = opaque(target.first + 8 * cell);
@@ -167,7 +184,7 @@ class Writer {
         store_matrices_transposed(
             staged(part + lane() / 16 * 8 + lane() % 8, warp() % 4 * 2 + lane() / 8 % 2), words);
       }
-      sync_warp_group();
+      sync_some_threads<kGroupThreads>(1 + warp_group_);
 #pragma unroll
       for (int part = 0; part < count; part += 16) {
         const unsigned index = part + threadIdx.x % kGroupThreads / 8;
@@ -185,6 +202,7 @@ class Writer {
   const Layer& layer_;
   const Column* const columns_;
   const unsigned staging_;
+  const unsigned warp_group_;
   unsigned buffer_ = 0;
 };
 

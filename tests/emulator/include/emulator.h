@@ -50,7 +50,7 @@ extern Index grid_size;
 extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
-void warp_group_barrier();
+void numbered_barrier(int number, int threads);
 unsigned long long shuffle(unsigned long long value, int lane);
 unsigned ballot(bool vote);
 void note_claim();

@@ -10,6 +10,10 @@ constexpr int kBarrierBytes = sizeof(emulator::Barrier);
 
 using emulator::TensorMap;
 
+struct Corner {
+  int at[kMapRank];
+};
+
 inline void init_barrier(unsigned barrier, unsigned arrivals) {
   *shared_at<emulator::Barrier>(barrier) = {0, arrivals, arrivals, 0};
 }
@@ -29,9 +33,8 @@ inline void wait_for_round(unsigned barrier, unsigned parity) {
 inline void prefetch_map(const TensorMap&) {}
 
 // The box arrives when somebody waits for it, and until then its place is poison.
-inline void load_box(unsigned target, const TensorMap& map, const int (&corner)[kMapRank],
-                     unsigned barrier) {
-  emulator::queue_box(target, map, corner, *shared_at<emulator::Barrier>(barrier));
+inline void load_box(unsigned target, const TensorMap& map, Corner corner, unsigned barrier) {
+  emulator::queue_box(target, map, corner.at, *shared_at<emulator::Barrier>(barrier));
 }
 
 }  // namespace cuconv

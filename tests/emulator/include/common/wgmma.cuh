@@ -22,8 +22,9 @@ inline void wait_for_product_groups() {
 template <int kAcross>
 inline void hold_back(float (&)[kAcross][4]) {}
 
-inline void sync_warp_group() {
-  emulator::warp_group_barrier();
+template <int kThreads>
+inline void sync_some_threads(unsigned barrier) {
+  emulator::numbered_barrier(barrier, kThreads);
 }
 
 template <int kCount>
