@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuconv._core.cost import Cost
-from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES, Limits
+from cuconv._core.device import BANK_BYTES, SECTOR_BYTES, VECTOR_BYTES, Limits
 from cuconv._core.dtypes import FLOAT32, is_half
 from cuconv._core.gemm import shared_bytes_each
 from cuconv._core.integers import ceil_div, round_up
@@ -239,13 +239,19 @@ class PipelinePlan:
         columns = crew.warp_groups * instructions * tiling.columns
         batches = ceil_div(math.prod(tiling.halo), _GATHERING_THREADS) * self.gathers
         batches *= self.chunk_channels // self.loads_in_flight
+        run = tiling.halo[-1] * tiling.steps[-1] * abs(self.x.strides[-1]) * self.x.dtype.itemsize
+        lines = math.prod(tiling.halo[:-1]) * min(1 + run / BANK_BYTES, tiling.halo[-1])
+        lines *= self.chunk_channels * self.gathers
         return Cost(
             bounds=(
                 {f"pipeline {self.products}": tasks * columns},
                 {"pipeline shared": tasks * (read + loaded)},
                 {"pipeline cache": tasks * loaded, storing: sectors},
                 {"pipeline rows": tasks * loaded / self.row_bytes},
-                {"pipeline gathering latency": turns * halos * batches},
+                {
+                    "pipeline gathering latency": turns * halos * batches,
+                    "pipeline gathered lines": tasks * halos * lines,
+                },
                 {"pipeline memory": geometry.problem.traffic},
                 {"pipeline load latency": turns * steps / self._steps_ahead(self.rings)},
                 {
@@ -258,6 +264,7 @@ class PipelinePlan:
                 f"{exposed} {storing[9:]}": sectors,
                 f"{exposed} tasks": turns,
                 "pipeline first gathering": batches,
+                "pipeline gathering": tasks * halos * lines,
                 "pipeline start": len(self.slabs),
                 "pipeline repacking": copies / self.parts * (1 + self.parts),
                 "pipeline weight repacking": weights,
@@ -285,24 +292,25 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
         return
     x, axes = sources.sample_source(geometry)
     weights = sources.weight_source(geometry, axes)
-    single = sorted(tilings(axes, 1), key=_effort)
+    single = _ranked(tilings(axes, 1), geometry)
     crews = [(Crew(1, 2), single), (Crew(1, 1), single)]
     if problem.out_channels > GROUP_ROWS:
         crews.append((Crew(2, 1), single))
     if has_pairs(axes[-1]):
-        crews.append((Crew(2, 1), sorted(tilings(axes, 2), key=_effort)))
+        crews.append((Crew(2, 1), _ranked(tilings(axes, 2), geometry)))
     lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
     can_gather = not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
     ways = [False] + [True] * can_gather
     for (crew, offered), row_bytes, gathers in itertools.product(crews, lengths, ways):
         taken: dict[int, float] = {}
-        for tiling in offered:
-            if _effort(tiling) > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
+        for effort, tiling in offered:
+            if effort > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
                 break
-            plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, gathers, limits)
-            if tiling.columns not in taken and plan.fits() and plan.slabs:
-                taken[tiling.columns] = _effort(tiling)
-                yield plan
+            if tiling.columns not in taken:
+                plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, gathers, limits)
+                if plan.fits() and plan.slabs:
+                    taken[tiling.columns] = effort
+                    yield plan
 
 
 def _suits(geometry: Geometry) -> bool:
@@ -320,7 +328,16 @@ def _suits(geometry: Geometry) -> bool:
     )
 
 
-def _effort(tiling: Tiling) -> float:
-    """Roughly, in columns: a step costs 32 more than it has, and a halo half of its samples."""
-    each = tiling.tap_count * (tiling.columns + 32) + tiling.box_count * math.prod(tiling.halo) / 2
-    return math.prod(tiling.tiles) * each
+def _ranked(tilings: list[Tiling], geometry: Geometry) -> list[tuple[float, Tiling]]:
+    """Each with a rough effort, in columns, from the least on.
+
+    A step costs 32 columns more than it has, and a halo half of its samples. To store a line of a
+    channels-first result costs as much as 512 products for each channel.
+    """
+    line = 512 / geometry.problem.in_channels * (geometry.axes[-1].y_stride == 1)
+
+    def effort(tiling: Tiling) -> float:
+        each = tiling.tap_count * (tiling.columns + 32) + line * math.prod(tiling.outputs[:-1])
+        return math.prod(tiling.tiles) * (each + tiling.box_count * math.prod(tiling.halo) / 2)
+
+    return sorted(((effort(each), each) for each in tilings), key=lambda pair: pair[0])
