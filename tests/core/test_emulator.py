@@ -7,10 +7,14 @@ import pytest
 
 from cuconv._core.device import Grid
 from cuconv._core.sources import Kernel
+from cuconv._core.tensor_map import TensorMap
 from tests.emulator import EMULATOR, KernelFault
 
 PLANTED = str(Path(__file__).with_name("planted.cu"))
 GRID = Grid(blocks=1, threads=64, shared_bytes=256)
+ROWS = TensorMap(
+    np.dtype("f4"), 0, (1, 1, 1, 2, 32), (0, 0, 0, 128), (1, 1, 1, 1, 32), (1,) * 5, False
+)
 LAST = (np.int32(63),)
 
 
@@ -64,3 +68,31 @@ def test_unwritten_memory_is_poison(bug, poisoned):
 def test_bad_launches_are_refused(options, message):
     with pytest.raises(KernelFault, match=message):
         run(**options)
+
+
+def run_ring(bug="kNoRingBug", layout=ROWS):
+    x, y = EMULATOR.upload(np.arange(64, dtype="f4")), EMULATOR.empty((64,), "f4")
+    kernel = Kernel.instance(PLANTED.replace(".cu", "_ring.cu"), f"cuconv::{bug}")
+    EMULATOR.bind(kernel, GRID, ())((EMULATOR.bind_map(layout)(x), y))
+    return y.get().tolist()
+
+
+def test_a_ring_loses_rows_that_are_read_too_early_or_too_late():
+    assert run_ring() == list(range(64))
+    assert np.isnan(run_ring("kReadBeforeFull")[:32]).all()
+    assert run_ring("kReleaseBeforeRead")[:32] == list(range(32, 64))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bug": "kNeverReleased"}, "deadlock"),
+        ({"bug": "kLeftInFlight"}, "on its way"),
+        ({"layout": ROWS._replace(offset=4)}, "misaligned"),
+        ({"layout": ROWS._replace(offset=16)}, "leaves its array"),
+        ({"layout": ROWS._replace(steps=(1, 1, 1, 9, 1))}, "too large a box"),
+    ],
+)
+def test_faults_of_the_copy_engine_are_raised(options, message):
+    with pytest.raises(KernelFault, match=message):
+        run_ring(**options)

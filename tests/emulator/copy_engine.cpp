@@ -10,7 +10,7 @@ namespace {
 
 struct Load {
   unsigned target;
-  const TensorMap* map;
+  TensorMap map;
   int corner[5];
   Barrier* barrier;
 };
@@ -49,7 +49,7 @@ unsigned element_at(const TensorMap& map, const int* corner, unsigned index) {
 }
 
 void land(const Load& load) {
-  const TensorMap& map = *load.map;
+  const TensorMap& map = load.map;
   const unsigned bytes = box_bytes(map);
   for (unsigned byte = 0; byte < bytes; byte += map.itemsize) {
     const unsigned bits = element_at(map, load.corner, byte / map.itemsize);
@@ -89,7 +89,7 @@ void queue_box(unsigned target, const TensorMap& map, const int* corner, Barrier
     fail("misaligned box");
   }
   poison(shared_base + target, box_bytes(map));
-  loads.push_back({target, &map, {}, &barrier});
+  loads.push_back({target, map, {}, &barrier});
   std::copy_n(corner, 5, loads.back().corner);
 }
 
