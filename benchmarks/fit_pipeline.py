@@ -13,6 +13,8 @@ from cuconv._layers import plan as planner
 
 PLANS_OF_A_KIND = 2
 HOPELESS_RATIO = 2.5
+LARGE_PRODUCTS, LARGE_HOPELESS_RATIO = 1e11, 1.15  # Such a layer takes long to time.
+SKIPPED_ROWS = "C03", "C11", "C12"  # The same plans as C02, and depthwise layers.
 
 
 def layers() -> Iterator[Layer]:
@@ -21,12 +23,7 @@ def layers() -> Iterator[Layer]:
         yield from precisions(layer).values()
         others = [layer._replace(dtype="float16"), layer._replace(channels_last=True)]
         yield others[index % len(others)]
-    for name, row in LAYER_ROWS.items():
-        if name < "C04":  # A fifth of the clip teaches as much.
-            shape = row.layer.x_shape
-            yield row.layer._replace(x_shape=tuple(6 if n == 30 else n for n in shape))
-        elif row.layer.groups < 64:
-            yield row.layer
+    yield from (row.layer for name, row in LAYER_ROWS.items() if name[:3] not in SKIPPED_ROWS)
 
 
 def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
@@ -36,15 +33,18 @@ def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
         return plan.cost(limits).seconds()
 
     def kind(plan: planner.Plan) -> tuple[int, ...]:
-        is_pipelined = isinstance(plan, planner.PipelinePlan)
-        return (*plan.crew, plan.rows, plan.row_bytes, plan.gathers) if is_pipelined else ()
+        if not isinstance(plan, planner.PipelinePlan):
+            return ()
+        return *plan.crew, plan.rows, plan.row_bytes, plan.gathers
 
     plans = sorted(planner.candidates(layer.geometry, limits), key=lambda p: (kind(p), seconds(p)))
     best = min(plans, key=seconds)
     chosen: list[planner.Plan] = []
     for key, group in itertools.groupby(plans, kind):
-        count = PLANS_OF_A_KIND * (2 if key == kind(best) else 1) if key else 1
+        count = PLANS_OF_A_KIND * (2 if key[:-1] == kind(best)[:-1] else 1) if key else 1
         chosen += itertools.islice(group, count)
+    if layer.products > LARGE_PRODUCTS:
+        return [p for p in chosen if seconds(p) < LARGE_HOPELESS_RATIO * seconds(best)]
     return [p for p in chosen if not kind(p) or seconds(p) < HOPELESS_RATIO * seconds(best)]
 
 

@@ -66,9 +66,9 @@ def table(run: Run) -> str:
             result.row,
             str(row) + f" ({result.remark})" * bool(result.remark),
             result.plan.partition(",")[0],
-            _milliseconds(result.seconds),
+            milliseconds(result.seconds),
             result.best_peer,
-            _milliseconds(result.peer_seconds[result.best_peer]),
+            milliseconds(result.peer_seconds[result.best_peer]),
             f"{result.ratio:.2f}x" + (f" ({unbiased:.2f}x)" if unbiased else ""),
             f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
             f"{result.floor_seconds / result.seconds:.0%}",
@@ -78,7 +78,7 @@ def table(run: Run) -> str:
     return "\n".join(lines)
 
 
-def _milliseconds(seconds: float) -> str:
+def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:#.3g}".rstrip(".")
 
 

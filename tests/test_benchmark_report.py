@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import networks, resnet
 from benchmarks.curves import Point, draw_curves, summary
 from benchmarks.report import Result, Run, update_docs
 
@@ -45,3 +46,21 @@ def test_curves_are_summed_up_by_their_worst_points(tmp_path):
     assert "| 1-D, 2^24 samples | 2 | 2.00x, at 3 | 8%, at 2,000 |" in summary("A card", points)
     draw_curves("A card", points, tmp_path / "curves.png")
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_resnet50_has_its_53_convolutions_and_their_products():
+    layers = networks.resnet50(batch=1)
+    assert layers.total() == 53
+    assert sum(count * layer.products for layer, count in layers.items()) == 4_087_136_256
+
+
+def test_a_network_is_summed_up_by_how_often_each_layer_occurs():
+    first, second, *_ = networks.resnet50()
+    results = [
+        MET._replace(row=f"{layer} {name}", seconds=seconds, ratio_without_bias=0.5)
+        for layer, seconds in [(first, 1e-3), (second, 4e-3)]
+        for name in resnet.PRECISIONS
+    ]
+    *_, last, total = resnet.table(Run("A card", results), {first: 1, second: 2})
+    assert last.startswith(f"| {second} | 2 | 4.00 | 3.00 | 0.75x (0.50x) |")
+    assert total.startswith("| All | 3 | 9.00 | 9.00 | 1.00x |")

@@ -38,7 +38,7 @@ def map_encoder(layout: TensorMap) -> Callable[[int], NDArray[np.void]]:
         encoder = _library().cuTensorMapEncodeTiled
         if status := encoder(ctypes.byref(room, start), kind, MAP_RANK, first, *rest):
             raise RuntimeError(f"the CUDA driver gave error {status} for {layout}")
-        return np.frombuffer(room, (np.void, _MAP_BYTES), 1, start)
+        return np.array([room.raw[start : start + _MAP_BYTES]], f"V{_MAP_BYTES}")
 
     return encode
 

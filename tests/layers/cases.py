@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import cuconv
@@ -38,6 +39,8 @@ def forced(kernel, where=lambda plan: True, pick=0):
     """Make the planner take a plan with this kernel, and check that it ran."""
 
     def choose(geometry, limits):
+        if kernel == "pipelined_gemm" and not limits.has_warp_groups:
+            pytest.skip("needs a Hopper card")
         offered = plan.candidates(geometry, limits)
         wanted = [each for each in offered if kernel_of(each) == kernel and where(each)]
         return wanted[pick % len(wanted)]
@@ -139,6 +142,10 @@ def calls(draw, rank, ins, outs, groups=(1, 1, 2, 3), transposing=None, longest=
 
 def kernels_of(layer, limits=H100):
     """The kernel instances that a card would compile for a `benchmarks.layer_cases.Layer`."""
+    return kernels_of_plan(plan.choose(layer.geometry, limits), limits)
+
+
+def kernels_of_plan(choice, limits=H100):
     collector = Collector(limits)
-    gpu.prepare(collector, plan.choose(layer.geometry, limits))
+    gpu.prepare(collector, choice)
     return collector.kernels

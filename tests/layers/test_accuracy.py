@@ -32,10 +32,11 @@ def relative_error(got, want):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_long_float32_sum_is_within_four_eps(device, kind):
+@pytest.mark.parametrize("kernel", ["implicit_gemm", "pipelined_gemm"])
+def test_a_long_float32_sum_is_within_four_eps(device, kernel, kind):
     x, weight = hard_operands(kind, (1, 128, 4, 8), (8, 128, 3, 3))
     want = cuconv.conv_nd(x.astype(float), weight.astype(float), padding=1)
-    with forced("implicit_gemm"):
+    with forced(kernel):
         exact, rounded = (
             device.get(cuconv.conv_nd(device.put(x), weight, padding=1, precision=precision))
             for precision in ("fp32", "tf32")
@@ -96,6 +97,8 @@ def plain_sum(x, weight, stride, transposing):
     [
         ("implicit_gemm", 3, "contiguous"),
         ("implicit_gemm", 8, "channels-last"),
+        ("pipelined_gemm", 3, "contiguous"),
+        ("pipelined_gemm", 8, "channels-last"),
         ("resident_phases", 3, "contiguous"),
         ("direct_layer", 3, "contiguous"),
     ],
@@ -109,11 +112,21 @@ def test_non_finite_values_land_as_in_a_plain_sum(device, kernel, ins, layout, d
     if not transposing:
         weight[1, 1, 4] = np.inf
     function = cuconv.conv_transpose_nd if transposing else cuconv.conv_nd
-    with forced(kernel):
+    with forced(kernel, lambda plan: layout != "contiguous" or getattr(plan, "gathers", True)):
         y = function(place(device, x, layout, 0), weight, stride=2, precision=precision)
     want = plain_sum(x, weight, 2, transposing)
     np.testing.assert_array_equal(device.get(y).astype(float), want)
     np.testing.assert_array_equal(function(x, weight, stride=2).astype(float), want)
+
+
+@pytest.mark.parametrize("kernel", ["implicit_gemm", "pipelined_gemm"])
+def test_an_infinity_keeps_its_sign_beside_any_low_part(device, kernel):
+    """These are rounded up, down and not at all, so their low parts have either sign or none."""
+    values = np.array([1 - 2**-15, 1 + 2**-15, 1, 3e15, -np.inf, np.inf, 0], "float32")
+    with forced(kernel):
+        y = cuconv.conv_nd(device.put(values[None]), values[:, None, None])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(device.get(y), np.outer(values, values), rtol=4 * EPS)
 
 
 @pytest.mark.parametrize("ins", [1, 80])

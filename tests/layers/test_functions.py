@@ -127,6 +127,16 @@ def test_the_result_is_channels_last_if_x_is(backend, x_shape, transposing):
     assert np.moveaxis(y, -rank - 1, -1).flags.c_contiguous
 
 
+@pytest.mark.parametrize("misaligned", range(3))
+def test_any_operand_may_be_misaligned_after_an_aligned_call(device, misaligned):
+    host = operands((2, 8, 12), (8, 8, 3), "float32")
+    arrays = list(map(device.put, host))
+    want = device.get(cuconv.conv_nd(*arrays))
+    shifted = device.put(np.pad(host[misaligned].ravel().view("uint8"), (1, 0)))[1:]
+    arrays[misaligned] = shifted.view("float32").reshape(host[misaligned].shape)
+    np.testing.assert_array_equal(device.get(cuconv.conv_nd(*arrays)), want)
+
+
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last", "sliced", "reversed", "shifted"])
 @pytest.mark.parametrize("groups", [1, 16])
 def test_out_is_filled_and_returned(backend, layout, groups):

@@ -32,8 +32,16 @@ def test_more_than_2_to_the_31_elements():
     cases = [
         ("implicit_gemm", samples.reshape(1, 1, -1), (1, 1, 3), {}),
         ("implicit_gemm", samples.reshape(1, 16, -1, 1024), (16, 16, 3, 3), {}),
+        ("pipelined_gemm", samples.reshape(2049, 16, 256, 256), (16, 16, 3, 3), {}),
+        (
+            "pipelined_gemm",
+            samples.reshape(1, -1, 1024, 64).transpose(0, 3, 1, 2),
+            (64, 64, 3, 3),
+            {},
+        ),
         ("direct_layer", samples.reshape(2049, 4, 512, 512), (4, 1, 3, 3), {"groups": 4}),
     ]
+    cases.sort(key=lambda case: case[0] == "pipelined_gemm")  # Other cards skip from there on.
     for kernel, x, weight_shape, options in cases:
         weight = random_array(weight_shape, "float16", 1)
         with forced(kernel):
@@ -64,10 +72,41 @@ def test_threads_on_their_own_streams_get_the_serial_bits(x_shape, weight_shape,
     )
 
 
+@pytest.mark.parametrize("pick", range(0, 120, 7))
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_pipelines_that_go_round_their_rings_many_times(dtype, pick):
+    """Small integers make every sum exact, so any plan must give the same bits."""
+    rng = cupy.random.default_rng(pick)
+    x, weight = (
+        rng.integers(-2, 3, n).astype(dtype) for n in [(24, 136, 37, 40), (136, 136, 4, 4)]
+    )
+    x = cupy.moveaxis(cupy.moveaxis(x, 1, -1).copy(), -1, 1) if pick % 3 == 0 else x
+    function = partial(cuconv.conv_transpose_nd, stride=2) if pick % 2 else cuconv.conv_nd
+    with forced("implicit_gemm"):
+        want = function(x, weight, padding=1)
+    with forced("pipelined_gemm", pick=pick):
+        assert all((function(x, weight, padding=1) == want).all() for _ in range(3))
+
+
+def test_a_large_input_is_repacked_within_512_mib():
+    x = cupy.random.default_rng(0).integers(-9, 9, (1, 128, 10, 256, 512), "int8").astype("float32")
+    weight = cupy.ones((64, 128, 3, 3, 3), "float32")
+    with forced("implicit_gemm"):
+        want = cuconv.conv_nd(x, weight, padding=1)
+    pool = cupy.cuda.MemoryPool()
+    with (
+        forced("pipelined_gemm", lambda plan: plan.repacks_x),
+        cupy.cuda.using_allocator(pool.malloc),
+    ):
+        y = cuconv.conv_nd(x, weight, padding=1)
+    assert pool.total_bytes() - y.nbytes - 2 * weight.nbytes <= 512 << 20 < x.nbytes
+    assert (y == want).all()
+
+
 @pytest.mark.parametrize("groups", [1, 64])
 def test_a_warm_call_does_not_wait_and_needs_only_its_weights_again(groups):
-    x = cupy.ones((8, 128, 128, 64), "float32").transpose(0, 3, 1, 2)
-    weight = cupy.ones((64, 64 // groups, 3, 3), "float32")
+    x = cupy.ones((8, 128, 128, 64), "float16").transpose(0, 3, 1, 2)
+    weight = cupy.ones((64, 64 // groups, 3, 3), "float16")
     cupy.cuda.runtime.deviceSynchronize()
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.Stream(non_blocking=True) as stream, cupy.cuda.using_allocator(pool.malloc):

@@ -1,5 +1,6 @@
 """Hopper's pipelined plan, with any tiling that the planner offers, against the reference."""
 
+import math
 from unittest import mock
 
 import ml_dtypes
@@ -12,11 +13,13 @@ import cuconv
 from benchmarks.layer_cases import Layer
 from cuconv._layers import plan
 from cuconv._layers.plan import sources
+from cuconv._layers.plan.tiling import COLUMN_COUNTS
 from tests.backends import GPU, Backend
 from tests.data import fewer, random_array
 from tests.emulator import H100, Emulator
-from tests.layers.cases import calls, check, forced, place
+from tests.layers.cases import calls, check, forced, kernels_of_plan, place
 from tests.layers.oracle import assert_follows_reference
+from tests.nvrtc import assert_compiles
 
 # So few multiprocessors that a block has several tasks.
 SMALL_HOPPER = Backend("emulator", Emulator(H100._replace(multiprocessors=2)))
@@ -26,19 +29,14 @@ KINDS = {
     "tf32": {"dtype": "float32", "precision": "tf32"},
     "fp32": {"dtype": "float32"},
 }
+LAST = {"layout": "channels-last", "weight_layout": "channels-last"}
 kinds = st.sampled_from(list(KINDS.values()))
 picks = st.integers(0, 999)
 
 
-@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def hopper(request):
-    if request.param == "emulator":
-        return SMALL_HOPPER
-    from cuconv._core.cupy_device import card
-
-    if not card(0).limits.has_warp_groups:
-        pytest.skip("needs a Hopper card")
-    return GPU
+@pytest.fixture
+def hopper(device):
+    return device if device is GPU else SMALL_HOPPER
 
 
 def pipelined(where=lambda plan: True, pick=0):
@@ -170,10 +168,28 @@ def test_a_nan_stays_in_its_group(hopper):
     np.testing.assert_array_equal(hopper.get(y)[0, :, 0], [24] * 8 + [np.nan] * 8)
 
 
+@pytest.mark.parametrize("gathers", [False, True])
+@pytest.mark.parametrize("padding_mode", ["zeros", "reflect", "replicate", "circular"])
+def test_padding_modes_by_either_way_to_a_halo(hopper, padding_mode, gathers):
+    with pipelined(lambda plan: plan.gathers == gathers):
+        check(hopper, (2, 9, 3, 10), (8, 9, 3, 3), padding=(4, 1), padding_mode=padding_mode)
+
+
+def test_maps_follow_the_addresses_of_each_call(hopper):
+    """More arrays than a plan keeps maps of, and weights that are aligned or not."""
+    weights = hopper.put(np.arange(1 + 8 * 8, dtype="float16"))
+    signals = [place(hopper, np.full((1, 8, 4), n, "float16"), "channels-last") for n in range(20)]
+    with pipelined():
+        for n in [*range(20), 0, 1]:
+            weight = weights[n % 2 :][:64].reshape(8, 8, 1)
+            y = hopper.get(cuconv.conv_nd(signals[n], weight))
+            want = n * hopper.get(weight).astype(float).sum(axis=1)
+            np.testing.assert_array_equal(y[0], np.tile(want, 4).astype("float16"))
+
+
 def test_channels_last_operands_are_read_where_they_lie(hopper):
-    layouts = {"layout": "channels-last", "weight_layout": "channels-last"}
     with pipelined(), cuconv.profile() as run:
-        check(hopper, (2, 24, 5, 6), (16, 24, 3, 3), "float16", **layouts, padding=1)
+        check(hopper, (2, 24, 5, 6), (16, 24, 3, 3), "float16", **LAST, padding=1)
     assert [stage.name for stage in run.stages] == ["pipelined_gemm"]
     assert run.stages[0].scratch_bytes < 4096
 
@@ -197,3 +213,24 @@ def test_slabs_cover_every_tile_once_within_the_limit(layer):
             assert np.prod(slab.shape) * each.position_bytes + each.table_bytes <= 512 << 20
         assert len(each.slabs) > 1
         assert (covered == 1).all()
+
+
+def test_blocks_get_phases_of_every_size():
+    layer = Layer((8, 64, 64, 64), (64, 64, 3, 3), 2, 1, transposed=True, dtype="float16")
+    for each in plan.pipeline_plans(layer.geometry, H100):
+        (slab,) = each.slabs
+        assert math.gcd(each.blocks(slab), 4) == 1
+
+
+@pytest.mark.parametrize("kind", ["float16", "fp32"])
+def test_every_width_of_product_compiles(kind):
+    """On the card each width is an instruction of its own, which the emulator never sees."""
+    options = {"dtype": KINDS[kind]["dtype"], "channels_last": True}
+    kernels = set()
+    for columns in COLUMN_COUNTS:
+        layer = Layer((1, 64, columns), (128, 64, 1), **options)
+        for each in plan.pipeline_plans(layer.geometry, H100):
+            if (each.tiling.columns, each.crew.warp_groups, each.row_bytes) == (columns, 2, 128):
+                kernels |= {k for k in kernels_of_plan(each) if k.name == "pipelined_gemm"}
+    assert len(kernels) == {"float16": 15, "fp32": 12}[kind]
+    assert_compiles(kernels, 90)

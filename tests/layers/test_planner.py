@@ -12,8 +12,7 @@ import cuconv
 from benchmarks.layer_cases import Layer
 from benchmarks.rows import LAYER_ROWS
 from cuconv._layers import gpu, plan
-from tests.backends import EMULATED
-from tests.emulator import H100, SHARED_BYTES, card
+from tests.emulator import H100, SHARED_BYTES, Emulator, card
 from tests.layers.cases import kernel_of, kernels_of
 from tests.nvrtc import assert_compiles, kernel_files
 
@@ -36,17 +35,30 @@ def test_a_pointwise_layer_is_a_plain_gemm(channels_last, sizes):
 
 @pytest.mark.parametrize(
     ("row", "kernel"),
-    [("C05", "implicit_gemm"), ("C09", "resident_phases"), ("C11", "direct_layer")],
+    [
+        ("C02", "pipelined_gemm"),
+        ("C06", "implicit_gemm"),
+        ("C09", "resident_phases"),
+        ("C11", "direct_layer"),
+    ],
 )
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_each_kernel_has_its_ground(row, precision, kernel):
     assert kernel_of(chosen(LAYER_ROWS[f"{row}-{precision}"].layer)) == kernel
 
 
+@pytest.mark.parametrize("limits", [card(80), card(120), H100._replace(has_warp_groups=False)])
+def test_other_cards_and_older_compilers_take_mma_sync(limits):
+    choice = plan.choose(LAYER_ROWS["C02-fp16"].layer.geometry, limits)
+    assert kernel_of(choice) == "implicit_gemm"
+    assert choice.multiply.on_tensor_cores
+
+
 def test_a_transposed_layer_multiplies_each_tap_once():
-    choice = chosen(LAYER_ROWS["C08-fp16"].layer)
-    packed = choice.packed_slices * choice.slice_bytes
-    assert packed == 2 * math.prod(choice.geometry.problem.weight_shape)
+    layer = LAYER_ROWS["C08-fp16"].layer
+    portable, pipelined = plan.choose(layer.geometry, card(80)), chosen(layer)
+    assert portable.packed_slices * portable.slice_bytes == 2 * math.prod(layer.weight_shape)
+    assert pipelined.tiling.tap_count * pipelined.tiling.phases == 4 * 4
 
 
 @given(
@@ -67,7 +79,8 @@ def test_some_plan_fits_every_card(axes, channels, dtype, channels_last, capabil
 
 
 def test_a_profile_shows_the_plan_and_its_scratch():
-    x, weight = EMULATED.put(np.ones((1, 64, 8, 8), "float16")), np.ones((32, 64, 3, 3), "float16")
+    x = Emulator(card(80)).upload(np.ones((1, 64, 8, 8), "float16"))
+    weight = np.ones((32, 64, 3, 3), "float16")
     with cuconv.profile() as run:
         cuconv.conv_nd(x, weight)
     assert [stage.name for stage in run.stages] == ["pack_weights", "implicit_gemm"]
@@ -82,6 +95,7 @@ def test_a_profile_shows_the_plan_and_its_scratch():
 SMALL = Layer((8, 32, 16, 16), (16, 32, 3, 3), padding=1)
 COMPILED = {
     **{name: LAYER_ROWS[name].layer for name in ("C04-fp32", "C05-tf32", "C06-fp16", "C09-fp16")},
+    **{name: LAYER_ROWS[name].layer for name in ("C04-fp16", "C08-tf32")},
     "depthwise": LAYER_ROWS["C12-fp16"].layer,
     "bfloat16": SMALL._replace(dtype=ml_dtypes.bfloat16.__name__, channels_last=True),
     **{dtype: SMALL._replace(dtype=dtype) for dtype in ("int8", "float64", "complex64")},

@@ -20,7 +20,7 @@ def prepare_pipeline(
     device: Device, plan: PipelinePlan
 ) -> Callable[[Array, Array, Array, Array], None]:
     channels = plan.chunks * plan.parts * plan.chunk_channels  # Of a group, in a copy.
-    weight_bytes = math.prod(plan.weights.shape) * plan.position_bytes * plan.repacks_weights
+    weight_bytes = plan.weight_copy_bytes
     x_bytes = max(math.prod(slab.shape) for slab in plan.slabs) * plan.position_bytes
     x_bytes *= plan.repacks_x
     label = str(plan), weight_bytes + x_bytes + plan.table_bytes

@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuconv._core.cost import Cost
-from cuconv._core.device import BANK_BYTES, SECTOR_BYTES, VECTOR_BYTES, Limits
+from cuconv._core.device import VECTOR_BYTES, Limits
 from cuconv._core.dtypes import FLOAT32, is_half
 from cuconv._core.gemm import shared_bytes_each
 from cuconv._core.integers import ceil_div, round_up
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan import sources
+from cuconv._layers.plan.pipeline_cost import pipeline_cost
 from cuconv._layers.plan.sources import AXES, Slab, Source
 from cuconv._layers.plan.tiling import Tiling, has_pairs, tilings
 
@@ -26,7 +27,6 @@ _MAX_SLOTS = 8
 # registers that a thread has at launch.
 _MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
 _REGISTERS = {1: 256, 2: 504}  # Of one thread from each warp group of a block.
-_GATHERING_THREADS = 96
 _INDEX_LIMIT = 2**31
 _HOPELESS_EFFORT = 1.7
 
@@ -106,6 +106,10 @@ class PipelinePlan:
     def position_bytes(self) -> int:
         """Of a repacked operand."""
         return self.x.groups * self.chunks * self.parts * self.row_bytes
+
+    @property
+    def weight_copy_bytes(self) -> int:
+        return self.repacks_weights * math.prod(self.weights.shape) * self.position_bytes
 
     @cached_property
     def repacks_x(self) -> bool:
@@ -196,9 +200,9 @@ class PipelinePlan:
             Rings(halos, min((room - halos * halo) // weights, _MAX_SLOTS))
             for halos in range(2, _MAX_SLOTS + 1)
         )
-        return max(options, key=self._steps_ahead)
+        return max(options, key=self.steps_ahead)
 
-    def _steps_ahead(self, rings: Rings) -> float:
+    def steps_ahead(self, rings: Rings) -> float:
         return min(
             (rings.halos - 1) * self.tiling.tap_count / self.tiling.box_count, rings.weights - 1
         )
@@ -214,75 +218,7 @@ class PipelinePlan:
         )
 
     def cost(self, limits: Limits) -> Cost:
-        """What the busiest multiprocessor does."""
-        geometry, tiling, crew = self.geometry, self.tiling, self.crew
-        counts = [(self.tasks(slab), self.blocks(slab)) for slab in self.slabs]
-        turns = sum(ceil_div(tasks, blocks) for tasks, blocks in counts)  # Of one block.
-        sharing = ceil_div(counts[0][1], limits.multiprocessors)
-        tasks = sum(ceil_div(tasks * sharing, blocks) for tasks, blocks in counts)
-        steps = self.chunks * self.tiling.tap_count / self.phase_tasks
-        halos = self.chunks * tiling.box_count / self.phase_tasks
-
-        passes = 3 if self.parts > 1 else 1
-        instructions = steps * passes * self.row_bytes / 32  # Of one warp group, in one task.
-        loaded = self.parts * (steps * self.weight_bytes + halos * self.halo_bytes)
-        read = crew.warp_groups * instructions * 32 * (GROUP_ROWS + tiling.columns)
-        copies = sum(math.prod(slab.shape) for slab in self.slabs) * self.position_bytes
-        copies *= self.repacks_x
-        stored = min(self.rows, geometry.problem.out_channels) * math.prod(tiling.outputs)
-        stored *= tiling.phases
-        storing = "pipeline line stores" if self.store == "kChannels" else "pipeline stores"
-        sectors = tasks * stored / self._outputs_a_sector()
-        # Products stop while a block stores, unless another block has some.
-        exposed = "pipeline exposed" if sharing == 1 else "pipeline hidden"
-        weights = math.prod(self.weights.shape) * self.position_bytes * self.repacks_weights
-        columns = crew.warp_groups * instructions * tiling.columns
-        batches = ceil_div(math.prod(tiling.halo), _GATHERING_THREADS) * self.gathers
-        batches *= self.chunk_channels // self.loads_in_flight
-        run = tiling.halo[-1] * tiling.steps[-1] * abs(self.x.strides[-1]) * self.x.dtype.itemsize
-        lines = math.prod(tiling.halo[:-1]) * min(1 + run / BANK_BYTES, tiling.halo[-1])
-        lines *= self.chunk_channels * self.gathers
-        return Cost(
-            bounds=(
-                {f"pipeline {self.products}": tasks * columns},
-                {"pipeline shared": tasks * (read + loaded)},
-                {"pipeline cache": tasks * loaded, storing: sectors},
-                {"pipeline rows": tasks * loaded / self.row_bytes},
-                {
-                    "pipeline gathering latency": turns * halos * batches,
-                    "pipeline gathered lines": tasks * halos * lines,
-                },
-                {"pipeline memory": geometry.problem.traffic},
-                {"pipeline load latency": turns * steps / self._steps_ahead(self.rings)},
-                {
-                    "pipeline step latency": turns * steps,
-                    "pipeline product latency": turns * instructions * tiling.columns,
-                    "pipeline adding latency": turns * steps * tiling.columns * (self.parts - 1),
-                },
-            ),
-            serial={
-                f"{exposed} {storing[9:]}": sectors,
-                f"{exposed} tasks": turns,
-                "pipeline first gathering": batches,
-                "pipeline gathering": tasks * halos * lines,
-                "pipeline start": len(self.slabs),
-                "pipeline repacking": copies / self.parts * (1 + self.parts),
-                "pipeline weight repacking": weights,
-                "pipeline repacking launch": self.launches - len(self.slabs),
-            },
-        )
-
-    def _outputs_a_sector(self) -> float:
-        """Of those that one instruction stores."""
-        itemsize = self.x.dtype.itemsize
-        if self.store == "kChannels":
-            return SECTOR_BYTES / itemsize
-        if self.store == "kSingles":
-            return 8
-        width = self.tiling.outputs[-1]
-        span = width * max(abs(self.tiling.axes[-1].output_stride), 1) * itemsize
-        sectors = min(span / SECTOR_BYTES + (span % SECTOR_BYTES > 0), width)
-        return width * (2 if self.store == "kPairs" else 1) / sectors
+        return pipeline_cost(self, limits)
 
 
 def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
@@ -314,8 +250,11 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
 
 
 def _suits(geometry: Geometry) -> bool:
-    """Whether the tensor cores take its dtype, and maps its axes and their coordinates."""
-    dtype, axes = geometry.problem.x_dtype, geometry.axes
+    """Whether the tensor cores take its dtype, and maps its axes and their coordinates.
+
+    Depthwise layers and their like would leave the tiles all but empty, and are not worth planning.
+    """
+    problem, dtype, axes = geometry.problem, geometry.problem.x_dtype, geometry.axes
     ends = (
         axis.n + 2 * (axis.m * axis.stride + axis.taps * axis.dilation) + abs(phase.origin)
         for axis in axes
@@ -323,6 +262,7 @@ def _suits(geometry: Geometry) -> bool:
     )
     return (
         (is_half(dtype) or dtype == FLOAT32)
+        and (problem.groups < 8 or problem.in_channels * problem.out_channels > GROUP_ROWS)
         and len(axes) + bool(axes[0].weight_axis) <= AXES
         and max(ends) < _INDEX_LIMIT
     )
