@@ -241,6 +241,10 @@ void numbered_barrier(int number, int threads) {
   }
 }
 
+void check_shared(unsigned address, unsigned size) {
+  check_access(reinterpret_cast<uintptr_t>(shared + address), size);
+}
+
 void poison(void* target, unsigned long size) {
   check_access(reinterpret_cast<uintptr_t>(target), size);
   std::memset(target, kPoison, size);

@@ -19,7 +19,7 @@ from tests.data import fewer, random_array
 from tests.emulator import H100, Emulator
 from tests.layers.cases import calls, check, forced, kernels_of_plan, place
 from tests.layers.oracle import assert_follows_reference
-from tests.nvrtc import assert_compiles
+from tests.nvrtc import compile_for
 
 # So few multiprocessors that a block has several tasks.
 SMALL_HOPPER = Backend("emulator", Emulator(H100._replace(multiprocessors=2)))
@@ -225,6 +225,7 @@ def test_blocks_get_phases_of_every_size():
 @pytest.mark.parametrize("kind", ["float16", "fp32"])
 def test_every_width_of_product_compiles(kind):
     """On the card each width is an instruction of its own, which the emulator never sees."""
+    pytest.importorskip("cupy")
     options = {"dtype": KINDS[kind]["dtype"], "channels_last": True}
     kernels = set()
     for columns in COLUMN_COUNTS:
@@ -233,4 +234,7 @@ def test_every_width_of_product_compiles(kind):
             if (each.tiling.columns, each.crew.warp_groups, each.row_bytes) == (columns, 2, 128):
                 kernels |= {k for k in kernels_of_plan(each) if k.name == "pipelined_gemm"}
     assert len(kernels) == {"float16": 15, "fp32": 12}[kind]
-    assert_compiles(kernels, 90)
+    for kernel in kernels:
+        compiled = compile_for(kernel, 90)
+        assert compiled.frame_bytes == 0
+        assert compiled.registers == 168  # With fewer, a wait to take over registers never ends.

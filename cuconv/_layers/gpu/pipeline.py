@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import BYTE, FLOAT32
 from cuconv._core.launch import Launch
+from cuconv._core.operands import Shape
 from cuconv._core.sources import Kernel, template
 from cuconv._core.tensor_map import MAP_RANK, TensorMap
 from cuconv._layers.gpu import pipeline_structs as structs
@@ -16,34 +18,37 @@ from cuconv._layers.plan.sources import Source
 _GROUP_THREADS = 128
 
 
+class _Operand(NamedTuple):
+    """How the kernel gets at x or the weights."""
+
+    source: Source  # The operand, or its copy.
+    repack: Launch | None
+
+
 def prepare_pipeline(
     device: Device, plan: PipelinePlan
 ) -> Callable[[Array, Array, Array, Array], None]:
-    channels = plan.chunks * plan.parts * plan.chunk_channels  # Of a group, in a copy.
-    weight_bytes = plan.weight_copy_bytes
-    x_bytes = max(math.prod(slab.shape) for slab in plan.slabs) * plan.position_bytes
-    x_bytes *= plan.repacks_x
-    label = str(plan), weight_bytes + x_bytes + plan.table_bytes
+    x_bytes, weight_bytes = plan.sample_copy_bytes, plan.weight_copy_bytes
+    label = str(plan), x_bytes + weight_bytes + plan.table_bytes
 
-    weights, repack_weights = plan.weights, None
-    if plan.repacks_weights:
-        everything = tuple(map(range, weights.shape))
-        repack_weights = prepare_repacking(device, plan, weights, everything, label)
-        weights = weights.repacked(weights.shape, channels)
-    tap_stride = math.gcd(*(s for s, n in zip(weights.strides[1:], weights.shape[1:]) if n > 1))
-    map_weights = device.bind_map(_weight_map(plan, weights, tap_stride))
-    tap_steps = [stride // (tap_stride or 1) for stride in weights.strides[1:]]
-    layer, host_tables, shared_bytes = structs.describe(plan, (0, *tap_steps))
+    def operand(source: Source, box: tuple[range, ...], is_copied: bool) -> _Operand:
+        if not is_copied:
+            return _Operand(source, None)
+        channels = plan.chunks * plan.parts * plan.chunk_channels
+        copy = source.repacked(tuple(map(len, box)), channels)
+        return _Operand(copy, prepare_repacking(device, plan, source, box, label))
+
+    every_weight = tuple(map(range, plan.weights.shape))
+    weights, repack_weights = operand(plan.weights, every_weight, plan.repacks_weights)
+    weight_layout, tap_steps = _weight_map(plan, weights)
+    map_weights = device.bind_map(weight_layout)
+    layer, host_tables, shared_bytes = structs.describe(plan, tap_steps)
     tables = device.upload(host_tables, wait=True)
 
     slabs = []
-    threads = (1 + plan.crew.warp_groups) * _GROUP_THREADS
     for slab in plan.slabs:
-        samples, repack = plan.x, None
-        if plan.repacks_x:
-            repack = prepare_repacking(device, plan, samples, slab.samples, label)
-            samples = samples.repacked(slab.shape, channels)
-        grid = Grid(plan.blocks(slab), threads, shared_bytes)
+        samples, repack = operand(plan.x, slab.samples, plan.repacks_x)
+        grid = Grid(plan.blocks(slab), (1 + plan.crew.warp_groups) * _GROUP_THREADS, shared_bytes)
         multiply = Launch(device, _kernel(plan), grid, (layer, structs.slab(plan, slab)), *label)
         map_samples = None if plan.gathers else device.bind_map(_sample_map(plan, samples))
         slabs.append((repack, map_samples, multiply))
@@ -56,9 +61,8 @@ def prepare_pipeline(
         for repack, map_samples, multiply in slabs:
             if repack:
                 repack(x, samples)
-            multiply(
-                map_samples(samples) if map_samples else x, map_weights(weights), bias, y, tables
-            )
+            halos = map_samples(samples) if map_samples else x
+            multiply(halos, map_weights(weights), bias, y, tables)
 
     return run
 
@@ -68,22 +72,25 @@ def _sample_map(plan: PipelinePlan, x: Source) -> TensorMap:
     return _map(plan, x, shape, x.strides, plan.tiling.halo, (*plan.tiling.steps, 1))
 
 
-def _weight_map(plan: PipelinePlan, weights: Source, tap_stride: int) -> TensorMap:
-    """One axis, of `tap_stride` elements, reaches every tap."""
+def _weight_map(plan: PipelinePlan, weights: Source) -> tuple[TensorMap, Shape]:
+    """One axis of the map reaches every tap. Also gives each layer axis's step along it."""
     (outs, *taps), (out_stride, *strides) = weights.shape, weights.strides
-    last_tap = sum((n - 1) * stride for n, stride in zip(taps, strides, strict=True))
-    shape = 1, weights.groups, outs, last_tap // (tap_stride or 1) + 1, weights.channels
-    steps = 0, weights.group_stride, out_stride, tap_stride
-    return _map(plan, weights, shape, steps, (1, 1, GROUP_ROWS, 1), (1,) * MAP_RANK)
+    strides = [stride * (n > 1) for n, stride in zip(taps, strides, strict=True)]
+    unit = math.gcd(*strides) or 1
+    steps = [stride // unit for stride in strides]
+    last = sum((n - 1) * step for n, step in zip(taps, steps, strict=True))
+    shape = 1, weights.groups, outs, last + 1, weights.channels
+    pitches = 0, weights.group_stride, out_stride, unit
+    return _map(plan, weights, shape, pitches, (1, 1, GROUP_ROWS, 1), (1,) * MAP_RANK), (0, *steps)
 
 
 def _map(
     plan: PipelinePlan,
     source: Source,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    box: tuple[int, ...],
-    steps: tuple[int, ...],
+    shape: Shape,
+    strides: Shape,
+    box: Shape,
+    steps: Shape,
 ) -> TensorMap:
     size = source.dtype.itemsize
     strides = tuple(step * size * (n > 1) for step, n in zip(strides, shape[:-1], strict=True))

@@ -63,7 +63,7 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
     fields, guards = bounds[:-1], sum(1 << end - 1 for end in bounds[1:])
     tables = [_columns(tiling, fields, guards), *_steps(plan, tap_steps)]
 
-    # Dropped columns may lie past their halo, so the halos must not come last.
+    # Dropped columns may lie past their halo, and then read the weights that follow.
     halo_pitch = round_up(plan.halo_bytes, SWIZZLE_BYTES)
     sizes = (
         rings.halos * plan.parts * halo_pitch,

@@ -12,7 +12,7 @@ from cuconv._core.device import VECTOR_BYTES, Limits
 from cuconv._core.dtypes import FLOAT32, is_half
 from cuconv._core.gemm import shared_bytes_each
 from cuconv._core.integers import ceil_div, round_up
-from cuconv._layers.geometry import Geometry
+from cuconv._layers.geometry import Axis, Geometry
 from cuconv._layers.plan import sources
 from cuconv._layers.plan.pipeline_cost import pipeline_cost
 from cuconv._layers.plan.sources import AXES, Slab, Source
@@ -106,6 +106,12 @@ class PipelinePlan:
     def position_bytes(self) -> int:
         """Of a repacked operand."""
         return self.x.groups * self.chunks * self.parts * self.row_bytes
+
+    @property
+    def sample_copy_bytes(self) -> int:
+        """Slabs share one copy."""
+        positions = max(math.prod(slab.shape) for slab in self.slabs)
+        return self.repacks_x * positions * self.position_bytes
 
     @property
     def weight_copy_bytes(self) -> int:
@@ -214,6 +220,7 @@ class PipelinePlan:
         return (
             tiling.columns <= _MAX_COLUMNS[self.crew.warp_groups, self.parts]
             and self.rings.weights >= 2
+            and tiling.overrun * self.row_bytes <= self.rings.weights * self.weight_bytes
             and max(y_reach, self.tasks(sources.whole_slab(tiling))) < _INDEX_LIMIT
         )
 
@@ -235,8 +242,7 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
     if has_pairs(axes[-1]):
         crews.append((Crew(2, 1), _ranked(tilings(axes, 2), geometry)))
     lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
-    can_gather = not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
-    ways = [False] + [True] * can_gather
+    ways = [False] + [True] * _can_gather(x, axes)
     for (crew, offered), row_bytes, gathers in itertools.product(crews, lengths, ways):
         taken: dict[int, float] = {}
         for effort, tiling in offered:
@@ -266,6 +272,12 @@ def _suits(geometry: Geometry) -> bool:
         and len(axes) + bool(axes[0].weight_axis) <= AXES
         and max(ends) < _INDEX_LIMIT
     )
+
+
+def _can_gather(x: Source, axes: tuple[Axis, ...]) -> bool:
+    """Three warps cannot keep up with one tap a halo (ResNet-50's 1x1 layers, H200)."""
+    has_taps = any(axis.taps > 1 for axis in axes)
+    return has_taps and not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
 
 
 def _ranked(tilings: list[Tiling], geometry: Geometry) -> list[tuple[float, Tiling]]:

@@ -31,6 +31,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     products = steps * (3 if plan.parts > 1 else 1) * plan.row_bytes / _SLICE_BYTES
     mapped = plan.parts * (steps * plan.weight_bytes + halos * plan.halo_bytes * (not plan.gathers))
     batches, gathered = (halos * each for each in _gathering(plan))
+    split_loads = plan.loads_in_flight * (plan.parts - 1)
     stored = _stored_sectors(plan)
     added = steps * tiling.columns * (plan.parts - 1)
     columns = tasks * groups * products * tiling.columns
@@ -56,7 +57,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
                 "pipeline batch latency": turns * batches,
                 "pipeline cold batch latency": turns * batches * _cold_share(plan),
                 "pipeline sector latency": tasks * gathered,
-                "pipeline halo latency": turns * halos * plan.gathers,
+                "pipeline splitting latency": turns * batches * split_loads,
             },
             {"pipeline memory": _memory_bytes(plan)},
             {"pipeline load latency": turns * steps / plan.steps_ahead(plan.rings)},

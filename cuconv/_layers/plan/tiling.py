@@ -63,9 +63,18 @@ class Tiling:
         return contiguous_strides((*self.halo[:-1], SET_COLUMNS) if self.is_strip else self.halo)
 
     @cached_property
+    def span(self) -> int:
+        """The columns from the first position to the last."""
+        return 1 + sum((n - 1) * p for n, p in zip(self.outputs, self.column_pitches, strict=True))
+
+    @cached_property
     def columns(self) -> int:
-        last = sum((n - 1) * p for n, p in zip(self.outputs, self.column_pitches, strict=True))
-        return max(round_up(last + 1, COLUMN_COUNTS.step), COLUMN_COUNTS.start)
+        return max(round_up(self.span, COLUMN_COUNTS.step), COLUMN_COUNTS.start)
+
+    @property
+    def overrun(self) -> int:
+        """The most samples by which the columns after those may pass the end of the halo."""
+        return ceil_div(self.columns - self.span, SET_COLUMNS) * self.set_pitch
 
     @cached_property
     def tiles(self) -> Shape:

@@ -3,6 +3,7 @@
 //
 //   Input          the kernel's argument for x;
 //   kArrivals      at the barrier of a full slot;
+//   prepare(x)     which one thread calls at the start;
 //   queue(x, ...)  which all threads of those warps call.
 #pragma once
 

@@ -1,7 +1,7 @@
 // How a warp group multiplies. Each type holds a thread's sums for 64 rows, and has
 //
-//   add(weights, samples, hold)   which adds one tap of one chunk, and releases `hold` once it is
-//   read; result()                      the finished sums.
+//   add(weights, samples, hold)   which adds one tap of one chunk, and ends `hold` once it is read;
+//   result()                      the finished sums.
 #pragma once
 
 #include "common/ring.cuh"

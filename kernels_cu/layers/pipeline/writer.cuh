@@ -8,14 +8,13 @@
 
 namespace cuconv::pipeline {
 
-// Any layout of y allows the first two. All but the first pass through shared memory, a round of
-// columns at a time, because a sector that is written in pieces costs the cache several times as
-// much.
+// All but the first pass through shared memory, a round of columns at a time, because the cache is
+// slow to take a sector in pieces. The last two need their vectors adjacent and aligned in y.
 enum class Store {
   kSingles,    // From registers, with eight neighbouring channels in each instruction.
   kPositions,  // With a column for each lane.
-  kPairs,     // The same with both phases of a pair in a vector. They must be adjacent and aligned.
-  kChannels,  // In vectors of eight 16-bit channels, which must be adjacent and aligned.
+  kPairs,      // The same, with both phases of a pair in a vector.
+  kChannels,   // In vectors of eight 16-bit channels.
 };
 
 constexpr int kRoundColumns = 32;
@@ -109,8 +108,7 @@ class Writer {
     }
   }
 
-  // A warp stages its 16 rows. In a pair it stores 8 of them, and its twin in the other group the
-  // rest.
+  // A warp stages its 16 rows. In a pair it and its twin each store 8 rows of both phases.
   template <int kAcross, typename Output>
   __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
     constexpr int kPhases = kStore == Store::kPairs ? 2 : 1;

@@ -33,13 +33,22 @@ inline void give_up_registers() {}
 template <int kCount>
 inline void take_registers() {}
 
+inline unsigned row_bytes(MatrixDescriptor rows) {
+  return 256 >> (rows >> 62);
+}
+
+// Before the swizzle.
+inline unsigned row_address(MatrixDescriptor rows, unsigned row) {
+  const unsigned set_pitch = (rows >> 32) % (1 << 14) * 16;
+  return rows % (1 << 14) * 16 + row / 8 * set_pitch + row % 8 * row_bytes(rows);
+}
+
 // A slice of one row.
 template <typename E>
 UNCHECKED void read_slice(double* values, MatrixDescriptor rows, unsigned row) {
-  const unsigned row_bytes = 256 >> (rows >> 62);
-  const unsigned first = rows % (1 << 14) * 16 + row / 8 * ((rows >> 32) % (1 << 14) * 16);
+  const unsigned first = row_address(rows, row);
   for (int cell = 0; cell < 2; ++cell) {
-    const unsigned address = emulator::swizzled(first + row % 8 * row_bytes + 16 * cell, row_bytes);
+    const unsigned address = emulator::swizzled(first + 16 * cell, row_bytes(rows));
     unpack<E>(values + 16 / sizeof(E) * cell, *shared_at<const unsigned[4]>(address));
   }
 }
@@ -48,6 +57,7 @@ UNCHECKED void read_slice(double* values, MatrixDescriptor rows, unsigned row) {
 template <typename E, int kAcross>
 void start_product(float (&sums)[kAcross][4], MatrixDescriptor left, MatrixDescriptor right,
                    unsigned adding = true) {
+  emulator::check_shared(row_address(right, 8 * kAcross - 1), 32);
   const auto multiply = [](const emulator::Product& queued) UNCHECKED {
     constexpr int kDepth = 32 / sizeof(E);
     double rows[2][kDepth], column[kDepth];
