@@ -1,11 +1,13 @@
 """What only a real card can show: huge arrays, streams and memory."""
 
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import cuconv
+from cuconv._layers.plan import sources
 from tests.backends import GPU
 from tests.data import random_array
 from tests.layers.cases import check, forced, operands
@@ -86,6 +88,25 @@ def test_pipelines_that_go_round_their_rings_many_times(dtype, pick):
         want = function(x, weight, padding=1)
     with forced("pipelined_gemm", pick=pick):
         assert all((function(x, weight, padding=1) == want).all() for _ in range(3))
+
+
+def test_slabs_on_side_streams_keep_the_callers_order():
+    """x is written late, and y and the scratch are reused at once."""
+    weight = cupy.ones((64, 32, 3), "float32")
+    x = cupy.zeros((4, 32, 4096), "float32")
+    cupy.cuda.runtime.deviceSynchronize()
+    with (
+        mock.patch.object(sources, "COPY_BYTES", 1 << 20),
+        forced("pipelined_gemm", lambda plan: len(plan.slabs) > 3),
+        cupy.cuda.Stream(non_blocking=True),
+    ):
+        cuconv.conv_nd(x, weight)
+        hold_up_stream()
+        results = []
+        for value in 1, 2, 3:
+            x.fill(value)
+            results.append(cuconv.conv_nd(x, weight).copy())
+        assert [np.unique(y.get()).tolist() for y in results] == [[96], [192], [288]]
 
 
 def test_a_large_input_is_repacked_within_512_mib():

@@ -139,7 +139,7 @@ def test_extreme_windows(hopper, x_shape, weight_shape, options, layout):
 @fewer(0.4)
 @given(st.data(), st.sampled_from([1, 2, 3]), st.sampled_from(["float16", "float32"]), picks)
 def test_slabs(hopper, data, rank, dtype, pick):
-    sizes = {1: (700,), 2: (19, 22), 3: (5, 9, 10)}[rank]
+    sizes = {1: (900,), 2: (27, 30), 3: (5, 11, 14)}[rank]
     options = {"stride": data.draw(st.sampled_from([1, 2])), "padding": 2}
     function = data.draw(
         st.sampled_from([cuconv.conv_nd, cuconv.conv_nd, cuconv.conv_transpose_nd])
@@ -148,9 +148,9 @@ def test_slabs(hopper, data, rank, dtype, pick):
         options["padding_mode"] = data.draw(st.sampled_from(["zeros", "reflect", "circular"]))
     x = hopper.put(random_array((2, 5, *sizes), dtype))
     weight = random_array((5, 5, *[3] * (rank - 1), 2), dtype, 1)
-    limit = data.draw(st.sampled_from([400, 600])) * 16 * x.itemsize * 2
+    limit = data.draw(st.sampled_from([800, 1100])) * 16 * x.itemsize * 2
     with (
-        mock.patch.object(sources, "SLAB_BYTES", limit),
+        mock.patch.object(sources, "COPY_BYTES", limit),
         pipelined(lambda plan: len(plan.slabs) > 1, pick),
     ):
         cut = hopper.get(function(x, weight, **options))
@@ -210,7 +210,7 @@ def test_slabs_cover_every_tile_once_within_the_limit(layer):
         covered = np.zeros(each.tiling.tiles, int)
         for slab in each.slabs:
             covered[np.ix_(*slab.tiles)] += 1
-            assert np.prod(slab.shape) * each.position_bytes + each.table_bytes <= 512 << 20
+            assert 2 * np.prod(slab.shape) * each.position_bytes + each.table_bytes <= 512 << 20
         assert len(each.slabs) > 1
         assert (covered == 1).all()
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import BYTE, FLOAT32
@@ -29,7 +30,8 @@ def prepare_pipeline(
     device: Device, plan: PipelinePlan
 ) -> Callable[[Array, Array, Array, Array], None]:
     x_bytes, weight_bytes = plan.sample_copy_bytes, plan.weight_copy_bytes
-    label = str(plan), x_bytes + weight_bytes + plan.table_bytes
+    lanes = plan.lanes
+    label = str(plan), lanes * x_bytes + weight_bytes + plan.table_bytes
 
     def operand(source: Source, box: tuple[range, ...], is_copied: bool) -> _Operand:
         if not is_copied:
@@ -53,16 +55,22 @@ def prepare_pipeline(
         map_samples = None if plan.gathers else device.bind_map(_sample_map(plan, samples))
         slabs.append((repack, map_samples, multiply))
 
-    def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
-        samples = device.empty((x_bytes,), BYTE) if x_bytes else x
-        weights = device.empty((weight_bytes,), BYTE) if weight_bytes else weight
-        if repack_weights:
-            repack_weights(weight, weights)
-        for repack, map_samples, multiply in slabs:
+    def run_lane(lane: int, x: Array, samples: Array, *others: Any) -> None:
+        for repack, map_samples, multiply in slabs[lane::lanes]:
             if repack:
                 repack(x, samples)
-            halos = map_samples(samples) if map_samples else x
-            multiply(halos, map_weights(weights), bias, y, tables)
+            multiply(map_samples(samples) if map_samples else x, *others)
+
+    def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
+        weights = device.empty((weight_bytes,), BYTE) if weight_bytes else weight
+        copies = [device.empty((x_bytes,), BYTE) for _ in range(lanes)] if x_bytes else [x]
+        if repack_weights:
+            repack_weights(weight, weights)
+        others = map_weights(weights), bias, y, tables
+        if lanes == 1:
+            run_lane(0, x, copies[0], *others)
+        else:
+            device.side_by_side([partial(run_lane, n, x, copies[n], *others) for n in range(lanes)])
 
     return run
 

@@ -109,7 +109,7 @@ class PipelinePlan:
 
     @property
     def sample_copy_bytes(self) -> int:
-        """Slabs share one copy."""
+        """Of each lane."""
         positions = max(math.prod(slab.shape) for slab in self.slabs)
         return self.repacks_x * positions * self.position_bytes
 
@@ -132,6 +132,10 @@ class PipelinePlan:
         if self.repacks_x:
             return list(sources.cut_slabs(self.tiling, self.x.boundary, self.position_bytes))
         return [sources.whole_slab(self.tiling)]
+
+    @property
+    def lanes(self) -> int:
+        return min(len(self.slabs), sources.LANES)
 
     @property
     def launches(self) -> int:

@@ -20,10 +20,10 @@ _CACHED_BYTES = 24 << 20  # What stays in the L2 cache, whose halves each keep a
 
 def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     tiling, groups = plan.tiling, plan.crew.warp_groups
-    launches = [(plan.tasks(slab), plan.blocks(slab)) for slab in plan.slabs]
-    sharing = ceil_div(launches[0][1], limits.multiprocessors)
-    turns = sum(ceil_div(tasks, blocks) for tasks, blocks in launches)  # The tasks of one block.
-    tasks = sum(ceil_div(tasks * sharing, blocks) for tasks, blocks in launches)
+    total, blocks = sum(map(plan.tasks, plan.slabs)), plan.blocks(plan.slabs[0])
+    sharing = ceil_div(blocks, limits.multiprocessors)
+    turns = ceil_div(total, blocks)  # The tasks of one block.
+    tasks = ceil_div(total * sharing, blocks)
 
     # Of one task.
     steps = plan.chunks * tiling.tap_count / plan.phase_tasks
@@ -67,10 +67,10 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             f"pipeline {exposure} {stores}": tasks * stored,
             f"pipeline {exposure} tasks": turns,
             "pipeline first halo": batches / halos,
-            "pipeline start": len(launches),
+            "pipeline start": len(plan.slabs),
             repacking: copied * plan.position_bytes,
             "pipeline weight repacking": plan.weight_copy_bytes,
-            "pipeline repacking launch": plan.launches - len(launches),
+            "pipeline repacking launch": plan.launches - len(plan.slabs),
         },
     )
 

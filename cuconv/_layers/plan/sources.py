@@ -15,7 +15,8 @@ from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
 from cuconv._layers.plan.tiling import Tiling
 
 AXES = MAP_RANK - 1
-SLAB_BYTES = 500 << 20  # With the tables, a call's scratch stays within 512 MiB.
+COPY_BYTES = 500 << 20  # Of x. With the tables, a call's scratch stays within 512 MiB.
+LANES = 2  # Streams that take slabs in turn, so that one fills the other's last wave of tasks.
 
 
 class Source(NamedTuple):
@@ -108,7 +109,10 @@ def whole_slab(tiling: Tiling) -> Slab:
 
 
 def cut_slabs(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterator[Slab]:
-    """Slabs whose copies fit `SLAB_BYTES`, cut where they overlap least. None, if no tile fits."""
+    """One slab, or else some that fit a lane's share of `COPY_BYTES`. None, if no tile does.
+
+    They are cut where they overlap least.
+    """
 
     def pieces(a: int, count: int) -> list[tuple[range, range]]:
         axis, side, tiles = tiling.axes[a], tiling.outputs[a], range(tiling.tiles[a])
@@ -125,12 +129,13 @@ def cut_slabs(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterat
         return min(samples, axis.n) if boundary == Boundary.ZERO else samples
 
     def narrowed(counts: Shape, a: int) -> Shape:
-        room = SLAB_BYTES * extent(a, counts[a]) // size(counts) - extent(a, 1)
+        room = limit * extent(a, counts[a]) // size(counts) - extent(a, 1)
         fitting = 1 + max(room, 0) // (tiling.outputs[a] * tiling.axes[a].stride)
         return (*counts[:a], even_part(tiling.tiles[a], fitting), *counts[a + 1 :])
 
     counts = tiling.tiles
-    while size(counts) > SLAB_BYTES:
+    limit = COPY_BYTES if size(counts) <= COPY_BYTES else COPY_BYTES // LANES
+    while size(counts) > limit:
         options = [narrowed(counts, a) for a in range(AXES) if counts[a] > 1]
         if not options:
             return
