@@ -1,7 +1,9 @@
 """Turns measurements into a Markdown table and a chart. Needs no GPU."""
 
+import argparse
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,3 +121,23 @@ def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
             raise ValueError(f"{page} must have one <!-- {name} --> ... <!-- /{name} --> block")
         text = f"{block}\n".join(pieces)
     page.write_text(text)
+
+
+def table_command(
+    module: str,
+    description: str | None,
+    block: str,
+    measure: Callable[[Path], object],
+    render: Callable[[Path], str],
+) -> None:
+    """The command line of a benchmark that measures into a file and fills a block of the page."""
+    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{module}", description=description)
+    parser.add_argument("results", type=Path, help="the file of measurements")
+    parser.add_argument("--measure", action="store_true", help="first measure into it")
+    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
+    options = parser.parse_args()
+    if options.measure:
+        measure(options.results)
+    print(text := render(options.results))
+    if options.docs:
+        replace_blocks(PAGE, {block: text})

@@ -1,18 +1,17 @@
 """Time every convolution of ResNet-50 at batch 64 beside cuDNN, and write a table."""
 
-import argparse
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.layer_cases import Layer
 from benchmarks.networks import resnet50
-from benchmarks.report import PAGE, Result, Run, milliseconds, replace_blocks
+from benchmarks.report import Result, Run, milliseconds, table_command
 from benchmarks.rows import LayerRow, precisions
 
 PRECISIONS = "fp32", "fp16"
 
 
-def measure() -> Run:
+def measure_layers(path: Path) -> None:
     from benchmarks.layer_trial import layer_trial
     from benchmarks.measure import describe_setup, measure
     from benchmarks.timing import copy_bandwidth
@@ -23,7 +22,7 @@ def measure() -> Run:
         for layer in resnet50()
         for name in PRECISIONS
     ]
-    return Run(describe_setup(bandwidth), results)
+    Run(describe_setup(bandwidth), results).save(path)
 
 
 def table(run: Run, counts: Mapping[Layer, int]) -> Iterator[str]:
@@ -48,18 +47,9 @@ def _cells(results: Sequence[Result], counts: Sequence[int]) -> list[str]:
     return [milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.2f}x{unbiased}"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.resnet", description=__doc__)
-    parser.add_argument("results", type=Path, help="the file of measurements")
-    parser.add_argument("--measure", action="store_true", help="first measure into it")
-    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
-    options = parser.parse_args()
-    if options.measure:
-        measure().save(options.results)
-    print(text := "\n".join(table(Run.load(options.results), resnet50())))
-    if options.docs:
-        replace_blocks(PAGE, {"resnet": text})
+def render(path: Path) -> str:
+    return "\n".join(table(Run.load(path), resnet50()))
 
 
 if __name__ == "__main__":
-    main()
+    table_command("resnet", __doc__, "resnet", measure_layers, render)

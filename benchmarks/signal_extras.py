@@ -1,13 +1,12 @@
 """Time what no peer has: `Filter`, NaN that stays local, and `max_lag`."""
 
-import argparse
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.report import PAGE, replace_blocks
+from benchmarks.report import table_command
 from benchmarks.rows import ROWS, spell
 from benchmarks.signal_cases import Case
 
@@ -74,21 +73,12 @@ def lag_table() -> Iterator[str]:
     yield f"| Over one reading of both | {' | '.join(f'{s / one_pass:.1f}x' for s in times)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.signal_extras", description=__doc__)
-    parser.add_argument("tables", type=Path, help="the file of measurements")
-    parser.add_argument("--measure", action="store_true", help="first measure into it")
-    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
-    options = parser.parse_args()
-    if options.measure:
-        from cuconv._core.cupy_device import card
+def measure(path: Path) -> None:
+    from cuconv._core.cupy_device import card
 
-        lines = [f"{card(0).name}; times in ms.", "", *transform_table(), "", *lag_table()]
-        options.tables.write_text("\n".join(lines))
-    print(text := options.tables.read_text())
-    if options.docs:
-        replace_blocks(PAGE, {"extras": text})
+    lines = [f"{card(0).name}; times in ms.", "", *transform_table(), "", *lag_table()]
+    path.write_text("\n".join(lines))
 
 
 if __name__ == "__main__":
-    main()
+    table_command("signal_extras", __doc__, "extras", measure, Path.read_text)
