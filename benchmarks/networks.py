@@ -24,9 +24,9 @@ def resnet50(batch: int = 64) -> Counter[Layer]:
 
 
 def unet3d(batch: int = 2, side: int = 64) -> Iterator[Layer]:
-    """At each level: a layer on the way down, the steps down and up, and the layer after the join."""
+    """At each level: a layer, the steps down and up, and the layer after the join."""
     for level in range(4):
-        channels, volume, half = 32 << level, (side >> level,) * 3, (side >> level + 1,) * 3
+        channels, volume, half = 32 << level, (side >> level,) * 3, (side >> (level + 1),) * 3
         yield Layer((batch, channels, *volume), (channels, channels, 3, 3, 3), 1, 1)
         yield Layer((batch, channels, *volume), (2 * channels, channels, 3, 3, 3), 2, 1)
         up = 2 * channels, channels, 2, 2, 2

@@ -60,7 +60,7 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
     geometry, tiling, rings = plan.geometry, plan.tiling, plan.rings
     widths = (side.bit_length() + 1 for side in tiling.outputs)
     bounds = list(itertools.accumulate(widths, initial=0))
-    fields, guards = bounds[:-1], sum(1 << end - 1 for end in bounds[1:])
+    fields, guards = bounds[:-1], sum(1 << (end - 1) for end in bounds[1:])
     tables = [_columns(tiling, fields, guards), *_steps(plan, tap_steps)]
 
     # Dropped columns may lie past their halo, and then read the weights that follow.
@@ -116,7 +116,7 @@ def _columns(tiling: Tiling, fields: list[int], guards: int) -> NDArray[np.void]
     used = positions @ tiling.column_pitches
     columns = np.full(tiling.columns, np.array((0, guards), _COLUMN))
     columns["y_offset"][used] = positions @ [axis.output_stride for axis in tiling.axes]
-    columns["place"][used] = (positions + 1 << fields).sum(axis=1)
+    columns["place"][used] = ((positions + 1) << fields).sum(axis=1)
     return columns
 
 
