@@ -124,9 +124,13 @@ def move(array: Array, source: Device | None, device: Device) -> Array:
     return device.upload(np.array(array, array.dtype.newbyteorder("="), order="C"))
 
 
-def _is_aligned(device: Device, array: Array) -> bool:
+def is_aligned(address: int, strides: tuple[int, ...], itemsize: int) -> bool:
     """Whether every element lies on a multiple of its size, as a GPU's loads require."""
-    return not math.gcd(device.address(array), *array.strides) % array.itemsize
+    return not math.gcd(address, *strides) % itemsize
+
+
+def _is_aligned(device: Device, array: Array) -> bool:
+    return is_aligned(device.address(array), array.strides, array.itemsize)
 
 
 def aligned(device: Device, array: Array) -> Array:

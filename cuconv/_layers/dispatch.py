@@ -1,11 +1,10 @@
 """Takes a layer's arrays, states its problem, and hands it to the GPU or the host."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
-from cuconv._core.arrays import check_size
+from cuconv._core.arrays import check_size, is_aligned
 from cuconv._core.device import DEVICE_FINDERS, VECTOR_BYTES, Array, Device
 from cuconv._core.dtypes import DType
 from cuconv._core.operands import TOO_LARGE_REMEDY, Operands, Shape
@@ -54,7 +53,8 @@ def plain_call(
     problem = state_problem(x[:2], weight[:2], bias[:2] if bias else None, options)
     check_size(problem.shape, problem.dtype, device, remedy=TOO_LARGE_REMEDY)
     arrays = (x, weight, bias) if bias else (x, weight)
-    if 0 in problem.shape or any(math.gcd(at, *s) % kind.itemsize for _, kind, s, at in arrays):
+    aligned = all(is_aligned(at, strides, dtype.itemsize) for _, dtype, strides, at in arrays)
+    if 0 in problem.shape or not aligned:
         return None
     channels_last = is_channels_last(x[0], x[2], len(problem.sweeps))
     layouts = x[2:], weight[2:], bias[2][0] if bias else None, (problem.strides(channels_last), 0)

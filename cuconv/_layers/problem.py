@@ -116,7 +116,8 @@ def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last:
     if not channels_last:
         return contiguous_strides(shape, itemsize)
     stored, order = _channels_last_form(shape, channel_axis)
-    return tuple(contiguous_strides(stored, itemsize)[axis] for axis in order)
+    strides = contiguous_strides(stored, itemsize)
+    return tuple(strides[axis] for axis in order)
 
 
 @lru_cache(maxsize=1024)

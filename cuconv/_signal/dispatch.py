@@ -1,6 +1,5 @@
 """Takes a call's arrays, states its problem, and hands it to the GPU or the host."""
 
-import math
 import time
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,6 +11,7 @@ from cuconv._core.arrays import (
     check_out,
     check_size,
     common_device,
+    is_aligned,
     move,
 )
 from cuconv._core.checks import as_axes
@@ -106,8 +106,8 @@ def plain_step(
         function, shape1, dtype1, shape2, dtype2, mode, method, None, boundary, fillvalue, True
     )
     check_size(problem.shape, problem.dtype, device)
-    misaligned = math.gcd(*strides1) % dtype1.itemsize or math.gcd(*strides2) % dtype2.itemsize
-    if misaligned or 0 in problem.shape:
+    aligned = is_aligned(0, strides1, dtype1.itemsize) and is_aligned(0, strides2, dtype2.itemsize)
+    if 0 in problem.shape or not aligned:
         return problem, None
     y_strides = contiguous_strides(problem.shape, problem.dtype.itemsize)
     strides = problem.operands(strides1, strides2)

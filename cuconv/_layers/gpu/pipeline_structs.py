@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.dtypes import BYTE
-from cuconv._core.integers import contiguous_strides, round_up
+from cuconv._core.integers import contiguous_strides
 from cuconv._core.operands import Shape
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._layers.plan.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, SWIZZLE_BYTES, PipelinePlan
+from cuconv._layers.plan.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, PipelinePlan
 from cuconv._layers.plan.sources import AXES, Slab, Source
 from cuconv._layers.plan.tiling import Tiling, spacing
 from cuconv._layers.sweeps import Phase
@@ -64,9 +64,8 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
     tables = [_columns(tiling, fields, guards), *_steps(plan, tap_steps)]
 
     # Dropped columns may lie past their halo, and then read the weights that follow.
-    halo_pitch = round_up(plan.halo_bytes, SWIZZLE_BYTES)
     sizes = (
-        rings.halos * plan.parts * halo_pitch,
+        rings.halos * plan.parts * plan.halo_pitch,
         rings.weights * plan.parts * plan.weight_bytes,
         plan.staging_bytes,
         *(slots * SLOT_BARRIER_BYTES for slots in rings),
@@ -81,7 +80,7 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
             for axis, side, field in zip(tiling.axes, tiling.outputs, fields, strict=True)
         ],
         sample_box(plan.x, tiling.halo, tiling.steps),
-        (0, halo_barriers, rings.halos, plan.halo_bytes, halo_pitch),
+        (0, halo_barriers, rings.halos, plan.halo_bytes, plan.halo_pitch),
         (weights, weight_barriers, rings.weights, *[GROUP_ROWS * plan.row_bytes] * 2),
         (*starts, end),
         staging,

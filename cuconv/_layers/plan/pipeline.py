@@ -19,7 +19,7 @@ from cuconv._layers.plan.sources import AXES, Slab, Source
 from cuconv._layers.plan.tiling import Tiling, has_pairs, tilings
 
 GROUP_ROWS = 64
-SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.
+_SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.
 SLOT_BARRIER_BYTES = 16
 _STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
 _MAX_SLOTS = 8
@@ -185,6 +185,11 @@ class PipelinePlan:
         return math.prod(self.tiling.halo) * self.row_bytes
 
     @property
+    def halo_pitch(self) -> int:
+        """From one part to the next, in the ring."""
+        return round_up(self.halo_bytes, _SWIZZLE_BYTES)
+
+    @property
     def weight_bytes(self) -> int:
         """Of one part, for all warp groups."""
         return self.crew.warp_groups * GROUP_ROWS * self.row_bytes
@@ -202,7 +207,7 @@ class PipelinePlan:
     @cached_property
     def rings(self) -> Rings:
         """Slots for as many steps ahead as will fit. With fewer than two, the plan is no good."""
-        halo = self.parts * round_up(self.halo_bytes, SWIZZLE_BYTES) + SLOT_BARRIER_BYTES
+        halo = self.parts * self.halo_pitch + SLOT_BARRIER_BYTES
         weights = self.parts * self.weight_bytes + SLOT_BARRIER_BYTES
         room = shared_bytes_each(self.crew.blocks, self.limits)
         room -= self.staging_bytes + self.table_bytes

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 
 _SLICE_BYTES = 32  # Of each row, in one product.
 _GATHERING_THREADS = 3 * WARP
-_HOT_COLUMNS = (
-    2e7  # Some milliseconds of products, after which a Hopper card is at its power limit.
-)
+_HOT_COLUMNS = 2e7  # Some milliseconds of products, which take Hopper to its power limit.
 _CACHED_BYTES = 24 << 20  # What stays in the L2 cache, whose halves each keep a copy.
 
 

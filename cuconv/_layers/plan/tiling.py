@@ -82,7 +82,7 @@ class Tiling:
 
     @cached_property
     def box_count(self) -> int:
-        """Likewise."""
+        """Of all phases or pairs."""
         return math.prod(map(_count_boxes, self.axes, self.taps)) // self.phases
 
     def boxes(self, phases: tuple[Phase, ...]) -> Iterator[tuple[Phase, ...]]:
