@@ -67,16 +67,16 @@ def measure(path: Path) -> None:
         coords = cupy.asarray(cloud(layer.cloud, layer.coarsening))
         kmap = sparse_kernel_map(coords, layer.size, stride=layer.stride)
         kmap = kmap.T if layer.transposed else kmap
-        census = kmap._tables_on(device).census
+        census = kmap._links.tables_on(device).census
         trials.append((layer, kmap, plans_to_time(layer, census, device.limits)))
     compile_all(partial(gpu.prepare, plan=plan) for *_, plans in trials for plan in plans)
     with path.open("w") as file:
         print(json.dumps([device.name, device.limits]), file=file)
         for layer, kmap, plans in trials:
-            x = random_array((kmap._inputs, layer.ins), layer.dtype)
+            x = random_array((kmap._links.inputs, layer.ins), layer.dtype)
             weights = random_array(layer.weight_shape, layer.dtype, 1)
-            y = cupy.empty((kmap._neighbors.shape[1], layer.outs), layer.dtype)
-            tables = kmap._tables_on(device)
+            y = cupy.empty((kmap._links.neighbors.shape[1], layer.outs), layer.dtype)
+            tables = kmap._links.tables_on(device)
             arguments = tables, STREAMS, x, weights, weights, y
             times = {
                 str(p): queued_seconds(partial(gpu.prepare(device, p), *arguments)) for p in plans

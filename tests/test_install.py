@@ -66,7 +66,7 @@ def test_importing_loads_no_extra_and_the_host_path_needs_none():
     script = """if True:
         import runpy, sys
         import cuconv
-        assert not {"cupy", "torch", "scipy", "matplotlib", "ml_dtypes"} & set(sys.modules)
+        assert not {"cupy", "torch", "jax", "scipy", "matplotlib", "ml_dtypes"} & set(sys.modules)
         sys.modules["cupy"] = None
         runpy.run_module("cuconv", run_name="__main__")
     """

@@ -12,8 +12,8 @@ import numpy as np
 
 from cuconv._core.device import DEVICE_FINDERS, Array, Device
 from cuconv._core.dtypes import DType
+from cuconv._core.interop.origin import is_on_gpu, library_of
 
-_DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
 _SWAP_ALLOWANCE = 4  # With swap space, a host array may be a few times the physical memory.
 
 
@@ -24,35 +24,14 @@ def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
         return value, find_device(value)
     if kind is np.ndarray:
         return value, None
-    value = _plain_tensor(name, value)
-    if not _is_on_gpu(value):
-        try:
-            return np.asarray(value), None
-        except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: {error}") from None
-
-    from cuconv._core import cupy_device  # Registers CuPy's array type.
-
-    return as_array(name, value if kind in DEVICE_FINDERS else cupy_device.adopt(value))
-
-
-def _plain_tensor(name: str, value: Any) -> Any:
-    """Resolve what a torch tensor keeps beside its memory, and an export would drop."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
-        return value
-    if value.requires_grad and torch.is_grad_enabled():
-        raise ValueError(
-            f"{name} requires a gradient, which this function would not record. "
-            f"Pass {name}.detach()."
-        )
-    return value.detach().resolve_conj().resolve_neg()
-
-
-def _is_on_gpu(value: Any) -> bool:
-    if hasattr(value, "__dlpack_device__"):
-        return value.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
-    return hasattr(value, "__cuda_array_interface__")
+    # `exchanges` has taken a call's arrays, but an option may be another library's too.
+    library = library_of(value)
+    device = library.device_of(name, value)
+    try:
+        value = library.view(name, value)
+        return value if device else np.asarray(value), device
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
 
 
 def common_device(first: Device | None, second: Device | None) -> Device | None:
@@ -69,8 +48,10 @@ def on_device(device: Device | None) -> AbstractContextManager[object]:
 
 def as_out(out: Any, device: Device | None) -> tuple[Array, Device | None]:
     """`out` as an array that shares its memory, and where a call with inputs on `device` runs."""
-    if not (isinstance(out, np.ndarray) or _is_on_gpu(out)):
-        raise TypeError(f"out must be a NumPy or CuPy array; got a {type(out).__name__}.")
+    if not (isinstance(out, np.ndarray) or is_on_gpu(out)):
+        raise TypeError(
+            f"out must be a NumPy or CuPy array, or a tensor; got a {type(out).__name__}."
+        )
     target, out_device = as_array("out", out)
     if device is not None and out_device is None:
         raise ValueError(f"out is a host array, but the inputs put the result on {device}.")

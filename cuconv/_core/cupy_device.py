@@ -1,4 +1,4 @@
-"""A CUDA card through CuPy. No other module compiles, launches or imports CuPy."""
+"""A CUDA card through CuPy. No other module compiles or launches."""
 
 import math
 import threading
@@ -176,13 +176,6 @@ def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str)
 @cache
 def card(index: int) -> CupyDevice:
     return CupyDevice(index)
-
-
-def adopt(array: Any) -> Array:
-    """Another library's GPU array as a CuPy array that shares its memory."""
-    if hasattr(array, "__dlpack__"):
-        return cupy.from_dlpack(array)
-    return cupy.asarray(array)
 
 
 def _find_card(array: Array) -> Device:

@@ -5,10 +5,12 @@ from typing import Any
 
 from cuconv._core.checks import PerAxis
 from cuconv._core.device import Array
+from cuconv._core.interop.exchange import exchanges
 from cuconv._layers import dispatch
 from cuconv._layers.problem import Options
 
 
+@exchanges("x", "weight", "bias", "out")
 def conv_nd(
     x: Any,
     weight: Any,
@@ -66,6 +68,7 @@ def conv_nd(
     return dispatch.run(x, weight, bias, options, out)
 
 
+@exchanges("x", "weight", "bias", "out")
 def conv_transpose_nd(
     x: Any,
     weight: Any,

@@ -5,10 +5,12 @@ from typing import Any
 
 from cuconv._core.checks import PerAxis
 from cuconv._core.device import Array
+from cuconv._core.interop.exchange import exchanges
 from cuconv._layers.problem import Options
 from cuconv._lut import dispatch
 
 
+@exchanges("x", "weight", "table", "bias", "out")
 def lut_conv(
     x: Any,
     weight: Any,

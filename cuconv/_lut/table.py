@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from cuconv._core.arrays import as_array
 from cuconv._core.device import Array, Device
+from cuconv._core.handles import make_handle
+from cuconv._core.interop.exchange import exchanges
+from cuconv._core.interop.origin import HOST, Keeper
 from cuconv._lut.encoding import Encoding, as_names
 from cuconv._lut.factor import Term, factor
 
@@ -34,7 +37,7 @@ class Table(NamedTuple):
         return self.derived[device, key]
 
 
-class LookupTable:
+class LookupTable(Keeper):
     """A multiplier's table, analysed once for `lut_conv`.
 
     It looks for an exact form ``table = sum_r scale_r * outer(u_r, v_r)`` with few terms and 8-bit
@@ -57,8 +60,10 @@ class LookupTable:
     <LookupTable of 256x256 uint16, unsigned, 2 terms>
     """
 
-    __slots__ = ("_names", "_table")
+    __slots__ = ("_handle", "_names", "_table")
+    _origin = HOST  # Its entries are there, wherever they came from.
 
+    @exchanges("table")
     def __init__(self, table: Any, encoding: str | tuple[str, str]) -> None:
         self._names = as_names(encoding)
         entries, device = _as_entries(table)
@@ -66,6 +71,7 @@ class LookupTable:
         x, weight = (Encoding(name, len(entries)) for name in self._names)
         terms = factor(in_order(entries, x, weight), (weight.by_magnitude, x.by_magnitude))
         self._table = Table(entries, None, terms, {})
+        self._handle = make_handle(self._table)
 
     def __repr__(self) -> str:
         entries, terms = self._table.entries, self._table.terms

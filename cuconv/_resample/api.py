@@ -11,6 +11,7 @@ from cuconv._core.arrays import as_array, check_size, common_device, on_device, 
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
 from cuconv._core.integers import ceil_div
+from cuconv._core.interop.exchange import exchanges
 from cuconv._resample.dispatch import check_result, run
 from cuconv._resample.problem import (
     Extension,
@@ -34,6 +35,7 @@ _LEVELS: dict[str, Callable[..., Array]] = {
 _HALF_LENGTH = 10  # Of a designed filter, in periods of the lower rate.
 
 
+@exchanges("h", "x")
 def upfirdn(
     h: Any,
     x: Any,
@@ -85,6 +87,7 @@ def upfirdn(
         return run(device, problem, readable(x, x_device, device), readable(h, h_device, device))
 
 
+@exchanges("x", "window")
 def resample_poly(
     x: Any,
     up: int,

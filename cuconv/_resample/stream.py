@@ -9,6 +9,8 @@ from cuconv._core.checks import as_count
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import FLOAT32
 from cuconv._core.integers import ceil_div
+from cuconv._core.interop.exchange import current_origin, exchanges
+from cuconv._core.interop.origin import Keeper
 from cuconv._resample.dispatch import check_result, run
 from cuconv._resample.problem import (
     Problem,
@@ -28,7 +30,7 @@ class _Stream(NamedTuple):
     outputs: int
 
 
-class BlockFilter:
+class BlockFilter(Keeper):
     """Filter and resample one stream that arrives in blocks of any size.
 
     Joined, the results of `push` and `flush` are ``upfirdn(h, x, up, down, axis)`` of the joined
@@ -48,6 +50,7 @@ class BlockFilter:
     (array([1., 6.]), array([], dtype=float64), array([12.]), array([5.]))
     """
 
+    @exchanges("h")
     def __init__(self, h: Any, up: int = 1, down: int = 1, axis: int = -1) -> None:
         h, self._h_device = as_taps("h", h)
         result_dtype(FLOAT32, h.dtype)
@@ -56,7 +59,9 @@ class BlockFilter:
         with on_device(self._h_device):
             self._h = readable(h, self._h_device, self._h_device).copy()
         self._stream: _Stream | None = None
+        self._origin = self._h_origin = current_origin()
 
+    @exchanges("block", "self")
     def push(self, block: Any) -> Array:
         """Take the next samples, and return the outputs that they complete.
 
@@ -84,8 +89,11 @@ class BlockFilter:
             y = run(device, problem, x, h)
             history = x[(slice(None),) * axis + (slice(-ceil_div(len(h), up), None),)].copy()
         self._stream = _Stream(device, h, history, samples, outputs)
+        if not stream:
+            self._origin = current_origin()
         return y
 
+    @exchanges("self")
     def flush(self) -> Array:
         """Return the remaining outputs, as if zeros followed, and `reset`."""
         stream, up, down = self._stream, self._up, self._down
@@ -105,7 +113,7 @@ class BlockFilter:
 
     def reset(self) -> None:
         """Forget the stream. The next block begins a new one, of any dtype, device and shape."""
-        self._stream = None
+        self._stream, self._origin = None, self._h_origin
 
 
 def _check_like(stream: _Stream, block: Array, source: Device | None, axis: int) -> None:

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from cuconv._core.arrays import check_size
 from cuconv._core.device import Array
+from cuconv._core.interop.exchange import exchanges
 from cuconv._signal import dispatch
 from cuconv._signal.problem import MODES, Function, as_lags, lag_window, lags_by_axis, output_window
 
 Axes: TypeAlias = int | Iterable[int] | None
 
 
+@exchanges("in1", "in2", "out")
 def convolve(
     in1: Any,
     in2: Any,
@@ -52,7 +54,7 @@ def convolve(
     Returns
     -------
     array
-        Of the inputs' common dtype: CuPy on a GPU and NumPy otherwise, or `out`.
+        Of the inputs' common dtype, and of the kind of the first array on a GPU, or else of `in1`.
 
     Raises
     ------
@@ -74,6 +76,7 @@ def convolve(
     return dispatch.run(Function.CONVOLVE, in1, in2, mode, method, axes, boundary, fillvalue, out)
 
 
+@exchanges("in1", "in2", "out")
 def correlate(
     in1: Any,
     in2: Any,
@@ -109,6 +112,7 @@ def correlate(
     return dispatch.run(Function.CORRELATE, in1, in2, *options)
 
 
+@exchanges("in1", "in2")
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
     """Convolve two arrays, with the result and dtype of `scipy.signal.fftconvolve`.
 
@@ -127,6 +131,7 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Ar
     return dispatch.run(Function.FFTCONVOLVE, in1, in2, mode, "auto", axes)
 
 
+@exchanges("in1", "in2")
 def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
     """Convolve two arrays, with the result and dtype of `scipy.signal.oaconvolve`.
 
@@ -141,6 +146,7 @@ def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Arr
     return dispatch.run(Function.FFTCONVOLVE, in1, in2, mode, "auto", axes)
 
 
+@exchanges("in1", "in2")
 def convolve2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Array:
@@ -159,6 +165,7 @@ def convolve2d(
     return dispatch.run(Function.CONVOLVE2D, in1, in2, mode, "direct", None, boundary, fillvalue)
 
 
+@exchanges("in1", "in2")
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Array:
@@ -176,6 +183,7 @@ def correlate2d(
     return dispatch.run(Function.CORRELATE2D, in1, in2, mode, "direct", None, boundary, fillvalue)
 
 
+@exchanges("in1", "in2")
 def choose_conv_method(
     in1: Any, in2: Any, mode: str = "full", measure: bool = False
 ) -> str | tuple[str, dict[str, float]]:

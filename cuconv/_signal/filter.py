@@ -11,6 +11,8 @@ from cuconv._core.arrays import aligned, as_array, fill_out, on_device, readable
 from cuconv._core.checks import as_axes
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import DType
+from cuconv._core.interop.exchange import current_origin, exchanges
+from cuconv._core.interop.origin import Keeper
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal import dispatch, gpu
 from cuconv._signal.api import Axes
@@ -21,7 +23,7 @@ KEPT_CALLS = 16
 Kept = TypeVar("Kept")
 
 
-class Filter:
+class Filter(Keeper):
     """A kernel that is applied again and again: ``f(x)`` is ``convolve(x, in2, ...)``.
 
     On a GPU it keeps the plan, the kernel's spectrum and the scratch memory between calls. So once
@@ -44,6 +46,7 @@ class Filter:
     (array([0., 1., 3., 4.]), array([6., 2., 0.]))
     """
 
+    @exchanges("in2")
     def __init__(
         self,
         in2: Any,
@@ -67,8 +70,9 @@ class Filter:
             if device:
                 device.synchronize()
         self._taps_on = {device: self._taps}
-        self._memory = _Memory()
+        self._memory, self._origin = _Memory(), current_origin()
 
+    @exchanges("x", "self", "out")
     def __call__(self, x: Any, out: Array | None = None) -> Array:
         """Convolve `x` with the kernel, into `out` if it is given."""
         return dispatch.run(Function.CONVOLVE, x, self._taps, *self._options, out, None, self._run)

@@ -4,10 +4,12 @@ from typing import Any
 
 from cuconv._core.checks import PerAxis
 from cuconv._core.device import Array
+from cuconv._core.interop.exchange import exchanges
 from cuconv._sparse import dispatch
-from cuconv._sparse.kernel_map import KernelMap, make_map
+from cuconv._sparse.kernel_map import KernelMap, check_map, make_map
 
 
+@exchanges("coords", "batch", "*out_coords")
 def sparse_kernel_map(
     coords: Any,
     kernel_size: PerAxis,
@@ -57,6 +59,7 @@ def sparse_kernel_map(
     return make_map(coords, kernel_size, stride, dilation, mode, batch, out_coords)
 
 
+@exchanges("features", "weights", "kmap", "bias", "out")
 def sparse_conv(
     features: Any,
     weights: Any,
@@ -109,4 +112,6 @@ def sparse_conv(
     >>> cuconv.sparse_conv([[1.0], [2.0], [4.0]], [[[100.0]], [[10.0]], [[1.0]]], kmap).ravel()
     array([ 12., 120.,  40.])
     """
-    return dispatch.run(features, weights, kmap, bias, flip, method, parallel, precision, out)
+    check_map(kmap)
+    options = flip, method, parallel, precision
+    return dispatch.run(features, weights, bias, kmap._links, *options, out)

@@ -6,43 +6,37 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cuconv._core.arrays import as_array, common_device, move, on_device, readable
+from cuconv._core.arrays import as_array, common_device, on_device, readable
 from cuconv._core.checks import PerAxis, as_count, as_integers, check_choice, per_axis
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import INT32, DType
+from cuconv._core.handles import make_handle
+from cuconv._core.interop.exchange import current_origin, exchanges
+from cuconv._core.interop.origin import Keeper
 from cuconv._sparse.cpu import mapping as cpu
 from cuconv._sparse.gpu import mapping as gpu
-from cuconv._sparse.gpu.tables import Tables
 from cuconv._sparse.grid import MAX_RANK, Cloud, Sites, Window, centred_window, check_map_size
+from cuconv._sparse.links import Links, invert
 
 MODES = ("same", "full")
 
 
-class KernelMap:
+class KernelMap(Keeper):
     """Which input row each tap of each output row reads.
 
     Make one with `sparse_kernel_map` or `from_neighbors`. It never changes, so layers, threads and
-    streams may share it. Its arrays are where its coordinates were. On the host they are read-only,
-    and on a GPU, which has no read-only arrays, each access gives a new copy.
+    streams may share it. Its arrays are of the kind of its coordinates, and where those were. NumPy
+    arrays are read-only, and for any other kind each access gives a new copy.
     """
 
     __slots__ = (
-        "__weakref__",
-        "_device",
-        "_inputs",
-        "_neighbors",
-        "_original",
-        "_sites",
-        "_tables",
-        "_transposed",
-        "_window",
+        *("__weakref__", "_handle", "_links", "_origin"),
+        *("_original", "_outputs", "_sites", "_transposed"),
     )
-    _device: Device | None
-    _neighbors: Array
-    _inputs: int
-    _window: Window
+    _links: Links
+    _handle: Array  # Of the links.
+    _outputs: int
     _sites: tuple[Sites, Sites] | None  # The inputs and the outputs.
-    _tables: dict[Device, Tables]
     _transposed: "KernelMap | None"
     _original: "weakref.ref[KernelMap] | None"  # A cycle would keep GPU memory past its time.
 
@@ -50,6 +44,7 @@ class KernelMap:
         raise TypeError("make a KernelMap with sparse_kernel_map or KernelMap.from_neighbors.")
 
     @classmethod
+    @exchanges("neighbors")
     def from_neighbors(cls, neighbors: Any, n_in: int, kernel_size: PerAxis) -> "KernelMap":
         """Make a map from a table of neighbours, such as another library's. It waits for the GPU.
 
@@ -90,35 +85,23 @@ class KernelMap:
         check_map_size(taps, max(n_in, outputs), device)
         with on_device(device):
             neighbors = readable(neighbors, device, device).copy(order="C")
-            _invert(device, neighbors, n_in)
-            return cls._make(device, neighbors.astype(INT32, copy=False), n_in, window, None)
+            invert(device, neighbors, n_in)
+            neighbors = neighbors.astype(INT32, copy=False)
+            return cls._make(Links(device, neighbors, n_in, window, any_rank=sizes == (1,)), None)
 
     @classmethod
-    def _make(
-        cls,
-        device: Device | None,
-        neighbors: Array,
-        inputs: int,
-        window: Window,
-        sites: tuple[Sites, Sites] | None,
-        tables: Tables | None = None,
-    ) -> "KernelMap":
+    def _make(cls, links: Links, sites: tuple[Sites, Sites] | None) -> "KernelMap":
         self = object.__new__(cls)
-        self._device, self._neighbors, self._inputs = device, neighbors, inputs
-        self._window, self._sites = window, sites
-        self._tables, self._transposed, self._original = {}, None, None
-        if device is None:
-            neighbors.flags.writeable = False
-        elif tables:
-            self._tables[device] = tables
-        elif neighbors.size:
-            self._tables_on(device)
+        self._links, self._sites, self._outputs = links, sites, links.outputs
+        self._handle, self._origin = make_handle(links), current_origin()
+        self._transposed = self._original = None
         return self
 
     def __repr__(self) -> str:
+        links = self._links
         return (
-            f"<KernelMap from {self._inputs} to {self._neighbors.shape[1]} rows, "
-            f"kernel {self._window.shape}, on {self._device or 'the host'}>"
+            f"<KernelMap from {links.inputs} to {links.outputs} rows, "
+            f"kernel {links.window.shape}, on {links.device or 'the host'}>"
         )
 
     def __copy__(self) -> "KernelMap":
@@ -134,26 +117,31 @@ class KernelMap:
         )
 
     @property
+    @exchanges("self")
     def neighbors(self) -> Array:
         """``(taps, outputs)`` of int32: the input row under each tap, or -1."""
-        with on_device(self._device):
-            return self._neighbors.copy() if self._device else self._neighbors.view()
+        device, neighbors = self._links.device, self._links.neighbors
+        with on_device(device):
+            return neighbors.copy() if device else neighbors.view()
 
     @property
+    @exchanges("self")
     def offsets(self) -> Array:
         """``(taps, D)`` of int64: each tap's place, dilation included. `T` has the same."""
-        offsets = self._window.offsets()[:, 1:].copy()
-        with on_device(self._device):
-            return self._device.upload(offsets) if self._device else _read_only(offsets)
+        device, offsets = self._links.device, self._links.window.offsets()[:, 1:].copy()
+        with on_device(device):
+            return device.upload(offsets) if device else _read_only(offsets)
 
     @property
+    @exchanges("self")
     def out_coords(self) -> Array | None:
         """``(outputs, D)``: the site of each output row."""
         if self._sites is None:
             return None
-        return self._unpack(range(1, len(self._window.axes)), self._sites[1].dtype)
+        return self._unpack(range(1, len(self._links.window.axes)), self._sites[1].dtype)
 
     @property
+    @exchanges("self")
     def out_batch(self) -> Array | None:
         """``(outputs,)``: the batch number of each output row, or None if no batch was given."""
         if self._sites is None or (dtype := self._sites[1].batch_dtype) is None:
@@ -163,38 +151,33 @@ class KernelMap:
     @property
     def T(self) -> "KernelMap":
         """The map of the transposed layer, back to the input rows. The first access waits."""
-        known = self._transposed or (self._original() if self._original else None)
-        if known is not None:
-            return known
-        taps, outputs = self._neighbors.shape
-        check_map_size(taps, self._inputs, self._device)
+        known = self._original() if self._original is not None else None
+        if known is None:
+            known = self._transposed
+        return self._transpose() if known is None else known
+
+    @exchanges("self")
+    def _transpose(self) -> "KernelMap":
         sites = self._sites and (self._sites[1], self._sites[0])
-        with on_device(self._device):
-            inverse = _invert(self._device, self._neighbors, self._inputs)
-            transposed = self._make(self._device, inverse, outputs, self._window, sites)
+        self._transposed = transposed = self._make(self._links.transposed(), sites)
         transposed._original = weakref.ref(self)
-        self._transposed = transposed
         return transposed
 
     def _unpack(self, axes: range, dtype: DType) -> Array:
         assert self._sites is not None
-        if self._device is None:
+        device, rank = self._links.device, len(self._links.window.shape)
+        if device is None:
             return _read_only(cpu.unpack(self._sites[1], axes, dtype))
-        with self._device.make_current():
-            return gpu.unpack(self._device, self._sites[1], len(self._window.shape), axes, dtype)
+        with device.make_current():
+            return gpu.unpack(device, self._sites[1], rank, axes, dtype)
 
-    def _kernel_shape(self, weights_shape: tuple[int, ...]) -> tuple[int, ...]:
-        """What the weights must have. One tap of `from_neighbors` says nothing of the rank."""
-        is_open = self._sites is None and self._window.shape == (1,)
-        return (1,) * max(len(weights_shape) - 2, 1) if is_open else self._window.shape
 
-    def _tables_on(self, device: Device) -> Tables:
-        """A map from the host is copied to a card when it is first used there."""
-        if device not in self._tables:
-            same_rows = self._sites is not None and self._sites[0] is self._sites[1]
-            neighbors = move(self._neighbors, self._device, device)
-            self._tables[device] = Tables(device, neighbors, self._window, same_rows)
-        return self._tables[device]
+def check_map(kmap: object) -> None:
+    if not isinstance(kmap, KernelMap):
+        raise TypeError(
+            f"kmap must be a KernelMap; got a {type(kmap).__name__}. "
+            "Make one with sparse_kernel_map(coords, kernel_size)."
+        )
 
 
 def make_map(
@@ -216,15 +199,15 @@ def make_map(
         check_map_size(window.taps, len(targets.coords), device)
     check_map_size(window.taps, rows, device)
 
-    if device is None:
-        found = cpu.find_mapping(cloud, window, mode, targets)
-        return KernelMap._make(None, found.neighbors, rows, window, found[1:])
-    with device.make_current():
-        targets = targets and _moved(targets, target_sources, device)
-        found, tables = gpu.find_mapping(
-            device, _moved(cloud, sources, device), window, mode, targets
-        )
-        return KernelMap._make(device, found.neighbors, rows, window, found[1:], tables)
+    with on_device(device):
+        if device is None:
+            found, tables = cpu.find_mapping(cloud, window, mode, targets), None
+        else:
+            cloud = _moved(cloud, sources, device)
+            targets = targets and _moved(targets, target_sources, device)
+            found, tables = gpu.find_mapping(device, cloud, window, mode, targets)
+        links = Links(device, found.neighbors, rows, window, found.inputs is found.outputs, tables)
+    return KernelMap._make(links, found[1:])
 
 
 @lru_cache(maxsize=256)
@@ -285,10 +268,6 @@ def _moved(cloud: Cloud, sources: tuple[Device | None, Device | None], device: D
     coords, batch, name, batch_name = cloud
     batch = None if batch is None else readable(batch, sources[1], device)
     return Cloud(readable(coords, sources[0], device), batch, name, batch_name)
-
-
-def _invert(device: Device | None, neighbors: Array, inputs: int) -> Array:
-    return gpu.invert(device, neighbors, inputs) if device else cpu.invert(neighbors, inputs)
 
 
 def _read_only(array: Array) -> Array:

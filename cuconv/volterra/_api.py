@@ -8,6 +8,7 @@ import numpy as np
 
 from cuconv._core.arrays import readable
 from cuconv._core.device import Array, Device
+from cuconv._core.interop.exchange import exchanges
 from cuconv._core.operands import Shape
 from cuconv.volterra import _cpu, _gpu, _plan
 from cuconv.volterra._dispatch import check_call
@@ -19,6 +20,7 @@ from cuconv.volterra._series import dense_series
 MODES = ("full", "same", "valid", "causal")
 
 
+@exchanges("x", "*kernels", "out")
 def volterra_convolve(
     x: Any,
     kernels: Sequence[Any],

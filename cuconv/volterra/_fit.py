@@ -16,6 +16,7 @@ from cuconv._core.arrays import as_array, common_device, readable
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import DType, is_exact
 from cuconv._core.integers import ceil_div
+from cuconv._core.interop.exchange import exchanges
 from cuconv._core.launch import Launch
 from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
@@ -38,6 +39,7 @@ _HOST_BLOCK_ELEMENTS = 2**19
 _GPU_BLOCK_ELEMENTS = 2**21
 
 
+@exchanges("x", "y")
 def fit(
     x: Any,
     y: Any,

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from cuconv._core.arrays import as_array, on_device
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import FLOAT64, DType, transform_dtype
+from cuconv._core.interop.exchange import current_origin, exchanges
+from cuconv._core.interop.origin import Keeper
 from cuconv._core.operands import Shape
 from cuconv.volterra import _cpu, _gpu, _plan
 from cuconv.volterra._dispatch import check_call
@@ -24,7 +26,7 @@ from cuconv.volterra._terms import Term, as_terms
 MODES = ("causal", "valid", "full")
 
 
-class Model:
+class Model(Keeper):
     """The series ``y[n] = sum_t coefficients[t] * terms[t]``, to be called on signals.
 
     It copies its coefficients, and never changes. Threads and streams may share one. If the
@@ -46,6 +48,7 @@ class Model:
     (1, 0)
     """
 
+    @exchanges("coefficients")
     def __init__(self, terms: Iterable[Term], coefficients: Any) -> None:
         terms = as_terms(terms)
         coefficients, device = as_array("coefficients", coefficients)
@@ -63,6 +66,7 @@ class Model:
         self.terms = terms
 
     @classmethod
+    @exchanges("*kernels")
     def from_kernels(cls, kernels: Sequence[Any], *, band: int | None = None) -> "Model":
         """The model of `volterra_convolve`'s kernels, with one term for each distinct product.
 
@@ -88,7 +92,7 @@ class Model:
     def _keep(
         self, series: Series, sums: NDArray[Any], given: NDArray[Any], device: Device | None
     ) -> None:
-        self._series, self._sums = series, sums
+        self._series, self._sums, self._origin = series, sums, current_origin()
         self._coefficients: Array = given
         if device is not None:
             with device.make_current():
@@ -99,6 +103,7 @@ class Model:
         return terms_of(self._series.factors())
 
     @property
+    @exchanges("self")
     def coefficients(self) -> Array:
         """A copy, on the device that they came from. To change them, make another model."""
         _, device = as_array("coefficients", self._coefficients)
@@ -113,6 +118,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model of {len(self._coefficients):,} terms, span {self.span}>"
 
+    @exchanges("x", "self", "out")
     def __call__(
         self, x: Any, mode: str = "causal", *, axis: int = -1, out: Array | None = None
     ) -> Array:

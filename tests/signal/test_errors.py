@@ -100,7 +100,9 @@ def test_a_wrong_out(backend, out, message):
 def test_an_out_that_cannot_be_written(backend):
     with pytest.raises(ValueError, match=r"out is (read-only|a broadcast view)"):
         cuconv.convolve(backend.put(ones(5)), ones(2), out=backend.broadcast(ones(1), (6,)))
-    with pytest.raises(TypeError, match="out must be a NumPy or CuPy array; got a list"):
+    with pytest.raises(
+        TypeError, match="out must be a NumPy or CuPy array, or a tensor; got a list"
+    ):
         cuconv.convolve(backend.put(ones(5)), ones(2), out=[0] * 6)
 
 

@@ -171,12 +171,3 @@ def test_other_gpu_arrays_give_cupy_results():
         __cuda_array_interface__ = x.__cuda_array_interface__
 
     assert GPU.get(cuconv.convolve(Foreign(), [1.0, 1.0])).tolist() == [0, 1, 3, 5, 3]
-
-
-def test_tensors_are_read_as_they_appear():
-    torch = pytest.importorskip("torch")
-    tensor = torch.tensor([1 + 2j, 3 - 1j], device="cuda")
-    assert cuconv.convolve(tensor.conj(), [1]).tolist() == [1 - 2j, 3 + 1j]
-    assert cuconv.convolve(tensor.conj().imag, [1]).tolist() == [-2, 1]
-    with pytest.raises(ValueError, match="in1 requires a gradient"):
-        cuconv.convolve(tensor.requires_grad_(), [1])

@@ -22,7 +22,7 @@ SURFACE = plan.Census(200_000, 11, 14, 16)
 def test_sorting_the_rows_saves_most_of_the_zeros():
     coords = cloud("lidar_sweep")[:8000]
     kmap = make_map(EMULATED, coords, 3)
-    schedule = kmap._tables_on(EMULATOR).schedule
+    schedule = kmap._links.tables_on(EMULATOR).schedule
     present = schedule.records.get()[:, -27 * plan.BAND_ROWS :].reshape(-1, 27, plan.BAND_ROWS) >= 0
     unsorted = kmap.neighbors.get() >= 0
     assert present.sum() == unsorted.sum()

@@ -1,0 +1,139 @@
+"""PyTorch's tensors, streams and allocator.
+
+A tensor is read through its address, on the stream that PyTorch would use. That needs no ordering,
+which is what makes an export through DLPack slow.
+"""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import CUDA_TYPES, DType
+from cuconv._core.interop.origin import Library
+
+_NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in CUDA_TYPES}
+
+
+class Torch(Library):
+    def device_of(self, name: str, value: Any) -> Device | None:
+        if value.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                f"{name} requires a gradient, which this function would not record. Use the "
+                f"function of the same name in cuconv.torch, or pass {name}.detach()."
+            )
+        if value.layout is not torch.strided or value.is_nested:
+            raise TypeError(f"{name} is a sparse or nested tensor. Make it a dense one.")
+        if value.dtype not in _NAMES:
+            raise TypeError(f"{name} has dtype {value.dtype}. Convert it to one that NumPy has.")
+        if value.is_cuda:
+            card: Device = _cupy_arrays().card(value.get_device())
+            return card
+        if not value.is_cpu:
+            raise TypeError(f"{name} is on device {value.device}. Move it to 'cpu' or 'cuda'.")
+        return None
+
+    def view(self, name: str, value: Any) -> Array:
+        if value.is_conj() or value.is_neg():  # Neither shows in its memory.
+            value = value.detach().resolve_conj().resolve_neg()
+        dtype = numpy_dtype(value.dtype)
+        if value.is_cuda:
+            strides = [stride * dtype.itemsize for stride in value.stride()]
+            form = value.shape, dtype, strides
+            return _cupy_arrays().borrow(value.data_ptr(), *form, value, value.get_device())
+        if value.dtype is torch.bfloat16:
+            return value.detach().view(torch.int16).numpy().view(dtype)
+        return value.detach().numpy()
+
+    def claim(self, out: Any) -> None:
+        if out.is_conj() or out.is_neg():
+            raise ValueError("out is a conjugated or negated view. Pass the tensor behind it.")
+
+    def note_written(self, out: Any) -> None:
+        torch.autograd.graph.increment_version(out)  # So that a stale backward pass is refused.
+
+    def wrap(self, result: Array, device: Any) -> Any:
+        if device is None:
+            return _on_host(np.asarray(result))
+        memory, size = result.data.mem, result.itemsize
+        tensor = torch.empty(0, dtype=tensor_dtype(result.dtype), device=_place(device.index))
+        offset, strides = (
+            (result.data.ptr - memory.ptr) // size,
+            [n // size for n in result.strides],
+        )
+        if not result.size:
+            return tensor.resize_(result.shape)
+        return tensor.set_(memory.owner, offset, result.shape, strides)
+
+    def stream(self, device: Any) -> Any:
+        return _cupy_stream(torch.accelerator.current_stream(device.index))
+
+    def allocator(self, device: Any) -> Any:
+        return _allocator(device.index)
+
+
+TORCH = Torch()
+
+
+@cache
+def numpy_dtype(dtype: torch.dtype) -> DType:
+    if dtype is torch.bfloat16:
+        try:
+            import ml_dtypes  # noqa: F401  It registers the name.
+        except ImportError:
+            raise ImportError("bfloat16 tensors need ml_dtypes: pip install ml_dtypes") from None
+    return np.dtype(_NAMES[dtype])
+
+
+@cache
+def tensor_dtype(dtype: DType) -> torch.dtype:
+    if dtype.name not in CUDA_TYPES:
+        raise TypeError(f"a tensor cannot hold the result's dtype, {dtype}. Convert the inputs.")
+    found: torch.dtype = getattr(torch, dtype.name)
+    return found
+
+
+def _on_host(array: Array) -> torch.Tensor:
+    dtype = tensor_dtype(array.dtype)
+    if not (array.flags.writeable and array.dtype.isnative) or min(array.strides, default=0) < 0:
+        array = np.array(array, numpy_dtype(dtype))
+    if dtype is torch.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(dtype)
+    return torch.from_numpy(array)
+
+
+@cache
+def _cupy_arrays() -> Any:
+    try:
+        from cuconv._core.interop import cupy_arrays
+    except ModuleNotFoundError as error:
+        major = (torch.version.cuda or "13").partition(".")[0]
+        raise ImportError(
+            f"tensors on a GPU need CuPy: pip install 'cupy-cuda{major}x>=14.2', or install cuconv "
+            f"with its extra cuda{major}."
+        ) from error
+    return cupy_arrays
+
+
+@cache
+def _place(index: int) -> torch.device:
+    return torch.device("cuda", index)
+
+
+@lru_cache(maxsize=256)
+def _cupy_stream(current: torch.Stream) -> Any:
+    return _cupy_arrays().stream_of(torch.cuda.current_stream(current.device_index))
+
+
+@cache
+def _allocator(index: int) -> Callable[[int], Any]:
+    lend, place = _cupy_arrays().lend, _place(index)
+
+    def allocate(size: int) -> Any:
+        storage = torch.UntypedStorage(size, device=place)
+        return lend(storage.data_ptr(), size, storage, index)
+
+    return allocate

@@ -1,0 +1,122 @@
+"""Every public function takes other libraries' arrays, and gives back the same kind."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import cuconv
+from tests.emulator import EMULATOR, EmulatedArray
+from tests.interop.kinds import BIAS, CALLS, KINDS, LINE, PLACES, SAMPLES, TAPS, WEIGHT, JaxArrays
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_result_is_numpys_in_the_inputs_kind(kind, name):
+    results, wanted = CALLS[name](kind.put), CALLS[name](np.asarray)
+    if not isinstance(wanted, tuple):
+        results, wanted = [results], [wanted]
+    for result, want in zip(results, wanted, strict=True):
+        got = kind.get(result)
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        exact = want.dtype.kind == "i"
+        np.testing.assert_allclose(got, want, rtol=0, atol=0 if exact else 2e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_method_can_be_chosen_and_timed(kind):
+    method, times = cuconv.choose_conv_method(kind.put(LINE), kind.put(TAPS), measure=True)
+    assert times[method] == min(times.values())
+
+
+def test_the_first_array_on_a_card_decides_and_else_the_first():
+    tensor, jax_array = torch.tensor(LINE), JaxArrays("cpu").put(TAPS)
+    assert type(cuconv.convolve(tensor, jax_array)) is torch.Tensor
+    assert type(cuconv.convolve(jax_array, tensor)) is type(jax_array)
+    assert type(cuconv.convolve([1, 2], tensor)) is np.ndarray
+    assert type(cuconv.Filter(tensor)(TAPS)) is np.ndarray
+    assert type(cuconv.convolve(tensor, EMULATOR.upload(TAPS))) is EmulatedArray
+    assert type(cuconv.Filter(EMULATOR.upload(TAPS))(tensor)) is EmulatedArray
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_tensors_are_read_as_they_appear(place):
+    tensor = torch.tensor([1 + 2j, 3 - 1j], device=place)
+    assert cuconv.convolve(tensor.conj(), [1]).tolist() == [1 - 2j, 3 + 1j]
+    assert tensor.conj().imag.is_neg()
+    assert cuconv.convolve(tensor.conj().imag, [1]).tolist() == [-2, 1]
+    grid = torch.arange(12, device=place).reshape(3, 4)
+    for view in grid.T, grid[1:, ::2], grid[:1].expand(5, 4):
+        assert torch.equal(cuconv.convolve(view, [[2]]), 2 * view)
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_layer_keeps_its_dtype_and_layout(place, dtype):
+    x = torch.randint(-3, 4, (2, 8, 5, 5), device=place).to(
+        dtype, memory_format=torch.channels_last
+    )
+    weight = torch.randint(-3, 4, (4, 8, 2, 2), device=place).to(dtype)
+    y = cuconv.conv_nd(x, weight)
+    assert y.dtype == dtype
+    assert y.is_contiguous(memory_format=torch.channels_last)
+    assert torch.equal(y, torch.nn.functional.conv2d(x.double(), weight.double()).to(dtype))
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_out_may_be_a_tensor_and_autograd_learns_of_the_write(place):
+    x = torch.tensor(LINE, device=place)
+    factor = torch.ones((), device=place, requires_grad=True)
+    product = (factor * x).sum()
+    assert cuconv.convolve(x, TAPS, "same", out=x) is x
+    np.testing.assert_allclose(x.cpu(), np.convolve(LINE, TAPS, "same"), atol=1e-5)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_tensor_that_needs_a_gradient_is_refused_in_grad_mode(place):
+    x, weight, bias = (torch.tensor(each, device=place) for each in (SAMPLES, WEIGHT, BIAS))
+    with pytest.raises(ValueError, match=r"bias requires a gradient.*cuconv\.torch"):
+        cuconv.conv_nd(x, weight, torch.nn.Parameter(bias))
+    with pytest.raises(ValueError, match=r"kernels requires a gradient"):
+        cuconv.volterra_convolve(x, [0, torch.nn.Parameter(bias)])
+    with torch.no_grad():
+        y = cuconv.conv_nd(x, weight, torch.nn.Parameter(bias))
+    assert torch.equal(y, cuconv.conv_nd(x, weight, bias))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"in1": torch.ones(3).to_sparse()}, TypeError, "in1 is a sparse"),
+        ({"in2": torch.ones(3, device="meta")}, TypeError, "in2 is on device meta"),
+        ({"in2": torch.ones(3).to(torch.float8_e5m2)}, TypeError, "in2 has dtype torch.float8"),
+        ({"out": torch.zeros(3, dtype=torch.complex128).conj()}, ValueError, "out is a conjugated"),
+    ],
+)
+def test_bad_tensors(arguments, error, message):
+    with pytest.raises(error, match=message):
+        cuconv.convolve(**{"in1": [1j, 2], "in2": [1, 2], **arguments})
+
+
+def test_jax_has_no_out_and_is_not_traced():
+    jax = pytest.importorskip("jax")
+    x = JaxArrays("cpu").put(LINE)
+    with pytest.raises(TypeError, match="out is a JAX array"):
+        cuconv.convolve(x, TAPS, "same", out=x)
+    with pytest.raises(TypeError, match=r"in1 is being traced.*pure_callback"):
+        jax.jit(lambda traced: cuconv.convolve(traced, TAPS))(x)
+    y = jax.jit(lambda x: jax.pure_callback(cuconv.Filter(TAPS, "same"), x, x))(x)
+    np.testing.assert_array_equal(y, cuconv.convolve(LINE, TAPS, "same"))
+
+
+def test_bfloat16_names_what_to_install(monkeypatch):
+    from cuconv._core.interop.torch_tensors import numpy_dtype
+
+    numpy_dtype.cache_clear()
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    with pytest.raises(ImportError, match="pip install ml_dtypes"):
+        cuconv.convolve(torch.ones(3, dtype=torch.bfloat16), [1])
