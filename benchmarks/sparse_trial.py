@@ -8,6 +8,7 @@ from typing import Any
 import cupy
 
 import cuconv
+from benchmarks import spconv
 from benchmarks.clouds import are_generated, cloud
 from benchmarks.data import random_array
 from benchmarks.measure import Trial
@@ -35,8 +36,7 @@ def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
         made = make_map()
         return (lambda: layer(make_map())) if row.with_map else (lambda: layer(made))
 
-    # The peers' coordinates start near 0. Shifting them, like reordering weights, is not timed.
-    shifted = torch.from_dlpack(coords - (coords.min(0) // row.stride - row.size) * row.stride)
+    shifted = spconv.near_origin(row, torch.from_dlpack(coords))
     tensors = torch.from_dlpack(x), torch.from_dlpack(weights)
     pairs = _torch_pairs(row, shifted)
     want = cupy.from_dlpack(_gather_scatter(pairs, *(tensor.double() for tensor in tensors)))
@@ -49,7 +49,7 @@ def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
             timed(lambda: _torch_pairs(row, shifted), lambda made: _gather_scatter(made, *tensors)),
         )
         if importlib.util.find_spec("spconv_triton"):
-            yield "spconv-triton", timed(*_spconv(row, shifted, *tensors))
+            yield "spconv-triton", timed(*spconv.inference(row, shifted, *tensors))
 
     def floor_seconds(plan: str) -> float:
         products = sum(len(inputs) for inputs, _ in pairs[1]) * row.channels**2
@@ -97,30 +97,3 @@ def _gather_scatter(pairs: tuple[int, list[tuple[Any, Any]]], x: Any, weights: A
     for (inputs, outputs), matrix in zip(pairs[1], weights.flatten(0, 2), strict=True):
         y.index_add_(0, outputs, x[inputs] @ matrix)
     return y
-
-
-def _spconv(
-    row: SparseRow, coords: Any, x: Any, weights: Any
-) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
-    """Its map and its layer. The layer's first call tries all its tiles, for minutes."""
-    import torch
-    from spconv_triton.pytorch import ops
-
-    indices = torch.nn.functional.pad(coords, (1, 0)).int()
-    shape = (coords.amax(0) + row.size + 1).tolist()
-    filters = weights.movedim(-1, 0).contiguous()
-    submanifold = row.stride == 1
-    options = [[value] * 3 for value in (row.size, row.stride, 0, 1, 0)]
-
-    def make_map() -> Any:
-        algorithm = ops.ConvAlgo.MaskImplicitGemm
-        return ops.get_indice_pairs_implicit_gemm(
-            indices, 1, shape, algorithm, *options, subm=submanifold, is_train=False
-        )
-
-    def layer(made: Any) -> Any:
-        sites, _, pairs, _, masks, _, order, _, splits = made
-        tables = pairs, masks, order, len(sites), splits
-        return ops.implicit_gemm(x, filters, *tables, is_train=False, is_subm=submanifold)[0]
-
-    return make_map, layer
