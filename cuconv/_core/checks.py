@@ -37,6 +37,12 @@ def as_integers(name: str, value: Any, least: int, depth: int = 1) -> Any:
     """An int, or sequences of them nested up to `depth` deep, as ints and tuples."""
     if type(value) is int and least <= value < COUNT_LIMIT:
         return value
+    if type(value) is tuple and depth:
+        for item in value:
+            if type(item) is not int or not least <= item < COUNT_LIMIT:
+                break
+        else:
+            return value
 
     def convert(item: Any, levels: int) -> Any:
         if levels and np.iterable(item) and not isinstance(item, str):

@@ -18,7 +18,7 @@ from cuconv._core.sources import template
 SLICE_WORDS = 8
 SCHEDULERS = 4  # Of a multiprocessor. Each issues one instruction a cycle, and has a tensor core.
 _REGISTER_FILE = 65536
-_MAX_SUM_REGISTERS = 128
+MAX_SUM_REGISTERS = 128
 _LOADER_REGISTERS = 56
 _RESERVED_SHARED_BYTES = 1024  # The driver's, in each block.
 
@@ -162,7 +162,7 @@ def warp_groups(dtype: DType, limits: Limits) -> Multiply | None:
 
 def tiles(multiply: Multiply, columns: int, offered: Iterable[Tile] = TILES) -> Iterator[Tile]:
     """The tiles worth considering for a product with this many columns."""
-    fitting = [tile for tile in offered if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS]
+    fitting = [tile for tile in offered if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS]
     if multiply.is_split:  # It streams the right operand past a batch of the left.
         fitting = [tile for tile in fitting if tile.across <= 4]
     widest = max(2 * columns - 1, 8)
@@ -174,7 +174,7 @@ def tall_tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
     """The tiles in which every warp has all of exactly this many columns."""
     most = 2 if multiply.sum == np.float64 else 3  # Three blocks then fit with no spills.
     tall = (Tile(4, 1, down, columns // 8) for down in range(1, most + 1))
-    return (tile for tile in tall if multiply.sum_registers(tile) <= _MAX_SUM_REGISTERS)
+    return (tile for tile in tall if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS)
 
 
 class Work(NamedTuple):

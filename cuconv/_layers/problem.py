@@ -58,12 +58,21 @@ class Options(NamedTuple):
         )
 
 
+class Placement(NamedTuple):
+    """Of the taps along one axis. `before` is padding, or the outputs that are dropped."""
+
+    stride: int
+    dilation: int
+    before: int
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Problem:
     """A checked call. Equal calls get the same object, so it is hashed by identity."""
 
     shape: Shape
     sweeps: tuple[Sweep, ...]
+    placements: tuple[Placement, ...]
     groups: int
     in_channels: int  # Of a group.
     out_channels: int
@@ -102,14 +111,19 @@ class Problem:
         return partial(self.allocate, channels_last=True) if wanted else None
 
     def allocate(self, empty: Empty, channels_last: bool) -> Array:
-        if not channels_last:
-            return empty(self.shape, self.dtype)
-        stored, order = _channels_last_form(self.shape, self.channel_axis)
-        return empty(stored, self.dtype).transpose(order)
+        return allocate(empty, self.shape, self.dtype, self.channel_axis, channels_last)
 
     def strides(self, channels_last: bool) -> Shape:
         """Those of what `allocate` returns."""
         return dense_strides(self.shape, self.dtype.itemsize, self.channel_axis, channels_last)
+
+
+def allocate(empty: Empty, shape: Shape, dtype: DType, axis: int, channels_last: bool) -> Array:
+    """An array that has its channels along `axis`."""
+    if not channels_last:
+        return empty(shape, dtype)
+    stored, order = _channels_last_form(shape, axis)
+    return empty(stored, dtype).transpose(order)
 
 
 def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last: bool) -> Shape:
@@ -142,9 +156,38 @@ def is_channels_last(shape: Shape, strides: Shape, rank: int) -> bool:
     return 0 < channel_step < min(step for _, step in spatial)
 
 
+class Outline(NamedTuple):
+    shape: Shape
+    in_channels: int
+    out_channels: int
+    placements: tuple[Placement, ...]
+
+
 @lru_cache(maxsize=1024)
 def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) -> Problem:
     """Raise if the call is wrong. `options` are `checked`."""
+    shape, in_channels, out_channels, placements = outline(x, weight, bias, options)
+    rank, make = len(placements), sweeps.transposed if options.transposed else sweeps.forward
+    axes = zip(x[0][-rank:], weight[0][2:], shape[-rank:], placements, strict=True)
+    return Problem(
+        shape=shape,
+        sweeps=tuple(make(n, k, m, *placement) for n, k, m, placement in axes),
+        placements=placements,
+        groups=options.groups,
+        in_channels=in_channels,
+        out_channels=out_channels,
+        weight_shape=weight[0],
+        x_dtype=x[1].newbyteorder("="),
+        weight_dtype=weight[1].newbyteorder("="),
+        dtype=result_dtype(x[1]),
+        transposed=options.transposed,
+        boundary=PADDING_MODES[options.padding_mode],
+        tf32=options.precision == "tf32",
+    )
+
+
+def outline(x: Form, weight: Form, bias: Form | None, options: Options) -> Outline:
+    """The checks and the sizes. It is all arithmetic, so a compiler's symbolic sizes pass too."""
     (x_shape, x_dtype), (weight_shape, weight_dtype) = x, weight
     x_dtype, weight_dtype = x_dtype.newbyteorder("="), weight_dtype.newbyteorder("=")
     _check_dtypes(x_dtype, weight_dtype, bias[1].newbyteorder("=") if bias else None)
@@ -161,26 +204,15 @@ def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) ->
 
     names = "stride", "dilation", "padding", "output_padding"
     settings = [per_axis(name, getattr(options, name), rank, shapes) for name in names]
-    axes = tuple(
-        _sweep(options, f"spatial axis {axis}", shapes, *values)
+    described = (
+        _place(options, f"spatial axis {axis}", shapes, *values)
         for axis, values in enumerate(
             zip(x_shape[-rank:], weight_shape[2:], *settings, strict=True)
         )
     )
-    return Problem(
-        shape=(*x_shape[: -rank - 1], groups * out_channels, *(sweep.m for sweep in axes)),
-        sweeps=axes,
-        groups=groups,
-        in_channels=in_channels,
-        out_channels=out_channels,
-        weight_shape=weight_shape,
-        x_dtype=x_dtype,
-        weight_dtype=weight_dtype,
-        dtype=result_dtype(x_dtype),
-        transposed=options.transposed,
-        boundary=PADDING_MODES[options.padding_mode],
-        tf32=options.precision == "tf32",
-    )
+    lengths, placements = zip(*described, strict=True)
+    shape = (*x_shape[: -rank - 1], groups * out_channels, *lengths)
+    return Outline(shape, in_channels, out_channels, placements)
 
 
 def _check_dtypes(x: DType, weight: DType, bias: DType | None) -> None:
@@ -231,7 +263,7 @@ def _channels(x_channels: int, weight_shape: Shape, options: Options, shapes: st
     return ins, outs
 
 
-def _sweep(
+def _place(
     options: Options,
     axis: str,
     shapes: str,
@@ -241,7 +273,8 @@ def _sweep(
     dilation: int,
     padding: Any,
     output_padding: int,
-) -> Sweep:
+) -> tuple[int, Placement]:
+    """The number of outputs along an axis, and where its taps lie."""
     span = dilation * (k - 1) + 1
     if options.transposed:
         if output_padding >= max(stride, dilation):
@@ -252,7 +285,7 @@ def _sweep(
         m = (n - 1) * stride + span - 2 * padding + output_padding
         if m < 1:
             raise ValueError(f"padding={padding} leaves {m} outputs on {axis}; {shapes}. Pad less.")
-        return sweeps.transposed(n, k, m, stride, dilation, padding)
+        return m, Placement(stride, dilation, padding)
 
     before, after = _pads(padding, n, span, stride)
     padded = before + n + after
@@ -265,7 +298,7 @@ def _sweep(
         raise ValueError(
             f"padding_mode={options.padding_mode!r} has no samples to repeat on {axis}; {shapes}."
         )
-    return sweeps.forward(n, k, (padded - span) // stride + 1, stride, dilation, before)
+    return (padded - span) // stride + 1, Placement(stride, dilation, before)
 
 
 def _pads(padding: Any, n: int, span: int, stride: int) -> Shape:

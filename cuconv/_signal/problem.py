@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from cuconv._core.dtypes import DType, check_dtype, is_exact, result_dtype, tran
 
 MODES = ("valid", "same", "full")
 METHODS = ("auto", "direct", "fft")
+
+Lags: TypeAlias = int | tuple[int | range, ...]
 
 _BOUNDARIES_2D = {
     "fill": Boundary.CONSTANT,
@@ -89,6 +91,10 @@ class Problem:
         return transform_dtype(self.dtype)
 
 
+class LagRanges(tuple[range, ...]):
+    """In the place of `max_lag`: the lags to keep along each correlated axis."""
+
+
 def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int, int]:
     """The length of a mode's output, and where it starts in the full one.
 
@@ -101,14 +107,17 @@ def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int
     return abs(n - k) + 1, min(n, k) - 1
 
 
-def lag_window(m: int, first: int, k: int, max_lag: int) -> tuple[int, int]:
-    """What is left of an output window once it is cut to lags of at most this size."""
-    start, stop = max(first, k - 1 - max_lag), min(first + m, k + max_lag)
+def lag_window(m: int, first: int, k: int, lags: int | range) -> tuple[int, int]:
+    """What is left of an output window once it is cut to these lags, or to those of this size."""
+    lags = lags if isinstance(lags, range) else range(-lags, lags + 1)
+    start, stop = max(first, k - 1 + lags.start), min(first + m, k - 1 + lags.stop)
     return max(stop - start, 0), start
 
 
-def as_lags(max_lag: Any) -> int | tuple[int, ...]:
+def as_lags(max_lag: Any) -> Lags:
     """`max_lag` in a form that can key a cache."""
+    if type(max_lag) is LagRanges:
+        return max_lag
     if np.iterable(max_lag) and not isinstance(max_lag, str):
         return tuple(as_count("each max_lag", each, least=0) for each in max_lag)
     return as_count("max_lag", max_lag, least=0)
@@ -141,7 +150,7 @@ def state_problem(
     boundary: str,
     fillvalue: Any,
     on_gpu: bool,
-    max_lag: int | tuple[int, ...] | None = None,
+    max_lag: Lags | None = None,
 ) -> Problem:
     """Check everything about a call but `out`, and return its problem."""
     planar = function in (Function.CONVOLVE2D, Function.CORRELATE2D)
@@ -240,9 +249,7 @@ def _check_extents(
         )
 
 
-def lags_by_axis(
-    max_lag: int | tuple[int, ...] | None, axes: Sequence[int], ndim: int
-) -> dict[int, int]:
+def lags_by_axis(max_lag: Lags | None, axes: Sequence[int], ndim: int) -> dict[int, int | range]:
     """A sequence of lags follows the order in which the caller gave the axes."""
     if max_lag is None:
         return {}
@@ -284,7 +291,7 @@ def _batch_extent(n: int, k: int) -> Extent:
 
 
 def _convolved_extent(
-    n: int, k: int, mode: str, rule: Boundary, late: bool, max_lag: int | None
+    n: int, k: int, mode: str, rule: Boundary, late: bool, max_lag: int | range | None
 ) -> Extent:
     m, first = output_window(n, k, mode, late=late)
     if max_lag is not None:

@@ -20,6 +20,11 @@ class Rows(NamedTuple):
     misalignment: int  # Of its address, from a multiple of the widest vector.
 
     @classmethod
+    def laid_out(cls, dtype: DType, channels: int, layout: tuple[Shape, int]) -> "Rows":
+        (row_stride, channel_stride), misalignment = layout
+        return cls(dtype, channels, row_stride, channel_stride, misalignment)
+
+    @classmethod
     def of_cells(cls, dtype: DType, channels: int) -> "Rows":
         """A buffer, with the channels filled up to whole vectors."""
         row_bytes = round_up(channels * dtype.itemsize, VECTOR_BYTES)
@@ -52,8 +57,8 @@ def lay_out(
     """`x` and `y` are strides with a misalignment. All count bytes."""
     return Geometry(
         problem,
-        Rows(problem.dtype, problem.in_channels, x[0][0], x[0][1], x[1]),
-        Rows(problem.dtype, problem.out_channels, y[0][0], y[0][1], y[1]),
+        Rows.laid_out(problem.dtype, problem.in_channels, x),
+        Rows.laid_out(problem.dtype, problem.out_channels, y),
         tuple(stride // problem.dtype.itemsize for stride in weight_strides),
         bias_stride,
     )

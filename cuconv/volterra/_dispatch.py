@@ -15,7 +15,7 @@ from cuconv._core.arrays import (
     readable,
 )
 from cuconv._core.device import Array, Device
-from cuconv.volterra._layout import Problem, as_axis, output_times, state_problem
+from cuconv.volterra._layout import Problem, as_axis, output_bounds, state_problem
 
 
 class Call(NamedTuple):
@@ -65,7 +65,7 @@ def check_call(
     if out is not None:
         target, device = as_out(out, device)
     axis = as_axis(axis, x.shape)
-    outputs = output_times(mode, modes, x.shape[axis], span)
+    outputs = range(*output_bounds(mode, modes, x.shape[axis], span))
     problem = state_problem(x.shape, x.dtype, axis, outputs, is_complex, device is not None)
     if target is not None:
         check_out(target, problem.shape, problem.dtype)

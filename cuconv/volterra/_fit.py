@@ -26,7 +26,7 @@ from cuconv.volterra._layout import (
     as_axis,
     check_numbers,
     in_elements,
-    output_times,
+    output_bounds,
     pack_signals,
     state_problem,
 )
@@ -92,7 +92,7 @@ def fit(
 
     factors, axis = factors_of(terms), as_axis(axis, x.shape)
     span = span_of(factors)
-    times = output_times("valid", ["valid"], x.shape[axis], span)
+    times = range(*output_bounds("valid", ["valid"], x.shape[axis], span))
     problem = state_problem(x.shape, x.dtype, axis, times, y.dtype.kind == "c", device is not None)
     if (samples := problem.members * len(times)) < len(terms):
         raise ValueError(

@@ -8,9 +8,10 @@ import numpy as np
 
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.gemm import resident_blocks
-from cuconv._core.integers import ceil_div, contiguous_strides
+from cuconv._core.integers import contiguous_strides
 from cuconv._core.launch import Launch, capped
 from cuconv._core.operands import Shape
+from cuconv._core.shares import Axis, prepare_adding
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv.volterra._layout import in_elements, pack_signals
@@ -95,10 +96,8 @@ def _prepare_nest(device: Device, plan: NestPlan, x_strides: Shape, y_strides: S
     if not shared:
         return lambda x, packed, y: multiply(x, packed, y, *tables)
 
-    _, signals = pack_signals(problem, span, share_strides, y_strides)
-    kernel = Kernel.instance("volterra/add_shares.cu", total, problem.dtype, rank, THREADS)
-    grid = Grid(problem.members * ceil_div(len(problem.outputs), THREADS), THREADS)
-    add = Launch(device, kernel, grid, (signals, np.int32(plan.shares), np.int64(outputs)), *label)
+    axes = map(Axis, problem.shape, share_strides, y_strides)
+    add = prepare_adding(device, (total, problem.dtype), axes, plan.shares, outputs, label)
 
     def run(x: Array, packed: Array, y: Array) -> None:
         results = device.empty((plan.shares * outputs,), total)

@@ -33,7 +33,7 @@ class Kernels(NamedTuple):
                 check_numbers(f"kernels[{order}]", array.dtype, on_gpu=on_gpu)
 
 
-def as_kernels(kernels: Any, band: Any) -> Kernels:
+def check_list(kernels: Any) -> None:
     if not isinstance(kernels, Sequence) or isinstance(kernels, str):
         raise TypeError(
             f"kernels must be a list whose item p has p axes or is None; got a "
@@ -44,14 +44,23 @@ def as_kernels(kernels: Any, band: Any) -> Kernels:
             f"kernels has {len(kernels)} items, for orders up to {len(kernels) - 1}, but the "
             f"highest order is {MAX_ORDER}. For more, list the terms in a cuconv.volterra.Model."
         )
+
+
+def check_order(order: int, shape: tuple[int, ...]) -> None:
+    if len(shape) != order:
+        raise ValueError(
+            f"kernels[{order}] is of order {order} and needs {order} axes; got shape {shape}. "
+            "Put None in the place of each order that is left out."
+        )
+
+
+def as_kernels(kernels: Any, band: Any) -> Kernels:
+    check_list(kernels)
     arrays, places, device = [], [], None
     for order, kernel in enumerate(kernels):
         array, place = (None, None) if kernel is None else as_array(f"kernels[{order}]", kernel)
-        if array is not None and array.ndim != order:
-            raise ValueError(
-                f"kernels[{order}] is of order {order} and needs {order} axes; got shape "
-                f"{array.shape}. Put None in the place of each order that is left out."
-            )
+        if array is not None:
+            check_order(order, array.shape)
         arrays.append(array)
         places.append(place)
         device = common_device(device, place)

@@ -57,16 +57,18 @@ def as_axis(axis: Any, shape: Shape) -> int:
     return number % len(shape)
 
 
-def output_times(mode: Any, modes: Collection[str], n: int, span: tuple[int, int]) -> range:
-    """For a signal of n samples, and lags from minus `span[1]` to `span[0]`."""
+def output_bounds(
+    mode: Any, modes: Collection[str], n: int, span: tuple[int, int]
+) -> tuple[int, int]:
+    """The range of times, for a signal of n samples and lags from minus `span[1]` to `span[0]`."""
     check_choice("mode", mode, modes)
     past, future = span
     if mode == "valid":
-        return range(past, max(n - future, past))
+        return past, max(n - future, past)
     if mode == "full":
-        return range(-future, n + past)
+        return -future, n + past
     first = past // 2 if mode == "same" else 0
-    return range(first, first + n)
+    return first, first + n
 
 
 @lru_cache(maxsize=256)
@@ -75,15 +77,18 @@ def state_problem(
 ) -> Problem:
     check_numbers("x", x_dtype, on_gpu=on_gpu)
     x_dtype = x_dtype.newbyteorder("=")
-    dtype = _float_dtype(x_dtype)
-    problem = Problem(
-        x_shape, x_dtype, axis, outputs, complex_dtype(sum_dtype(dtype)) if is_complex else dtype
-    )
+    problem = Problem(x_shape, x_dtype, axis, outputs, result_dtype(x_dtype, is_complex))
     if on_gpu and problem.members * (1 + len(outputs) // 64) >= _MEMBER_LIMIT:
         raise ValueError(
             f"x of shape {x_shape} has too many signals for one call. Split the batch."
         )
     return problem
+
+
+def result_dtype(x_dtype: DType, is_complex: bool) -> DType:
+    """For coefficients that are complex or not."""
+    dtype = _float_dtype(x_dtype)
+    return complex_dtype(sum_dtype(dtype)) if is_complex else dtype
 
 
 def _float_dtype(dtype: DType) -> DType:

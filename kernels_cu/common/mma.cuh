@@ -7,14 +7,34 @@
 
 namespace cuconv {
 
-// Loads four matrices of 8 rows by 4 words. Lane 8 * i + r names row r of matrix i, and lane
-// 4 * r + k receives word k of row r of each.
-__device__ inline void load_matrices(unsigned (&words)[4], const void* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(shared_address(row))
-               : "memory");
+constexpr unsigned kTf32Bits = 0xffffe000;  // Those of a float that tensor cores read.
+
+#define CUCONV_LOAD_MATRICES(form)                                                \
+  if constexpr (kCount == 4) {                                                    \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form " {%0, %1, %2, %3}, [%4];"  \
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) \
+                 : "r"(shared_address(row))                                       \
+                 : "memory");                                                     \
+  } else {                                                                        \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2" form " {%0, %1}, [%2];"          \
+                 : "=r"(words[0]), "=r"(words[1])                                 \
+                 : "r"(shared_address(row))                                       \
+                 : "memory");                                                     \
+  }
+
+// Loads two or four matrices of 8 rows by 4 words. Lane 8 * i + r names row r of matrix i, and lane
+// 4 * r + k receives word k of row r of each, or of its transpose in 16-bit elements.
+template <bool kTransposed = false, int kCount>
+__device__ inline void load_matrices(unsigned (&words)[kCount], const void* row) {
+  static_assert(kCount == 2 || kCount == 4, "a fragment has two or four matrices");
+  if constexpr (kTransposed) {
+    CUCONV_LOAD_MATRICES(".trans.shared.b16")
+  } else {
+    CUCONV_LOAD_MATRICES(".shared.b16")
+  }
 }
+
+#undef CUCONV_LOAD_MATRICES
 
 // The reverse, for sm_90, with each matrix of 16-bit elements transposed: lane 8 * i + r names
 // where column r of matrix i goes.

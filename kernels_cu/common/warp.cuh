@@ -4,6 +4,7 @@
 namespace cuconv {
 
 constexpr int kWarp = 32;
+constexpr int kGroupThreads = 4 * kWarp;  // Of a warp group, on Hopper.
 constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline unsigned lane() {

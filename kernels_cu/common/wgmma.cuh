@@ -122,6 +122,33 @@ __device__ inline void start_product(float (&sums)[kAcross][4], MatrixDescriptor
   }
 }
 
+// Operand 0 only keeps the numbers of the sums as they are above.
+// clang-format off
+#define CUCONV_WORDS_WIDTH(across, columns, words)                                            \
+  if constexpr (kAcross == across) {                                                          \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; "                                     \
+                 "wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32"              \
+                 " {%3, %4, %5, %6, %7, %8, %9, %10" CUCONV_TO_##across(CUCONV_NAMES) "}, "   \
+                 words ", %1, p, 1, 1; }"                                                     \
+                 : "=r"(unused), "+l"(right), "+r"(adding)                                    \
+                   CUCONV_SUMS(0, 0) CUCONV_TO_##across(CUCONV_SUMS)                          \
+                 : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]));                   \
+  }
+// clang-format on
+
+// The same for TF32, with each warp's rows in its registers, as `mma` has them. Those must not
+// change before the wait for the product.
+template <int kAcross>
+__device__ inline void start_product_of_words(float (&sums)[kAcross][4], const unsigned (&left)[4],
+                                              MatrixDescriptor right, unsigned adding = true) {
+  static_assert(kAcross == 4 || kAcross == 8 || kAcross == 16, "32, 64 or 128 columns");
+  [[maybe_unused]] unsigned unused;
+  CUCONV_WORDS_WIDTH(4, 32, "{%19, %20, %21, %22}")
+  CUCONV_WORDS_WIDTH(8, 64, "{%35, %36, %37, %38}")
+  CUCONV_WORDS_WIDTH(16, 128, "{%67, %68, %69, %70}")
+}
+
+#undef CUCONV_WORDS_WIDTH
 #undef CUCONV_NAMES
 #undef CUCONV_FRAGMENT
 #undef CUCONV_SUMS

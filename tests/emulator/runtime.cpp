@@ -317,13 +317,17 @@ void finish_product_groups(int pending) {
   warp_barrier();  // The wait is the whole warp's.
 }
 
-void load_matrices(unsigned* words, const void* row) {
+void load_matrices(unsigned* words, int count, bool transposed, const void* row) {
   check_aligned_access(row, 16);
   next_offer().row = row;
   warp_barrier();
   const int lane = thread_index.x % kWarp;
-  for (int matrix = 0; matrix < 4; ++matrix) {
-    words[matrix] = static_cast<const unsigned*>(offer_of(8 * matrix + lane / 4).row)[lane % 4];
+  for (int matrix = 0; matrix < count; ++matrix) {
+    const auto element = [&](int r, int k) -> unsigned {
+      const void* const line = offer_of(8 * matrix + (transposed ? k : r)).row;
+      return static_cast<const unsigned short*>(line)[transposed ? r : k];
+    };
+    words[matrix] = element(lane / 4, lane % 4 * 2) | element(lane / 4, lane % 4 * 2 + 1) << 16;
   }
   warp_barrier();  // No lane overwrites a row that another has yet to read.
 }

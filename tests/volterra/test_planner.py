@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cuconv
-from cuconv._core.sources import KERNEL_ROOT
 from cuconv.volterra import Model, fit, memory_polynomial
 from cuconv.volterra._layout import state_problem
 from cuconv.volterra._nest import nest_of
@@ -12,7 +11,7 @@ from cuconv.volterra._plan import choose
 from cuconv.volterra._program import program_of
 from cuconv.volterra._series import dense_series
 from tests.emulator import H100, Collector
-from tests.nvrtc import compile_for
+from tests.nvrtc import compile_for, kernel_files
 
 
 def cubic(memory, band):
@@ -48,9 +47,7 @@ def kernels_in_use(capability):
 def test_every_kernel_compiles(architecture):
     pytest.importorskip("cupy")
     kernels = kernels_in_use(architecture)
-    assert {k.path for k in kernels} == {
-        f"volterra/{p.name}" for p in KERNEL_ROOT.glob("volterra/*.cu")
-    }
+    assert {k.path for k in kernels} == kernel_files("volterra") | {"common/add_shares.cu"}
     for kernel in kernels:
         compiled = compile_for(kernel, architecture)
         assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression

@@ -22,7 +22,8 @@ class Tables:
         report: Array | None = None,
     ) -> None:
         report = new_report(device) if report is None else report
-        self._arguments = device, neighbors, window.centre if same_rows else None
+        self.neighbors, self._device = neighbors, device
+        self._centre = window.centre if same_rows else None
         self.schedule = make_schedule(device, neighbors, window.shape, report)
         self.findings = found = Findings(device, report)
         work = found.pairs, found.strip_taps, found.band_taps
@@ -30,4 +31,4 @@ class Tables:
 
     @cached_property
     def lists(self) -> PairLists:
-        return make_lists(*self._arguments)
+        return make_lists(self._device, self.neighbors, self._centre)

@@ -4,6 +4,7 @@
 //   add<n>(rows, columns, first)   which adds n slices of products, from views as in operands.cuh;
 //   kBatch                         the n at which it is fastest;
 //   kAsync                         whether `add` may go on reading until the next has been called;
+//   kTf32                          whether the right operand must come rounded to TF32;
 //   result()                       the finished sums.
 #pragma once
 
@@ -20,6 +21,7 @@ struct MultiplyBase {
   using Tile = SumTile;
 
   static constexpr bool kAsync = false;
+  static constexpr bool kTf32 = false;
 
   Sums<T, Tile> sums;
 
@@ -66,10 +68,11 @@ struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
 };
 
 // float16, bfloat16, float64 and 8-bit integers as they are, and float32 as TF32. It rounds the
-// left operand to that; the right one is rounded when it is packed.
+// left operand to that.
 template <typename L, typename R, typename T, typename Tile>
 struct TensorCores : MultiplyBase<L, R, T, Tile> {
   static constexpr int kBatch = 2;
+  static constexpr bool kTf32 = kSame<L, float>;
 
   template <int kSlices, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
@@ -78,13 +81,13 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
       Pair<Word<R>> right[Tile::kAcross];
 #pragma unroll
       for (int across = 0; across < Tile::kAcross; ++across) {
-        right[across] = columns.pair(slice, quad(), 8 * across, quad_member());
+        right[across] = columns.fragment(slice, across);
       }
 #pragma unroll
       for (int down = 0; down < Tile::kDown; ++down) {
         Word<L> left[4];
         rows.load_fragment(left, slice, down);
-        if constexpr (kSame<L, float>) {
+        if constexpr (kTf32) {
 #pragma unroll
           for (unsigned& word : left) {
             word = round_to_tf32(word);
@@ -131,6 +134,20 @@ struct WarpGroups : MultiplyBase<L, R, T, Tile> {
   }
 };
 
+template <int kCount>
+struct Tf32Parts {
+  unsigned high[kCount];
+  unsigned low[kCount];
+
+  __device__ void split(const unsigned (&words)[kCount]) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      high[i] = round_to_tf32(words[i]);
+      low[i] = __float_as_uint(__uint_as_float(words[i]) - __uint_as_float(high[i]));
+    }
+  }
+};
+
 // float32 at full accuracy, as three TF32 products of high and low parts.
 //
 // Tensor cores round towards zero as they add, which over a long sum loses many bits. So the
@@ -144,23 +161,9 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
 
   Sums<float, Tile> corrections;
 
-  template <int kCount>
-  struct Parts {
-    unsigned high[kCount];
-    unsigned low[kCount];
-
-    __device__ void split(const unsigned (&words)[kCount]) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        high[i] = round_to_tf32(words[i]);
-        low[i] = __float_as_uint(__uint_as_float(words[i]) - __uint_as_float(high[i]));
-      }
-    }
-  };
-
   template <int kSlices, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
-    Parts<4> left[Tile::kDown][kSlices];
+    Tf32Parts<4> left[Tile::kDown][kSlices];
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
 #pragma unroll
@@ -175,8 +178,8 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
       float products[Tile::kDown][4] = {};
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        Parts<2> right;
-        right.split(columns.pair(first + slice, quad(), 8 * across, quad_member()).items);
+        Tf32Parts<2> right;
+        right.split(columns.fragment(first + slice, across).items);
 #pragma unroll
         for (int down = 0; down < Tile::kDown; ++down) {
           auto& correction = corrections.fragments[down][across];

@@ -26,6 +26,11 @@ struct PackedColumns {
     return (first + which + lane_column * 4)[offset * 4];
   }
 
+  // This lane's words of a fragment for the tensor cores.
+  __device__ Pair<W> fragment(int slice, int across) const {
+    return pair(slice, quad(), 8 * across, quad_member());
+  }
+
   // Where a packed cell of 16 bytes goes in shared memory.
   __device__ static unsigned place(unsigned cell) {
     return cell;

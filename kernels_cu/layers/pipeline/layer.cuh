@@ -19,7 +19,6 @@
 
 namespace cuconv::pipeline {
 
-constexpr int kGroupThreads = 128;
 constexpr int kGroupRows = 64;
 
 struct Phase {

@@ -65,13 +65,14 @@ struct Product {
   unsigned long long left;
   unsigned long long right;
   bool adding;
+  unsigned rows[2][8];  // This thread's two, if they come from registers and `left` is zero.
   int group;
 };
 void queue_product(Product product);
 void close_product_group();
 void finish_product_groups(int pending);
 // The warp's collective operations. `a` and `b` are fragments, with `depth` elements to a word.
-void load_matrices(unsigned* words, const void* row);
+void load_matrices(unsigned* words, int count, bool transposed, const void* row);
 void store_matrices_transposed(void* column, const unsigned* words);
 void multiply_fragments(double* products, const double* a, const double* b, int depth);
 

@@ -7,8 +7,9 @@ namespace cuconv {
 
 constexpr unsigned kTf32Bits = 0xffffe000;
 
-inline void load_matrices(unsigned (&words)[4], const void* row) {
-  emulator::load_matrices(words, row);
+template <bool kTransposed = false, int kCount>
+inline void load_matrices(unsigned (&words)[kCount], const void* row) {
+  emulator::load_matrices(words, kCount, kTransposed, row);
 }
 
 inline void store_matrices_transposed(void* column, const unsigned (&words)[4]) {

@@ -1,6 +1,8 @@
 // Host twins of the wrappers in kernels_cu/common/ptx.cuh.
 #pragma once
 
+#define memcpy __builtin_memcpy
+
 namespace cuconv {
 
 #ifdef __aarch64__

@@ -55,15 +55,18 @@ UNCHECKED void read_slice(double* values, MatrixDescriptor rows, unsigned row) {
 
 // The product is taken as late as it may be, so a stage that is reused too soon gives poison.
 template <typename E, int kAcross>
-void start_product(float (&sums)[kAcross][4], MatrixDescriptor left, MatrixDescriptor right,
-                   unsigned adding = true) {
-  emulator::check_shared(row_address(right, 8 * kAcross - 1), 32);
-  const auto multiply = [](const emulator::Product& queued) UNCHECKED {
+void queue(emulator::Product product) {
+  emulator::check_shared(row_address(product.right, 8 * kAcross - 1), 32);
+  product.multiply = [](const emulator::Product& queued) UNCHECKED {
     constexpr int kDepth = 32 / sizeof(E);
     double rows[2][kDepth], column[kDepth];
     for (int half = 0; half < 2; ++half) {
       const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * half;
-      read_slice<E>(rows[half], queued.left, row);
+      if (queued.left) {
+        read_slice<E>(rows[half], queued.left, row);
+      } else {
+        unpack<E>(rows[half], queued.rows[half]);
+      }
     }
     for (int j = 0; j < 2 * kAcross; ++j) {
       read_slice<E>(column, queued.right, j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
@@ -78,7 +81,24 @@ void start_product(float (&sums)[kAcross][4], MatrixDescriptor left, MatrixDescr
       }
     }
   };
-  emulator::queue_product({multiply, sums[0], left, right, adding != 0});
+  emulator::queue_product(product);
+}
+
+template <typename E, int kAcross>
+void start_product(float (&sums)[kAcross][4], MatrixDescriptor left, MatrixDescriptor right,
+                   unsigned adding = true) {
+  queue<E, kAcross>({nullptr, sums[0], left, right, adding != 0});
+}
+
+template <int kAcross>
+void start_product_of_words(float (&sums)[kAcross][4], const unsigned (&left)[4],
+                            MatrixDescriptor right, unsigned adding = true) {
+  emulator::Product product{nullptr, sums[0], 0, right, adding != 0};
+  for (int i = 0; i < 16; ++i) {
+    const int member = threadIdx.x / 4 * 4 + i % 4;
+    product.rows[i / 4 % 2][i / 8 * 4 + i % 4] = __shfl_sync(~0u, left[i / 4], member);
+  }
+  queue<float, kAcross>(product);
 }
 
 }  // namespace cuconv

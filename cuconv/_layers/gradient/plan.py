@@ -1,0 +1,209 @@
+"""Chooses how a GPU sums the gradient of a forward layer's weights. Pure.
+
+In the geometry, y stands for the output's gradient and the weights for theirs.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cuconv._core.device import VECTOR_BYTES, Limits
+from cuconv._core.dtypes import DType
+from cuconv._core.gemm import Multiply, Tile, choose_multiply, resident_blocks, shared_bytes_each
+from cuconv._core.integers import ceil_div, round_up
+from cuconv._core.long_sum import ROW_BYTES, LongSum, Panel, check_count, choose_tile
+from cuconv._core.sources import template
+from cuconv._layers.geometry import Geometry
+
+PIPELINE_THREADS = 512
+_PIPELINE_ROWS = 128
+_PIPELINE_SLOTS = 4
+_BARRIER_BYTES = 16  # Of a slot.
+_LONGEST_RUN = 32
+
+
+class Axis(NamedTuple):
+    """`WindowAxis` of layers/gradient/windows.cuh, with a stride that counts elements."""
+
+    stride: int
+    positions: int
+    taps: int
+    samples: int
+    step: int
+    dilation: int
+    origin: int
+
+    @classmethod
+    def plain(cls, stride: int, n: int) -> "Axis":
+        return cls(stride, n, 1, n, 1, 1, 0)
+
+    @property
+    def is_plain(self) -> bool:
+        return self == self.plain(self.stride, self.positions)
+
+    @property
+    def last_sample(self) -> int:
+        return self.origin + (self.positions - 1) * self.step + (self.taps - 1) * self.dilation
+
+
+class Operand(NamedTuple):
+    """x or g. An item has so many `channels`, of one group or of a few neighbouring ones."""
+
+    dtype: DType
+    axes: tuple[Axis, ...]
+    channels: int
+    channel_stride: int
+    address: int
+
+    @property
+    def rows(self) -> int:
+        return self.channels * math.prod(axis.taps for axis in self.axes)
+
+    @property
+    def padded_axes(self) -> int:
+        """How many there are from the first that reaches into padding."""
+        padded = [a.origin < 0 or a.last_sample >= a.samples for a in self.axes]
+        return len(padded) - [*padded, True].index(True)
+
+    @property
+    def by_terms(self) -> bool:
+        steps = [abs(axis.stride) for axis in self.axes if axis.stride]
+        return self.channels > 1 and abs(self.channel_stride) < min(steps, default=math.inf)
+
+    @property
+    def piece(self) -> int:
+        """The longest aligned vector that can be read anywhere."""
+        *outer, last = self.axes
+        if self.by_terms:
+            together, multiples = self.channel_stride == 1, (self.channels, last.stride)
+        else:
+            together = last.stride == 1 and last.is_plain
+            multiples = last.positions, self.channel_stride
+        most = VECTOR_BYTES // self.dtype.itemsize if together else 1
+        return math.gcd(most, self.address, *multiples, *(axis.stride for axis in outer))
+
+    @property
+    def staging(self) -> float:
+        """A warp's instructions for one slice of one row."""
+        each = 3 + 8 / self.run(_LONGEST_RUN) if not self.by_terms else 8
+        return each * max(4 // self.dtype.itemsize, 1) / (4 * self.piece)
+
+    def panel(self, rows: int) -> Panel:
+        return Panel(self.dtype, rows, self.by_terms, self.piece)
+
+    def run(self, rows: int) -> int:
+        return self.piece if self.by_terms else math.gcd(self.channels, rows, _LONGEST_RUN)
+
+    def table_bytes(self, rows: int) -> int:
+        return rows // self.run(rows) * round_up(8 + 4 * self.padded_axes, VECTOR_BYTES)
+
+    def spelling(self, rows: int) -> str:
+        shape = len(self.axes), self.padded_axes, self.run(rows)
+        return template("Windows", self.panel(rows).spelling, *shape)
+
+
+class Plan(NamedTuple):
+    """An item has `merged` groups. Of the products between those, only a group's own are kept."""
+
+    geometry: Geometry
+    x: Operand
+    g: Operand
+    merged: int
+    multiply: Multiply
+    sum: LongSum
+    stages: int
+    is_pipelined: bool
+
+    def __str__(self) -> str:
+        kind = "pipelined long sum" if self.is_pipelined else "long sum"
+        return f"{kind}, {self.multiply}, {self.sum}"
+
+    @property
+    def stage_bytes(self) -> int:
+        rows, columns = self.x.panel(self.sum.tile.rows), self.g.panel(self.sum.tile.columns)
+        return rows.bytes + columns.bytes + (columns.bytes + _BARRIER_BYTES) * self.is_pipelined
+
+    @property
+    def shared_bytes(self) -> int:
+        tables = self.x.table_bytes(self.sum.tile.rows) + self.g.table_bytes(self.sum.tile.columns)
+        return self.stages * self.stage_bytes + tables
+
+    def resident_blocks(self, limits: Limits) -> int:
+        if self.is_pipelined:
+            return 1
+        return max(resident_blocks(self.multiply, self.sum.tile, self.shared_bytes, limits), 1)
+
+
+def choose(geometry: Geometry, limits: Limits) -> Plan:
+    problem = geometry.problem
+    multiply = choose_multiply(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
+    x, g = operands(geometry, merged_groups(geometry))
+    if suits_pipeline(x, g, multiply, limits) and x.rows >= _PIPELINE_ROWS * 3 // 4:
+        tiles = (Tile(8, 1, 1, across) for across in (16, 8, 4))
+        tile = min(tiles, key=lambda t: ceil_div(g.rows, t.columns) * (t.columns + 32))
+        return plan_with(geometry, tile, limits, is_pipelined=True)
+    return plan_with(
+        geometry, choose_tile(multiply, x.rows, g.rows, (x.staging, g.staging)), limits
+    )
+
+
+def suits_pipeline(x: Operand, g: Operand, multiply: Multiply, limits: Limits) -> bool:
+    return limits.has_warp_groups and multiply.is_split and not (x.by_terms or g.by_terms)
+
+
+def plan_with(geometry: Geometry, tile: Tile, limits: Limits, is_pipelined: bool = False) -> Plan:
+    problem, merged = geometry.problem, merged_groups(geometry)
+    x, g = operands(geometry, merged)
+    terms = math.prod(axis.positions for axis in g.axes)
+    check_count(terms, "output positions")
+    check_count(math.prod(problem.weight_shape), "weights")
+    check_count(max(max(a.last_sample, a.samples) - a.origin for a in x.axes), "samples on an axis")
+
+    multiply = choose_multiply(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
+    steps = ceil_div(terms, ROW_BYTES // problem.dtype.itemsize)
+    whole = LongSum(tile, problem.groups // merged, x.rows, g.rows, steps)
+    stages = _PIPELINE_SLOTS if is_pipelined else 3
+    plan = Plan(geometry, x, g, merged, multiply, whole, stages, is_pipelined)
+    if not is_pipelined and plan.shared_bytes > shared_bytes_each(2, limits):
+        plan = plan._replace(stages=2)
+    if plan.shared_bytes > limits.shared_bytes:  # The widest tile, on a card of 64 KiB.
+        return plan_with(geometry, tile._replace(across=tile.across // 2), limits)
+    blocks = plan.resident_blocks(limits) * limits.multiprocessors
+    return plan._replace(sum=whole.in_waves(blocks, multiply.sum))
+
+
+def merged_groups(geometry: Geometry) -> int:
+    """Narrow channels-last groups go together, so that they are read as vectors."""
+    problem = geometry.problem
+    widest = max(problem.in_channels, problem.out_channels)
+    if not geometry.channels_inner or widest > 4:
+        return 1
+    return math.gcd(problem.groups, 8 >> (widest - 1).bit_length())
+
+
+def operands(geometry: Geometry, merged: int) -> tuple[Operand, Operand]:
+    problem = geometry.problem
+    x_axes = (
+        Axis(a.x_stride, a.m, a.taps, a.n, a.stride, a.dilation, a.phases[0].origin)
+        for a in geometry.axes
+    )
+    g_axes = (Axis.plain(a.y_stride, a.m) for a in geometry.axes)
+    x = merged * problem.in_channels, geometry.x_channel_stride, geometry.x_address
+    g = merged * problem.out_channels, geometry.y_channel_stride, geometry.y_address
+    return Operand(problem.dtype, _joined(x_axes), *x), Operand(problem.dtype, _joined(g_axes), *g)
+
+
+def _joined(axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    """Neighbouring plain axes may be one in this operand's memory, though not in the other's."""
+    joined: list[Axis] = []
+    for axis in axes:
+        outer = joined[-1] if joined else None
+        if (
+            outer
+            and outer.is_plain
+            and axis.is_plain
+            and outer.stride == axis.stride * axis.samples
+        ):
+            axis = Axis.plain(axis.stride, axis.samples * joined.pop().samples)
+        joined.append(axis)
+    return tuple(joined)

@@ -1,0 +1,125 @@
+// GEMMs with a small result and a long sum, as the gradient of any weights is:
+//
+//   result[item][row][column] = sum_term left[item][row][term] * right[item][column][term].
+//
+// The terms are cut into *shares*, so that the card is full. Each block adds one share of one tile
+// into  partials[share][item][row][column],  which has whole tiles. add_shares.cu then adds the
+// shares in a fixed order, so the result has the same bits on every run.
+#pragma once
+
+#include "common/divisor.cuh"
+#include "common/gemm/main_loop.cuh"
+#include "common/gemm/stager.cuh"
+
+namespace cuconv {
+
+// cuconv/_core/long_sum.py fills this.
+struct LongSum {
+  Divisor row_tiles;
+  Divisor column_tiles;
+  Divisor items;
+  unsigned steps;
+  unsigned share_steps;
+};
+
+// What this block adds. Blocks with the same terms are neighbours, and so find them in the cache.
+template <typename Tile>
+struct Share {
+  unsigned first_row;
+  unsigned first_column;
+  unsigned item;
+  unsigned index;
+  unsigned first_step;
+  unsigned steps;
+
+  __device__ explicit Share(const LongSum& sum) : index(blockIdx.x) {
+    first_row = sum.row_tiles.peel(index) * Tile::kRows;
+    first_column = sum.column_tiles.peel(index) * Tile::kColumns;
+    item = sum.items.peel(index);
+    first_step = index * sum.share_steps;
+    steps = lesser(sum.share_steps, sum.steps - first_step);
+  }
+
+  // This share's matrix among the partials.
+  template <typename T>
+  __device__ T* matrix(T* partials, const LongSum& sum) const {
+    const index_t tiles = index_t{sum.row_tiles.value} * sum.column_tiles.value;
+    return partials +
+           (index_t{index} * sum.items.value + item) * tiles * Tile::kRows * Tile::kColumns;
+  }
+
+  template <typename T>
+  __device__ void store(T* partials, const Sums<T, Tile>& sums, const LongSum& sum) const {
+    constexpr int kRun = lesser(2, kVectorLength<T>);
+    const index_t pitch = sum.column_tiles.value * Tile::kColumns;
+    T* const first = matrix(partials, sum) + (first_row + Tile::warp_row() + quad()) * pitch +
+                     first_column + Tile::warp_column() + 2 * quad_member();
+#pragma unroll
+    for (int i = 0; i < sums.kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < sums.kColumns; j += kRun) {
+        Vector<T, kRun> run;
+#pragma unroll
+        for (int k = 0; k < kRun; ++k) {
+          run.items[k] = sums.at(i, j + k);
+        }
+        store_whole(reinterpret_cast<decltype(run)*>(first + 8 * i * pitch + j / 2 * 8 + j % 2),
+                    run);
+      }
+    }
+  }
+};
+
+// A loader whose stages, from the start of shared memory, each hold two panels. It calls
+// `fill(step, left, right)` with their addresses.
+template <typename Multiply, typename Left, typename Right, typename Fill>
+struct PanelLoader {
+  using Tile = typename Multiply::Tile;
+  static_assert(Left::kRows == Tile::kRows && Right::kRows == Tile::kColumns &&
+                    Left::kDepth == Right::kDepth,
+                "the panels hold one step of the tile");
+
+  const Fill& fill;
+  unsigned step_count;
+
+  __device__ unsigned steps() const {
+    return step_count;
+  }
+
+  __device__ static constexpr int slices(unsigned) {
+    return Left::kDepth / PanelReader<Left>::kSliceTerms;
+  }
+
+  __device__ void fetch(unsigned step, int stage) const {
+    fill(step, origin(stage), origin(stage) + Left::kBytes);
+  }
+
+  __device__ static auto rows(int stage) {
+    return PanelRows<Left, Tile>(origin(stage));
+  }
+
+  __device__ static auto columns(int stage) {
+    return PanelColumns<Right, Tile, Multiply::kTf32>(origin(stage) + Left::kBytes);
+  }
+
+  __device__ static unsigned origin(int stage) {
+    return shared_address(shared_memory<char>()) + stage * (Left::kBytes + Right::kBytes);
+  }
+};
+
+// Adds so many steps, at least one, to what `multiply` holds.
+template <typename Left, typename Right, int kStages, typename Multiply, typename Fill>
+__device__ __forceinline__ void add_panels(Multiply& multiply, unsigned steps, const Fill& fill) {
+  const PanelLoader<Multiply, Left, Right, Fill> loader{fill, steps};
+  pipeline<kStages>(loader, [&](unsigned, int stage, int slices) {
+    multiply_slices(multiply, loader, stage, 0, slices);
+  });
+}
+
+// The shared memory that follows the stages.
+template <typename Left, typename Right, int kStages>
+__device__ inline unsigned char* after_panels() {
+  return shared_memory<unsigned char>() + kStages * (Left::kBytes + Right::kBytes);
+}
+
+}  // namespace cuconv

@@ -1,0 +1,128 @@
+// The sum of weight_gradient.cu for float32 on Hopper, as three TF32 products.
+//
+// Mapping  One block per tile and share, with a ring of steps in shared memory. One warp group
+//          stages x, and one splits g into its high and low parts. Two more take 64 rows each,
+//          split those in registers, and multiply. One adds up its step while the other multiplies.
+// Cost     Shared memory is nearly as busy as the tensor cores, which is why x is staged whole.
+// Needs    sm_90a; operands staged by rows; shared memory for the ring and the tables.
+#include "common/ring.cuh"
+#include "layers/gradient/windows.cuh"
+
+namespace cuconv {
+
+constexpr int kStagingRegisters = 72;
+constexpr int kMultiplyingRegisters = 184;
+
+// With kSplit, a second panel gets the low parts.
+template <bool kSplit, typename Source>
+__device__ __forceinline__ void stage_steps(Ring<1> ring, unsigned offset, const Source& source,
+                                            unsigned first_step, unsigned steps) {
+  using Panel = typename Source::Panel;
+  using Group = Stager<Panel, kGroupThreads>;
+#pragma unroll 1
+  for (unsigned step = first_step; step < first_step + steps; ++step) {
+    typename Group::Pieces pieces;
+    Group::load(pieces, source, step * Panel::kDepth);
+    const unsigned origin = ring.back() + offset;
+    // Tensor cores ignore a float's last bits, so each value serves as its own high part.
+    Group::store(origin, pieces);
+    if constexpr (kSplit) {
+#pragma unroll
+      for (auto& piece : pieces[0]) {
+#pragma unroll
+        for (float& value : piece.items) {
+          value -= __uint_as_float(__float_as_uint(value) & kTf32Bits);
+        }
+      }
+      Group::store(origin + Panel::kBytes, pieces);
+      publish_to_warp_groups();
+    }
+    ring.push();
+  }
+}
+
+// Tensor cores round towards zero as they add, so they gather one step only, the small cross
+// products first, and an ordinary addition takes that into the sum.
+template <typename Rows, typename Columns, typename Tile>
+__device__ __forceinline__ void multiply_steps(Sums<float, Tile>& sums, Ring<1> ring,
+                                               unsigned steps) {
+  constexpr int kSlices = Rows::kDepth / kSliceWords;
+  float products[Tile::kAcross][4] = {};
+#pragma unroll 1
+  for (unsigned step = 0; step < steps; ++step) {
+    const unsigned origin = ring.front();
+    Tf32Parts<4> left[kSlices];
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      unsigned words[4];
+      PanelRows<Rows, Tile>(origin).load_fragment(words, slice, 0);
+      left[slice].split(words);
+    }
+    const MatrixDescriptor high = describe_rows<Columns::kRowBytes>(origin + Rows::kBytes);
+    const auto right = [&](int slice, bool is_low) {
+      return advanced(high, is_low * Columns::kBytes + slice * kSliceWords * sizeof(float));
+    };
+    open_product_group();
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      start_product_of_words(products, left[slice].low, right(slice, false), slice > 0);
+      start_product_of_words(products, left[slice].high, right(slice, true));
+    }
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      start_product_of_words(products, left[slice].high, right(slice, false));
+    }
+    close_product_group();
+    wait_for_product_groups<0>();
+    release(ring.pop());
+    hold_back(products);
+#pragma unroll
+    for (int i = 0; i < 4 * Tile::kAcross; ++i) {
+      sums.fragments[0][i / 4][i % 4] += products[i / 4][i % 4];
+    }
+  }
+}
+
+template <typename Left, typename Right, int kSlots>
+__global__ __launch_bounds__(4 * kGroupThreads, 1) void pipelined_gradient(
+    const float* __restrict__ x, const float* __restrict__ g, float* __restrict__ partials,
+    const __grid_constant__ LongSum sum, const __grid_constant__ typename Left::Layout x_layout,
+    const __grid_constant__ typename Right::Layout g_layout) {
+  using Rows = typename Left::Panel;
+  using Columns = typename Right::Panel;
+  using Tile = GemmTile<8, 1, 1, Columns::kRows / 8>;
+  static_assert(Rows::kRows == Tile::kRows && !Rows::kTransposed && !Columns::kTransposed,
+                "two warp groups read 128 rows, whose terms lie together");
+  constexpr unsigned kSlotBytes = Rows::kBytes + 2 * Columns::kBytes;
+  constexpr unsigned kTables = kSlots * kSlotBytes;
+  const RingLayout slots{0, kTables + Left::kTableBytes + Right::kTableBytes, kSlots, 0,
+                         kSlotBytes};
+  const Ring<1> ring(slots, shared_address(shared_memory<char>()));
+
+  const Share<Tile> share(sum);
+  unsigned char* const tables = shared_memory<unsigned char>() + kTables;
+  const Left left(x, x_layout, share.item, share.first_row, tables);
+  const Right right(g, g_layout, share.item, share.first_column, tables + Left::kTableBytes);
+  left.template fill_table<4 * kGroupThreads>();
+  right.template fill_table<4 * kGroupThreads>();
+  ring.init(8, 8);
+  __syncthreads();
+
+  // After a shuffle the compiler knows that a warp agrees, and can use its uniform registers.
+  const unsigned role = shuffle(threadIdx.x / kGroupThreads, 0);
+  if (role < 2) {
+    take_registers<kMultiplyingRegisters>();
+    Sums<float, Tile> sums;
+    multiply_steps<Rows, Columns>(sums, ring, share.steps);
+    share.store(partials, sums, sum);
+  } else {
+    give_up_registers<kStagingRegisters>();
+    if (role == 2) {
+      stage_steps<false>(ring, 0, left, share.first_step, share.steps);
+    } else {
+      stage_steps<true>(ring, Rows::kBytes, right, share.first_step, share.steps);
+    }
+  }
+}
+
+}  // namespace cuconv

@@ -1,0 +1,193 @@
+// The gradient of a filter's taps,  dh[j] = sum_i g[i] * x[i + origin + j],  as a long sum
+// (common/gemm/long_sum.cuh). With j = 16 c + r along the inner axis, that is
+//
+//   dh[r][c] = sum_i g[i - r] * x[i + origin + 16 c],
+//
+// so both operands are views of a *line* of samples. Each tap along the other axes has a line of x
+// and columns of its own.
+//
+// Mapping  One warp per tile and share. A step is kLength terms of one row of g.
+// Cost     One pass over g for each tile, and over x for each of its lines, mostly from the cache.
+// Needs    Shared memory for two stages. It writes  partials[share][item][column][r].
+#include "common/boundary.cuh"
+#include "common/gemm/long_sum.cuh"
+
+namespace cuconv {
+
+constexpr int kFineTaps = 16;
+
+// cuconv/_signal/gradient.py fills these. Strides count elements.
+struct OuterAxis {
+  index_t x_stride;
+  index_t g_stride;
+  index_t samples;
+  index_t origin;
+  Divisor outputs;
+  Divisor taps;
+  Divisor items;  // An axis along which the filter changes has these, with one output and one tap.
+};
+
+template <int kRank>
+struct Correlation {
+  OuterAxis outer[kRank];  // Innermost first.
+  index_t x_stride;
+  index_t g_stride;
+  index_t samples;
+  index_t outputs;
+  index_t origin;
+  Divisor row_steps;
+  Divisor line_columns;
+};
+
+// Rows are g, delayed. `first` is the step's first term.
+template <typename T>
+struct DelayedRows {
+  const Word<T>* first;
+
+  __device__ Pair<Word<T>> pair(int slice, int i, int which) const {
+    const Word<T>* const own = first + (which - static_cast<int>(quad()));
+    return {own[(slice - i) * kSliceWords], own[(slice - i) * kSliceWords + 4]};
+  }
+
+  __device__ void load_fragment(Word<T> (&words)[4], int slice, int fragment) const {
+    load_fragment_by_pairs(words, *this, slice, fragment);
+  }
+};
+
+// Columns are x, advanced; kSpread of them share a line.
+template <typename T, int kLength, int kSpread>
+struct AdvancedColumns {
+  // A gap after every 16 samples puts neighbouring columns on different banks.
+  __device__ static constexpr unsigned place(unsigned sample) {
+    return sample + sample / kFineTaps * 4;
+  }
+
+  static constexpr int kSamples = kLength + (kSpread - 1) * kFineTaps;
+  static constexpr int kPitch = (kSamples + kFineTaps) / kFineTaps * (kFineTaps + 4);
+
+  const Word<T>* lines;
+
+  __device__ Pair<Word<T>> pair(int slice, int lane_column, int offset, int which) const {
+    const unsigned column = lane_column + offset;
+    const Word<T>* const own =
+        lines + column / kSpread * kPitch + place(column % kSpread * kFineTaps);
+    return {own[place(slice * kSliceWords) + which], own[place(slice * kSliceWords) + which + 4]};
+  }
+
+  __device__ Pair<Word<T>> fragment(int slice, int across) const {
+    return pair(slice, quad(), 8 * across, quad_member());
+  }
+};
+
+template <typename E, typename T, typename Tile, int kRank, int kLength, int kSpread>
+struct LineLoader {
+  using Columns = AdvancedColumns<T, kLength, kSpread>;
+  static constexpr int kLines = Tile::kColumns / kSpread;
+  static constexpr int kDelayed = kLength + kFineTaps;
+
+  const E* x;
+  const E* g;
+  const Correlation<kRank>& layout;
+  const Share<Tile>& share;
+
+  __device__ unsigned steps() const {
+    return share.steps;
+  }
+
+  __device__ int slices(unsigned step) const {
+    step += share.first_step;
+    const index_t first = index_t{layout.row_steps.peel(step)} * kLength;
+    const int terms = clamp_to(layout.outputs + kFineTaps - 1 - first, kLength);
+    return round_up(terms, 4 * kSliceWords) / kSliceWords;
+  }
+
+  __device__ void fetch(unsigned step, int stage) const {
+    unsigned row = share.first_step + step;
+    const index_t first = index_t{layout.row_steps.peel(row)} * kLength;
+    // Lane l finds line l.
+    unsigned tap = share.first_column + lane() % kLines * kSpread;
+    const unsigned column = layout.line_columns.peel(tap);
+    unsigned item = share.item;
+    index_t x_offset = 0;
+    index_t g_offset = 0;
+    bool present = true;
+#pragma unroll
+    for (const OuterAxis& axis : layout.outer) {
+      const unsigned output = axis.outputs.peel(row) + axis.items.peel(item);
+      index_t sample = axis.origin + output + axis.taps.peel(tap);
+      present &= find_source<Boundary::kZero>(sample, axis.samples);
+      x_offset += sample * axis.x_stride;
+      g_offset += output * axis.g_stride;
+    }
+    const unsigned lines = __ballot_sync(kAllLanes, present && tap == 0);
+
+    T* const delayed = buffer(stage);
+    stage_line<kDelayed, false>(delayed, g + g_offset, layout.g_stride, first - kFineTaps,
+                                layout.outputs);
+    const index_t start = first + layout.origin + shuffle(column, 0) * kFineTaps;
+#pragma unroll 1
+    for (int line = 0; line < kLines; ++line) {
+      stage_line<Columns::kSamples, true>(delayed + kDelayed + line * Columns::kPitch,
+                                          x + shuffle(x_offset, line), layout.x_stride, start,
+                                          lines >> line & 1 ? layout.samples : 0);
+    }
+  }
+
+  __device__ DelayedRows<T> rows(int stage) const {
+    return {reinterpret_cast<const Word<T>*>(buffer(stage) + kFineTaps)};
+  }
+
+  __device__ Columns columns(int stage) const {
+    return {reinterpret_cast<const Word<T>*>(buffer(stage) + kDelayed)};
+  }
+
+  __device__ static T* buffer(int stage) {
+    return shared_memory<T>() + stage * (kDelayed + kLines * Columns::kPitch);
+  }
+
+  // kCount of a row's n samples, from `start` on, with zeros outside it.
+  template <int kCount, bool kGaps>
+  __device__ static void stage_line(T* line, const E* row, index_t stride, index_t start,
+                                    index_t n) {
+    const int skipped = clamp_to(-start, kCount);
+    const unsigned inside = clamp_to(n - start, kCount) - skipped;
+    const E* sample = row + (start + lane()) * stride;
+    line += kGaps ? Columns::place(lane()) : lane();
+#pragma unroll
+    for (int i = 0; i < kCount; i += kWarp, sample += kWarp * stride) {
+      T* const slot = line + (kGaps ? Columns::place(i) : i);
+      const bool present = i + lane() - skipped < inside;
+      if (i + kWarp <= kCount || i + lane() < kCount) {
+        if constexpr (kSame<E, T>) {
+          copy_async_or_zero(slot, sample, present);
+        } else {
+          *slot = convert<T>(load_or_zero(sample, present));
+        }
+      }
+    }
+  }
+};
+
+// A line has kSpread columns, or a multiple of the tile's, which is then kSpread.
+template <typename E, typename Multiply, int kRank, int kLength, int kSpread>
+__global__ __launch_bounds__(kWarp) void filter_gradient(
+    const E* __restrict__ x, const E* __restrict__ g, typename Multiply::Sum* __restrict__ partials,
+    const __grid_constant__ LongSum sum, const __grid_constant__ Correlation<kRank> layout) {
+  using T = typename Multiply::Sum;
+  using Tile = typename Multiply::Tile;
+  static_assert(Tile::kThreads == kWarp && Tile::kRows == kFineTaps,
+                "a warp has one row of fragments");
+  const Share<Tile> share(sum);
+  const LineLoader<E, T, Tile, kRank, kLength, kSpread> loader{x, g, layout, share};
+  gemm<Multiply, 2>(loader, [&](const Sums<T, Tile>& sums) {
+    T* const own = share.matrix(partials, sum) + quad() +
+                   (index_t{share.first_column} + 2 * quad_member()) * kFineTaps;
+#pragma unroll
+    for (int j = 0; j < sums.kColumns; ++j) {
+      own[(j / 2 * 8 + j % 2) * kFineTaps] = sums.at(0, j);
+      own[(j / 2 * 8 + j % 2) * kFineTaps + 8] = sums.at(1, j);
+    }
+  });
+}
+
+}  // namespace cuconv
