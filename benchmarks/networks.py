@@ -1,7 +1,8 @@
-"""The convolutions of three well-known networks. Needs no GPU."""
+"""The convolutions of some well-known networks. Needs no GPU."""
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from benchmarks.layer_cases import Layer
 
@@ -45,3 +46,31 @@ def vocoder(batch: int = 8, frames: int = 128) -> Iterator[Layer]:
         for taps, dilation in (3, 1), (11, 5):
             padding = taps // 2 * dilation
             yield Layer((batch, channels, length), (channels, channels, taps), 1, padding, dilation)
+
+
+def densenet161() -> Any:
+    """The network itself, with random weights. It needs PyTorch."""
+    import torch
+    from torch import nn
+
+    def stage(ins: int, outs: int, taps: int) -> list[nn.Module]:
+        conv = nn.Conv2d(ins, outs, taps, padding=taps // 2, bias=False)
+        nn.init.kaiming_normal_(conv.weight)
+        return [nn.BatchNorm2d(ins), nn.ReLU(inplace=True), conv]
+
+    class Dense(nn.Sequential):
+        def forward(self, input: torch.Tensor) -> torch.Tensor:
+            return torch.cat([input, super().forward(input)], 1)  # type: ignore[no-untyped-call]
+
+    growth, channels = 48, 96
+    layers: list[nn.Module] = [nn.Conv2d(3, channels, 7, 2, 3, bias=False)]
+    layers += [nn.BatchNorm2d(channels), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    for block, depth in enumerate((6, 12, 36, 24)):
+        if block:
+            layers += [*stage(channels, channels // 2, 1), nn.AvgPool2d(2)]
+            channels //= 2
+        for _ in range(depth):
+            layers.append(Dense(*stage(channels, 4 * growth, 1), *stage(4 * growth, growth, 3)))
+            channels += growth
+    head = nn.BatchNorm2d(channels), nn.ReLU(inplace=True), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    return nn.Sequential(*layers, *head, nn.Linear(channels, 1000))

@@ -36,11 +36,15 @@ def in_turns(
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def queued_seconds(call: Callable[[], object], calls: int = 3) -> float:
-    """The card's own time for a call: the host queues several while a kernel holds the card up."""
+def queued_seconds(call: Callable[[], object], calls: int = 3, delay: int = 1) -> float:
+    """The card's own time for a call: the host queues several while a kernel holds the card up.
+
+    That lasts about `delay` milliseconds.
+    """
     times = []
     for _ in range(3):
-        _DELAY((1,), (1,), ())
+        for _ in range(delay):
+            _DELAY((1,), (1,), ())
         call()
         start = cupy.cuda.get_current_stream().record()
         for _ in range(calls):

@@ -8,6 +8,7 @@ from cuconv._core.device import Array
 from cuconv._core.interop.exchange import exchanges
 from cuconv._layers.problem import Options
 from cuconv._lut import dispatch
+from cuconv._lut.table import as_table, names_for
 
 
 @exchanges("x", "weight", "table", "bias", "out")
@@ -70,4 +71,5 @@ def lut_conv(
     array([[0.75, 1.5 , 1.75]])
     """
     options = Options(False, stride, padding, 0, dilation, groups, "zeros", "fp32")
-    return dispatch.run(x, weight, table, bias, options, encoding, inv_scale, out)
+    names = names_for(table, encoding)
+    return dispatch.run(x, weight, as_table(table), bias, options, names, inv_scale, out)

@@ -91,29 +91,34 @@ def _check_dtypes(x: DType, weight: DType, bias: DType | None) -> None:
         raise TypeError(f"bias has dtype {bias}, but integer operands need an integer bias.")
 
 
-def as_scales(inv_scale: Any, layer: layers.Problem) -> Scales:
-    if layer.dtype == INT64:
+def as_scales(inv_scale: Any, x_dtype: DType, weight_dtype: DType, channels: int) -> Scales:
+    """For operands of these dtypes, and so many output channels."""
+    if x_dtype.kind in "iu":
         if inv_scale is not None:
             raise ValueError(
-                f"inv_scale is for float operands, but x has dtype {layer.x_dtype}. Leave it out."
+                f"inv_scale is for float operands, but x has dtype {x_dtype}. Leave it out."
             )
         return Scales(1.0, 1.0)
     if inv_scale is None:
         raise ValueError(
-            f"x has dtype {layer.x_dtype}, so it needs inv_scale: the steps per unit, as in "
+            f"x has dtype {x_dtype}, so it needs inv_scale: the steps per unit, as in "
             "round(x * inv_scale)."
         )
-    is_pair = isinstance(inv_scale, tuple | list) or getattr(inv_scale, "ndim", 0) > 0
-    if is_pair and len(inv_scale) != 2:
+    x, weight = as_pair(inv_scale)
+    return Scales(
+        _as_scale("x", x, x_dtype, ()), _as_scale("weight", weight, weight_dtype, (channels,))
+    )
+
+
+def as_pair(inv_scale: Any) -> tuple[Any, Any]:
+    """For x and for the weights."""
+    if not (isinstance(inv_scale, tuple | list) or getattr(inv_scale, "ndim", 0) > 0):
+        return inv_scale, inv_scale
+    if len(inv_scale) != 2:
         raise ValueError(
             f"inv_scale must be one number, or a pair for x and weight; got {len(inv_scale)} items."
         )
-    x, weight = inv_scale if is_pair else (inv_scale, inv_scale)
-    channels = layer.groups * layer.out_channels
-    return Scales(
-        _as_scale("x", x, layer.x_dtype, ()),
-        _as_scale("weight", weight, layer.weight_dtype, (channels,)),
-    )
+    return inv_scale[0], inv_scale[1]
 
 
 def _as_scale(name: str, value: Any, dtype: DType, shape: tuple[int, ...]) -> Any:

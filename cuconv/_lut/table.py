@@ -87,8 +87,23 @@ class LookupTable(Keeper):
         return LookupTable, (self._table.entries, self._names)
 
 
+def names_for(table: Any, encoding: Any) -> tuple[str, str] | None:
+    """The encodings of a call, unless they are left to the dtypes."""
+    names = None if encoding is None else as_names(encoding)
+    if not isinstance(table, LookupTable):
+        return names
+    if names is not None and names != table._names:
+        raise ValueError(
+            f"encoding={encoding!r} differs from that of {table!r}. Leave encoding out, or make "
+            "another LookupTable."
+        )
+    return table._names
+
+
 def as_table(table: Any) -> Table:
-    """A raw table. One of 64 bits on a GPU has to be fetched, to see whether its values fit."""
+    """A raw one of 64 bits on a GPU has to be fetched, to see whether its values fit."""
+    if isinstance(table, LookupTable):
+        return table._table
     entries, device = _as_entries(table)
     if device is None:
         return Table(_narrowed(entries), None)

@@ -102,6 +102,14 @@ def test_bad_tensors(arguments, error, message):
         cuconv.convolve(**{"in1": [1j, 2], "in2": [1, 2], **arguments})
 
 
+def test_a_compiled_function_runs_the_call_outside_its_graph():
+    def function(x):
+        return cuconv.convolve(cuconv.conv_nd(2 * x, WEIGHT).relu(), SAMPLES) + 1
+
+    x = torch.tensor(SAMPLES)
+    assert torch.equal(torch.compile(function, backend="eager")(x), function(x))
+
+
 def test_jax_has_no_out_and_is_not_traced():
     jax = pytest.importorskip("jax")
     x = JaxArrays("cpu").put(LINE)

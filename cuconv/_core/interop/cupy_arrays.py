@@ -1,8 +1,7 @@
 """CuPy over other libraries' memory, and on their streams."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from operator import attrgetter
 from typing import Any
 
 import cupy
@@ -15,6 +14,7 @@ from cuconv._core.interop.origin import Library, Origin
 
 __all__ = ["Lent", "Visit", "adopt", "borrow", "card", "lend", "stream_of"]
 
+_frees_in_order = attrgetter("frees_in_order")
 _HOLDER = ThreadPoolExecutor(1, "cuconv")  # Its thread starts with the first job.
 
 
@@ -51,42 +51,46 @@ def stream_of(foreign: Any) -> Any:
     return cupy.cuda.Stream.from_external(foreign)
 
 
-class Visit(ExitStack):
-    """One call, on the stream and with the allocator of the library that leads it.
+class Visit:
+    """Until its `end`, CuPy has the stream and the allocator of the library that leads a call."""
 
-    It gives a function to call once `views` has the arrays. The streams of all the `libraries` then
-    act as one until the end.
-    """
+    __slots__ = ("_contexts", "_holds", "_others", "_stream")
 
-    def __init__(self, lead: Origin, libraries: set[Library], views: list[Any]) -> None:
-        super().__init__()
-        self._lead, self._libraries, self._views = lead, libraries, views
-
-    def __enter__(self) -> Callable[[], None]:  # type: ignore[override]
-        library, device = self._lead
+    def __init__(self, lead: Origin, libraries: set[Library]) -> None:
+        library, device = lead
         assert device is not None
-        self.enter_context(device.make_current())
+        self._contexts = [device.make_current()]
+        self._contexts[0].__enter__()
         current = cupy.cuda.get_current_stream()
-        streams = {each: each.stream(device) or current for each in self._libraries}
-        self._stream = streams[library]
-        self._others = [each for each in streams.values() if each.ptr != self._stream.ptr]
-        if self._stream.ptr != current.ptr:
-            self.enter_context(self._stream)
+        self._stream = stream = library.stream(device) or current
+        others = [each.stream(device) or current for each in libraries if each is not library]
+        self._others = [other for other in others if other.ptr != stream.ptr]
+        self._holds = not all(map(_frees_in_order, libraries))
+        if stream.ptr != current.ptr:
+            self._enter(stream)
         if allocator := library.allocator(device):
-            self.enter_context(cupy.cuda.using_allocator(allocator))
-        return self._join
+            self._enter(cupy.cuda.using_allocator(allocator))
 
-    def _join(self) -> None:
+    def _enter(self, context: Any) -> None:  # An `ExitStack` takes as long as a launch.
+        context.__enter__()
+        self._contexts.append(context)
+
+    def join_streams(self) -> None:
+        """From now to the end, the streams of all the libraries act as one."""
         for other in self._others:
             _follow(self._stream, other)
-            self.callback(_follow, other, self._stream)
-        if not all(library.frees_in_order for library in self._libraries):
-            self.callback(self._hold_views)
 
-    def _hold_views(self) -> None:
-        """Keep the arrays alive until the card has done with them."""
-        done = self._stream.record(cupy.cuda.Event(block=True, disable_timing=True))
-        _HOLDER.submit(lambda _: done.synchronize(), self._views)
+    def end(self, held: object) -> None:
+        """Where a library needs that, `held` stays alive until the card has done."""
+        try:
+            for other in self._others:
+                _follow(other, self._stream)
+            if self._holds:
+                done = self._stream.record(cupy.cuda.Event(block=True, disable_timing=True))
+                _HOLDER.submit(lambda _: done.synchronize(), held)
+        finally:
+            while self._contexts:
+                self._contexts.pop().__exit__(None, None, None)
 
 
 def _follow(later: Any, earlier: Any) -> None:

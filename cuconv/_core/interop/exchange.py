@@ -1,10 +1,10 @@
 """The decorator of every public function that takes or gives arrays."""
 
 import inspect
-from collections.abc import Callable
-from contextlib import nullcontext
+import sys
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -17,7 +17,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _KEYWORD_ONLY = 1 << 10  # A position that no call reaches.
-_SCALARS = int, float, complex
+_SCALARS = {type(None), bool, int, float, complex, str}
+_NATIVE_ALONE = {NATIVE}
 _ORIGIN: ContextVar[Origin] = ContextVar("origin", default=HOST)
 current_origin = _ORIGIN.get  # That of the array which decides what this call returns.
 
@@ -48,11 +49,18 @@ def exchanges(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[A
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
             count = len(args)
             for position, name, is_list in parameters:
-                value = args[position] if position < count else kwargs.get(name)
+                value: Any = args[position] if position < count else kwargs.get(name)
                 if value is None or type(value) in DEVICE_FINDERS:
                     continue
-                if any(map(_is_foreign, _items(value, is_list))):
-                    return _exchange(function, parameters, list(args), kwargs)
+                # PyTorch's compiler would trace on, and take NumPy's calls for its own.
+                if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+                    return torch.compiler.disable(call)(*args, **kwargs)
+                if (
+                    any(map(_is_foreign, value))
+                    if is_list and _is_list(value)
+                    else _is_foreign(value)
+                ):
+                    return _exchange(function, parameters, [*args], {**kwargs})
             return function(*args, **kwargs)
 
         return call
@@ -60,8 +68,8 @@ def exchanges(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[A
     return decorate
 
 
-def _items(value: Any, is_list: bool) -> Any:
-    return value if is_list and isinstance(value, list | tuple) else (value,)
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
 
 
 def _is_foreign(value: Any) -> bool:
@@ -72,61 +80,63 @@ def _is_foreign(value: Any) -> bool:
 def _exchange(
     function: Callable[..., Any], parameters: list[_Parameter], args: list[Any], kwargs: Any
 ) -> Any:
+    """Call `function` with views in the place of the arrays among these copies of its arguments."""
     lead, device, out = None, None, None
     on_card: set[Library] = set()
-    places: list[tuple[Any, int | str, str, bool]] = []
-    for position, name, is_list in parameters:
-        holder, key = (args, position) if position < len(args) else (kwargs, name)
-        if (value := args[position] if holder is args else kwargs.get(name)) is None:
-            continue
-        places.append((holder, key, name, is_list and isinstance(value, list | tuple)))
+    arrays: list[tuple[Any, int | str, str, Library]] = []
+    for holder, key, name in _places(parameters, args, kwargs):
+        if isinstance(value := holder[key], Keeper):
+            library, found = value._origin
+        else:
+            found = (library := library_of(value)).device_of(name, value)
+            arrays.append((holder, key, name, library))
         if name == "out":
-            library_of(out := value).claim(value)
-        for item in _items(value, is_list):
-            if item is None or isinstance(item, _SCALARS):
-                continue
-            origin = item._origin if isinstance(item, Keeper) else _origin_of(name, item)
-            if origin.device:
-                lead = lead if device else origin
-                device = common_device(device, origin.device)
-                on_card.add(origin.library)
-            lead = lead or origin
+            library.claim(out := value)
+        if lead is None or (found and not device):
+            lead = Origin(library, found)
+        if found:
+            device = found if found is device else common_device(device, found)
+            on_card.add(library)
     assert lead is not None
 
-    views = []
-
-    def view(name: str, value: Any) -> Any:
-        views.append(library_of(value).view(name, value))
-        return views[-1]
-
+    visit = _visits()(lead, on_card) if on_card - _NATIVE_ALONE else None
     token = _ORIGIN.set(lead)
     try:
-        with _visit(lead, on_card, views) as join_streams:
-            for holder, key, name, is_list in places:
-                value = holder[key]
-                holder[key] = [view(name, v) for v in value] if is_list else view(name, value)
-            if join_streams:
-                join_streams()
-            result = function(*args, **kwargs)
-            if out is None:
-                return _wrapped(result, lead)
+        for holder, key, name, library in arrays:
+            holder[key] = library.view(name, holder[key])
+        if visit:
+            visit.join_streams()
+        result = function(*args, **kwargs)
+        if out is None:
+            return _wrapped(result, lead)
     finally:
         _ORIGIN.reset(token)
+        if visit:
+            visit.end(held=(args, kwargs))
     library_of(out).note_written(out)
     return out
 
 
-def _origin_of(name: str, value: Any) -> Origin:
-    library = library_of(value)
-    return Origin(library, library.device_of(name, value))
+def _places(
+    parameters: list[_Parameter], args: list[Any], kwargs: Any
+) -> Iterator[tuple[Any, int | str, str]]:
+    """Where each array is held, with its name. A list of them is replaced by a copy."""
+    holder: Any
+    for position, name, is_list in parameters:
+        holder, key = (args, position) if position < len(args) else (kwargs, name)
+        value = args[position] if holder is args else kwargs.get(name)
+        if is_list and _is_list(value):
+            holder[key] = items = list(value)
+            yield from ((items, n, name) for n, v in enumerate(items) if type(v) not in _SCALARS)
+        elif type(value) not in _SCALARS:
+            yield holder, key, name
 
 
-def _visit(lead: Origin, on_card: set[Library], views: list[Any]) -> Any:
-    if on_card <= {NATIVE}:
-        return nullcontext()
+@cache
+def _visits() -> Any:
     from cuconv._core.interop.cupy_arrays import Visit
 
-    return Visit(lead, on_card, views)
+    return Visit
 
 
 def _wrapped(result: Any, lead: Origin) -> Any:

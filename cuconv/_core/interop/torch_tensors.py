@@ -37,15 +37,14 @@ class Torch(Library):
         return None
 
     def view(self, name: str, value: Any) -> Array:
-        if value.is_conj() or value.is_neg():  # Neither shows in its memory.
+        is_resolved = not (value.is_conj() or value.is_neg())  # Neither shows in its memory.
+        if not is_resolved:
             value = value.detach().resolve_conj().resolve_neg()
-        dtype = numpy_dtype(value.dtype)
         if value.is_cuda:
-            strides = [stride * dtype.itemsize for stride in value.stride()]
-            form = value.shape, dtype, strides
-            return _cupy_arrays().borrow(value.data_ptr(), *form, value, value.get_device())
+            form = value.data_ptr(), value.shape, value.dtype, value.stride(), value.get_device()
+            return _known_view(*form) if is_resolved else _view(*form, owner=value)
         if value.dtype is torch.bfloat16:
-            return value.detach().view(torch.int16).numpy().view(dtype)
+            return value.detach().view(torch.int16).numpy().view(numpy_dtype(value.dtype))
         return value.detach().numpy()
 
     def claim(self, out: Any) -> None:
@@ -94,6 +93,17 @@ def tensor_dtype(dtype: DType) -> torch.dtype:
         raise TypeError(f"a tensor cannot hold the result's dtype, {dtype}. Convert the inputs.")
     found: torch.dtype = getattr(torch, dtype.name)
     return found
+
+
+def _view(
+    address: int, shape: Any, dtype: torch.dtype, strides: Any, index: int, owner: Any = None
+) -> Array:
+    in_bytes = [stride * dtype.itemsize for stride in strides]
+    return _cupy_arrays().borrow(address, shape, numpy_dtype(dtype), in_bytes, owner, index)
+
+
+# The caller keeps a tensor alive during a call, no view outlasts one, and a pool has few addresses.
+_known_view = lru_cache(maxsize=2048)(_view)
 
 
 def _on_host(array: Array) -> torch.Tensor:

@@ -1,0 +1,30 @@
+"""cuconv's functions as PyTorch operators, with gradients. docs/interop.md has the details.
+
+They run on the GPU and the CPU, and under `torch.compile(fullgraph=True)` and autocast.
+"""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "cuconv.torch needs PyTorch: pip install torch ml_dtypes, or install cuconv with its "
+        'extra, as in pip install ".[torch]".'
+    ) from error
+
+from cuconv.torch._convert import use_lookup_table
+from cuconv.torch._layers import conv_nd, conv_transpose_nd
+from cuconv.torch._lut import lut_conv
+from cuconv.torch._signals import convolve, correlate
+from cuconv.torch._sparse import sparse_conv
+from cuconv.torch._volterra import volterra_convolve
+
+__all__ = [
+    "conv_nd",
+    "conv_transpose_nd",
+    "convolve",
+    "correlate",
+    "lut_conv",
+    "sparse_conv",
+    "use_lookup_table",
+    "volterra_convolve",
+]

@@ -1,0 +1,67 @@
+"""Puts a call's arguments in the forms that an operator's schema has. The compiler traces this.
+
+The operator itself checks them, so that errors are those of the function of the same name.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cuconv._core.checks import COUNT_LIMIT, as_integers
+from cuconv._core.interop.torch_tensors import numpy_dtype
+from cuconv._core.operands import Form
+
+
+def as_operands(name: str, first: Any, *others: Any) -> list[Tensor]:
+    """Those that are not None, as tensors on the first GPU that any is on."""
+    given = [first, *[each for each in others if each is not None]]
+    tensors = [each for each in given if isinstance(each, Tensor)]
+    if not tensors:
+        raise TypeError(
+            f"cuconv.torch.{name} needs a tensor; got a {type(first).__name__}. Use cuconv.{name}."
+        )
+    cards = [each for each in tensors if not each.is_cpu]
+    if len(tensors) == len(given) and len(cards) in (0, len(given)):
+        return tensors
+    lead = (cards or tensors)[0]
+    return [_beside(each, lead) for each in given]
+
+
+def _beside(value: Any, lead: Tensor) -> Tensor:
+    """Python's numbers have no dtype of their own, and take the lead's if that holds them."""
+    if isinstance(value, Tensor):
+        return value.to(lead.device) if value.is_cpu else value
+    if not isinstance(value, int | float | complex | list | tuple):
+        return torch.as_tensor(np.array(value), device=lead.device)
+    tensor = torch.tensor(value, device=lead.device)
+    holds = lead.is_complex() or (lead.is_floating_point() and not tensor.is_complex())
+    return torch.tensor(value, dtype=lead.dtype, device=lead.device) if holds else tensor
+
+
+def autocast(operands: list[Tensor]) -> list[Tensor]:
+    """As PyTorch converts the operands of its own convolutions."""
+    kind = "cuda" if operands[0].is_cuda else "cpu"
+    if not torch.is_autocast_enabled(kind):
+        return operands
+    dtype = torch.get_autocast_dtype(kind)
+    return [t.to(dtype) if t.is_floating_point() and t.element_size() < 8 else t for t in operands]
+
+
+def as_list(name: str, value: Any) -> list[int]:
+    """An int, or a sequence of them."""
+    if isinstance(value, int):
+        return [value]
+    if isinstance(value, tuple | list) and all(isinstance(item, int) for item in value):
+        return list(value)
+    return as_list(name, as_integers(name, value, -COUNT_LIMIT))
+
+
+def from_list(values: list[int]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def form_of(tensor: Tensor) -> Form:
+    """Its sizes may be symbolic."""
+    return tuple(tensor.shape), numpy_dtype(tensor.dtype)

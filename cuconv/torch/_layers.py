@@ -1,0 +1,203 @@
+"""`conv_nd` and `conv_transpose_nd`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cuconv._core.checks import COUNT_LIMIT, PerAxis, as_count, as_integers
+from cuconv._core.interop.exchange import exchanges
+from cuconv._core.interop.torch_tensors import tensor_dtype
+from cuconv._layers import dispatch, gradient
+from cuconv._layers.problem import (
+    Options,
+    is_channels_last,
+    outline,
+    result_dtype,
+    state_problem,
+)
+from cuconv.torch._arguments import as_list, as_operands, autocast, form_of, from_list
+from cuconv.torch._extension import extend, fold
+from cuconv.torch._operator import Gradients, Operator
+
+# `padding` is a name such as "same", or None for `before` and `after`.
+PLACEMENT = "int[] stride, str? padding, int[] before, int[] after, int[] dilation, int groups"
+
+_run = exchanges("x", "weight", "bias")(dispatch.run)
+_gradients = exchanges("g", "x", "weight")(gradient.gradients)
+
+
+def conv_nd(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: str | int | Sequence[PerAxis] = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    padding_mode: str = "zeros",
+    precision: str = "fp32",
+) -> Tensor:
+    """`cuconv.conv_nd`, with gradients for `x`, `weight` and `bias`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from cuconv.torch import conv_nd
+    >>> weight = torch.zeros(1, 1, 2, requires_grad=True)
+    >>> conv_nd(torch.tensor([[1.0, 2.0, 4.0]]), weight, padding="causal").sum().backward()
+    >>> weight.grad
+    tensor([[[3., 7.]]])
+    """
+    operands = autocast(as_operands("conv_nd", x, weight, bias))
+    placement = as_placement(stride, padding, dilation, groups)
+    return _CONV(operands, *placement, [0], padding_mode, precision)
+
+
+def conv_transpose_nd(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    precision: str = "fp32",
+) -> Tensor:
+    """`cuconv.conv_transpose_nd`, with gradients for `x`, `weight` and `bias`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from cuconv.torch import conv_transpose_nd
+    >>> x = torch.ones(1, 2, requires_grad=True)
+    >>> conv_transpose_nd(x, torch.tensor([[[0.5, 1.0, 0.5]]]), stride=2).sum().backward()
+    >>> x.grad
+    tensor([[2., 2.]])
+    """
+    operands = autocast(as_operands("conv_transpose_nd", x, weight, bias))
+    placement = as_placement(stride, as_list("padding", padding), dilation, groups)
+    extra = as_list("output_padding", output_padding)
+    return _CONV_TRANSPOSE(operands, *placement, extra, "zeros", precision)
+
+
+def as_placement(stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:
+    """The options in `PLACEMENT`."""
+    name, pairs = (padding, [[0]]) if isinstance(padding, str) else (None, _pairs(padding))
+    before, after = [pair[0] for pair in pairs], [pair[-1] for pair in pairs]
+    groups = groups if isinstance(groups, int) else as_count("groups", groups)
+    return as_list("stride", stride), name, before, after, as_list("dilation", dilation), groups
+
+
+def _pairs(padding: Any) -> list[list[int]]:
+    if not isinstance(padding, int | tuple | list):
+        padding = as_integers("padding", padding, -COUNT_LIMIT, depth=2)
+    items = [padding] if isinstance(padding, int) else padding
+    if any(isinstance(item, tuple | list) and len(item) != 2 for item in items):
+        raise ValueError(f"an item of padding must be an int or (before, after); got {padding}.")
+    return [as_list("padding", item) for item in items]
+
+
+def options_of(
+    transposed: bool,
+    stride: list[int],
+    padding: str | None,
+    before: list[int],
+    after: list[int],
+    dilation: list[int],
+    groups: int,
+    output_padding: list[int],
+    padding_mode: str,
+    precision: str,
+) -> Options:
+    pads = from_list(before) if before == after else tuple(zip(before, after, strict=True))
+    sizes = from_list(stride), pads if padding is None else padding, from_list(output_padding)
+    return Options(transposed, *sizes, from_list(dilation), groups, padding_mode, precision)
+
+
+def empty_like_layer(like: Tensor, rank: int, shape: Any, dtype: torch.dtype) -> Tensor:
+    """Channels-last if `like` is, in a layer with so many spatial axes."""
+    order = list(range(len(shape)))
+    if like.ndim > rank and is_channels_last.__wrapped__(like.shape, like.stride(), rank):
+        order.append(order.pop(-rank - 1))
+    return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
+
+
+def gradient_like(operand: Tensor, operands: Sequence[Tensor]) -> Tensor:
+    return empty_like_layer(operand, operands[1].ndim - 2, operand.shape, operand.dtype)
+
+
+def layer_gradients(
+    g: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool], options: Options
+) -> list[Tensor | None]:
+    """For x, weight and bias. `options` are `checked`."""
+    dx = dw = db = None
+    if g.is_complex():
+        x, weight = x.conj(), weight.conj()
+    if options.padding_mode != "zeros" and (wanted[0] or wanted[1]):
+        dx, dw = _through_extension(g, x, weight, wanted, options)
+    elif wanted[0] or wanted[1]:
+        dx, dw = _gradients(g, x, weight, options, (wanted[0], wanted[1]))
+    if len(wanted) > 2 and wanted[2]:
+        db = g.sum([axis for axis in range(g.ndim) if axis != g.ndim - weight.ndim + 1])
+    return [dx, dw, db]
+
+
+def _through_extension(
+    g: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool], options: Options
+) -> tuple[Tensor | None, Tensor | None]:
+    """The gradients of a layer without padding, on a padded copy of x."""
+    problem = state_problem(form_of(x), form_of(weight), None, options)
+    first, padded, extensions = problem.channel_axis + 1, x, []
+    axes = zip(problem.sweeps, weight.shape[2:], problem.placements, strict=True)
+    for axis, (sweep, taps, (stride, dilation, before)) in enumerate(axes, first):
+        after = max((sweep.m - 1) * stride + (taps - 1) * dilation + 1 - before - sweep.n, 0)
+        extensions.append((axis, before, after, problem.boundary))
+        padded = extend(padded, *extensions[-1])
+    plain = options._replace(padding=0, padding_mode="zeros")
+    dx, dw = _gradients(g, padded, weight, plain, (wanted[0], wanted[1]))
+    if dx is None:
+        return None, dw
+    for extension in extensions:
+        dx = fold(dx, *extension)
+    return gradient_like(x, (x, weight)).copy_(dx), dw
+
+
+def _forward(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
+    x, weight, bias = (*operands, None)[:3]
+    y: Tensor = _run(x, weight, bias, options_of(transposed, *options), None)
+    return y
+
+
+def _fake(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
+    x, weight, bias = (*map(form_of, operands), None)[:3]
+    assert x is not None
+    assert weight is not None
+    shape = outline(x, weight, bias, options_of(transposed, *options).checked()).shape
+    dtype = tensor_dtype(result_dtype(x[1]))
+    return empty_like_layer(operands[0], operands[1].ndim - 2, shape, dtype)
+
+
+def _backward(
+    transposed: bool, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
+) -> Gradients:
+    checked = options_of(transposed, *options).checked()
+    return layer_gradients(g, operands[0], operands[1], wanted, checked)
+
+
+_CONV, _CONV_TRANSPOSE = (
+    Operator(
+        name,
+        f"{PLACEMENT}, int[] output_padding, str padding_mode, str precision",
+        partial(_forward, transposed),
+        partial(_fake, transposed),
+        partial(_backward, transposed),
+        gradient_like,
+    )
+    for name, transposed in [("conv_nd", False), ("conv_transpose_nd", True)]
+)

@@ -1,0 +1,176 @@
+"""`lut_conv`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cuconv._core.checks import PerAxis
+from cuconv._core.dtypes import INT8, INT32
+from cuconv._core.handles import target_of
+from cuconv._core.interop.exchange import exchanges
+from cuconv._core.interop.torch_tensors import numpy_dtype, tensor_dtype
+from cuconv._layers.problem import Options, outline
+from cuconv._lut import dispatch
+from cuconv._lut.encoding import Encoding, product_dtype
+from cuconv._lut.problem import as_pair, result_dtype
+from cuconv._lut.table import LookupTable, as_table, names_for
+from cuconv.torch._arguments import as_operands
+from cuconv.torch._layers import (
+    PLACEMENT,
+    as_placement,
+    empty_like_layer,
+    gradient_like,
+    layer_gradients,
+    options_of,
+)
+from cuconv.torch._operator import Gradients, Operator
+
+
+def lut_conv(
+    x: Tensor,
+    weight: Tensor,
+    table: Any,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: str | int | Sequence[PerAxis] = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    encoding: str | tuple[str, str] | None = None,
+    inv_scale: Any = None,
+) -> Tensor:
+    """`cuconv.lut_conv`, with straight-through gradients for `x`, `weight` and `bias`.
+
+    They are those of `conv_nd` at the dequantised operands, and zero where an operand was clamped.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from cuconv.torch import lut_conv
+    >>> table = torch.tensor([[0, 0, 0, 0], [0, 1, 2, 3], [0, 2, 4, 6], [0, 3, 6, 7]])
+    >>> x = torch.tensor([[0.5, 1.4, 9.0]], requires_grad=True)
+    >>> y = lut_conv(x, torch.tensor([[[1.4]]]), table, encoding="unsigned", inv_scale=2)
+    >>> y.sum().backward()
+    >>> y.tolist(), x.grad.tolist()
+    ([[0.75, 1.75, 1.75]], [[1.5, 1.5, 0.0]])
+    """
+    operands, names = as_operands("lut_conv", x, weight, bias), names_for(table, encoding)
+    is_analysed = isinstance(table, LookupTable)
+    if is_analysed:
+        table = torch.from_numpy(table._handle)
+    elif not isinstance(table, Tensor):
+        table = torch.as_tensor(np.array(table), device="cpu")
+    placement = as_placement(stride, padding, dilation, groups)
+    numbers = *(names or (None, None)), *_as_scales(inv_scale)
+    return _LOOKUP(operands, table, is_analysed, *numbers, *placement)
+
+
+def _as_scales(inv_scale: Any) -> tuple[float | None, float | None, Tensor | None]:
+    """That of x; and that of the weights, or one for each output channel."""
+    if inv_scale is None:
+        return None, None, None
+    x, weight = as_pair(inv_scale)
+    if isinstance(weight, int | float):
+        return float(x), float(weight), None
+    if not isinstance(weight, Tensor):
+        weight = torch.tensor(weight, dtype=torch.float64, device="cpu")
+    return float(x), None, weight
+
+
+def _layer_options(*placement: Any) -> Options:
+    options: tuple[Any, ...] = *placement, [0], "zeros", "fp32"
+    return options_of(False, *options)
+
+
+_run_analysed: Callable[..., Tensor] = exchanges("x", "weight", "bias")(dispatch.run)
+
+
+@exchanges("x", "weight", "table", "bias")
+def _run_raw(x: Any, weight: Any, table: Any, bias: Any, *options: Any) -> Any:
+    return dispatch.run(x, weight, as_table(table), bias, *options)
+
+
+def _forward(
+    operands: Sequence[Tensor],
+    table: Tensor,
+    is_analysed: bool,
+    x_encoding: str | None,
+    weight_encoding: str | None,
+    x_scale: float | None,
+    weight_scale: float | None,
+    channel_scales: Tensor | None,
+    *placement: Any,
+) -> Tensor:
+    if operands[0].is_cpu and not table.is_cpu:
+        raise ValueError(f"table is on {table.device}, but x is on the CPU. Move one of them.")
+    x, weight, bias = (*operands, None)[:3]
+    names = None if x_encoding is None else (x_encoding, weight_encoding)
+    of_weight = weight_scale if channel_scales is None else channel_scales
+    scales = None if x_scale is None else (x_scale, of_weight)
+    run, entries = (_run_analysed, target_of(int(table))) if is_analysed else (_run_raw, table)
+    y: Tensor = run(x, weight, entries, bias, _layer_options(*placement), names, scales, None)
+    return y
+
+
+def _fake(operands: Sequence[Tensor], *options: Any) -> Tensor:
+    (x, weight, *bias), settings = operands, _layer_options(*options[7:]).checked()
+    bias_form = (tuple(bias[0].shape), INT32) if bias else None
+    shape = outline((tuple(x.shape), INT8), (tuple(weight.shape), INT8), bias_form, settings).shape
+    dtype = tensor_dtype(result_dtype(numpy_dtype(x.dtype)))
+    return empty_like_layer(x, weight.ndim - 2, shape, dtype)
+
+
+def _backward(
+    g: Tensor,
+    operands: Sequence[Tensor],
+    wanted: Sequence[bool],
+    table: Tensor,
+    is_analysed: bool,
+    x_encoding: str,
+    weight_encoding: str,
+    x_scale: float,
+    weight_scale: float | None,
+    channel_scales: Tensor | None,
+    *placement: Any,
+) -> Gradients:
+    side, (x, weight) = len(target_of(int(table)).entries if is_analysed else table), operands[:2]
+    scales: Any = weight_scale
+    if channel_scales is not None:
+        scales = channel_scales.to(weight.device).reshape(-1, *[1] * (weight.ndim - 1))
+    x_values, x_clamped = _dequantised(x, Encoding(x_encoding, side), x_scale)
+    weight_values, weight_clamped = _dequantised(weight, Encoding(weight_encoding, side), scales)
+    dtype = torch.promote_types(x.dtype, weight.dtype)
+    values = (
+        gradient_like(like, operands).to(dtype).copy_(each)
+        for like, each in ((x, x_values), (weight, weight_values))
+    )
+    options = _layer_options(*placement).checked()
+    dx, dw, db = layer_gradients(g.to(dtype), next(values), next(values), wanted, options)
+    for gradient, clamped in (dx, x_clamped), (dw, weight_clamped):
+        if gradient is not None:
+            gradient.masked_fill_(clamped, 0)
+    return dx, dw, db
+
+
+def _dequantised(operand: Tensor, encoding: Encoding, scale: Any) -> tuple[Tensor, Tensor]:
+    """The values that the table saw, and where those were clamped. See `Encoding.quantise`."""
+    dtype = tensor_dtype(product_dtype(numpy_dtype(operand.dtype)))
+    scale = scale.to(dtype) if isinstance(scale, Tensor) else scale
+    steps = (operand.to(dtype) * scale).nan_to_num_()
+    steps = steps.trunc() + (2 * steps.frac()).trunc_()
+    held = steps.clamp(encoding.least, encoding.greatest)
+    return held / scale, held != steps
+
+
+_LOOKUP = Operator(
+    "lut_conv",
+    "Tensor table, bool is_analysed, str? x_encoding, str? weight_encoding, float? x_scale, "
+    f"float? weight_scale, Tensor? channel_scales, {PLACEMENT}",
+    _forward,
+    _fake,
+    _backward,
+    gradient_like,
+)

@@ -1,0 +1,120 @@
+"""Makes a function and its gradients into a pair of PyTorch's custom operators."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+Gradients: TypeAlias = Sequence[Tensor | None]
+
+_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
+# A first call keeps tables on the card, which the compiler's own CUDA graphs do not allow.
+_TAGS = (torch.Tag.cudagraph_unsafe,)
+
+
+def _dense_like(operand: Tensor, operands: Sequence[Tensor]) -> Tensor:
+    return operand.new_empty(operand.shape)
+
+
+class Operator:
+    """The operators `cuconv::name` and `cuconv::name_backward`. `options` is part of their schemas.
+
+    `forward(operands, *options)` gives the result, and `fake` an empty tensor like it.
+    `backward(g, operands, wanted, *options)` gives at least the wanted gradients, in any dtype,
+    each laid out as `gradient_like(operand, operands)` is.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        options: str,
+        forward: Callable[..., Tensor],
+        fake: Callable[..., Tensor],
+        backward: Callable[..., Gradients],
+        gradient_like: Callable[[Tensor, Sequence[Tensor]], Tensor] = _dense_like,
+    ) -> None:
+        self.forward, self._backward = forward, backward
+
+        def define(name: str, schema: str, function: Callable[..., Any]) -> Any:
+            return torch.library.custom_op(
+                f"cuconv::{name}", function, mutates_args=(), schema=schema, tags=_TAGS
+            )
+
+        def backward_fake(g: Tensor, operands: list[Tensor], wanted: list[bool], *_: Any) -> Any:
+            return [gradient_like(t, operands) for t, w in zip(operands, wanted, strict=True) if w]
+
+        operator = define(name, f"(Tensor[] operands, {options}) -> Tensor", forward)
+        operator.register_fake(fake)
+        operator.register_autograd(self._differentiate, setup_context=_save)
+        self._backward_operator = define(
+            f"{name}_backward",
+            f"(Tensor g, Tensor[] operands, bool[] wanted, {options}) -> Tensor[]",
+            lambda *arguments: [each for each in self.gradients(*arguments) if each is not None],
+        )
+        self._backward_operator.register_fake(backward_fake)
+        self._operator = getattr(torch.ops.cuconv, name).default
+
+    def __call__(self, operands: list[Tensor], *options: Any) -> Tensor:
+        """Plain eager calls pass the operators by, whose dispatch takes longer than many layers."""
+        result: Tensor
+        if torch.compiler.is_compiling() or _is_observed(operands):
+            result = self._operator(operands, *options)
+        elif torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
+            result = _Eager.apply(self, options, *operands)  # type: ignore[no-untyped-call]
+        else:
+            result = self.forward(operands, *options)
+        return result
+
+    def gradients(
+        self, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
+    ) -> Gradients:
+        """Each wanted one in its operand's dtype, and None for the others."""
+        found = self._backward(g, operands, wanted, *options)
+        return [
+            _converted(gradient, operand.dtype) if is_wanted and gradient is not None else None
+            for gradient, operand, is_wanted in zip(found, operands, wanted, strict=False)
+        ]
+
+    def _differentiate(self, context: Any, g: Tensor) -> tuple[Any, ...]:
+        wanted, saved = list(context.needs_input_grad[0]), context.saved_tensors
+        operands, tensors = list(saved[: len(wanted)]), saved[len(wanted) :]
+        pairs = zip(tensors, context.options, strict=True)
+        options = [option if tensor is None else tensor for tensor, option in pairs]
+        found = iter(self._backward_operator(g, operands, wanted, *options))
+        # PyTorch takes an empty list among the options for one of tensors.
+        others: list[Any] = [[] if option == [] else None for option in context.options]
+        return [next(found) if is_wanted else None for is_wanted in wanted], *others
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    operands, *options = inputs
+    ctx.save_for_backward(*operands, *(o if isinstance(o, Tensor) else None for o in options))
+    ctx.options = [None if isinstance(option, Tensor) else option for option in options]
+
+
+class _Eager(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, operator: Operator, options: Any, *operands: Tensor) -> Tensor:
+        context.operator, context.options = operator, options
+        context.save_for_backward(*operands)
+        return operator.forward(operands, *options)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        arguments = g, context.saved_tensors, context.needs_input_grad[2:], *context.options
+        return None, None, *context.operator.gradients(*arguments)
+
+
+def _is_observed(operands: list[Tensor]) -> bool:
+    """Whether a tracer, a mode or a subclass of tensors has to see the operator."""
+    is_plain = _PLAIN_TYPES.issuperset(map(type, operands)) and not operands[0].is_meta
+    return not is_plain or torch.overrides.has_torch_function(operands) or torch.jit.is_tracing()
+
+
+def _converted(gradient: Tensor, dtype: torch.dtype) -> Tensor:
+    if gradient.is_complex() and not dtype.is_complex:
+        gradient = gradient.real.clone(memory_format=torch.contiguous_format)
+    return gradient if gradient.dtype is dtype else gradient.to(dtype)

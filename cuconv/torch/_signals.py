@@ -1,0 +1,189 @@
+"""`convolve` and `correlate`."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from cuconv._core.boundary import Boundary
+from cuconv._core.interop.exchange import exchanges
+from cuconv._core.interop.torch_tensors import tensor_dtype
+from cuconv._signal import dispatch, gradient
+from cuconv._signal.api import Axes
+from cuconv._signal.problem import Function, LagRanges, Problem, as_fill, state_problem
+from cuconv.torch._arguments import as_list, as_operands, form_of
+from cuconv.torch._extension import extend, fold
+from cuconv.torch._operator import Gradients, Operator
+
+# Beyond this a transform is faster than the long sum (2^24 float32 samples, H200).
+_MOST_SUMMED_TAPS = 1024
+
+_run: Callable[..., Tensor] = exchanges("in1", "in2")(dispatch.run)
+_filter_gradient: Callable[..., Tensor] = exchanges("g", "x")(gradient.filter_gradient)
+
+
+def convolve(
+    in1: Tensor,
+    in2: Tensor,
+    mode: str = "full",
+    method: str = "auto",
+    *,
+    axes: Axes = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+) -> Tensor:
+    """`cuconv.convolve`, with gradients for `in1` and `in2`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from cuconv.torch import convolve
+    >>> taps = torch.zeros(2, requires_grad=True)
+    >>> convolve(torch.tensor([1.0, 2.0, 4.0]), taps, "valid").sum().backward()
+    >>> taps.grad
+    tensor([6., 3.])
+    """
+    options = _as_options(mode, method, axes, boundary, fillvalue, None)
+    return _CONVOLVE(as_operands("convolve", in1, in2), *options)
+
+
+def correlate(
+    in1: Tensor,
+    in2: Tensor,
+    mode: str = "full",
+    method: str = "auto",
+    *,
+    axes: Axes = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+    max_lag: int | Sequence[int] | None = None,
+) -> Tensor:
+    """`cuconv.correlate`, with gradients for `in1` and `in2`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from cuconv.torch import correlate
+    >>> x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+    >>> correlate(x, x, max_lag=0).backward()
+    >>> x.grad
+    tensor([2., 4., 8.])
+    """
+    options = _as_options(mode, method, axes, boundary, fillvalue, max_lag)
+    return _CORRELATE(as_operands("correlate", in1, in2), *options)
+
+
+def _as_options(
+    mode: str, method: str, axes: Any, boundary: str, fillvalue: Any, max_lag: Any
+) -> tuple[Any, ...]:
+    if not isinstance(fillvalue, int | float | complex):
+        fillvalue = as_fill(fillvalue, boundary)
+    axes = None if axes is None else as_list("axes", axes)
+    lags = None if max_lag is None else as_list("max_lag", max_lag)
+    return mode, method, axes, boundary, fillvalue, lags, not isinstance(max_lag, tuple | list)
+
+
+def _lags(lags: list[int] | None, is_one_lag: bool) -> Any:
+    return lags if lags is None else lags[0] if is_one_lag and len(lags) == 1 else tuple(lags)
+
+
+def _forward(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
+    *settings, lags, is_one_lag = options
+    return _run(function, *operands, *settings, None, _lags(lags, is_one_lag)).contiguous()
+
+
+def _problem(
+    function: Function,
+    operands: Sequence[Tensor],
+    mode: str,
+    method: str,
+    axes: list[int] | None,
+    boundary: str,
+    fillvalue: Any,
+    *lags: Any,
+) -> Problem:
+    """Past the cache, since the sizes may be symbolic."""
+    forms = *form_of(operands[0]), *form_of(operands[1])
+    settings = mode, method, None if axes is None else tuple(axes), boundary, fillvalue
+    return state_problem.__wrapped__(function, *forms, *settings, False, _lags(*lags))
+
+
+def _fake(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
+    problem = _problem(function, operands, *options)
+    return operands[0].new_empty(problem.shape, dtype=tensor_dtype(problem.dtype))
+
+
+def _backward(
+    function: Function, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
+) -> Gradients:
+    """Those of a convolution with zero padding, of an extended in1 and perhaps a reversed in2."""
+    if not (g.numel() and all(operand.numel() for operand in operands)):
+        return [operand.new_zeros(operand.shape) for operand in operands]
+    problem, (x, h) = _problem(function, operands, *options), (t.to(g.dtype) for t in operands)
+    flipped = [axis for axis, extent in enumerate(problem.extents) if extent.flipped]
+    if function is Function.CORRELATE:
+        h = h.flip(flipped).conj()
+    firsts: list[int | None] = [each.first if each.convolved else None for each in problem.extents]
+    extensions = []
+    for axis in problem.axes if problem.boundary != Boundary.ZERO else ():
+        n, k, m, first = problem.extents[axis][:4]
+        before, after = max(k - 1 - first, 0), max(first + m - n, 0)
+        extensions.append((axis, before, after, problem.boundary))
+        x = extend(x, *extensions[-1], problem.fill.item() if problem.fill else 0)
+        firsts[axis] = first + before
+
+    dx = dh = None
+    if wanted[0]:
+        dx = operand_gradient(g, h, x.shape, firsts, problem.method)
+        for extension in extensions:
+            dx = fold(dx, *extension)
+        dx = dx.contiguous()
+    if wanted[1]:
+        dh = operand_gradient(g, x, h.shape, firsts, problem.method)
+        if function is Function.CORRELATE:
+            dh = dh.flip(flipped).conj_physical()
+        dh = dh.contiguous()
+    return dx, dh
+
+
+def operand_gradient(
+    g: Tensor, other: Tensor, shape: Sequence[int], firsts: Sequence[int | None], method: str
+) -> Tensor:
+    """`sum_i g[i] * conj(other[i + first - j])`, for either operand of a convolution.
+
+    An axis that is not convolved has no first output.
+    """
+    axes = [axis for axis, first in enumerate(firsts) if first is not None]
+    if not axes:
+        return (g * other.conj()).sum_to_size(shape)
+    taps, samples = (math.prod(sizes[axis] for axis in axes) for sizes in (shape, other.shape))
+    most = {"direct": samples, "auto": min(samples, _MOST_SUMMED_TAPS), "fft": 0}[method]
+    if g.is_cuda and taps <= most:
+        return _filter_gradient(g, other.conj(), tuple(shape), tuple(firsts))
+
+    lags = [
+        range(-first, n - first)
+        for n, first in zip(shape, firsts, strict=True)
+        if first is not None
+    ]
+    found = _run(Function.CORRELATE, g, other, "full", method, axes, max_lag=LagRanges(lags))
+    found = found.sum_to_size([found.shape[a] if a in axes else n for a, n in enumerate(shape)])
+    for axis, wanted in zip(axes, lags, strict=True):  # Some samples may reach no output.
+        before = max(1 - other.shape[axis] - wanted.start, 0)
+        found = extend(found, axis, before, len(wanted) - before - found.shape[axis], Boundary.ZERO)
+    return found
+
+
+_CONVOLVE, _CORRELATE = (
+    Operator(
+        function.value,
+        "str mode, str method, int[]? axes, str boundary, Scalar fillvalue, "
+        "int[]? max_lag, bool is_one_lag",
+        partial(_forward, function),
+        partial(_fake, function),
+        partial(_backward, function),
+    )
+    for function in (Function.CONVOLVE, Function.CORRELATE)
+)

@@ -1,0 +1,99 @@
+"""`sparse_conv`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cuconv._core.checks import as_count
+from cuconv._core.handles import target_of
+from cuconv._core.interop.exchange import exchanges
+from cuconv._sparse import dispatch, gradient
+from cuconv._sparse.kernel_map import KernelMap, check_map
+from cuconv._sparse.links import Links
+from cuconv.torch._arguments import as_operands, autocast
+from cuconv.torch._operator import Gradients, Operator
+
+
+def sparse_conv(
+    features: Tensor,
+    weights: Tensor,
+    kmap: KernelMap,
+    *,
+    bias: Tensor | None = None,
+    flip: bool = False,
+    method: str = "auto",
+    parallel: int = 4,
+    precision: str = "fp32",
+) -> Tensor:
+    """`cuconv.sparse_conv`, with gradients for `features`, `weights` and `bias`.
+
+    Examples
+    --------
+    >>> import cuconv, torch
+    >>> from cuconv.torch import sparse_conv
+    >>> kmap = cuconv.sparse_kernel_map(torch.tensor([[0], [1], [5]]), 3)
+    >>> weights = torch.zeros(3, 1, 1, requires_grad=True)
+    >>> sparse_conv(torch.tensor([[1.0], [2.0], [4.0]]), weights, kmap).sum().backward()
+    >>> weights.grad.ravel()
+    tensor([1., 7., 2.])
+    """
+    check_map(kmap)
+    operands = autocast(as_operands("sparse_conv", features, weights, bias))
+    parallel = parallel if isinstance(parallel, int) else as_count("parallel", parallel)
+    options = bool(flip), method, parallel, precision
+    return _SPARSE(operands, torch.from_numpy(kmap._handle), kmap._outputs, *options)
+
+
+_run: Callable[..., Tensor] = exchanges("x", "weights", "bias")(dispatch.run)
+
+
+@exchanges("g", "x", "weights")
+def _gradients(
+    g: Any, x: Any, weights: Any, wanted: Sequence[bool], links: Links, flip: bool, *options: Any
+) -> tuple[Any, Any]:
+    dx = dw = None
+    if wanted[0]:  # Symmetric links save making the transposed ones, which waits.
+        back = (links, not flip) if links.is_symmetric else (links.transposed(), flip)
+        method, parallel, precision = options
+        dx = dispatch.run(
+            g, weights.swapaxes(-1, -2), None, *back, method, parallel, precision, None
+        )
+    if wanted[1]:
+        dw = gradient.weight_gradient(g, x, links, flip, options[-1] == "tf32").reshape(
+            weights.shape
+        )
+    return dx, dw
+
+
+def _forward(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options: Any) -> Tensor:
+    (x, weights, bias), links = (*operands, None)[:3], target_of(int(handle))
+    if links.device and operands[0].is_cpu:
+        raise ValueError(f"kmap is on {links.device}, but features is on the CPU. Move it there.")
+    return _run(x, weights, bias, links, *options, None)
+
+
+def _fake(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options: Any) -> Tensor:
+    return operands[0].new_empty((outputs, operands[1].shape[-1]))
+
+
+def _backward(
+    g: Tensor,
+    operands: Sequence[Tensor],
+    wanted: Sequence[bool],
+    handle: Tensor,
+    outputs: int,
+    *options: Any,
+) -> Gradients:
+    dx, dw = _gradients(g, operands[0], operands[1], wanted, target_of(int(handle)), *options)
+    return dx, dw, g.sum(0) if len(wanted) > 2 and wanted[2] else None
+
+
+_SPARSE = Operator(
+    "sparse_conv",
+    "Tensor handle, SymInt outputs, bool flip, str method, int parallel, str precision",
+    _forward,
+    _fake,
+    _backward,
+)
