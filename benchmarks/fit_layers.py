@@ -69,7 +69,7 @@ def measure(
         for layer, plans in trials.items():
             arrays = (
                 *layer_operands(layer),
-                layer.problem.allocate(device.empty, layer.channels_last),
+                layer.problem.allocate(device, layer.channels_last),
             )
             times = {
                 str(p): queued_seconds(partial(gpu.prepare(device, p), *arrays)) for p in plans

@@ -58,7 +58,7 @@ def measure(path: Path) -> None:
             table = LookupTable(case.table(), case.encoding)._table
             assert len(table.terms or ()) == case.terms
             call = Call(x, weight, weight, table, weight, np.full(2, 1e3).view("V16"))
-            y = case.geometry.problem.layer.allocate(device.empty, channels_last=False)
+            y = case.geometry.problem.layer.allocate(device, channels_last=False)
             times = {
                 str(plan): queued_seconds(partial(gpu.prepare(device, plan), call, y))
                 for plan in plans_to_time(case, device.limits)

@@ -51,6 +51,11 @@ class CupyDevice:
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         return cupy.ndarray(shape, dtype)
 
+    def empty_transposed(
+        self, shape: tuple[int, ...], dtype: DType, axes: tuple[int, ...]
+    ) -> Array:
+        return cupy.ndarray(shape, dtype).transpose(axes)
+
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
         array = cupy.ndarray(shape, dtype)
         array.data.memset_async(0, array.nbytes)
@@ -88,7 +93,7 @@ class CupyDevice:
             cupy.cuda.runtime.setDevice(self.index)  # A new thread has no context yet.
             return cupy.cuda.function.CNumpyArray(encode(address))
 
-        return lambda array: at(array.data.ptr)
+        return lambda array: at(self.address(array))
 
     def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
         current = cupy.cuda.get_current_stream()

@@ -65,6 +65,11 @@ class Device(Protocol):
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 
+    def empty_transposed(
+        self, shape: tuple[int, ...], dtype: DType, axes: tuple[int, ...]
+    ) -> Array:
+        """`empty(shape, dtype).transpose(axes)`."""
+
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:

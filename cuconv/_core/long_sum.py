@@ -1,14 +1,10 @@
 """Plans the GEMMs of kernels_cu/common/gemm/long_sum.cuh, which make the gradients of weights."""
 
-from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import DType
 from cuconv._core.gemm import MAX_SUM_REGISTERS, Multiply, Tile, slice_cost
 from cuconv._core.integers import ceil_div, round_up
-from cuconv._core.launch import Launch
-from cuconv._core.shares import Axis, prepare_adding
 from cuconv._core.sources import template
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 
@@ -151,23 +147,3 @@ def check_count(count: int, what: str) -> None:
             f"the gradient of the weights has {count:,} {what}, and a GPU takes just under 2^31. "
             "Split the input, and accumulate the gradients."
         )
-
-
-def prepare_total(
-    device: Device,
-    plan: LongSum,
-    multiply: Launch,
-    dtypes: tuple[DType, DType],
-    axes: Iterable[Axis],
-    label: tuple[str, int],
-) -> Callable[..., None]:
-    """Is called with the result, and the arrays that come before the partials in `multiply`."""
-    add = prepare_adding(device, dtypes, axes, plan.shares, plan.share_stride, label)
-    shape = (plan.shares * plan.share_stride,)
-
-    def run(result: Array, *arrays: Array) -> None:
-        partials = device.empty(shape, dtypes[0])
-        multiply(*arrays, partials)
-        add(partials, result)
-
-    return run

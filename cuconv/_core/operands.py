@@ -19,7 +19,6 @@ from cuconv._core.dtypes import DType, is_exact, is_half
 
 Shape: TypeAlias = tuple[int, ...]
 Form: TypeAlias = tuple[Shape, DType]
-Empty: TypeAlias = Callable[[Shape, DType], Array]
 
 TOO_LARGE_REMEDY = "Check its arguments, or split the input"
 
@@ -64,7 +63,7 @@ class Operands:
         dtype: DType,
         on_host: Callable[[Array, Array, Array, Array], None],
         on_card: Callable[[Device, Array, Array, Array, Array], None],
-        allocate: Callable[[Empty], Array] | None = None,
+        allocate: Callable[[Device | None], Array] | None = None,
     ) -> Array:
         """Check the result's size and `out`, and have one of the two fill it from the operands.
 
@@ -76,7 +75,7 @@ class Operands:
             check_out(target, shape, dtype)
         check_size(shape, dtype, device, remedy=TOO_LARGE_REMEDY)
         if device is None:
-            y = allocate(np.empty) if allocate else np.empty(shape, dtype)
+            y = allocate(None) if allocate else np.empty(shape, dtype)
             if y.size:
                 on_host(self.x, self.weight, self.bias, y)
             if out is None:
@@ -86,7 +85,7 @@ class Operands:
 
         with device.make_current():
             if out is None:
-                target = out = allocate(device.empty) if allocate else device.empty(shape, dtype)
+                target = out = allocate(device) if allocate else device.empty(shape, dtype)
             if 0 in shape:
                 return out
             x_device, weight_device, bias_device = self._sources

@@ -1,12 +1,12 @@
 """Launcher of common/add_shares.cu."""
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cuconv._core.device import Device, Grid
+from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import ceil_div
 from cuconv._core.launch import ITEM_THREADS, Launch
@@ -48,3 +48,33 @@ def prepare_adding(
     grid = Grid(blocks, ITEM_THREADS, ITEM_THREADS * dtypes[0].itemsize)
     constants = by_value(layout, fields, share_stride, shares, outputs)
     return Launch(device, kernel, grid, (constants,), *label)
+
+
+class Cut(Protocol):
+    """A sum in shares, whose partials lie so many elements apart."""
+
+    @property
+    def shares(self) -> int: ...
+
+    @property
+    def share_stride(self) -> int: ...
+
+
+def prepare_total(
+    device: Device,
+    cut: Cut,
+    multiply: Launch,
+    dtypes: tuple[DType, DType],
+    axes: Iterable[Axis],
+    label: tuple[str, int],
+) -> Callable[..., None]:
+    """Is called with the result, and the arrays that come before the partials in `multiply`."""
+    add = prepare_adding(device, dtypes, axes, cut.shares, cut.share_stride, label)
+    shape = (cut.shares * cut.share_stride,)
+
+    def run(result: Array, *arrays: Array) -> None:
+        partials = device.empty(shape, dtypes[0])
+        multiply(*arrays, partials)
+        add(partials, result)
+
+    return run

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cuconv._core.boundary import Boundary
 from cuconv._core.checks import COUNT_LIMIT, as_integers, check_choice, per_axis
-from cuconv._core.device import Array
+from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
 from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.operands import Empty, Form, Shape
+from cuconv._core.operands import Form, Shape
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
 
@@ -105,25 +107,29 @@ class Problem:
         samples *= math.prod(self.shape[: self.channel_axis])
         return samples * self.x_dtype.itemsize + math.prod(self.shape) * self.dtype.itemsize
 
-    def allocator_like(self, x: Array) -> Callable[[Empty], Array] | None:
+    def allocator_like(self, x: Array) -> Callable[[Device | None], Array] | None:
         """For `Operands.compute`: a channels-last x gives such a result."""
         wanted = is_channels_last(x.shape, x.strides, len(self.sweeps))
         return partial(self.allocate, channels_last=True) if wanted else None
 
-    def allocate(self, empty: Empty, channels_last: bool) -> Array:
-        return allocate(empty, self.shape, self.dtype, self.channel_axis, channels_last)
+    def allocate(self, device: Device | None, channels_last: bool) -> Array:
+        return allocate(device, self.shape, self.dtype, self.channel_axis, channels_last)
 
     def strides(self, channels_last: bool) -> Shape:
         """Those of what `allocate` returns."""
         return dense_strides(self.shape, self.dtype.itemsize, self.channel_axis, channels_last)
 
 
-def allocate(empty: Empty, shape: Shape, dtype: DType, axis: int, channels_last: bool) -> Array:
+def allocate(
+    device: Device | None, shape: Shape, dtype: DType, axis: int, channels_last: bool
+) -> Array:
     """An array that has its channels along `axis`."""
     if not channels_last:
-        return empty(shape, dtype)
+        return device.empty(shape, dtype) if device else np.empty(shape, dtype)
     stored, order = _channels_last_form(shape, axis)
-    return empty(stored, dtype).transpose(order)
+    if device is None:
+        return np.empty(stored, dtype).transpose(order)
+    return device.empty_transposed(stored, dtype, order)
 
 
 def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last: bool) -> Shape:

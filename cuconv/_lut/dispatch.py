@@ -1,13 +1,16 @@
 """Takes a lookup layer's arrays, states its problem, and hands it to the GPU or the host."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cuconv._core.device import Array
-from cuconv._core.operands import Operands
-from cuconv._layers.problem import Options
+from cuconv._core.arrays import check_size
+from cuconv._core.device import Array, Device
+from cuconv._core.operands import TOO_LARGE_REMEDY, Operands
+from cuconv._core.plain import PlainCalls, Signature
+from cuconv._layers.problem import Options, is_channels_last
 from cuconv._lut import cpu, gpu
-from cuconv._lut.problem import as_scales, result_dtype, state_problem
+from cuconv._lut.problem import result_dtype, state_problem
 from cuconv._lut.table import Table
 
 
@@ -22,12 +25,12 @@ def run(
     out: Any,
 ) -> Array:
     """Do what the public function does. Every check comes before any launch."""
+    options, arrays = options.checked(), (x, weight) if bias is None else (x, weight, bias)
+    if out is None and (y := run_plain(arrays, table, options, names, inv_scale)) is not None:
+        return y
     operands = Operands(("x", "weight"), x, weight, bias, out, result_dtype, table.device)
-    table_form = table.entries.shape, table.entries.dtype
-    problem = state_problem(*operands.forms, table_form, names, options.checked())
-    layer = problem.layer
-    channels = layer.groups * layer.out_channels
-    scales = as_scales(inv_scale, layer.x_dtype, layer.weight_dtype, channels)
+    problem = state_problem(*operands.forms, table.form, names, options)
+    layer, scales = problem.layer, problem.scales(inv_scale)
     return operands.compute(
         layer.shape,
         layer.dtype,
@@ -35,3 +38,36 @@ def run(
         partial(gpu.apply, problem, table, scales),
         layer.allocator_like(operands.x),
     )
+
+
+def run_plain(
+    arrays: Any, table: Table, options: Options, names: tuple[str, str] | None, inv_scale: Any
+) -> Array | None:
+    """The same for a plain call, or else None. `options` are `checked`."""
+    settings = table.form, table.device, len(table.terms or ()), names, options
+    return _plain_calls(settings, arrays, table, inv_scale)
+
+
+@PlainCalls
+def _plain_calls(
+    device: Device, settings: Any, x: Signature, weight: Signature, bias: Signature | None = None
+) -> Callable[..., Array] | None:
+    table_form, table_device, terms, names, options = settings
+    forms = x.form, weight.form, bias.form if bias else None
+    problem = state_problem(*forms, table_form, names, options)
+    layer = problem.layer
+    check_size(layer.shape, layer.dtype, device, remedy=TOO_LARGE_REMEDY)
+    needs_copy = table_device not in (None, device) or (bias and bias.dtype != layer.dtype)
+    if needs_copy or 0 in x.shape + layer.shape:
+        return None
+    channels_last = is_channels_last(x.shape, x.strides, len(layer.sweeps))
+    strides = x.strides, weight.strides, bias.strides[0] if bias else None
+    layouts = *strides, (layer.strides(channels_last), 0)
+
+    def call(table: Table, inv_scale: Any, x: Array, weight: Array, bias: Array = None) -> Array:
+        arguments = gpu.describe_call(device, x, weight, bias, table, problem.scales(inv_scale))
+        y = layer.allocate(device, channels_last)
+        gpu.prepared_step(device, problem, terms, *layouts)(arguments, y)
+        return y
+
+    return call

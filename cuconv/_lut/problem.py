@@ -28,6 +28,10 @@ class Problem:
         """That of the zeros which stand in for an empty x. Padding is looked up too."""
         return (*shape[: -len(self.layer.sweeps)], *(sweep.n for sweep in self.layer.sweeps))
 
+    def scales(self, inv_scale: Any) -> "Scales":
+        layer = self.layer
+        return as_scales(inv_scale, layer.x_dtype, layer.weight_dtype, layer.weight_shape[0])
+
     @property
     def has_signs(self) -> bool:
         return self.x_encoding.by_magnitude or self.weight_encoding.by_magnitude

@@ -11,6 +11,7 @@ from cuconv._core.device import Array, Device
 from cuconv._core.handles import make_handle
 from cuconv._core.interop.exchange import exchanges
 from cuconv._core.interop.origin import HOST, Keeper
+from cuconv._core.operands import Form
 from cuconv._lut.encoding import Encoding, as_names
 from cuconv._lut.factor import Term, factor
 
@@ -25,6 +26,10 @@ class Table(NamedTuple):
     device: Device | None
     terms: list[Term] | None = None
     derived: dict[Hashable, Any] | None = None  # Only a `LookupTable` keeps its forms on a card.
+
+    @property
+    def form(self) -> Form:
+        return self.entries.shape, self.entries.dtype
 
     def derive(self, device: Device, key: Hashable, make: Callable[[], Any]) -> Any:
         """`make()`. If it is to be kept, the first use waits, so that any stream may follow."""

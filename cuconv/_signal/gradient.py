@@ -14,7 +14,7 @@ from cuconv._core.dtypes import DType, is_half, sum_dtype
 from cuconv._core.gemm import Tile, choose_multiply, resident_blocks
 from cuconv._core.integers import ceil_div, contiguous_strides, round_up
 from cuconv._core.launch import Launch
-from cuconv._core.long_sum import LongSum, check_count, prepare_total
+from cuconv._core.long_sum import LongSum, check_count
 from cuconv._core.operands import Shape
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
@@ -134,7 +134,7 @@ def _prepare(device: Device, dtype: DType, inner: Axis, outer: list[Axis]) -> Ca
         result.append(shares.Axis(axis.taps, tap_stride, axis.dh_stride))
         result.append(shares.Axis(axis.items, item_stride, axis.dh_stride))
         tap_stride, item_stride = tap_stride * axis.taps, item_stride * axis.items
-    return prepare_total(device, plan, launch, (total, dtype), result, label)
+    return shares.prepare_total(device, plan, launch, (total, dtype), result, label)
 
 
 def _correlation(inner: Axis, outer: list[Axis], row_steps: int, line_columns: int) -> Any:

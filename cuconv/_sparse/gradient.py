@@ -12,10 +12,10 @@ from cuconv._core.dtypes import sum_dtype
 from cuconv._core.gemm import Multiply, choose_multiply, resident_blocks, shared_bytes_each
 from cuconv._core.integers import ceil_div
 from cuconv._core.launch import Launch
-from cuconv._core.long_sum import LongSum, Panel, choose_tile, prepare_total
+from cuconv._core.long_sum import LongSum, Panel, choose_tile
 from cuconv._core.operands import layout_of
 from cuconv._core.profile import stage
-from cuconv._core.shares import Axis
+from cuconv._core.shares import Axis, prepare_total
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import indices
 from cuconv._sparse.geometry import Rows

@@ -26,7 +26,7 @@ from cuconv.torch._operator import Gradients, Operator
 PLACEMENT = "int[] stride, str? padding, int[] before, int[] after, int[] dilation, int groups"
 
 _run = exchanges("x", "weight", "bias")(dispatch.run)
-_gradients = exchanges("g", "x", "weight")(gradient.gradients)
+_any_gradients = exchanges("g", "x", "weight")(gradient.gradients)
 
 
 def conv_nd(
@@ -148,6 +148,13 @@ def layer_gradients(
     return [dx, dw, db]
 
 
+def _gradients(
+    g: Tensor, x: Tensor, weight: Tensor, options: Options, wanted: gradient.Wanted
+) -> gradient.Gradients:
+    found: gradient.Gradients | None = gradient.plain_gradients((options, wanted), (g, x, weight))
+    return found or _any_gradients(g, x, weight, options, wanted)
+
+
 def _through_extension(
     g: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool], options: Options
 ) -> tuple[Tensor | None, Tensor | None]:
@@ -169,8 +176,11 @@ def _through_extension(
 
 
 def _forward(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
-    x, weight, bias = (*operands, None)[:3]
-    y: Tensor = _run(x, weight, bias, options_of(transposed, *options), None)
+    checked = options_of(transposed, *options).checked()
+    y: Tensor | None = dispatch.run_plain(checked, operands)
+    if y is None:
+        x, weight, bias = (*operands, None)[:3]
+        y = _run(x, weight, bias, checked, None)
     return y
 
 

@@ -106,12 +106,15 @@ def _forward(
 ) -> Tensor:
     if operands[0].is_cpu and not table.is_cpu:
         raise ValueError(f"table is on {table.device}, but x is on the CPU. Move one of them.")
-    x, weight, bias = (*operands, None)[:3]
-    names = None if x_encoding is None else (x_encoding, weight_encoding)
+    names = None if x_encoding is None or weight_encoding is None else (x_encoding, weight_encoding)
     of_weight = weight_scale if channel_scales is None else channel_scales
     scales = None if x_scale is None else (x_scale, of_weight)
-    run, entries = (_run_analysed, target_of(int(table))) if is_analysed else (_run_raw, table)
-    y: Tensor = run(x, weight, entries, bias, _layer_options(*placement), names, scales, None)
+    options = _layer_options(*placement).checked(), names, scales
+    entries: Any = target_of(int(table)) if is_analysed else table
+    y: Tensor | None = dispatch.run_plain(operands, entries, *options) if is_analysed else None
+    if y is None:
+        x, weight, bias = (*operands, None)[:3]
+        y = (_run_analysed if is_analysed else _run_raw)(x, weight, entries, bias, *options, None)
     return y
 
 

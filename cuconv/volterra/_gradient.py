@@ -10,10 +10,10 @@ from cuconv._core.device import Array, Device, Grid, HostArray
 from cuconv._core.gemm import choose_multiply, resident_blocks
 from cuconv._core.integers import ceil_div
 from cuconv._core.launch import Launch
-from cuconv._core.long_sum import LongSum, Panel, check_count, choose_tile, prepare_total
+from cuconv._core.long_sum import LongSum, Panel, check_count, choose_tile
 from cuconv._core.operands import Shape
 from cuconv._core.profile import stage
-from cuconv._core.shares import Axis
+from cuconv._core.shares import Axis, prepare_total
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor
 from cuconv.volterra import _cpu

@@ -1,22 +1,19 @@
-// Quantises x or the weights into the cells of codes.cuh.
+// Quantises x and the weights into the cells of codes.cuh.
 //
-// Mapping  One thread per cell.
-// Cost     One read of the operand.
-// Needs    Fewer than 2^31 cells.
+// Mapping  One thread per cell: the weights' cells, then x's. A small layer waits for the host, so
+//          the two share a launch.
+// Cost     One read of each operand.
+// Needs    Fewer than 2^31 cells in each.
 #include "lut/codes.cuh"
 #include "lut/operand.cuh"
 
 namespace cuconv {
 
-template <typename E, int kRank, bool kSigns>
-__global__ __launch_bounds__(kItemThreads) void encode_codes(
-    const E* __restrict__ source, CodeCell<kSigns>* __restrict__ cells,
-    const double* __restrict__ by_channel, const Scales scales,
-    const __grid_constant__ Operand<kRank> operand) {
-  if (item_index() >= operand.items) {
-    return;
-  }
-  unsigned group = item_index();
+template <bool kSigns, typename E, int kRank>
+__device__ inline void encode_cell(const E* source, CodeCell<kSigns>* cells,
+                                   const double* by_channel, const Scales& scales,
+                                   const Operand<kRank>& operand, unsigned item) {
+  unsigned group = item;
   const unsigned position = operand.positions.peel(group);
   const unsigned cell = operand.cells.peel(group);
   int values[kStepCodes];
@@ -28,7 +25,21 @@ __global__ __launch_bounds__(kItemThreads) void encode_codes(
     const unsigned sign = operand.encoding.negates(values[k]) ? kNegation : 0;
     codes.items[k] = operand.encoding.index_of(values[k]) | sign << 8;
   }
-  store_whole(cells + item_index(), codes);
+  store_whole(cells + item, codes);
+}
+
+template <typename X, typename W, int kRank, bool kSigns>
+__global__ __launch_bounds__(kItemThreads) void encode_codes(
+    const X* __restrict__ x, const W* __restrict__ weights, CodeCell<kSigns>* __restrict__ x_cells,
+    CodeCell<kSigns>* __restrict__ weight_cells, const double* __restrict__ by_channel,
+    const Scales scales, const __grid_constant__ Operand<kRank> of_x,
+    const __grid_constant__ Operand<kRank> of_weights) {
+  const index_t item = item_index();
+  if (item < of_weights.items) {
+    encode_cell<kSigns>(weights, weight_cells, by_channel, scales, of_weights, item);
+  } else if (item < of_weights.items + of_x.items) {
+    encode_cell<kSigns>(x, x_cells, by_channel, scales, of_x, item - of_weights.items);
+  }
 }
 
 }  // namespace cuconv

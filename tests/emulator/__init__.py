@@ -69,6 +69,9 @@ class Emulator:
         array.reshape(-1).view(np.uint8)[...] = POISON
         return array
 
+    def empty_transposed(self, shape, dtype, axes):
+        return self.empty(shape, dtype).transpose(axes)
+
     def zeros(self, shape, dtype):
         return self.upload(np.zeros(shape, dtype))
 

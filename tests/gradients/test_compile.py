@@ -10,6 +10,7 @@ from cuconv._core.sources import KERNEL_ROOT
 from cuconv._layers import gradient
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gradient import plan
+from cuconv._layers.gradient.direct import DirectPlan
 from cuconv._layers.problem import dense_strides
 from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse import gradient as sparse
@@ -60,5 +61,6 @@ def test_plans_fit_the_card_and_fill_it(architecture):
     for layer in (variant for each in typical for variant in precisions(each).values()):
         chosen = plan.choose(geometry_of(layer), limits)
         assert chosen.shared_bytes <= limits.shared_bytes
-        assert chosen.sum.scratch_bytes(chosen.multiply.sum) <= SCRATCH_BYTES
-        assert chosen.sum.blocks >= 0.7 * limits.multiprocessors
+        cut = chosen if isinstance(chosen, DirectPlan) else chosen.sum
+        assert 4 * cut.shares * cut.share_stride <= SCRATCH_BYTES
+        assert cut.blocks >= 0.7 * limits.multiprocessors

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cuconv
 from cuconv._core.gemm import Tile, choose_multiply
 from cuconv._core.long_sum import tiles_for
 from cuconv._layers import dispatch, gradient
@@ -83,7 +84,7 @@ def forced(tile, is_pipelined=False):
             pytest.skip("needs a Hopper card")
         return plan.plan_with(geometry, tile, limits, is_pipelined)
 
-    return planned_by(choose, plan, gradient.prepared_step.cache_clear)
+    return planned_by(choose, plan, gradient.plain_gradients.cache_clear)
 
 
 any_call = st.sampled_from([1, 2, 2, 3, 5]).flatmap(
@@ -146,10 +147,30 @@ def test_the_pipeline(device, across, x_shape, weight_shape, options):
     assert run.stages[-2].name == "pipelined_gradient"
 
 
-@pytest.mark.parametrize(("ins", "outs"), [(1, 1), (1, 2), (3, 4)])
-def test_narrow_channels_last_groups_go_together(device, ins, outs):
-    call = {"groups": 16, "padding": 1, "layout": "channels-last"}
-    check(device, (2, 16 * ins, 6, 5), (16 * outs, ins, 3, 3), "float16", **call)
+@pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
+@pytest.mark.parametrize(
+    ("x_shape", "weight_shape", "dtype", "options"),
+    [
+        ((2, 33, 19, 9), (33, 1, 7, 7), "float16", {"padding": 3, "groups": 33}),
+        ((1, 6, 29, 21), (4, 3, 9, 11), "float32", {"stride": 2, "groups": 2, "padding": 1}),
+        ((3, 2, 4, 13, 8), (2, 1, 2, 3, 3), "float64", {"dilation": 2, "groups": 2}),
+        ((5, 3, 9000), (6, 1, 17), "float32", {"padding": "causal", "groups": 3}),
+    ],
+)
+def test_narrow_groups_are_summed_directly(device, x_shape, weight_shape, dtype, options, layout):
+    device = SMALL if device is EMULATED else device
+    with cuconv.profile() as run:
+        check(device, x_shape, weight_shape, dtype, layout=layout, **options)
+    assert run.stages[-2].name == "direct_gradient"
+
+
+def test_a_nan_reaches_only_the_taps_that_see_it(backend):
+    x, g = np.ones((1, 1, 13, 4), np.float32), np.ones((1, 1, 11, 2), np.float32)
+    x[0, 0, 12, 0] = np.nan
+    arrays = map(backend.put, (g, x, np.ones((1, 1, 3, 3), np.float32)))
+    options = Options(False, 1, 0, 0, 1, 1, "zeros", "fp32")
+    dw = backend.get(gradient.gradients(*arrays, options, (False, True))[1])
+    np.testing.assert_array_equal(dw[0, 0], [[22] * 3, [22] * 3, [np.nan, 22, 22]])
 
 
 def test_gradients_are_laid_out_as_their_arrays(backend):

@@ -35,6 +35,23 @@ def test_a_call_follows_slow_work_on_a_side_stream_and_does_not_wait():
         np.testing.assert_allclose(y.cpu(), WANT, atol=1e-5)
 
 
+def test_an_operator_and_its_gradients_follow_slow_work_on_a_side_stream():
+    from cuconv.torch import conv_nd
+
+    def passes(x):
+        x = x[None].requires_grad_()
+        y = conv_nd(x, weight)
+        return y, *torch.autograd.grad(y, (x, weight), y)
+
+    weight = torch.tensor(TAPS, device="cuda")[None, None].requires_grad_()
+    want = passes(torch.tensor(LINE, device="cuda"))
+    weight = weight.detach().requires_grad_()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        got = passes(late_tensor(LINE))
+        assert not side.query()
+        assert all(map(torch.equal, got, want))
+
+
 def test_cupys_stream_waits_for_a_tensor():
     import cupy
 
@@ -58,15 +75,17 @@ def test_pytorchs_stream_waits_for_cupys(tensor_leads):
         np.testing.assert_allclose(cuconv.convolve(x, late, out=out).cpu(), WANT, atol=1e-5)
 
 
-def test_a_tensors_result_and_scratch_are_pytorchs_and_nothing_is_copied():
+@pytest.mark.parametrize("module", ["cuconv", "cuconv.torch"])
+def test_a_tensors_result_and_scratch_are_pytorchs_and_nothing_is_copied(module):
     import cupy
 
+    conv_nd = pytest.importorskip(module).conv_nd
     x, weight = torch.randn(8, 64, 64, 64, device="cuda"), torch.randn(64, 64, 1, 1, device="cuda")
-    cuconv.conv_nd(x, weight)
+    conv_nd(x, weight)
     pool, before = cupy.cuda.MemoryPool(), torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     with cupy.cuda.using_allocator(pool.malloc):
-        y = cuconv.conv_nd(x, weight)
+        y = conv_nd(x, weight)
     assert pool.total_bytes() == 0
     assert torch.cuda.memory_allocated() - before == y.nbytes
     assert torch.cuda.max_memory_allocated() - before < 1.5 * y.nbytes
@@ -74,14 +93,16 @@ def test_a_tensors_result_and_scratch_are_pytorchs_and_nothing_is_copied():
     assert torch.cuda.memory_allocated() == before
 
 
-def test_pytorch_can_capture_a_warm_call():
+@pytest.mark.parametrize("module", ["cuconv", "cuconv.torch"])
+def test_pytorch_can_capture_a_warm_call(module):
+    conv_nd = pytest.importorskip(module).conv_nd
     x, weight = torch.randn(4, 32, 16, 16, device="cuda"), torch.randn(32, 32, 3, 3, device="cuda")
-    cuconv.conv_nd(x, weight)
+    conv_nd(x, weight)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        y = cuconv.conv_nd(x, weight)
+        y = conv_nd(x, weight)
     x.normal_()
     graph.replay()
-    assert torch.equal(y, cuconv.conv_nd(x, weight))
+    assert torch.equal(y, conv_nd(x, weight))
 
 
 def test_objects_on_a_card_answer_in_the_kind_that_made_them():

@@ -30,7 +30,7 @@ def kernel_of(candidate):
 
 
 def forget_plans():
-    dispatch.plain_call.cache_clear()
+    dispatch.run_plain.cache_clear()
     gpu.prepared_steps.cache_clear()
 
 

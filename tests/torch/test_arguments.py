@@ -27,6 +27,32 @@ def test_other_arguments_join_the_tensors(place):
     assert ct.conv_nd(X, WEIGHT, None, np.int64(2), np.array([[1, 2]])).shape == (2, 4, 5)
 
 
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(
+    ("name", "weight_shape", "options"),
+    [
+        ("conv2d", (64, 64, 3, 3), {"padding": 1}),
+        ("conv2d", (64, 1, 3, 3), {"groups": 64}),
+        ("conv2d", (8, 64, 1, 1), {"stride": 2}),
+        ("conv_transpose2d", (64, 8, 1, 2), {"stride": 3}),
+    ],
+)
+def test_each_kind_of_plan_takes_tensors(place, layout, name, weight_shape, options):
+    ours = ct.conv_nd if name == "conv2d" else ct.conv_transpose_nd
+    shapes = (16, 64, 33, 32), weight_shape, (min(weight_shape[0], 8 if name[4] == "_" else 64),)
+    x, weight, bias = (tensor(shape, place, "float32") for shape in shapes)
+    operands = x.to(memory_format=layout)[:, :, 1:], weight, bias
+    y = ours(*operands, **options).relu_()
+    assert y.is_contiguous(memory_format=layout)
+    want = getattr(nn.functional, name)(*(each.double() for each in operands), **options).relu()
+    results = ([each, *torch.autograd.grad(each, operands, y.to(each))] for each in (y, want))
+    for got, wanted in zip(*results, strict=True):
+        torch.testing.assert_close(
+            got, wanted.float(), rtol=0, atol=1e-5 * wanted.abs().max().item()
+        )
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

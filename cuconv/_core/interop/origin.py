@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.device import DEVICE_FINDERS, Array, Device
+from cuconv._core.device import DEVICE_FINDERS, VECTOR_BYTES, Array, Device
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
 
@@ -20,6 +20,13 @@ class Library:
     def device_of(self, name: str, value: Any) -> Device | None:
         find_device = DEVICE_FINDERS.get(type(value))
         return find_device(value) if find_device else None
+
+    def sign(self, value: Any) -> tuple[Any, ...] | None:
+        """A device that takes the value as it is, if there is one, and its `plain.Signature`."""
+        if not (find_device := DEVICE_FINDERS.get(type(value))):
+            return None
+        device = find_device(value)
+        return device, value.shape, value.dtype, value.strides, device.address(value) % VECTOR_BYTES
 
     def view(self, name: str, value: Any) -> Any:
         """A NumPy or CuPy array that shares the value's memory."""

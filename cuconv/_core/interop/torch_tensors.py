@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cuconv._core.device import Array, Device
+from cuconv._core.device import VECTOR_BYTES, Array, Device
 from cuconv._core.dtypes import CUDA_TYPES, DType
 from cuconv._core.interop.origin import Library
 
@@ -35,6 +35,14 @@ class Torch(Library):
         if not value.is_cpu:
             raise TypeError(f"{name} is on device {value.device}. Move it to 'cpu' or 'cuda'.")
         return None
+
+    def sign(self, value: Any) -> tuple[Any, ...] | None:
+        if not value.is_cuda or value.layout is not torch.strided or value.is_nested:
+            return None
+        if value.is_conj() or value.is_neg():
+            return None
+        misalignment = value.data_ptr() % VECTOR_BYTES
+        return _signed(value.get_device(), value.shape, value.dtype, value.stride(), misalignment)
 
     def view(self, name: str, value: Any) -> Array:
         is_resolved = not (value.is_conj() or value.is_neg())  # Neither shows in its memory.
@@ -93,6 +101,19 @@ def tensor_dtype(dtype: DType) -> torch.dtype:
         raise TypeError(f"a tensor cannot hold the result's dtype, {dtype}. Convert the inputs.")
     found: torch.dtype = getattr(torch, dtype.name)
     return found
+
+
+@lru_cache(maxsize=2048)
+def _signed(
+    index: int, shape: Any, dtype: torch.dtype, strides: Any, misalignment: int
+) -> tuple[Any, ...] | None:
+    if dtype not in _NAMES:
+        return None
+    _cupy_arrays()  # It explains a missing CuPy.
+    from cuconv._core.interop.tensor_device import tensor_card
+
+    in_bytes = tuple(stride * dtype.itemsize for stride in strides)
+    return tensor_card(index), tuple(shape), numpy_dtype(dtype), in_bytes, misalignment
 
 
 def _view(

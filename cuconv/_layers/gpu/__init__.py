@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from cuconv._core.device import Array, Device
 from cuconv._core.operands import Shape, bias_or, layout_of
+from cuconv._core.plain import Signature
 from cuconv._core.profile import stage
 from cuconv._layers import plan as planner
 from cuconv._layers.geometry import Layout, lay_out
@@ -26,6 +27,28 @@ def apply(
     layouts = layout_of(device, x), layout_of(device, weight), bias_stride, layout_of(device, y)
     for step in prepared_steps(device, problem, *layouts):
         step(x, weight, bias, y)
+
+
+def prepare_call(
+    device: Device,
+    problem: Problem,
+    x: Signature,
+    weight: Signature,
+    bias: Signature | None,
+    channels_last: bool,
+) -> Callable[..., Array]:
+    """A function from such arrays to a new result."""
+    y_layout = problem.strides(channels_last), 0
+    layouts = x.layout, weight.layout, bias.strides[0] if bias else None, y_layout
+    steps = () if 0 in problem.shape else prepared_steps(device, problem, *layouts)
+
+    def call(x: Array, weight: Array, bias: Array | None = None) -> Array:
+        y = problem.allocate(device, channels_last)
+        for step in steps:
+            step(x, weight, weight if bias is None else bias, y)
+        return y
+
+    return call
 
 
 @lru_cache(maxsize=512)

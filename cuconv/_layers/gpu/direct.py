@@ -48,9 +48,9 @@ def prepare_direct(
     order = len(rest), *range(len(rest))
 
     def run_on_copy(x: Array, weight: Array, bias: Array, y: Array) -> None:
-        copy = device.empty((*rest, channels), dtype)
+        copy = device.empty_transposed((*rest, channels), dtype, order)
         with stage(device, "copy_weights", label, scratch):
-            copy.transpose(order)[...] = weight
+            copy[...] = weight
         for launch in launches:
             launch(x, copy, bias, y)
 

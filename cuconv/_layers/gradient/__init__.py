@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeAlias
 
-import numpy as np
-
-from cuconv._core.arrays import aligned, as_array, on_device
-from cuconv._core.device import Array, Device
-from cuconv._core.operands import Shape, layout_of
+from cuconv._core.arrays import aligned, as_array
+from cuconv._core.device import Array, Device, HostArray
+from cuconv._core.plain import PlainCalls, Signature
 from cuconv._layers import cpu as layer_cpu
 from cuconv._layers import gpu as layer_gpu
 from cuconv._layers import sweeps
@@ -16,43 +15,96 @@ from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gradient import plan as planner
 from cuconv._layers.gradient.cpu import sum_on_host
 from cuconv._layers.gradient.gpu import prepare
-from cuconv._layers.problem import Options, Problem, allocate, is_channels_last, state_problem
+from cuconv._layers.problem import (
+    Options,
+    Problem,
+    allocate,
+    dense_strides,
+    is_channels_last,
+    state_problem,
+)
+
+Wanted: TypeAlias = tuple[bool, bool]
+Gradients: TypeAlias = tuple[Array | None, Array | None]
 
 
-def gradients(
-    g: Array, x: Array, weight: Array, options: Options, wanted: tuple[bool, bool]
-) -> tuple[Array | None, Array | None]:
+def gradients(g: Array, x: Array, weight: Array, options: Options, wanted: Wanted) -> Gradients:
     """The derivatives of `sum(g * y)` by x and by weight, each laid out as that array is.
 
     The arrays are in one place, and `options` are `checked`. Nothing is conjugated.
     """
     device = as_array("x", x)[1]
+    if device is None:
+        return _on_host(g, x, weight, options, wanted)
+    with device.make_current():
+        arrays = [aligned(device, array) for array in (g, x, weight)]
+    found: Gradients = plain_gradients((options, wanted), arrays)
+    return found
+
+
+def _on_host(
+    g: HostArray, x: HostArray, weight: HostArray, options: Options, wanted: Wanted
+) -> Gradients:
     problem = state_problem((x.shape, x.dtype), (weight.shape, weight.dtype), None, options)
     adjoint, rank = adjoint_of(problem), len(problem.sweeps)
-    empty = device.empty if device else np.empty
     dx = dw = None
-    with on_device(device):
-        if device:
-            g, x, weight = aligned(device, g), aligned(device, x), aligned(device, weight)
-        if wanted[0]:
-            dx = adjoint.allocate(empty, is_channels_last(x.shape, x.strides, rank))
-            if dx.size and device:
-                layer_gpu.apply(adjoint, device, g, weight, None, dx)
-            elif dx.size:
-                layer_cpu.apply(adjoint, g, weight, None, dx)
-        if wanted[1]:
-            channels_last = is_channels_last(weight.shape, weight.strides, rank)
-            dw = allocate(empty, weight.shape, problem.dtype, 1, channels_last)
-            # A transposed layer's weights are those of its adjoint, in which x and g change places.
-            forward, x, g = (adjoint, g, x) if problem.transposed else (problem, x, g)
-            if not (x.size and g.size):
-                dw[...] = 0
-            elif device:
-                layouts = layout_of(device, x), layout_of(device, g), dw.strides
-                prepared_step(device, forward, *layouts)(dw, x, g)
-            else:
-                sum_on_host(forward, x, g, dw)
+    if wanted[0]:
+        dx = adjoint.allocate(None, is_channels_last(x.shape, x.strides, rank))
+        if dx.size:
+            layer_cpu.apply(adjoint, g, weight, None, dx)
+    if wanted[1]:
+        channels_last = is_channels_last(weight.shape, weight.strides, rank)
+        dw = allocate(None, weight.shape, problem.dtype, 1, channels_last)
+        if x.size and g.size:
+            sum_on_host(*_as_forward(problem, x, g), dw)
+        else:
+            dw[...] = 0
     return dx, dw
+
+
+@PlainCalls
+def plain_gradients(
+    device: Device, options: tuple[Options, Wanted], g: Signature, x: Signature, weight: Signature
+) -> Callable[..., Gradients]:
+    problem, wanted = state_problem(x.form, weight.form, None, options[0]), options[1]
+    of_x = of_weights = None
+    if wanted[0]:
+        channels_last = is_channels_last(x.shape, x.strides, len(problem.sweeps))
+        of_x = layer_gpu.prepare_call(device, adjoint_of(problem), g, weight, None, channels_last)
+    if wanted[1]:
+        of_weights = _prepare_weights(device, *_as_forward(problem, x, g), weight)
+
+    def call(g: Array, x: Array, weight: Array) -> Gradients:
+        pair = (g, x) if problem.transposed else (x, g)
+        return of_x(g, weight) if of_x else None, of_weights(*pair) if of_weights else None
+
+    return call
+
+
+def _prepare_weights(
+    device: Device, problem: Problem, x: Signature, g: Signature, weight: Signature
+) -> Callable[[Array, Array], Array]:
+    channels_last = is_channels_last(weight.shape, weight.strides, len(problem.sweeps))
+    fill = None
+    if 0 not in x.shape + g.shape:
+        dw = Layout(dense_strides(weight.shape, problem.dtype.itemsize, 1, channels_last), 0)
+        geometry = lay_out(problem, Layout(*x.layout), dw, None, Layout(*g.layout))
+        fill = prepare(device, planner.choose(geometry, device.limits))
+
+    def call(x: Array, g: Array) -> Array:
+        dw = allocate(device, weight.shape, problem.dtype, 1, channels_last)
+        if fill:
+            fill(dw, x, g)
+        else:
+            dw[...] = 0
+        return dw
+
+    return call
+
+
+def _as_forward(problem: Problem, x: Array, g: Array) -> tuple[Problem, Array, Array]:
+    """A transposed layer's weights are those of its adjoint, in which x and g change places."""
+    return (adjoint_of(problem), g, x) if problem.transposed else (problem, x, g)
 
 
 @lru_cache(maxsize=1024)
@@ -69,16 +121,3 @@ def adjoint_of(problem: Problem) -> Problem:
         out_channels=ins,
         transposed=not problem.transposed,
     )
-
-
-@lru_cache(maxsize=512)
-def prepared_step(
-    device: Device,
-    problem: Problem,
-    x_layout: tuple[Shape, int],
-    g_layout: tuple[Shape, int],
-    dw_strides: Shape,
-) -> Callable[..., None]:
-    """Plan and compile the weights' gradient of a forward layer whose arrays have these layouts."""
-    geometry = lay_out(problem, Layout(*x_layout), Layout(dw_strides, 0), None, Layout(*g_layout))
-    return prepare(device, planner.choose(geometry, device.limits))

@@ -10,9 +10,9 @@ from cuconv._core import shares
 from cuconv._core.device import Device, Grid
 from cuconv._core.integers import contiguous_strides
 from cuconv._core.launch import Launch
-from cuconv._core.long_sum import prepare_total
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._layers.gradient import direct
 from cuconv._layers.gradient.plan import PIPELINE_THREADS, Operand, Plan
 
 _AXIS = struct(
@@ -23,8 +23,10 @@ _AXIS = struct(
 )
 
 
-def prepare(device: Device, plan: Plan) -> Callable[..., None]:
+def prepare(device: Device, plan: Plan | direct.DirectPlan) -> Callable[..., None]:
     """The result is called with dw, x and g."""
+    if isinstance(plan, direct.DirectPlan):
+        return direct.prepare(device, plan)
     tile, total = plan.sum.tile, plan.multiply.sum
     sides = plan.x.spelling(tile.rows), plan.g.spelling(tile.columns), plan.stages
     if plan.is_pipelined:
@@ -38,7 +40,8 @@ def prepare(device: Device, plan: Plan) -> Callable[..., None]:
     label = str(plan), plan.sum.scratch_bytes(total)
     constants = plan.sum.struct, _layout(plan.x), _layout(plan.g)
     multiply = Launch(device, kernel, grid, constants, *label)
-    return prepare_total(device, plan.sum, multiply, (total, plan.x.dtype), _axes(plan), label)
+    dtypes = total, plan.x.dtype
+    return shares.prepare_total(device, plan.sum, multiply, dtypes, _axes(plan), label)
 
 
 def _layout(operand: Operand) -> Any:
@@ -67,8 +70,7 @@ def _axes(plan: Plan) -> Iterator[shares.Axis]:
     geometry, pitch = plan.geometry, plan.sum.row_stride
     ins, outs = geometry.problem.in_channels, geometry.problem.out_channels
     group_stride, out_stride, in_stride = geometry.weight_channel_strides
-    yield shares.Axis(plan.sum.items, plan.sum.item_stride, plan.merged * group_stride)
-    yield shares.Axis(plan.merged, ins * pitch + outs, group_stride)
+    yield shares.Axis(plan.sum.items, plan.sum.item_stride, group_stride)
     yield shares.Axis(outs, 1, out_stride)
     yield shares.Axis(ins, pitch, in_stride)
     taps = geometry.problem.weight_shape[2:]

@@ -14,6 +14,7 @@ from cuconv._core.integers import ceil_div, round_up
 from cuconv._core.long_sum import ROW_BYTES, LongSum, Panel, check_count, choose_tile
 from cuconv._core.sources import template
 from cuconv._layers.geometry import Geometry
+from cuconv._layers.gradient import direct
 
 PIPELINE_THREADS = 512
 _PIPELINE_ROWS = 128
@@ -47,7 +48,7 @@ class Axis(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """x or g. An item has so many `channels`, of one group or of a few neighbouring ones."""
+    """x or g. An item is a group, and has so many `channels`."""
 
     dtype: DType
     axes: tuple[Axis, ...]
@@ -103,12 +104,9 @@ class Operand(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """An item has `merged` groups. Of the products between those, only a group's own are kept."""
-
     geometry: Geometry
     x: Operand
     g: Operand
-    merged: int
     multiply: Multiply
     sum: LongSum
     stages: int
@@ -131,39 +129,43 @@ class Plan(NamedTuple):
     def resident_blocks(self, limits: Limits) -> int:
         if self.is_pipelined:
             return 1
-        return max(resident_blocks(self.multiply, self.sum.tile, self.shared_bytes, limits), 1)
+        # Two of the widest tile just fit the registers, and gain 8 to 18% (row C04, H200).
+        is_light = self.multiply.name == "TensorCores" and self.multiply.sum.itemsize == 4
+        least = 1 + (is_light and self.shared_bytes <= shared_bytes_each(2, limits))
+        return max(resident_blocks(self.multiply, self.sum.tile, self.shared_bytes, limits), least)
 
 
-def choose(geometry: Geometry, limits: Limits) -> Plan:
-    problem = geometry.problem
+def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan:
+    problem, (x, g) = geometry.problem, operands(geometry)
+    check_count(math.prod(axis.positions for axis in g.axes), "output positions")
+    check_count(math.prod(problem.weight_shape), "weights")
+    check_count(max(max(a.last_sample, a.samples) - a.origin for a in x.axes), "samples on an axis")
+    if direct.suits(geometry):
+        return direct.choose(geometry, limits)
     multiply = choose_multiply(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
-    x, g = operands(geometry, merged_groups(geometry))
-    if suits_pipeline(x, g, multiply, limits) and x.rows >= _PIPELINE_ROWS * 3 // 4:
+    if suits_pipeline(x, g, multiply, limits):
         tiles = (Tile(8, 1, 1, across) for across in (16, 8, 4))
         tile = min(tiles, key=lambda t: ceil_div(g.rows, t.columns) * (t.columns + 32))
         return plan_with(geometry, tile, limits, is_pipelined=True)
-    return plan_with(
-        geometry, choose_tile(multiply, x.rows, g.rows, (x.staging, g.staging)), limits
-    )
+    tile = choose_tile(multiply, x.rows, g.rows, (x.staging, g.staging))
+    return plan_with(geometry, tile, limits)
 
 
 def suits_pipeline(x: Operand, g: Operand, multiply: Multiply, limits: Limits) -> bool:
-    return limits.has_warp_groups and multiply.is_split and not (x.by_terms or g.by_terms)
+    """With few columns or short runs its stagers cannot keep up (rows C06, C07 and C09, H200)."""
+    fills_tile = x.rows >= _PIPELINE_ROWS * 3 // 4 and g.rows >= 48 and x.run(_PIPELINE_ROWS) >= 16
+    by_rows = not (x.by_terms or g.by_terms)
+    return limits.has_warp_groups and multiply.is_split and by_rows and fills_tile
 
 
 def plan_with(geometry: Geometry, tile: Tile, limits: Limits, is_pipelined: bool = False) -> Plan:
-    problem, merged = geometry.problem, merged_groups(geometry)
-    x, g = operands(geometry, merged)
+    problem, (x, g) = geometry.problem, operands(geometry)
     terms = math.prod(axis.positions for axis in g.axes)
-    check_count(terms, "output positions")
-    check_count(math.prod(problem.weight_shape), "weights")
-    check_count(max(max(a.last_sample, a.samples) - a.origin for a in x.axes), "samples on an axis")
-
     multiply = choose_multiply(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
     steps = ceil_div(terms, ROW_BYTES // problem.dtype.itemsize)
-    whole = LongSum(tile, problem.groups // merged, x.rows, g.rows, steps)
+    whole = LongSum(tile, problem.groups, x.rows, g.rows, steps)
     stages = _PIPELINE_SLOTS if is_pipelined else 3
-    plan = Plan(geometry, x, g, merged, multiply, whole, stages, is_pipelined)
+    plan = Plan(geometry, x, g, multiply, whole, stages, is_pipelined)
     if not is_pipelined and plan.shared_bytes > shared_bytes_each(2, limits):
         plan = plan._replace(stages=2)
     if plan.shared_bytes > limits.shared_bytes:  # The widest tile, on a card of 64 KiB.
@@ -172,24 +174,15 @@ def plan_with(geometry: Geometry, tile: Tile, limits: Limits, is_pipelined: bool
     return plan._replace(sum=whole.in_waves(blocks, multiply.sum))
 
 
-def merged_groups(geometry: Geometry) -> int:
-    """Narrow channels-last groups go together, so that they are read as vectors."""
-    problem = geometry.problem
-    widest = max(problem.in_channels, problem.out_channels)
-    if not geometry.channels_inner or widest > 4:
-        return 1
-    return math.gcd(problem.groups, 8 >> (widest - 1).bit_length())
-
-
-def operands(geometry: Geometry, merged: int) -> tuple[Operand, Operand]:
+def operands(geometry: Geometry) -> tuple[Operand, Operand]:
     problem = geometry.problem
     x_axes = (
         Axis(a.x_stride, a.m, a.taps, a.n, a.stride, a.dilation, a.phases[0].origin)
         for a in geometry.axes
     )
     g_axes = (Axis.plain(a.y_stride, a.m) for a in geometry.axes)
-    x = merged * problem.in_channels, geometry.x_channel_stride, geometry.x_address
-    g = merged * problem.out_channels, geometry.y_channel_stride, geometry.y_address
+    x = problem.in_channels, geometry.x_channel_stride, geometry.x_address
+    g = problem.out_channels, geometry.y_channel_stride, geometry.y_address
     return Operand(problem.dtype, _joined(x_axes), *x), Operand(problem.dtype, _joined(g_axes), *g)
 
 

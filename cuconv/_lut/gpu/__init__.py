@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from cuconv._core.device import Array, Device, HostArray
-from cuconv._core.operands import Shape, bias_or, layout_of
+from cuconv._core.operands import Shape, layout_of
 from cuconv._layers.geometry import Layout
 from cuconv._lut import plan as planner
 from cuconv._lut.geometry import Geometry
@@ -30,13 +30,20 @@ def apply(
     """Fill `y`, for `Operands.compute`. It may overlap the table, which is copied first."""
     if not x.size:
         x = device.zeros(problem.x_shape(x.shape), x.dtype)
-    bias, bias_stride = bias_or(weight, None if bias is None else bias.astype(y.dtype, copy=False))
+    bias = None if bias is None else bias.astype(y.dtype, copy=False)
+    strides = x.strides, weight.strides, None if bias is None else bias.strides[0]
+    step = prepared_step(device, problem, len(table.terms or ()), *strides, layout_of(device, y))
+    step(describe_call(device, x, weight, bias, table, scales), y)
+
+
+def describe_call(
+    device: Device, x: Array, weight: Array, bias: Array | None, table: Table, scales: Scales
+) -> Call:
     channel_scales, weight_scale = weight, scales.weight
     if isinstance(weight_scale, np.ndarray):
         channel_scales, weight_scale = device.upload(weight_scale), 0
-    layouts = x.strides, weight.strides, bias_stride, layout_of(device, y)
-    step = prepared_step(device, problem, len(table.terms or ()), *layouts)
-    step(Call(x, weight, bias, table, channel_scales, _scales(scales.x, weight_scale)), y)
+    bias = weight if bias is None else bias
+    return Call(x, weight, bias, table, channel_scales, _scales(scales.x, weight_scale))
 
 
 @lru_cache(maxsize=512)

@@ -25,16 +25,14 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     partials_shape = problem.planes, most_tiles * plan.tile_partials
     label = str(plan), sum(sizes) + 4 * partials_shape[0] * partials_shape[1]
 
-    encoders = [
-        Launch(
-            device,
-            Kernel.instance("lut/encode_codes.cu", operand.dtype, operand.rank, signs),
-            Grid(item_blocks(operand.cells), ITEM_THREADS),
-            (operand.struct,),
-            *label,
-        )
-        for operand in operands
-    ]
+    of_x, of_weights = operands
+    encode = Launch(
+        device,
+        Kernel.instance("lut/encode_codes.cu", of_x.dtype, of_weights.dtype, of_x.rank, signs),
+        Grid(item_blocks(of_x.cells + of_weights.cells), ITEM_THREADS),
+        (of_x.struct, of_weights.struct),
+        *label,
+    )
     top = "short" if problem.entry_dtype.kind == "i" else "unsigned short"
     shape = signs, plan.resident, rank, plan.threads, plan.rows_each, plan.resident_blocks(limits)
     lookups = [
@@ -50,25 +48,24 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     adder = Kernel.instance("lut/add_partials.cu", problem.layer.dtype, rank)
     add = Launch(device, adder, Grid(0, ITEM_THREADS), (_totals(plan, partials_shape[1]),), *label)
     steps = device.upload(_steps(plan), wait=True)
-    passes = [(t, min(most_tiles, plan.tiles - t)) for t in range(0, plan.tiles, most_tiles)]
+    firsts = range(0, plan.tiles, most_tiles)
+    passes = [(np.uint32(t), np.uint32(min(most_tiles, plan.tiles - t))) for t in firsts]
     shares, tile_rows, swapped = plan.shares, plan.tile_rows, plan.streams_weights
 
     def run(call: Call, y: Array) -> None:
         planes = planes_of(device, problem, call.table, x_picks=swapped)
         scales = call.channel_scales, call.scales
         codes = [device.empty((size,), BYTE) for size in sizes]
-        for encode, source, target in zip(encoders, (call.x, call.weight), codes, strict=True):
-            encode(source, target, *scales)
+        encode(call.x, call.weight, *codes, *scales)
         streamed, picking = codes[::-1] if swapped else codes
         partials = device.empty(partials_shape, INT32)
+        # An array stands for its first plane, and indexing costs half as much as a launch.
+        by_plane = [(planes, partials), *[(planes[n], partials[n]) for n in range(1, len(lookups))]]
         for first, tiles in passes:
-            start = np.uint32(first)
-            for plane, look_up in enumerate(lookups):
-                look_up.over(
-                    tiles * shares, streamed, picking, planes[plane], steps, partials[plane], start
-                )
-            blocks = item_blocks(tiles * tile_rows)
-            add.over(blocks, partials, call.bias, y, *scales, start, np.uint32(tiles))
+            for look_up, (plane, sums) in zip(lookups, by_plane, strict=True):
+                look_up.over(int(tiles) * shares, streamed, picking, plane, steps, sums, first)
+            blocks = item_blocks(int(tiles) * tile_rows)
+            add.over(blocks, partials, call.bias, y, *scales, first, tiles)
 
     return run
 

@@ -127,7 +127,11 @@ inline void __syncwarp() {
 
 template <typename T>
 inline T __shfl_sync(unsigned, T value, int lane) {
-  return static_cast<T>(emulator::shuffle(value, lane % 32));
+  unsigned long long bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof(T));
+  bits = emulator::shuffle(bits, lane % 32);
+  __builtin_memcpy(&value, &bits, sizeof(T));
+  return value;
 }
 
 template <typename T>

@@ -1,0 +1,64 @@
+"""Plain calls: those whose arrays are all on one card and need no copy.
+
+Many a network's layers take the card less time than the general way takes the host, so a plain
+call is checked and planned once, and then costs one lookup.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cuconv._core.arrays import is_aligned
+from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import DType
+from cuconv._core.interop.origin import library_of
+from cuconv._core.operands import Form, Shape
+
+
+class Signature(NamedTuple):
+    """All that a plan may know of an array."""
+
+    shape: Shape
+    dtype: DType
+    strides: Shape
+    misalignment: int  # Of its address, from a multiple of the widest vector.
+
+    @property
+    def form(self) -> Form:
+        return self.shape, self.dtype
+
+    @property
+    def layout(self) -> tuple[Shape, int]:
+        return self.strides, self.misalignment
+
+
+class PlainCalls:
+    """Decorates `prepare(device, options, *signatures)`, which gives a function or None.
+
+    That function may be handed tensors, so it may only index, assign to and launch on its arrays.
+    """
+
+    def __init__(self, prepare: Callable[..., Callable[..., Any] | None]) -> None:
+        self._prepare = prepare
+        self._find = lru_cache(maxsize=1024)(self._prepare_if_plain)
+        self.cache_clear = self._find.cache_clear
+
+    def __call__(self, options: Hashable, arrays: Sequence[Array], *others: Any) -> Any:
+        """`function(*others, *arrays)`, or None if the call is not plain."""
+        found = self._find(options, *map(library_of(arrays[0]).sign, arrays))
+        if found is None:
+            return None
+        with found[0].make_current():
+            return found[1](*others, *arrays)
+
+    def _prepare_if_plain(
+        self, options: Hashable, *signed: Any
+    ) -> tuple[Device, Callable[..., Any]] | None:
+        if None in signed or len({each[0] for each in signed}) > 1:
+            return None
+        device, signatures = signed[0][0], [Signature(*each[1:]) for each in signed]
+        if not all(is_aligned(s.misalignment, s.strides, s.dtype.itemsize) for s in signatures):
+            return None
+        with device.make_current():
+            function = self._prepare(device, options, *signatures)
+        return (device, function) if function else None
