@@ -118,7 +118,7 @@ def measure_densenet() -> dict[str, float]:
     import torch
 
     import cuconv.torch
-    from benchmarks.timing import seconds_per_call
+    from benchmarks.timing import in_turns, seconds_per_call
 
     steps = np.arange(256).astype(np.int8).astype(np.int32)
     table = np.outer(steps, steps) + np.random.default_rng(0).integers(-8, 9, (256, 256))
@@ -131,10 +131,10 @@ def measure_densenet() -> dict[str, float]:
             y = converted(image)
         assert not any(stage.plan.startswith("low rank") for stage in run.stages)
         assert torch.cosine_similarity(y, model(image)) > 0.9
-        eager = seconds_per_call(lambda: converted(image), rounds=9, burst=0.1)
+        eager, floats = in_turns([partial(converted, image), partial(model, image)], burst=0.2)
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             converted(image)
-        return {"eager": eager, "graph": seconds_per_call(graph.replay)}
+        return {"eager": eager, "floats": floats, "graph": seconds_per_call(graph.replay)}
 
 
 def measure(path: Path, names: Sequence[str] = (*LAYERS, "P02")) -> None:
@@ -160,7 +160,7 @@ def table(saved: dict[str, Any]) -> Iterator[str]:
         goal = "" if target is None else f"{target:g}x" + ", missed" * (ratio < target)
         cells = row["row"], *map(milliseconds, row["network"]), f"{ratio:.2f}x", goal
         yield f"| {' | '.join([*cells, *(f'{other:.2f}x' for other in others)])} |"
-    eager, graph = saved["densenet"]["eager"], saved["densenet"]["graph"]
+    eager, graph, floats = (saved["densenet"][way] for way in ("eager", "graph", "floats"))
     yield from (
         "",
         "| DenseNet-161 through a table of full rank, one 480x640 image | ms | Target |",
@@ -169,6 +169,7 @@ def table(saved: dict[str, Any]) -> Iterator[str]:
     missed = ", missed" * (eager >= DENSENET_TARGET)
     yield f"| Called from Python | {milliseconds(eager)} | {DENSENET_TARGET * 1e3:g}{missed} |"
     yield f"| Replayed as a CUDA graph | {milliseconds(graph)} | |"
+    yield f"| The float model through cuDNN, from Python | {milliseconds(floats)} | |"
 
 
 def render(path: Path) -> str:

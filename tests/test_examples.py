@@ -88,3 +88,12 @@ def test_the_multiplier_example_measures_two_errors(example, tmp_path):
     assert 1 < mitchell < 11.2  # No product of Mitchell's is off by more than a ninth.
     assert mitchell < truncating < 50
     assert is_picture(tmp_path / "multipliers.png")
+
+
+def test_the_network_example_measures_drift_and_retrains(example):
+    pytest.importorskip("torch")
+    rows = re.findall(r"([\d.]+)% +([\d.]+)% +([\d.]+)%", example("approximate_network"))
+    floats, exact, _, _, coarse, retrained = np.array(rows, float)
+    assert floats[0] == 0 < exact[0] < 2 < 10 < coarse[0]
+    assert exact[2] > 90
+    assert retrained[2] > coarse[2]

@@ -17,11 +17,17 @@ from cuconv._core.operands import Form
 def as_operands(name: str, first: Any, *others: Any) -> list[Tensor]:
     """Those that are not None, as tensors on the first GPU that any is on."""
     given = [first, *[each for each in others if each is not None]]
+    for each in given:
+        if not (isinstance(each, Tensor) and each.is_cuda):
+            return _together(name, given)
+    return given
+
+
+def _together(name: str, given: list[Any]) -> list[Tensor]:
     tensors = [each for each in given if isinstance(each, Tensor)]
     if not tensors:
-        raise TypeError(
-            f"cuconv.torch.{name} needs a tensor; got a {type(first).__name__}. Use cuconv.{name}."
-        )
+        kind = type(given[0]).__name__
+        raise TypeError(f"cuconv.torch.{name} needs a tensor; got a {kind}. Use cuconv.{name}.")
     cards = [each for each in tensors if not each.is_cpu]
     if len(tensors) == len(given) and len(cards) in (0, len(given)):
         return tensors

@@ -20,7 +20,7 @@ from cuconv._layers.problem import (
 )
 from cuconv.torch._arguments import as_list, as_operands, autocast, form_of, from_list
 from cuconv.torch._extension import extend, fold
-from cuconv.torch._operator import Gradients, Operator
+from cuconv.torch._operator import Gradients, Operator, is_eager
 
 # `padding` is a name such as "same", or None for `before` and `after`.
 PLACEMENT = "int[] stride, str? padding, int[] before, int[] after, int[] dilation, int groups"
@@ -53,8 +53,11 @@ def conv_nd(
     tensor([[[3., 7.]]])
     """
     operands = autocast(as_operands("conv_nd", x, weight, bias))
+    if is_eager(operands):
+        options = Options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
+        return _CONV.eager(operands, options.checked())
     placement = as_placement(stride, padding, dilation, groups)
-    return _CONV(operands, *placement, [0], padding_mode, precision)
+    return _CONV.dispatch(operands, *placement, [0], padding_mode, precision)
 
 
 def conv_transpose_nd(
@@ -81,9 +84,12 @@ def conv_transpose_nd(
     tensor([[2., 2.]])
     """
     operands = autocast(as_operands("conv_transpose_nd", x, weight, bias))
+    if is_eager(operands):
+        sizes = stride, padding, output_padding, dilation, groups
+        return _CONV_TRANSPOSE.eager(operands, Options(True, *sizes, "zeros", precision).checked())
     placement = as_placement(stride, as_list("padding", padding), dilation, groups)
     extra = as_list("output_padding", output_padding)
-    return _CONV_TRANSPOSE(operands, *placement, extra, "zeros", precision)
+    return _CONV_TRANSPOSE.dispatch(operands, *placement, extra, "zeros", precision)
 
 
 def as_placement(stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:
@@ -117,7 +123,8 @@ def options_of(
 ) -> Options:
     pads = from_list(before) if before == after else tuple(zip(before, after, strict=True))
     sizes = from_list(stride), pads if padding is None else padding, from_list(output_padding)
-    return Options(transposed, *sizes, from_list(dilation), groups, padding_mode, precision)
+    options = Options(transposed, *sizes, from_list(dilation), groups, padding_mode, precision)
+    return options.checked()
 
 
 def empty_like_layer(like: Tensor, rank: int, shape: Any, dtype: torch.dtype) -> Tensor:
@@ -137,13 +144,13 @@ def layer_gradients(
 ) -> list[Tensor | None]:
     """For x, weight and bias. `options` are `checked`."""
     dx = dw = db = None
+    flags = wanted[0], wanted[1], len(wanted) > 2 and wanted[2]
     if g.is_complex():
         x, weight = x.conj(), weight.conj()
-    if options.padding_mode != "zeros" and (wanted[0] or wanted[1]):
-        dx, dw = _through_extension(g, x, weight, wanted, options)
-    elif wanted[0] or wanted[1]:
-        dx, dw = _gradients(g, x, weight, options, (wanted[0], wanted[1]))
-    if len(wanted) > 2 and wanted[2]:
+    if flags[0] or flags[1]:
+        find = _gradients if options.padding_mode == "zeros" else _through_extension
+        dx, dw, db = find(g, x, weight, options, flags)
+    if flags[2] and db is None:
         db = g.sum([axis for axis in range(g.ndim) if axis != g.ndim - weight.ndim + 1])
     return [dx, dw, db]
 
@@ -156,8 +163,8 @@ def _gradients(
 
 
 def _through_extension(
-    g: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool], options: Options
-) -> tuple[Tensor | None, Tensor | None]:
+    g: Tensor, x: Tensor, weight: Tensor, options: Options, wanted: gradient.Wanted
+) -> gradient.Gradients:
     """The gradients of a layer without padding, on a padded copy of x."""
     problem = state_problem(form_of(x), form_of(weight), None, options)
     first, padded, extensions = problem.channel_axis + 1, x, []
@@ -167,20 +174,23 @@ def _through_extension(
         extensions.append((axis, before, after, problem.boundary))
         padded = extend(padded, *extensions[-1])
     plain = options._replace(padding=0, padding_mode="zeros")
-    dx, dw = _gradients(g, padded, weight, plain, (wanted[0], wanted[1]))
+    dx, dw, db = _gradients(g, padded, weight, plain, wanted)
     if dx is None:
-        return None, dw
+        return None, dw, db
     for extension in extensions:
         dx = fold(dx, *extension)
-    return gradient_like(x, (x, weight)).copy_(dx), dw
+    return gradient_like(x, (x, weight)).copy_(dx), dw, db
 
 
-def _forward(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
-    checked = options_of(transposed, *options).checked()
-    y: Tensor | None = dispatch.run_plain(checked, operands)
+def _read(transposed: bool, *options: Any) -> tuple[Options]:
+    return (options_of(transposed, *options),)
+
+
+def _forward(operands: Sequence[Tensor], options: Options) -> Tensor:
+    y: Tensor | None = dispatch.run_plain(options, operands)
     if y is None:
         x, weight, bias = (*operands, None)[:3]
-        y = _run(x, weight, bias, checked, None)
+        y = _run(x, weight, bias, options, None)
     return y
 
 
@@ -188,26 +198,26 @@ def _fake(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor
     x, weight, bias = (*map(form_of, operands), None)[:3]
     assert x is not None
     assert weight is not None
-    shape = outline(x, weight, bias, options_of(transposed, *options).checked()).shape
+    shape = outline(x, weight, bias, options_of(transposed, *options)).shape
     dtype = tensor_dtype(result_dtype(x[1]))
     return empty_like_layer(operands[0], operands[1].ndim - 2, shape, dtype)
 
 
 def _backward(
-    transposed: bool, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
+    g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], options: Options
 ) -> Gradients:
-    checked = options_of(transposed, *options).checked()
-    return layer_gradients(g, operands[0], operands[1], wanted, checked)
+    return layer_gradients(g, operands[0], operands[1], wanted, options)
 
 
 _CONV, _CONV_TRANSPOSE = (
     Operator(
         name,
         f"{PLACEMENT}, int[] output_padding, str padding_mode, str precision",
-        partial(_forward, transposed),
+        _forward,
         partial(_fake, transposed),
-        partial(_backward, transposed),
+        _backward,
         gradient_like,
+        partial(_read, transposed),
     )
     for name, transposed in [("conv_nd", False), ("conv_transpose_nd", True)]
 )

@@ -1,6 +1,6 @@
 """`lut_conv`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from cuconv._layers.problem import Options, outline
 from cuconv._lut import dispatch
 from cuconv._lut.encoding import Encoding, product_dtype
 from cuconv._lut.problem import as_pair, result_dtype
-from cuconv._lut.table import LookupTable, as_table, names_for
+from cuconv._lut.table import LookupTable, Table, as_table, names_for
 from cuconv.torch._arguments import as_operands
 from cuconv.torch._layers import (
     PLACEMENT,
@@ -26,7 +26,7 @@ from cuconv.torch._layers import (
     layer_gradients,
     options_of,
 )
-from cuconv.torch._operator import Gradients, Operator
+from cuconv.torch._operator import Gradients, Operator, is_eager
 
 
 def lut_conv(
@@ -58,26 +58,35 @@ def lut_conv(
     ([[0.75, 1.75, 1.75]], [[1.5, 1.5, 0.0]])
     """
     operands, names = as_operands("lut_conv", x, weight, bias), names_for(table, encoding)
-    is_analysed = isinstance(table, LookupTable)
-    if is_analysed:
-        table = torch.from_numpy(table._handle)
-    elif not isinstance(table, Tensor):
+    scales, is_analysed = _as_scales(inv_scale), isinstance(table, LookupTable)
+    if not (is_analysed or isinstance(table, Tensor)):
         table = torch.as_tensor(np.array(table), device="cpu")
-    placement = as_placement(stride, padding, dilation, groups)
-    numbers = *(names or (None, None)), *_as_scales(inv_scale)
-    return _LOOKUP(operands, table, is_analysed, *numbers, *placement)
+    if is_eager(operands):
+        options = Options(False, stride, padding, 0, dilation, groups, "zeros", "fp32").checked()
+        return _LOOKUP.eager(
+            operands, table._table if is_analysed else table, options, names, scales
+        )
+
+    x_scale, of_weight = scales or (None, None)
+    of_weights = (None, of_weight) if isinstance(of_weight, Tensor) else (of_weight, None)
+    return _LOOKUP.dispatch(
+        operands,
+        torch.from_numpy(table._handle) if is_analysed else table,
+        *(is_analysed, *(names or (None, None)), x_scale, *of_weights),
+        *as_placement(stride, padding, dilation, groups),
+    )
 
 
-def _as_scales(inv_scale: Any) -> tuple[float | None, float | None, Tensor | None]:
+def _as_scales(inv_scale: Any) -> tuple[float, float | Tensor] | None:
     """That of x; and that of the weights, or one for each output channel."""
     if inv_scale is None:
-        return None, None, None
+        return None
     x, weight = as_pair(inv_scale)
     if isinstance(weight, int | float):
-        return float(x), float(weight), None
+        return float(x), float(weight)
     if not isinstance(weight, Tensor):
         weight = torch.tensor(weight, dtype=torch.float64, device="cpu")
-    return float(x), None, weight
+    return float(x), weight
 
 
 def _layer_options(*placement: Any) -> Options:
@@ -85,16 +94,7 @@ def _layer_options(*placement: Any) -> Options:
     return options_of(False, *options)
 
 
-_run_analysed: Callable[..., Tensor] = exchanges("x", "weight", "bias")(dispatch.run)
-
-
-@exchanges("x", "weight", "table", "bias")
-def _run_raw(x: Any, weight: Any, table: Any, bias: Any, *options: Any) -> Any:
-    return dispatch.run(x, weight, as_table(table), bias, *options)
-
-
-def _forward(
-    operands: Sequence[Tensor],
+def _read(
     table: Tensor,
     is_analysed: bool,
     x_encoding: str | None,
@@ -103,23 +103,36 @@ def _forward(
     weight_scale: float | None,
     channel_scales: Tensor | None,
     *placement: Any,
-) -> Tensor:
-    if operands[0].is_cpu and not table.is_cpu:
-        raise ValueError(f"table is on {table.device}, but x is on the CPU. Move one of them.")
-    names = None if x_encoding is None or weight_encoding is None else (x_encoding, weight_encoding)
+) -> tuple[Any, ...]:
     of_weight = weight_scale if channel_scales is None else channel_scales
-    scales = None if x_scale is None else (x_scale, of_weight)
-    options = _layer_options(*placement).checked(), names, scales
-    entries: Any = target_of(int(table)) if is_analysed else table
-    y: Tensor | None = dispatch.run_plain(operands, entries, *options) if is_analysed else None
+    return (
+        target_of(int(table)) if is_analysed else table,
+        _layer_options(*placement),
+        None if x_encoding is None else (x_encoding, weight_encoding),
+        None if x_scale is None else (x_scale, of_weight),
+    )
+
+
+@exchanges("x", "weight", "table", "bias")
+def _run(x: Any, weight: Any, table: Any, bias: Any, *options: Any) -> Any:
+    checked = table if isinstance(table, Table) else as_table(table)
+    return dispatch.run(x, weight, checked, bias, *options)
+
+
+def _forward(operands: Sequence[Tensor], table: Table | Tensor, *options: Any) -> Tensor:
+    y: Tensor | None = None
+    if isinstance(table, Table):
+        y = dispatch.run_plain(operands, table, *options)
+    elif operands[0].is_cpu and not table.is_cpu:
+        raise ValueError(f"table is on {table.device}, but x is on the CPU. Move one of them.")
     if y is None:
         x, weight, bias = (*operands, None)[:3]
-        y = (_run_analysed if is_analysed else _run_raw)(x, weight, entries, bias, *options, None)
+        y = _run(x, weight, table, bias, *options, None)
     return y
 
 
 def _fake(operands: Sequence[Tensor], *options: Any) -> Tensor:
-    (x, weight, *bias), settings = operands, _layer_options(*options[7:]).checked()
+    (x, weight, *bias), settings = operands, _layer_options(*options[7:])
     bias_form = (tuple(bias[0].shape), INT32) if bias else None
     shape = outline((tuple(x.shape), INT8), (tuple(weight.shape), INT8), bias_form, settings).shape
     dtype = tensor_dtype(result_dtype(numpy_dtype(x.dtype)))
@@ -130,27 +143,22 @@ def _backward(
     g: Tensor,
     operands: Sequence[Tensor],
     wanted: Sequence[bool],
-    table: Tensor,
-    is_analysed: bool,
-    x_encoding: str,
-    weight_encoding: str,
-    x_scale: float,
-    weight_scale: float | None,
-    channel_scales: Tensor | None,
-    *placement: Any,
+    table: Table | Tensor,
+    options: Options,
+    names: tuple[str, str],
+    scales: tuple[float, float | Tensor],
 ) -> Gradients:
-    side, (x, weight) = len(target_of(int(table)).entries if is_analysed else table), operands[:2]
-    scales: Any = weight_scale
-    if channel_scales is not None:
-        scales = channel_scales.to(weight.device).reshape(-1, *[1] * (weight.ndim - 1))
-    x_values, x_clamped = _dequantised(x, Encoding(x_encoding, side), x_scale)
-    weight_values, weight_clamped = _dequantised(weight, Encoding(weight_encoding, side), scales)
+    side, (x, weight) = len(table.entries if isinstance(table, Table) else table), operands[:2]
+    of_x, of_weight = scales
+    if isinstance(of_weight, Tensor):
+        of_weight = of_weight.to(weight.device).reshape(-1, *[1] * (weight.ndim - 1))
+    x_values, x_clamped = _dequantised(x, Encoding(names[0], side), of_x)
+    weight_values, weight_clamped = _dequantised(weight, Encoding(names[1], side), of_weight)
     dtype = torch.promote_types(x.dtype, weight.dtype)
     values = (
         gradient_like(like, operands).to(dtype).copy_(each)
         for like, each in ((x, x_values), (weight, weight_values))
     )
-    options = _layer_options(*placement).checked()
     dx, dw, db = layer_gradients(g.to(dtype), next(values), next(values), wanted, options)
     for gradient, clamped in (dx, x_clamped), (dw, weight_clamped):
         if gradient is not None:
@@ -176,4 +184,5 @@ _LOOKUP = Operator(
     _fake,
     _backward,
     gradient_like,
+    _read,
 )

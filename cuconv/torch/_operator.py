@@ -1,6 +1,7 @@
 """Makes a function and its gradients into a pair of PyTorch's custom operators."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import torch
@@ -9,6 +10,7 @@ from torch.autograd.function import once_differentiable
 
 Gradients: TypeAlias = Sequence[Tensor | None]
 
+_needs_gradient = attrgetter("requires_grad")
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
 # A first call keeps tables on the card, which the compiler's own CUDA graphs do not allow.
 _TAGS = (torch.Tag.cudagraph_unsafe,)
@@ -21,6 +23,7 @@ def _dense_like(operand: Tensor, operands: Sequence[Tensor]) -> Tensor:
 class Operator:
     """The operators `cuconv::name` and `cuconv::name_backward`. `options` is part of their schemas.
 
+    `read` turns those into what `forward`, `backward` and `eager` take.
     `forward(operands, *options)` gives the result, and `fake` an empty tensor like it.
     `backward(g, operands, wanted, *options)` gives at least the wanted gradients, in any dtype,
     each laid out as `gradient_like(operand, operands)` is.
@@ -34,6 +37,7 @@ class Operator:
         fake: Callable[..., Tensor],
         backward: Callable[..., Gradients],
         gradient_like: Callable[[Tensor, Sequence[Tensor]], Tensor] = _dense_like,
+        read: Callable[..., tuple[Any, ...]] = lambda *options: options,
     ) -> None:
         self.forward, self._backward = forward, backward
 
@@ -45,27 +49,30 @@ class Operator:
         def backward_fake(g: Tensor, operands: list[Tensor], wanted: list[bool], *_: Any) -> Any:
             return [gradient_like(t, operands) for t, w in zip(operands, wanted, strict=True) if w]
 
-        operator = define(name, f"(Tensor[] operands, {options}) -> Tensor", forward)
+        def dense_gradients(
+            g: Tensor, operands: list[Tensor], wanted: list[bool], *rest: Any
+        ) -> Any:
+            return [t for t in self.gradients(g, operands, wanted, *read(*rest)) if t is not None]
+
+        schema = f"(Tensor[] operands, {options}) -> Tensor"
+        operator = define(name, schema, lambda operands, *rest: forward(operands, *read(*rest)))
         operator.register_fake(fake)
         operator.register_autograd(self._differentiate, setup_context=_save)
-        self._backward_operator = define(
-            f"{name}_backward",
-            f"(Tensor g, Tensor[] operands, bool[] wanted, {options}) -> Tensor[]",
-            lambda *arguments: [each for each in self.gradients(*arguments) if each is not None],
-        )
+        schema = f"(Tensor g, Tensor[] operands, bool[] wanted, {options}) -> Tensor[]"
+        self._backward_operator = define(f"{name}_backward", schema, dense_gradients)
         self._backward_operator.register_fake(backward_fake)
-        self._operator = getattr(torch.ops.cuconv, name).default
+        self.dispatch: Callable[..., Tensor] = getattr(torch.ops.cuconv, name).default
 
     def __call__(self, operands: list[Tensor], *options: Any) -> Tensor:
-        """Plain eager calls pass the operators by, whose dispatch takes longer than many layers."""
-        result: Tensor
-        if torch.compiler.is_compiling() or _is_observed(operands):
-            result = self._operator(operands, *options)
-        elif torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
-            result = _Eager.apply(self, options, *operands)  # type: ignore[no-untyped-call]
-        else:
-            result = self.forward(operands, *options)
-        return result
+        """For options that need no reading."""
+        return (self.eager if is_eager(operands) else self.dispatch)(operands, *options)
+
+    def eager(self, operands: list[Tensor], *options: Any) -> Tensor:
+        """Passes the operator by, whose dispatch takes longer than many layers."""
+        if torch.is_grad_enabled() and any(map(_needs_gradient, operands)):
+            result: Tensor = _Eager.apply(self, options, *operands)  # type: ignore[no-untyped-call]
+            return result
+        return self.forward(operands, *options)
 
     def gradients(
         self, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
@@ -108,10 +115,12 @@ class _Eager(torch.autograd.Function):
         return None, None, *context.operator.gradients(*arguments)
 
 
-def _is_observed(operands: list[Tensor]) -> bool:
-    """Whether a tracer, a mode or a subclass of tensors has to see the operator."""
-    is_plain = _PLAIN_TYPES.issuperset(map(type, operands)) and not operands[0].is_meta
-    return not is_plain or torch.overrides.has_torch_function(operands) or torch.jit.is_tracing()
+def is_eager(operands: list[Tensor]) -> bool:
+    """Whether no compiler, tracer, mode or subclass of tensors has to see the operator."""
+    if torch.compiler.is_compiling() or not _PLAIN_TYPES.issuperset(map(type, operands)):
+        return False
+    is_observed = torch.overrides.has_torch_function(operands) or torch.jit.is_tracing()
+    return not (is_observed or operands[0].is_meta)
 
 
 def _converted(gradient: Tensor, dtype: torch.dtype) -> Tensor:

@@ -17,8 +17,9 @@ from cuconv.torch._arguments import as_list, as_operands, form_of
 from cuconv.torch._extension import extend, fold
 from cuconv.torch._operator import Gradients, Operator
 
-# Beyond this a transform is faster than the long sum (2^24 float32 samples, H200).
-_MOST_SUMMED_TAPS = 1024
+# Along one axis, where the long sum beats `correlate` (2^24 float32 samples, H200).
+_SUMMED_TAPS = range(128, 513)
+_SHORT_ROW = 1024
 
 _run: Callable[..., Tensor] = exchanges("in1", "in2")(dispatch.run)
 _filter_gradient: Callable[..., Tensor] = exchanges("g", "x")(gradient.filter_gradient)
@@ -159,8 +160,11 @@ def operand_gradient(
     if not axes:
         return (g * other.conj()).sum_to_size(shape)
     taps, samples = (math.prod(sizes[axis] for axis in axes) for sizes in (shape, other.shape))
-    most = {"direct": samples, "auto": min(samples, _MOST_SUMMED_TAPS), "fft": 0}[method]
-    if g.is_cuda and taps <= most:
+    is_worth_summing = len(axes) == 1 and (taps in _SUMMED_TAPS or samples <= _SHORT_ROW)
+    # `correlate` would round each row's sums to 16 bits before they are added.
+    is_worth_summing |= g.element_size() == 2 and taps < _SUMMED_TAPS.stop
+    is_summed = {"direct": True, "auto": is_worth_summing, "fft": False}[method]
+    if g.is_cuda and is_summed and taps <= samples:
         return _filter_gradient(g, other.conj(), tuple(shape), tuple(firsts))
 
     lags = [

@@ -69,6 +69,14 @@ class Ring {
     return ticket;
   }
 
+  // Moves on, and leaves the slot to a copy of this ring.
+  __device__ void advance() {
+    if (++index_ == layout_.slots) {
+      index_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
  private:
   __device__ unsigned slot() const {
     return shared_ + layout_.first_slot + index_ * kBoxes * layout_.box_pitch;
@@ -80,13 +88,6 @@ class Ring {
 
   __device__ unsigned empty_barrier() const {
     return full_barrier() + kBarrierBytes;
-  }
-
-  __device__ void advance() {
-    if (++index_ == layout_.slots) {
-      index_ = 0;
-      parity_ ^= 1;
-    }
   }
 
   const RingLayout& layout_;

@@ -21,19 +21,19 @@ __device__ inline T shuffle(T value, int source) {
   return __shfl_sync(kAllLanes, value, source);
 }
 
-// Gives each lane the combination of the values of every kApart-th lane, its own included.
-template <int kApart = 1, typename T, typename Combine>
+// Gives each lane the combination of the values of every kApart-th lane in its run of kRun lanes.
+template <int kApart = 1, int kRun = kWarp, typename T, typename Combine>
 __device__ inline T across_warp(T value, const Combine& combine) {
 #pragma unroll
-  for (int bit = kApart; bit < kWarp; bit *= 2) {
+  for (int bit = kApart; bit < kRun; bit *= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
   }
   return value;
 }
 
-template <int kApart = 1, typename T>
+template <int kApart = 1, int kRun = kWarp, typename T>
 __device__ inline T sum_of_warp(T value) {
-  return across_warp<kApart>(value, [](T a, T b) { return a + b; });
+  return across_warp<kApart, kRun>(value, [](T a, T b) { return a + b; });
 }
 
 // A bit for each lane whose value is this lane's. A vote on each bit beats match.any, which takes a

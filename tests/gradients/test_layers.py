@@ -35,7 +35,7 @@ def samples_reference(g, weight, x_shape, stride, pads, dilation, groups):
     return full[:, :, *spans]
 
 
-def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, True), **call):
+def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, True, True), **call):
     rank, transposing = len(weight_shape) - 2, call.get("transposing", False)
     stride, dilation = (oracle.per_axis(call.get(key, 1), rank) for key in ("stride", "dilation"))
     padding, groups, precision = (
@@ -54,7 +54,7 @@ def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, Tru
         place(backend, x, layout, axis),
         place(backend, weight, call.get("weight_layout", layout)),
     )
-    dx, dw = gradient.gradients(*placed, options, wanted)
+    dx, dw, db = gradient.gradients(*placed, options, wanted)
     x, g = (array if axis else array[None] for array in (x, g))
     spans = [d * (k - 1) + 1 for d, k in zip(dilation, weight_shape[2:], strict=True)]
     rest = stride, oracle.pads_of(padding, x.shape[2:], spans, stride), dilation, groups
@@ -75,7 +75,9 @@ def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, Tru
     if wanted[0]:
         assert dx.shape == x_shape
         assert_sums_follow(backend.get(dx).reshape(x.shape), by_samples, (g, weight), dtype, tf32)
-    return dx, dw
+    if db is not None:
+        assert_sums_follow(backend.get(db), lambda g: g.sum((0, *range(2, g.ndim))), [g], dtype)
+    return dx, dw, db
 
 
 def forced(tile, is_pipelined=False):
@@ -102,13 +104,13 @@ def test_any_layers_weights(backend, call, dtype, precision, data):
 
 @given(any_call)
 def test_any_layers_samples_on_the_host(call):
-    check(CPU, dtype="float64", wanted=(True, True), **call)
+    check(CPU, dtype="float64", wanted=(True, True, False), **call)
 
 
 @fewer(0.2)
 @given(calls(2, (3, 8), (4, 8)))
 def test_samples_on_a_card(device, call):
-    check(device, wanted=(True, True), **call)
+    check(device, wanted=(True, True, False), **call)
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
@@ -138,13 +140,15 @@ def test_each_tile_with_a_row_and_a_column_to_spare(device, dtype, tile):
     [
         (16, (2, 32, 8, 12), (129, 32, 3, 2), {"padding": "same"}),
         (8, (3, 5, 131), (64, 5, 26), {"stride": 2}),
+        (4, (1, 6, 70), (66, 3, 5), {"groups": 2}),
         (4, (2, 62, 7, 3), (62, 8, 4, 4), {"transposing": True, "stride": 2, "groups": 2}),
     ],
 )
 def test_the_pipeline(device, across, x_shape, weight_shape, options):
     with forced(Tile(8, 1, 1, across), is_pipelined=True) as run:
-        check(SMALL if device is EMULATED else device, x_shape, weight_shape, **options)
-    assert run.stages[-2].name == "pipelined_gradient"
+        db = check(SMALL if device is EMULATED else device, x_shape, weight_shape, **options)[2]
+    assert "pipelined_gradient" in [stage.name for stage in run.stages]
+    assert (db is None) == ("transposing" in options)
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
@@ -169,20 +173,20 @@ def test_a_nan_reaches_only_the_taps_that_see_it(backend):
     x[0, 0, 12, 0] = np.nan
     arrays = map(backend.put, (g, x, np.ones((1, 1, 3, 3), np.float32)))
     options = Options(False, 1, 0, 0, 1, 1, "zeros", "fp32")
-    dw = backend.get(gradient.gradients(*arrays, options, (False, True))[1])
+    dw = backend.get(gradient.gradients(*arrays, options, (False, True, True))[1])
     np.testing.assert_array_equal(dw[0, 0], [[22] * 3, [22] * 3, [np.nan, 22, 22]])
 
 
 def test_gradients_are_laid_out_as_their_arrays(backend):
-    call = {"layout": "channels-last", "wanted": (True, True)}
-    dx, dw = check(backend, (2, 4, 5, 6), (3, 4, 2, 2), **call)
+    call = {"layout": "channels-last", "wanted": (True, True, False)}
+    dx, dw, _ = check(backend, (2, 4, 5, 6), (3, 4, 2, 2), **call)
     assert (dx.strides, dw.strides) == ((480, 4, 96, 16), (64, 4, 32, 16))
 
 
 def test_an_empty_batch_gives_zeros(backend):
     g, x, weight = (backend.put(np.ones(shape)) for shape in ((0, 2, 3), (0, 1, 4), (2, 1, 2)))
     options = Options(False, 1, 0, 0, 1, 1, "zeros", "fp32")
-    dx, dw = gradient.gradients(g, x, weight, options, (True, True))
+    dx, dw, _ = gradient.gradients(g, x, weight, options, (True, True, False))
     assert dx.shape == x.shape
     np.testing.assert_array_equal(backend.get(dw), np.zeros((2, 1, 2)))
 
@@ -191,4 +195,4 @@ def test_too_many_positions_are_refused():
     x, weight = EMULATED.broadcast(1.0, (2**16, 1, 2**15)), EMULATED.put(np.ones((1, 1, 1)))
     options = Options(False, 1, 0, 0, 1, 1, "zeros", "fp32")
     with pytest.raises(ValueError, match="2,147,483,648 output positions"):
-        gradient.gradients(x, x, weight, options, (False, True))
+        gradient.gradients(x, x, weight, options, (False, True, True))

@@ -3,9 +3,9 @@
 Making CuPy's views of tensors, and tensors of its results, takes longer than a layer's launches.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import cupy
@@ -29,7 +29,7 @@ class TensorDevice(CupyDevice):
 
     def __init__(self, index: int) -> None:
         super().__init__(index)
-        self._place = torch.device("cuda", index)
+        self._allocator = lru_cache(maxsize=2048)(partial(_allocator, torch.device("cuda", index)))
 
     def make_current(self) -> AbstractContextManager[object]:
         stream = TORCH.stream(self)
@@ -44,12 +44,11 @@ class TensorDevice(CupyDevice):
             yield
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
-        return torch.empty(shape, dtype=tensor_dtype(dtype), device=self._place)
+        return self._allocator(shape, dtype)()
 
     def empty_transposed(self, shape: Shape, dtype: DType, axes: Shape) -> Array:
         """It is no view, so autograd lets the caller write to it."""
-        layout = _transposed(shape, axes)
-        return torch.empty_strided(*layout, dtype=tensor_dtype(dtype), device=self._place)
+        return self._allocator(shape, dtype, axes)()
 
     def address(self, array: Array) -> int:
         return array.data_ptr() if isinstance(array, Tensor) else super().address(array)
@@ -64,10 +63,14 @@ class TensorDevice(CupyDevice):
         return launch_on_tensors
 
 
-@lru_cache(maxsize=1024)
-def _transposed(shape: Shape, axes: Shape) -> tuple[Shape, Shape]:
-    strides = contiguous_strides(shape)
-    return tuple(shape[axis] for axis in axes), tuple(strides[axis] for axis in axes)
+def _allocator(
+    place: torch.device, shape: Shape, dtype: DType, axes: Shape = ()
+) -> Callable[[], Tensor]:
+    """`torch.empty` takes longer to parse its arguments."""
+    layout = shape, contiguous_strides(shape)
+    if axes:
+        layout = tuple(shape[axis] for axis in axes), tuple(layout[1][axis] for axis in axes)
+    return partial(torch.empty_strided, *layout, dtype=tensor_dtype(dtype), device=place)
 
 
 @cache

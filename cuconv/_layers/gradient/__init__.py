@@ -24,13 +24,14 @@ from cuconv._layers.problem import (
     state_problem,
 )
 
-Wanted: TypeAlias = tuple[bool, bool]
-Gradients: TypeAlias = tuple[Array | None, Array | None]
+Wanted: TypeAlias = tuple[bool, bool, bool]  # By x, by the weights and by the bias.
+Gradients: TypeAlias = tuple[Array | None, Array | None, Array | None]
 
 
 def gradients(g: Array, x: Array, weight: Array, options: Options, wanted: Wanted) -> Gradients:
     """The derivatives of `sum(g * y)` by x and by weight, each laid out as that array is.
 
+    That by the bias follows if it came for free; else it is None, and the caller sums g.
     The arrays are in one place, and `options` are `checked`. Nothing is conjugated.
     """
     device = as_array("x", x)[1]
@@ -59,7 +60,7 @@ def _on_host(
             sum_on_host(*_as_forward(problem, x, g), dw)
         else:
             dw[...] = 0
-    return dx, dw
+    return dx, dw, None
 
 
 @PlainCalls
@@ -72,32 +73,34 @@ def plain_gradients(
         channels_last = is_channels_last(x.shape, x.strides, len(problem.sweeps))
         of_x = layer_gpu.prepare_call(device, adjoint_of(problem), g, weight, None, channels_last)
     if wanted[1]:
-        of_weights = _prepare_weights(device, *_as_forward(problem, x, g), weight)
+        with_bias = wanted[2] and not problem.transposed
+        of_weights = _prepare_weights(device, *_as_forward(problem, x, g), weight, with_bias)
 
     def call(g: Array, x: Array, weight: Array) -> Gradients:
         pair = (g, x) if problem.transposed else (x, g)
-        return of_x(g, weight) if of_x else None, of_weights(*pair) if of_weights else None
+        dx = of_x(g, weight) if of_x else None
+        dw, db = of_weights(*pair) if of_weights else (None, None)
+        return dx, dw, db
 
     return call
 
 
 def _prepare_weights(
-    device: Device, problem: Problem, x: Signature, g: Signature, weight: Signature
-) -> Callable[[Array, Array], Array]:
+    device: Device, problem: Problem, x: Signature, g: Signature, weight: Signature, with_bias: bool
+) -> Callable[[Array, Array], tuple[Array, Array | None]]:
     channels_last = is_channels_last(weight.shape, weight.strides, len(problem.sweeps))
     fill = None
     if 0 not in x.shape + g.shape:
         dw = Layout(dense_strides(weight.shape, problem.dtype.itemsize, 1, channels_last), 0)
         geometry = lay_out(problem, Layout(*x.layout), dw, None, Layout(*g.layout))
-        fill = prepare(device, planner.choose(geometry, device.limits))
+        fill = prepare(device, planner.choose(geometry, device.limits), with_bias)
 
-    def call(x: Array, g: Array) -> Array:
+    def call(x: Array, g: Array) -> tuple[Array, Array | None]:
         dw = allocate(device, weight.shape, problem.dtype, 1, channels_last)
         if fill:
-            fill(dw, x, g)
-        else:
-            dw[...] = 0
-        return dw
+            return dw, fill(dw, x, g)
+        dw[...] = 0
+        return dw, None
 
     return call
 

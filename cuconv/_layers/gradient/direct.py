@@ -9,7 +9,7 @@ import numpy as np
 from cuconv._core import shares
 from cuconv._core.device import WARP, Device, Grid, Limits
 from cuconv._core.dtypes import DType, sum_dtype
-from cuconv._core.integers import ceil_div, contiguous_strides, round_up
+from cuconv._core.integers import ceil_div, contiguous_strides, even_part, round_up
 from cuconv._core.launch import Launch
 from cuconv._core.long_sum import SCRATCH_BYTES
 from cuconv._core.sources import Kernel, template
@@ -17,11 +17,10 @@ from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
 
 _THREADS = 256
-_MOST_GROUP_PAIRS = 16
+_MOST_GROUP_PAIRS = 16  # At 64 the GEMM is faster (3x3 taps, H200).
 _SUM_BYTES = 224  # Of a thread.
-_LONGEST_WALK = 256  # In patches. Longer chains of additions would lose accuracy.
+_LONGEST_WALK = 128  # In patches. Longer chains of additions would lose accuracy.
 _SHORTEST_WALK = 4
-_WAVES = 4
 
 _AXIS = struct(
     x_stride=np.int64,
@@ -120,25 +119,22 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
         down = down._replace(dilation=down.stride)
 
     most = _SUM_BYTES // sum_dtype(geometry.problem.dtype).itemsize
-    columns = _even_part(across.taps, 16 if down.taps == 1 else 8)
+    columns = even_part(across.taps, 16 if down.taps == 1 else 8)
     step, rest = divmod(down.stride, down.dilation)
-    run = 1 if rest or step > 2 else _even_part(down.m, most // 7)
+    run = 1 if rest or step > 2 else even_part(down.m, most // (7 if down.taps == 1 else 4))
     is_dense = across.x_stride * across.dilation == 1
-    patch = Patch(_even_part(down.taps, most // columns), columns, run, step * (run > 1), is_dense)
+    patch = Patch(even_part(down.taps, most // columns), columns, run, step * (run > 1), is_dense)
     plan = DirectPlan(geometry, (*outer, down, across), patch, 1)
     if geometry.channels_inner:
         plan = plan._replace(block_pairs=min(WARP, 1 << (plan.pairs - 1).bit_length()))
 
     patches, walkers = math.prod(plan.patch_counts), _THREADS // plan.block_pairs
-    wanted = max(_WAVES * plan.resident_blocks * limits.multiprocessors // plan.tiles, 1)
+    waves = 2 if geometry.channels_inner else 4  # A block of many pairs ends slowly.
+    wanted = max(waves * plan.resident_blocks * limits.multiprocessors // plan.tiles, 1)
     walk = min(max(ceil_div(patches, wanted * walkers), _SHORTEST_WALK), _LONGEST_WALK)
     affordable = max(SCRATCH_BYTES // (plan.share_stride * plan.total.itemsize), 1)
     share_patches = max(walk * walkers, round_up(ceil_div(patches, affordable), walkers))
     return plan._replace(share_patches=share_patches)
-
-
-def _even_part(size: int, most: int) -> int:
-    return ceil_div(size, ceil_div(size, most))
 
 
 def prepare(device: Device, plan: DirectPlan) -> Callable[..., None]:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cuconv._core import shares
-from cuconv._core.device import Device, Grid
+from cuconv._core.device import Array, Device, Grid
+from cuconv._core.dtypes import FLOAT32
 from cuconv._core.integers import contiguous_strides
 from cuconv._core.launch import Launch
 from cuconv._core.sources import Kernel
@@ -23,25 +24,55 @@ _AXIS = struct(
 )
 
 
-def prepare(device: Device, plan: Plan | direct.DirectPlan) -> Callable[..., None]:
-    """The result is called with dw, x and g."""
+# Fills dw from x and g. It returns the bias's gradient if that was asked for and comes for free.
+Step: TypeAlias = Callable[[Array, Array, Array], Array | None]
+
+
+def prepare(device: Device, plan: Plan | direct.DirectPlan, with_bias: bool = False) -> Step:
     if isinstance(plan, direct.DirectPlan):
         return direct.prepare(device, plan)
-    tile, total = plan.sum.tile, plan.multiply.sum
-    sides = plan.x.spelling(tile.rows), plan.g.spelling(tile.columns), plan.stages
     if plan.is_pipelined:
-        kernel = Kernel.instance("layers/gradient/pipelined_gradient.cu", *sides)
-        kernel, threads = kernel._replace(architecture="90a"), PIPELINE_THREADS
-    else:
-        arguments = plan.multiply.spelling(tile, 4), *sides, plan.resident_blocks(device.limits)
-        kernel = Kernel.instance("layers/gradient/weight_gradient.cu", *arguments)
-        threads = tile.threads
+        return _prepare_pipeline(device, plan, with_bias)
+    multiply, blocks = plan.multiply.spelling(plan.sum.tile, 4), plan.resident_blocks(device.limits)
+    kernel = Kernel.instance("layers/gradient/weight_gradient.cu", multiply, *_sides(plan), blocks)
+    return _prepare_total(device, plan, kernel, plan.sum.tile.threads)
+
+
+def _prepare_pipeline(device: Device, plan: Plan, with_bias: bool) -> Step:
+    kernel = Kernel.instance("layers/gradient/pipelined_gradient.cu", *_sides(plan), with_bias)
+    total = _prepare_total(device, plan, kernel._replace(architecture="90a"), PIPELINE_THREADS)
+    if not with_bias:
+        return lambda dw, x, g: total(dw, x, g, dw)
+
+    cut, outs = plan.sum, plan.g.channels
+    axes = shares.Axis(cut.items, cut.row_stride, outs), shares.Axis(outs, 1, 1)
+    size = cut.items * cut.row_stride
+    add = shares.prepare_adding(device, (FLOAT32, FLOAT32), axes, cut.shares, size, _label(plan))
+    shapes = (cut.shares * size,), (cut.items * outs,)
+
+    def run(dw: Array, x: Array, g: Array) -> Array:
+        partials, db = device.empty(shapes[0], FLOAT32), device.empty(shapes[1], FLOAT32)
+        total(dw, x, g, partials)
+        add(partials, db)
+        return db
+
+    return run
+
+
+def _sides(plan: Plan) -> tuple[str, str, int]:
+    return plan.x.spelling(plan.sum.tile.rows), plan.g.spelling(plan.sum.tile.columns), plan.stages
+
+
+def _label(plan: Plan) -> tuple[str, int]:
+    return str(plan), plan.sum.scratch_bytes(plan.multiply.sum)
+
+
+def _prepare_total(device: Device, plan: Plan, kernel: Kernel, threads: int) -> Callable[..., None]:
     grid = Grid(plan.sum.blocks, threads, plan.shared_bytes)
-    label = str(plan), plan.sum.scratch_bytes(total)
     constants = plan.sum.struct, _layout(plan.x), _layout(plan.g)
-    multiply = Launch(device, kernel, grid, constants, *label)
-    dtypes = total, plan.x.dtype
-    return shares.prepare_total(device, plan.sum, multiply, dtypes, _axes(plan), label)
+    multiply = Launch(device, kernel, grid, constants, *_label(plan))
+    dtypes = plan.multiply.sum, plan.x.dtype
+    return shares.prepare_total(device, plan.sum, multiply, dtypes, _axes(plan), _label(plan))
 
 
 def _layout(operand: Operand) -> Any:

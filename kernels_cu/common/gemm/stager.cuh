@@ -20,7 +20,6 @@ struct Run {
 // The pieces of one thread: those at first_row() + j * kRowStep and first_term() + i * kTermStep.
 template <typename Panel, int kThreads>
 struct Portion {
- private:
   static constexpr int kDown = Panel::kRows / Panel::kPieceRows;
   static constexpr int kAlong = Panel::kDepth / Panel::kPieceTerms;
   static constexpr int kInALine = 128 / (Panel::kPieceRows * sizeof(typename Panel::Element));
@@ -29,15 +28,6 @@ struct Portion {
       Panel::kTransposed ? lesser(lesser(kDown, kInALine), kWarp) : lesser(kAlong, kThreads);
   static constexpr int kSets = lesser(kThreads / kLanes, Panel::kTransposed ? kAlong : kDown);
 
-  __device__ static unsigned own_lane() {
-    return threadIdx.x % kLanes;
-  }
-
-  __device__ static unsigned own_set() {
-    return threadIdx.x % kThreads / kLanes;
-  }
-
- public:
   static constexpr int kRowCount = kDown / (Panel::kTransposed ? kLanes : kSets);
   static constexpr int kTermCount = kAlong / (Panel::kTransposed ? kSets : kLanes);
   static constexpr int kRowStep = Panel::kTransposed ? kLanes * Panel::kPieceRows : 1;
@@ -60,6 +50,15 @@ struct Portion {
   __device__ static unsigned address(unsigned origin, int i, int j) {
     const unsigned first = opaque(origin + Panel::offset(first_row(), first_term()));
     return Panel::shifted(first, j * kRowStep, i * kTermStep);
+  }
+
+ private:
+  __device__ static unsigned own_lane() {
+    return threadIdx.x % kLanes;
+  }
+
+  __device__ static unsigned own_set() {
+    return threadIdx.x % kThreads / kLanes;
   }
 };
 

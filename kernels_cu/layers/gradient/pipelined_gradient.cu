@@ -1,8 +1,9 @@
 // The sum of weight_gradient.cu for float32 on Hopper, as three TF32 products.
 //
 // Mapping  One block per tile and share, with a ring of steps in shared memory. One warp group
-//          stages x, and one splits g into its high and low parts. Two more take 64 rows each,
+//          copies x, and one splits g into its high and low parts. Two more take 64 rows each,
 //          split those in registers, and multiply. One adds up its step while the other multiplies.
+//          With kSumsColumns, g's own sums come out too: they are the gradient of the bias.
 // Cost     Shared memory is nearly as busy as the tensor cores, which is why x is staged whole.
 // Needs    sm_90a; operands staged by rows; shared memory for the ring and the tables.
 #include "common/ring.cuh"
@@ -10,34 +11,65 @@
 
 namespace cuconv {
 
-constexpr int kStagingRegisters = 72;
+constexpr int kCopyingRegisters = 40;
+constexpr int kSplittingRegisters = 104;
 constexpr int kMultiplyingRegisters = 184;
 
-// With kSplit, a second panel gets the low parts.
-template <bool kSplit, typename Source>
-__device__ __forceinline__ void stage_steps(Ring<1> ring, unsigned offset, const Source& source,
-                                            unsigned first_step, unsigned steps) {
+// A step is handed over once the next is on its way.
+template <typename Source>
+__device__ __forceinline__ void copy_steps(Ring<1> ring, const Source& source, unsigned first,
+                                           unsigned end) {
+  using Panel = typename Source::Panel;
+  Ring<1> filled = ring;
+#pragma unroll 1
+  for (unsigned step = first; step < end; ++step) {
+    Stager<Panel, kGroupThreads>::fetch(ring.back(), source, step * Panel::kDepth);
+    ring.advance();
+    close_copy_group();
+    if (step > first) {
+      wait_for_copy_groups<1>();
+      filled.push();
+    }
+  }
+  wait_for_copy_groups<0>();
+  filled.push();
+}
+
+// Fills the panel at `offset` in each slot, and the next with the low parts. Two steps' loads are
+// in flight, or their latency would set the pace. `totals` gets the sum of each of this thread's
+// rows.
+template <typename Source, int kRows>
+__device__ __forceinline__ void split_steps(Ring<1> ring, unsigned offset, const Source& source,
+                                            unsigned first, unsigned end, float (&totals)[kRows]) {
   using Panel = typename Source::Panel;
   using Group = Stager<Panel, kGroupThreads>;
-#pragma unroll 1
-  for (unsigned step = first_step; step < first_step + steps; ++step) {
-    typename Group::Pieces pieces;
-    Group::load(pieces, source, step * Panel::kDepth);
+  const auto hand_over = [&](typename Group::Pieces& pieces) {
     const unsigned origin = ring.back() + offset;
     // Tensor cores ignore a float's last bits, so each value serves as its own high part.
     Group::store(origin, pieces);
-    if constexpr (kSplit) {
 #pragma unroll
-      for (auto& piece : pieces[0]) {
+    for (int row = 0; row < kRows; ++row) {
 #pragma unroll
-        for (float& value : piece.items) {
-          value -= __uint_as_float(__float_as_uint(value) & kTf32Bits);
-        }
+      for (float& value : pieces[0][row].items) {
+        totals[row] += value;
+        value -= __uint_as_float(__float_as_uint(value) & kTf32Bits);
       }
-      Group::store(origin + Panel::kBytes, pieces);
-      publish_to_warp_groups();
     }
+    Group::store(origin + Panel::kBytes, pieces);
+    publish_to_warp_groups();
     ring.push();
+  };
+  typename Group::Pieces even, odd;
+  Group::load(even, source, first * Panel::kDepth);
+#pragma unroll 1
+  for (unsigned step = first; step < end; step += 2) {
+    Group::load(odd, source, (step + 1) * Panel::kDepth);
+    hand_over(even);
+    if (step + 1 == end) {
+      break;
+    }
+    Group::load(even, source, (step + 2) * Panel::kDepth);
+    hand_over(odd);
   }
 }
 
@@ -83,10 +115,12 @@ __device__ __forceinline__ void multiply_steps(Sums<float, Tile>& sums, Ring<1> 
   }
 }
 
-template <typename Left, typename Right, int kSlots>
+// `column_partials` is [share][item][column], in whole tiles.
+template <typename Left, typename Right, int kSlots, bool kSumsColumns>
 __global__ __launch_bounds__(4 * kGroupThreads, 1) void pipelined_gradient(
-    const float* __restrict__ x, const float* __restrict__ g, float* __restrict__ partials,
-    const __grid_constant__ LongSum sum, const __grid_constant__ typename Left::Layout x_layout,
+    const float* __restrict__ x, const float* __restrict__ g, float* __restrict__ column_partials,
+    float* __restrict__ partials, const __grid_constant__ LongSum sum,
+    const __grid_constant__ typename Left::Layout x_layout,
     const __grid_constant__ typename Right::Layout g_layout) {
   using Rows = typename Left::Panel;
   using Columns = typename Right::Panel;
@@ -115,12 +149,23 @@ __global__ __launch_bounds__(4 * kGroupThreads, 1) void pipelined_gradient(
     Sums<float, Tile> sums;
     multiply_steps<Rows, Columns>(sums, ring, share.steps);
     share.store(partials, sums, sum);
+  } else if (role == 2) {
+    give_up_registers<kCopyingRegisters>();
+    copy_steps(ring, left, share.first_step, share.first_step + share.steps);
   } else {
-    give_up_registers<kStagingRegisters>();
-    if (role == 2) {
-      stage_steps<false>(ring, 0, left, share.first_step, share.steps);
-    } else {
-      stage_steps<true>(ring, Rows::kBytes, right, share.first_step, share.steps);
+    give_up_registers<kSplittingRegisters>();
+    using Own = Portion<Columns, kGroupThreads>;
+    float totals[Own::kRowCount] = {};
+    split_steps(ring, Rows::kBytes, right, share.first_step, share.first_step + share.steps,
+                totals);
+    if (kSumsColumns && share.first_row == 0) {
+      const index_t matrix = index_t{share.index} * sum.items.value + share.item;
+      column_partials += matrix * sum.column_tiles.value * Tile::kColumns + share.first_column;
+#pragma unroll
+      for (int row = 0; row < Own::kRowCount; ++row) {
+        const float total = sum_of_warp<1, Own::kLanes>(totals[row]);
+        store_whole(column_partials + Own::first_row() + row, total, Own::first_term() == 0);
+      }
     }
   }
 }
