@@ -1,6 +1,7 @@
 """Convolution on CUDA GPUs, with SciPy's results."""
 
 from cuconv import volterra
+from cuconv._chunks.api import convolve_chunked
 from cuconv._core.profile import profile
 from cuconv._layers.api import conv_nd, conv_transpose_nd
 from cuconv._lut.api import lut_conv
@@ -34,6 +35,7 @@ __all__ = [
     "conv_transpose_nd",
     "convolve",
     "convolve2d",
+    "convolve_chunked",
     "correlate",
     "correlate2d",
     "correlation_lags",

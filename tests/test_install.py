@@ -66,7 +66,8 @@ def test_importing_loads_no_extra_and_the_host_path_needs_none():
     script = """if True:
         import runpy, sys
         import cuconv
-        assert not {"cupy", "torch", "jax", "scipy", "matplotlib", "ml_dtypes"} & set(sys.modules)
+        extras = {"cupy", "torch", "jax", "scipy", "matplotlib", "ml_dtypes", "dask", "tqdm"}
+        assert not extras & set(sys.modules)
         sys.modules["cupy"] = None
         runpy.run_module("cuconv", run_name="__main__")
     """

@@ -68,6 +68,22 @@ class CupyDevice:
         host: NDArray[Any] = array.get()
         return host
 
+    def pinned(self, shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+        memory = cupy.cuda.alloc_pinned_memory(math.prod(shape) * dtype.itemsize)
+        return np.ndarray(shape, dtype, memory)
+
+    def upload_aside(self, target: Array, source: NDArray[Any]) -> None:
+        stream, done = _side_streams(self.owner(), 2)[1][0]
+        target.data.copy_from_host_async(source.ctypes.data, source.nbytes, stream)
+        cupy.cuda.get_current_stream().wait_event(stream.record(done))
+
+    def download_aside(self, target: NDArray[Any], source: Array) -> Callable[[], None]:
+        start, (_, (stream, _)) = _side_streams(self.owner(), 2)
+        stream.wait_event(cupy.cuda.get_current_stream().record(start))
+        source.data.copy_to_host_async(target.ctypes.data, target.nbytes, stream)
+        wait: Callable[[], None] = stream.record(cupy.cuda.Event(disable_timing=True)).synchronize
+        return wait
+
     def address(self, array: Array) -> int:
         address: int = array.data.ptr
         return address

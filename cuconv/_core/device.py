@@ -78,6 +78,15 @@ class Device(Protocol):
     def download(self, array: Array) -> NDArray[Any]:
         """Wait for an array, and copy it to the host."""
 
+    def pinned(self, shape: tuple[int, ...], dtype: DType) -> HostArray:
+        """A host array that the card can copy to and from while the host goes on."""
+
+    def upload_aside(self, target: Array, source: HostArray) -> None:
+        """Copy a `pinned` array now, beside the stream's earlier work. Its later work waits."""
+
+    def download_aside(self, target: HostArray, source: Array) -> Callable[[], None]:
+        """Copy to one after its earlier work, and beside its later. The result waits for that."""
+
     def address(self, array: Array) -> int: ...
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:

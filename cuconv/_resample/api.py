@@ -21,8 +21,8 @@ from cuconv._resample.problem import (
     as_fill,
     as_taps,
     check_axis,
-    full_length,
     result_dtype,
+    state_upfirdn,
 )
 
 # NumPy hands these to CuPy for its arrays.
@@ -76,12 +76,8 @@ def upfirdn(
     array([2., 2., 3., 4., 6., 8., 8.])
     """
     (h, h_device), (x, x_device) = as_taps("h", h), as_array("x", x)
-    device, dtype = common_device(h_device, x_device), result_dtype(x.dtype, h.dtype)
-    up, down = as_factor("up", up, whole=False), as_factor("down", down, whole=False)
-    axis = check_axis(axis, x.shape)
-    n = x.shape[axis]
-    ends = as_extension("mode", mode, n), as_fill(cval, dtype)
-    problem = Problem(up, down, axis, full_length(n, len(h), up, down), dtype, 0, 1, *ends)
+    device = common_device(h_device, x_device)
+    problem = state_upfirdn(h, x, up, down, axis, mode, cval)
     check_result(problem, x.shape, device)
     with on_device(device):
         return run(device, problem, readable(x, x_device, device), readable(h, h_device, device))

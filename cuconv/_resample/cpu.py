@@ -1,13 +1,12 @@
 """The same results on the host: the rows are extended here, and SciPy filters them."""
 
-from typing import Any
-
 import numpy as np
 
 from cuconv._core.device import HostArray
 from cuconv._core.dtypes import real_dtype
 from cuconv._core.integers import ceil_div
 from cuconv._core.profile import stage
+from cuconv._resample.extension import beyond
 from cuconv._resample.problem import Extension, Problem
 
 
@@ -54,36 +53,7 @@ def _by_taps(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> Hos
 def _extend(rows: HostArray, before: int, after: int, problem: Problem) -> HostArray:
     n, extension = rows.shape[-1], problem.extension
     places = np.concatenate([np.arange(-before, 0), np.arange(n, n + after)])
-    beyond = np.full((*rows.shape[:-1], len(places)), problem.fill, rows.dtype)
+    added = np.full((*rows.shape[:-1], len(places)), problem.fill, rows.dtype)
     if extension != Extension.CONSTANT:
-        beyond[...] = _beyond(rows, places, extension)
-    return np.concatenate([beyond[..., :before], rows, beyond[..., before:]], axis=-1)
-
-
-def _beyond(rows: HostArray, places: HostArray, extension: Extension) -> Any:
-    n = rows.shape[-1]
-    end = np.where(places < 0, 0, n - 1)
-    if extension == Extension.WRAP:
-        return rows[..., places % n]
-    if extension in (Extension.SYMMETRIC, Extension.ANTISYMMETRIC):
-        laps, place = np.divmod(places, n)
-        mirrored = rows[..., np.where(laps % 2, n - 1 - place, place)]
-        return np.where(
-            (laps % 2 == 1) & (extension == Extension.ANTISYMMETRIC), -mirrored, mirrored
-        )
-    if extension == Extension.EDGE or n == 1:
-        return rows[..., end]
-    if extension in (Extension.SMOOTH, Extension.LINE):
-        other = n - 1 - end if extension == Extension.LINE else np.where(places < 0, 1, n - 2)
-        slopes = (rows[..., other] - rows[..., end]) / (other - end)
-        return rows[..., end] + (places - end) * slopes
-
-    laps, inward = np.divmod(abs(places - end), 2 * n - 2)
-    steps = np.minimum(inward, 2 * n - 2 - inward)
-    mirrored = rows[..., np.where(places < 0, steps, n - 1 - steps)]
-    if extension == Extension.REFLECT:
-        return mirrored
-    near, far = rows[..., end], rows[..., n - 1 - end]
-    # Each lap there and back adds twice the row's rise.
-    y = np.where(inward < n, 2 * near - mirrored, 2 * (near - far) + mirrored)
-    return np.where(laps > 0, y + 2 * laps * (near - far), y)
+        added[...] = beyond(lambda at: rows[..., at], n, places, extension)
+    return np.concatenate([added[..., :before], rows, added[..., before:]], axis=-1)

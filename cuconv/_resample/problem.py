@@ -106,6 +106,17 @@ def as_fill(cval: Any, dtype: DType) -> Any:
     return array.item()
 
 
+def state_upfirdn(
+    h: Array, x: Array, up: Any, down: Any, axis: Any, mode: Any, cval: Any
+) -> Problem:
+    dtype = result_dtype(x.dtype, h.dtype)
+    up, down = as_factor("up", up, whole=False), as_factor("down", down, whole=False)
+    axis = check_axis(axis, x.shape)
+    n = x.shape[axis]
+    ends = as_extension("mode", mode, n), as_fill(cval, dtype)
+    return Problem(up, down, axis, full_length(n, len(h), up, down), dtype, 0, 1, *ends)
+
+
 def check_positions(problem: Problem) -> None:
     if problem.shift + problem.outputs * problem.down >= 2**62:
         raise ValueError(

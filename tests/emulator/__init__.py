@@ -83,6 +83,17 @@ class Emulator:
     def download(self, array):
         return array.get()
 
+    def pinned(self, shape, dtype):
+        return self.empty(shape, dtype).view(np.ndarray)
+
+    def upload_aside(self, target, source):
+        target[...] = source
+
+    def download_aside(self, target, source):
+        """The copy spoils its target at once, and reads its source as late as it may."""
+        target[...] = self.pinned(target.shape, target.dtype)
+        return lambda: np.copyto(target, source)
+
     def address(self, array):
         return array.ctypes.data
 

@@ -1,0 +1,1 @@
+"""Convolution a piece at a time, for data larger than the card."""

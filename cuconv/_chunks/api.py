@@ -1,0 +1,122 @@
+"""`convolve_chunked`. docs/scale.md has the details."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from cuconv._chunks import plan, stream
+from cuconv._chunks.aliasing import may_alias
+from cuconv._chunks.cutting import Span, spans_of
+from cuconv._core.arrays import as_array, check_out, check_size
+from cuconv._core.availability import usable_card
+from cuconv._core.checks import as_count
+from cuconv._core.device import Array, HostArray
+from cuconv._core.interop.exchange import exchanges
+from cuconv._signal import dispatch
+from cuconv._signal.api import Axes
+from cuconv._signal.problem import Function
+
+
+@exchanges("in1", "in2", "out")
+def convolve_chunked(
+    in1: Any,
+    in2: Any,
+    mode: str = "full",
+    *,
+    axes: Axes = None,
+    out: Array | None = None,
+    memory: int | None = None,
+    progress: bool = False,
+) -> Array:
+    """`convolve` for host arrays and memory maps that are larger than the card.
+
+    They stream through the current card, or through the CPU where there is none. The call waits.
+
+    Parameters
+    ----------
+    in1, in2, mode, axes
+        As for `convolve`, on the host.
+    out : numpy.ndarray or numpy.memmap, optional
+        Receives the result. It must not share memory, or bytes of a file, with an input.
+    memory : int, optional
+        The most bytes to use on the card, or for the work on the CPU. The default is 1 GiB, or more
+        for a very large kernel.
+    progress : bool
+        Whether to show a tqdm bar of finished chunks.
+
+    Raises
+    ------
+    ValueError, TypeError
+        Before anything is written. For too small a `memory`, with the least that would do.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> cuconv.convolve_chunked(range(10), [1, 1], "valid", memory=2**20)
+    array([ 1,  3,  5,  7,  9, 11, 13, 15, 17])
+    """
+    in1, in2, device = _on_host("in1", in1), _on_host("in2", in2), usable_card()
+    memory = None if memory is None else as_count("memory", memory, least=None)
+    problem = dispatch.state(Function.CONVOLVE, in1, in2, mode, "auto", axes, "fill", 0, device)
+    if out is None:
+        check_size(problem.shape, problem.dtype, None, remedy="Pass a memory map as out")
+        y = np.empty(problem.shape, problem.dtype)
+    else:
+        y = _as_target(out, in1, in2)
+        check_out(y, problem.shape, problem.dtype)
+    show = _progress_bar() if progress else None
+
+    if y.size:
+        arrays, spans = [*problem.operands(in1, in2), y], spans_of(problem)
+        if not problem.axes:  # A product is a convolution along an axis of one sample.
+            arrays, spans = [array[None] for array in arrays], [Span(1, 1, 1), *spans]
+        layouts = _layout(arrays[0]), _layout(arrays[1]), _layout(arrays[2])
+        chunks = plan.choose(spans, layouts, device.limits if device else None, memory)
+        steps = (
+            stream.through_card(device, chunks, *arrays)
+            if device
+            else stream.through_host(chunks, *arrays)
+        )
+        with closing(steps):
+            for _ in show(steps, total=len(chunks), unit="chunk") if show else steps:
+                pass
+    return out if out is not None else y if y.ndim else y[()]
+
+
+def _on_host(name: str, value: Any) -> HostArray:
+    array, device = as_array(name, value)
+    if device is not None:
+        raise ValueError(
+            f"{name} is on {device}, but convolve_chunked takes host arrays. Move it to the host, "
+            "or use convolve."
+        )
+    host: HostArray = array
+    return host
+
+
+def _as_target(out: Any, in1: HostArray, in2: HostArray) -> HostArray:
+    target = _on_host("out", out)
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or a memory map; got a {type(out).__name__}.")
+    for name, array in ("in1", in1), ("in2", in2):
+        if may_alias(target, array):
+            raise ValueError(
+                f"out shares memory with {name}, and would overwrite what later chunks need. Give "
+                "it an array or a file of its own."
+            )
+    return target
+
+
+def _layout(array: HostArray) -> plan.Layout:
+    """A chunk lies as its array does, so that the host never has to transpose."""
+    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    return plan.Layout(array.dtype.newbyteorder("="), tuple(order))
+
+
+def _progress_bar() -> Any:
+    try:
+        from tqdm.auto import tqdm
+    except ModuleNotFoundError as error:
+        raise ImportError("progress=True needs tqdm: pip install tqdm") from error
+    return tqdm

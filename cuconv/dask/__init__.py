@@ -1,0 +1,14 @@
+"""Lazy functions on Dask arrays of NumPy or CuPy chunks. docs/scale.md has the details."""
+
+try:
+    import dask.array  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'cuconv.dask needs Dask: pip install "dask[array]", or install cuconv with its extra, as '
+        'in pip install ".[dask]".'
+    ) from error
+
+from cuconv.dask._filters import upfirdn, volterra_convolve
+from cuconv.dask._signals import convolve, correlate
+
+__all__ = ["convolve", "correlate", "upfirdn", "volterra_convolve"]
