@@ -106,7 +106,7 @@ def measure_row(name: str) -> dict[str, Any]:
                 raise AssertionError(f"{name}: the answer of {contender.function} is wrong")
 
     def whole(calls: int) -> list[float]:
-        times = in_turns([each.passes(g, calls) for each in (ours, theirs)], rounds=15, burst=1e-2)
+        times = in_turns([each.passes(g, calls) for each in (ours, theirs)], rounds=9, burst=3e-2)
         return [seconds / calls for seconds in times]
 
     on_card = [queued_seconds(each.passes(g, 1), calls=2, delay=10) for each in (ours, theirs)]

@@ -23,7 +23,7 @@ from cuconv._signal.problem import Function, Problem, state_problem
 CARD_SLOTS = 2  # One chunk goes up while the one before comes down.
 _DEFAULT_BYTES = 1 << 30
 _CARD_SHARE = 0.8  # The most that any budget counts for.
-_AMPLE_BYTES = 128 << 20  # Of a chunk's three arrays. Larger ones are no faster (H200).
+_AMPLE_BYTES = 160 << 20  # Of a chunk's three arrays. Larger ones gain little (H200).
 _ROW_BYTES = 512  # Starting a row costs the host as much as copying so many.
 _FREE_CUT = 1.05
 _CUFFT_FACTOR = 2  # Its plans have more work areas than the one that the planner counts.

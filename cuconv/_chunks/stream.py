@@ -2,14 +2,14 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
 
 from cuconv._chunks.cutting import as_slices, within
-from cuconv._chunks.plan import CARD_SLOTS, Chunks, Layout
+from cuconv._chunks.plan import CARD_SLOTS, Chunks
 from cuconv._core.device import Array, Device, HostArray
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import ceil_div
@@ -29,7 +29,9 @@ class Slot:
     def __init__(self, chunks: Chunks, empty: Callable[[Shape, DType], Array]) -> None:
         forms = list(zip(chunks.layouts, chunks.shapes, strict=True))
         self.stored = [empty(layout.stored(shape), layout.dtype) for layout, shape in forms]
-        self.arrays = list(map(_in_order, self.stored, chunks.layouts))
+        self.arrays = [
+            a.transpose(b.axes) for a, b in zip(self.stored, chunks.layouts, strict=True)
+        ]
         self._boxes: list[list[range] | None] = [None, None]
 
     def stale(self, boxes: Sequence[list[range]]) -> list[int]:
@@ -38,22 +40,53 @@ class Slot:
         self._boxes = list(boxes[:2])
         return changed
 
-    def fills(self, arrays: Sequence[HostArray], boxes: Sequence[list[range]]) -> Iterator[Copy]:
-        """What sticks out of the arrays becomes zero at once."""
-        for n in self.stale(boxes):
-            part, room = _overlap(arrays[n], boxes[n])
-            for axis, side in enumerate(room):
-                for rest in slice(side.start), slice(side.stop, None):
-                    self.arrays[n][(*room[:axis], rest)] = 0
-            yield self.arrays[n][room], part
+    def fill(self, n: int, array: HostArray, box: list[range]) -> Copy:
+        """For x or h. What sticks out of the array becomes zero at once."""
+        part, room = _overlap(array, box)
+        for axis, side in enumerate(room):
+            for rest in slice(side.start), slice(side.stop, None):
+                self.arrays[n][(*room[:axis], rest)] = 0
+        return self.arrays[n][room], part
 
     def drain(self, out: HostArray, box: list[range]) -> Copy:
         part, room = _overlap(out, box)
         return part, self.arrays[2][room]
 
 
-def _in_order(stored: Array, layout: Layout) -> Array:
-    return stored.transpose(layout.axes)
+class _Staging:
+    """Where the card finds one chunk on the host, and leaves its result."""
+
+    def __init__(self, device: Device, chunks: Chunks, arrays: Sequence[HostArray]) -> None:
+        self._slot, self._layouts, self._arrays = (
+            Slot(chunks, device.pinned),
+            chunks.layouts,
+            arrays,
+        )
+        self._are_pinned = list(map(device.is_pinned, arrays))
+        self._out_box: list[range] = []
+        self.ends = list(self._slot.stored)  # Of the card's copies of x, h and y.
+
+    def fills(self, boxes: Sequence[list[range]]) -> list[Copy]:
+        """Turn to the chunk in these boxes. It is ready after the copies."""
+        slot, self._out_box = self._slot, boxes[2]
+        changed = slot.stale(boxes)
+        for n in *changed, 2:
+            self.ends[n] = self._in_place(n, boxes[n])
+        staged = (n for n in changed if self.ends[n] is slot.stored[n])
+        return [slot.fill(n, self._arrays[n], boxes[n]) for n in staged]
+
+    def drains(self) -> list[Copy]:
+        is_staged = self.ends[2] is self._slot.stored[2]
+        return [self._slot.drain(self._arrays[2], self._out_box)] if is_staged else []
+
+    def _in_place(self, n: int, box: list[range]) -> HostArray:
+        """The chunk in the caller's array if the card can copy it there, or else the slot's."""
+        stored: HostArray = self._slot.stored[n]
+        if self._are_pinned[n]:
+            part = _overlap(self._arrays[n], box)[0].transpose(self._layouts[n].order)
+            if part.flags.c_contiguous and (part.shape, part.dtype) == (stored.shape, stored.dtype):
+                return part
+        return stored
 
 
 def _overlap(array: HostArray, box: list[range]) -> tuple[HostArray, tuple[slice, ...]]:
@@ -67,8 +100,8 @@ def through_host(chunks: Chunks, x: HostArray, h: HostArray, out: HostArray) -> 
     """Yields as each chunk is finished."""
     slot, problem = Slot(chunks, np.empty), chunks.problem
     for boxes in map(chunks.boxes, range(len(chunks))):
-        for target, source in slot.fills((x, h), boxes):
-            target[...] = source
+        for n in slot.stale(boxes):
+            np.copyto(*slot.fill(n, (x, h)[n], boxes[n]))
         part, room = _overlap(out, boxes[2])
         part[...] = cpu.convolve(problem, *problem.operands(*slot.arrays[:2]))[room]
         yield
@@ -82,17 +115,17 @@ def through_card(
     One thread copies at a fraction of the bus's rate, so the host's copies are shared among many.
     """
     count, problem = len(chunks), chunks.problem
-    pinned = [Slot(chunks, device.pinned) for _ in range(min(count, _HOST_SLOTS))]
+    on_host = [_Staging(device, chunks, (x, h, out)) for _ in range(min(count, _HOST_SLOTS))]
     on_card = [Slot(chunks, device.empty) for _ in range(min(count, CARD_SLOTS))]
     device.synchronize()  # Earlier work may still use that memory, and copies do not wait for it.
     arrivals: deque[Callable[[], None]] = deque()
 
     def start(index: int) -> None:
-        host, slot = pinned[index % _HOST_SLOTS], on_card[index % CARD_SLOTS]
+        host, slot = on_host[index % _HOST_SLOTS], on_card[index % CARD_SLOTS]
         for n in slot.stale(chunks.boxes(index)):
-            device.upload_aside(slot.stored[n], host.stored[n])
+            device.upload_aside(slot.stored[n], host.ends[n])
         gpu.convolve(device, problem, *problem.operands(*slot.arrays[:2]), slot.arrays[2])
-        arrivals.append(device.download_aside(host.stored[2], slot.stored[2]))
+        arrivals.append(device.download_aside(host.ends[2], slot.stored[2]))
 
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     try:
@@ -101,11 +134,11 @@ def through_card(
                 done, copies = turn - _HOST_SLOTS, []
                 if done >= 0:
                     arrivals.popleft()()
-                    copies.append(pinned[done % _HOST_SLOTS].drain(out, chunks.boxes(done)[2]))
+                    copies += on_host[done % _HOST_SLOTS].drains()
                 if 0 < turn <= count:
                     start(turn - 1)
                 if turn < count:
-                    copies += pinned[turn % _HOST_SLOTS].fills((x, h), chunks.boxes(turn))
+                    copies += on_host[turn % _HOST_SLOTS].fills(chunks.boxes(turn))
                 _copy(pool, threads, copies)
                 if done >= 0:
                     yield

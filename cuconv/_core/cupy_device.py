@@ -72,6 +72,10 @@ class CupyDevice:
         memory = cupy.cuda.alloc_pinned_memory(math.prod(shape) * dtype.itemsize)
         return np.ndarray(shape, dtype, memory)
 
+    def is_pinned(self, array: NDArray[Any]) -> bool:
+        kind = cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data).type
+        return bool(kind == cupy.cuda.runtime.memoryTypeHost)
+
     def upload_aside(self, target: Array, source: NDArray[Any]) -> None:
         stream, done = _side_streams(self.owner(), 2)[1][0]
         target.data.copy_from_host_async(source.ctypes.data, source.nbytes, stream)

@@ -81,6 +81,8 @@ class Device(Protocol):
     def pinned(self, shape: tuple[int, ...], dtype: DType) -> HostArray:
         """A host array that the card can copy to and from while the host goes on."""
 
+    def is_pinned(self, array: HostArray) -> bool: ...
+
     def upload_aside(self, target: Array, source: HostArray) -> None:
         """Copy a `pinned` array now, beside the stream's earlier work. Its later work waits."""
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._chunks import api, plan
+from cuconv._chunks import api, plan, stream
 from cuconv._core.availability import usable_card
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
@@ -82,6 +82,22 @@ def test_many_chunks_of_a_larger_problem(card, x_shape, h_shape, dtype, memory):
     assert len(chunks) > 4
     assert chunks.memory <= memory
     assert_follows_scipy(y, a, b, np.dtype(dtype).newbyteorder("="), by_fft=True)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_pinned_arrays_are_staged_only_at_their_ends(device, order):
+    card = EMULATOR if device is EMULATED else usable_card()
+    x, out = (card.pinned((4000, 4), np.dtype("float32")) for _ in range(2))
+    x[...], h = random_array(x.shape, "float32"), random_array((9, 1), "float32")
+    x, h, out = (array.T if order == "F" else array for array in (x, h, out))
+    with (
+        mock.patch.object(api, "usable_card", return_value=card),
+        mock.patch.object(stream, "_copy", wraps=stream._copy) as copy,
+    ):
+        _, chunks = chunks_of(x, h, "same", out=out, memory=50_000)
+    assert_follows_scipy(out, x, h, "float32", by_fft=True, mode="same")
+    assert len(chunks) >= 8
+    assert sum(len(call.args[2]) for call in copy.call_args_list) <= 6  # Three are of h.
 
 
 def test_a_nan_stays_local(card):

@@ -42,7 +42,8 @@ def computed(backend, y):
         block = whole.dask[whole.name, *index]
         assert block.shape == tuple(sizes[i] for sizes, i in zip(y.chunks, index, strict=True))
         assert (type(block), block.dtype) == (type(y._meta), y.dtype)
-    return backend.get(whole.compute(scheduler="sync"))
+    result = whole.compute(scheduler="sync")  # Dask makes an empty one with NumPy.
+    return backend.get(result) if result.size else np.empty(result.shape, result.dtype)
 
 
 @on_both

@@ -4,6 +4,7 @@ Put an array on it with `EMULATOR.upload`, and public functions reach it as they
 """
 
 import ctypes
+import math
 import threading
 import time
 from contextlib import nullcontext
@@ -84,13 +85,22 @@ class Emulator:
         return array.get()
 
     def pinned(self, shape, dtype):
-        return self.empty(shape, dtype).view(np.ndarray)
+        memory = bytearray([POISON]) * (math.prod(shape) * np.dtype(dtype).itemsize)
+        return np.ndarray(shape, dtype, memory)
+
+    def is_pinned(self, array):
+        while isinstance(array, np.ndarray):
+            array = array.base
+        return isinstance(array, bytearray)
 
     def upload_aside(self, target, source):
+        assert source.flags.c_contiguous
+        assert (source.shape, source.dtype) == (target.shape, target.dtype)
         target[...] = source
 
     def download_aside(self, target, source):
         """The copy spoils its target at once, and reads its source as late as it may."""
+        assert target.flags.c_contiguous
         target[...] = self.pinned(target.shape, target.dtype)
         return lambda: np.copyto(target, source)
 

@@ -153,7 +153,7 @@ def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan:
 
 def suits_pipeline(x: Operand, g: Operand, multiply: Multiply, limits: Limits) -> bool:
     """With few columns or short runs its stagers cannot keep up (rows C06, C07 and C09, H200)."""
-    fills_tile = x.rows >= _PIPELINE_ROWS * 3 // 4 and g.rows >= 48 and x.run(_PIPELINE_ROWS) >= 16
+    fills_tile = x.rows >= _PIPELINE_ROWS * 3 // 4 and g.rows >= 24 and x.run(_PIPELINE_ROWS) >= 8
     by_rows = not (x.by_terms or g.by_terms)
     return limits.has_warp_groups and multiply.is_split and by_rows and fills_tile
 
