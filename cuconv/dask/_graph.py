@@ -36,8 +36,10 @@ def as_lazy(name: str, value: Any) -> Lazy:
         raise ValueError(
             f"{name} has chunks of unknown sizes. Call {name}.compute_chunk_sizes() first."
         )
+    if not value.size:  # Dask would give it NumPy chunks as soon as it is cut anew.
+        return da.from_array(np.empty_like(value._meta, shape=value.shape), chunks=-1)
     # Dask's own reversed slices go wrong on empty chunks.
-    return value.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in value.chunks))
+    return value.rechunk(tuple(tuple(filter(None, sizes)) for sizes in value.chunks))
 
 
 def stand_in(array: Lazy) -> HostArray:

@@ -109,10 +109,17 @@ class _Eager(torch.autograd.Function):
         return operator.forward(operands, *options)
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        arguments = g, context.saved_tensors, context.needs_input_grad[2:], *context.options
-        return None, None, *context.operator.gradients(*arguments)
+        # The guard takes as long as a launch, and only a pass that records a graph needs it.
+        return (_guarded_gradients if torch.is_grad_enabled() else _eager_gradients)(context, g)
+
+
+def _eager_gradients(context: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+    arguments = g, context.saved_tensors, context.needs_input_grad[2:], *context.options
+    return None, None, *context.operator.gradients(*arguments)
+
+
+_guarded_gradients = once_differentiable(_eager_gradients)
 
 
 def is_eager(operands: list[Tensor]) -> bool:
@@ -124,6 +131,8 @@ def is_eager(operands: list[Tensor]) -> bool:
 
 
 def _converted(gradient: Tensor, dtype: torch.dtype) -> Tensor:
+    if gradient.dtype is dtype:
+        return gradient
     if gradient.is_complex() and not dtype.is_complex:
         gradient = gradient.real.clone(memory_format=torch.contiguous_format)
-    return gradient if gradient.dtype is dtype else gradient.to(dtype)
+    return gradient.to(dtype)

@@ -12,6 +12,7 @@ import cuconv
 from cuconv._resample.problem import MODES
 from tests.backends import CPU, GPU
 from tests.data import random_array
+from tests.emulator import EMULATOR, EmulatedArray
 from tests.signal.cases import any_shapes, boundaries, covering, modes
 from tests.signal.oracle import assert_follows_scipy
 
@@ -105,6 +106,13 @@ def test_scalars_and_non_finite_taps():
     assert lazy.convolve(da.from_array(np.array(2)), 3.5).compute() == 7
     x, h = np.ones(9), np.array([np.nan, 1, 1])
     np.testing.assert_array_equal(lazy.convolve(da.from_array(x, 2), h), np.convolve(x, h))
+
+
+def test_an_empty_signal_keeps_its_kind_of_chunks():
+    x = da.from_array(EMULATOR.upload(np.ones((0, 2))), ((0, 0), (1, 1)))
+    y = lazy.upfirdn([1.0, 1.0, 1.0], x, axis=0)
+    assert type(y._meta) is EmulatedArray
+    np.testing.assert_array_equal(y.compute(), np.zeros((2, 2)))
 
 
 def test_a_block_reads_only_the_chunks_under_it():

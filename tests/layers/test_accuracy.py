@@ -68,7 +68,7 @@ def test_float32_is_within_twice_the_error_of_cudnn(kind, x_shape, weight_shape)
     want = convolve(x.double(), weight.double(), **options).cpu().numpy()
     with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
         theirs = relative_error(convolve(x, weight, **options).cpu().numpy(), want)
-    ours = relative_error(cuconv.conv_nd(x, weight, **options).get(), want)
+    ours = relative_error(cuconv.conv_nd(x, weight, **options).cpu().numpy(), want)
     print(f"errors: cuconv {ours:.2e}, cuDNN {theirs:.2e}")
     assert ours <= max(2 * theirs, 4 * EPS)
 

@@ -106,6 +106,7 @@ __device__ __forceinline__ void multiply_steps(Sums<float, Tile>& sums, Ring<1> 
     }
     close_product_group();
     wait_for_product_groups<0>();
+    __syncwarp();  // One lane releases what all have read.
     release(ring.pop());
     hold_back(products);
 #pragma unroll
