@@ -57,11 +57,8 @@ class _Staging:
     """Where the card finds one chunk on the host, and leaves its result."""
 
     def __init__(self, device: Device, chunks: Chunks, arrays: Sequence[HostArray]) -> None:
-        self._slot, self._layouts, self._arrays = (
-            Slot(chunks, device.pinned),
-            chunks.layouts,
-            arrays,
-        )
+        self._slot = Slot(chunks, device.pinned)
+        self._layouts, self._arrays = chunks.layouts, arrays
         self._are_pinned = list(map(device.is_pinned, arrays))
         self._out_box: list[range] = []
         self.ends = list(self._slot.stored)  # Of the card's copies of x, h and y.
