@@ -131,7 +131,8 @@ def measure_densenet() -> dict[str, float]:
             y = converted(image)
         assert not any(stage.plan.startswith("low rank") for stage in run.stages)
         assert torch.cosine_similarity(y, model(image)) > 0.9
-        eager, floats = in_turns([partial(converted, image), partial(model, image)], burst=0.2)
+        calls = partial(converted, image), partial(model, image)
+        eager, floats = np.median([in_turns(calls, burst=0.1) for _ in range(7)], axis=0).tolist()
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             converted(image)
         return {"eager": eager, "floats": floats, "graph": seconds_per_call(graph.replay)}

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cuconv._core.interop.torch_tensors import numpy_dtype
 from cuconv._lut.problem import as_scales
 from cuconv._lut.table import LookupTable, names_for
-from cuconv.torch._lut import lut_conv
+from cuconv.torch._lut import run_layer
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -26,10 +26,7 @@ class _LookupConv(nn.modules.conv._ConvNd):
         if self.padding_mode != "zeros":
             pads = self._reversed_padding_repeated_twice
             input, padding = nn.functional.pad(input, pads, self.padding_mode), (0,)
-        options = self.stride, padding, self.dilation, self.groups
-        return lut_conv(
-            input, self.weight, self.table, self.bias, *options, inv_scale=self.inv_scale
-        )
+        return run_layer(self, input, padding)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, table={self.table}"  # type: ignore[no-untyped-call]

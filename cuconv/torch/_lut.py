@@ -1,6 +1,7 @@
 """`lut_conv`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def lut_conv(
     if not (is_analysed or isinstance(table, Tensor)):
         table = torch.as_tensor(np.array(table), device="cpu")
     if is_eager(operands):
-        options = Options(False, stride, padding, 0, dilation, groups, "zeros", "fp32").checked()
+        options = _options(stride, padding, dilation, groups)
         return _LOOKUP.eager(
             operands, table._table if is_analysed else table, options, names, scales
         )
@@ -75,6 +76,23 @@ def lut_conv(
         *(is_analysed, *(names or (None, None)), x_scale, *of_weights),
         *as_placement(stride, padding, dilation, groups),
     )
+
+
+def run_layer(layer: Any, x: Tensor, padding: Any) -> Tensor:
+    """`lut_conv` for a converted module, whose arguments have been checked as far as they can."""
+    table, placement = layer.table, (layer.stride, padding, layer.dilation, layer.groups)
+    operands = as_operands("lut_conv", x, layer.weight, layer.bias)
+    if not is_eager(operands):
+        return lut_conv(x, layer.weight, table, layer.bias, *placement, inv_scale=layer.inv_scale)
+    options = _known_options(*placement)
+    return _LOOKUP.eager(operands, table._table, options, table._names, layer.inv_scale)
+
+
+def _options(stride: Any, padding: Any, dilation: Any, groups: Any) -> Options:
+    return Options(False, stride, padding, 0, dilation, groups, "zeros", "fp32").checked()
+
+
+_known_options = lru_cache(maxsize=256)(_options)
 
 
 def _as_scales(inv_scale: Any) -> tuple[float, float | Tensor] | None:

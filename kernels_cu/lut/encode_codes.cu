@@ -28,17 +28,18 @@ __device__ inline void encode_cell(const E* source, CodeCell<kSigns>* cells,
   store_whole(cells + item, codes);
 }
 
+// `cells` holds those of x, and then those of the weights.
 template <typename X, typename W, int kRank, bool kSigns>
 __global__ __launch_bounds__(kItemThreads) void encode_codes(
-    const X* __restrict__ x, const W* __restrict__ weights, CodeCell<kSigns>* __restrict__ x_cells,
-    CodeCell<kSigns>* __restrict__ weight_cells, const double* __restrict__ by_channel,
-    const Scales scales, const __grid_constant__ Operand<kRank> of_x,
+    const X* __restrict__ x, const W* __restrict__ weights, CodeCell<kSigns>* __restrict__ cells,
+    const double* __restrict__ by_channel, const Scales scales,
+    const __grid_constant__ Operand<kRank> of_x,
     const __grid_constant__ Operand<kRank> of_weights) {
   const index_t item = item_index();
   if (item < of_weights.items) {
-    encode_cell<kSigns>(weights, weight_cells, by_channel, scales, of_weights, item);
+    encode_cell<kSigns>(weights, cells + of_x.items, by_channel, scales, of_weights, item);
   } else if (item < of_weights.items + of_x.items) {
-    encode_cell<kSigns>(x, x_cells, by_channel, scales, of_x, item - of_weights.items);
+    encode_cell<kSigns>(x, cells, by_channel, scales, of_x, item - of_weights.items);
   }
 }
 

@@ -20,12 +20,12 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     geometry, problem, limits = plan.geometry, plan.geometry.problem, device.limits
     rank, signs, most_tiles = len(geometry.axes), problem.has_signs, plan.pass_tiles(limits)
     cells, groups = ceil_div(problem.layer.in_channels, STEP_CODES), problem.layer.groups
-    operands = structs.x_operand(geometry, cells), structs.weight_operand(geometry, cells, groups)
-    sizes = [operand.cells * (STEP_CODES << signs) for operand in operands]
+    of_x = structs.x_operand(geometry, cells)
+    of_weights = structs.weight_operand(geometry, cells, groups)
+    codes_shape = ((of_x.cells + of_weights.cells) * (STEP_CODES << signs),)
     partials_shape = problem.planes, most_tiles * plan.tile_partials
-    label = str(plan), sum(sizes) + 4 * partials_shape[0] * partials_shape[1]
+    label = str(plan), codes_shape[0] + 4 * partials_shape[0] * partials_shape[1]
 
-    of_x, of_weights = operands
     encode = Launch(
         device,
         Kernel.instance("lut/encode_codes.cu", of_x.dtype, of_weights.dtype, of_x.rank, signs),
@@ -47,7 +47,7 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     ]
     adder = Kernel.instance("lut/add_partials.cu", problem.layer.dtype, rank)
     add = Launch(device, adder, Grid(0, ITEM_THREADS), (_totals(plan, partials_shape[1]),), *label)
-    steps = device.upload(_steps(plan), wait=True)
+    steps = device.upload(_steps(plan, of_x.cells), wait=True)
     firsts = range(0, plan.tiles, most_tiles)
     passes = [(np.uint32(t), np.uint32(min(most_tiles, plan.tiles - t))) for t in firsts]
     shares, tile_rows, swapped = plan.shares, plan.tile_rows, plan.streams_weights
@@ -55,15 +55,14 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     def run(call: Call, y: Array) -> None:
         planes = planes_of(device, problem, call.table, x_picks=swapped)
         scales = call.channel_scales, call.scales
-        codes = [device.empty((size,), BYTE) for size in sizes]
-        encode(call.x, call.weight, *codes, *scales)
-        streamed, picking = codes[::-1] if swapped else codes
+        codes = device.empty(codes_shape, BYTE)
+        encode(call.x, call.weight, codes, *scales)
         partials = device.empty(partials_shape, INT32)
         # An array stands for its first plane, and indexing costs half as much as a launch.
         by_plane = [(planes, partials), *[(planes[n], partials[n]) for n in range(1, len(lookups))]]
         for first, tiles in passes:
             for look_up, (plane, sums) in zip(lookups, by_plane, strict=True):
-                look_up.over(int(tiles) * shares, streamed, picking, plane, steps, sums, first)
+                look_up.over(int(tiles) * shares, codes, codes, plane, steps, sums, first)
             blocks = item_blocks(int(tiles) * tile_rows)
             add.over(blocks, partials, call.bias, y, *scales, first, tiles)
 
@@ -117,14 +116,14 @@ def _totals(plan: LookupPlan, plane_size: int) -> NDArray[np.void]:
     )
 
 
-def _steps(plan: LookupPlan) -> NDArray[np.uint32]:
+def _steps(plan: LookupPlan, x_cells: int) -> NDArray[np.uint32]:
     """[cell][tap] of the kernel's `Step`. The taps of one cell read nearly the same part of x."""
     geometry, layer = plan.geometry, plan.geometry.problem.layer
     shape = ceil_div(layer.in_channels, STEP_CODES), *(axis.taps for axis in geometry.axes)
     places = np.indices(shape).reshape(len(shape), -1).T
     pitches = contiguous_strides((shape[0], *geometry.padded_shape))
     in_x = places * [1, *(axis.dilation for axis in geometry.axes)] @ pitches
-    in_weights = np.arange(len(places)) * layer.out_channels
+    in_weights = x_cells + np.arange(len(places)) * layer.out_channels
     offsets = (in_weights, in_x) if plan.streams_weights else (in_x, in_weights)
     steps = np.column_stack([*offsets, layer.in_channels - STEP_CODES * places[:, 0]])
     return steps.astype(np.uint32, order="C")
