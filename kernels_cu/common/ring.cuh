@@ -44,6 +44,12 @@ class Ring {
     advance();
   }
 
+  // This thread has.
+  __device__ void push_own() {
+    arrive(full_barrier());
+    advance();
+  }
+
   // One thread has the copy engine fill the next slot. `corner_of` gives each box's corner.
   template <typename CornerOf>
   __device__ __forceinline__ void push(const TensorMap& map, CornerOf corner_of) {

@@ -28,11 +28,11 @@ __device__ __forceinline__ void copy_steps(Ring<1> ring, const Source& source, u
     close_copy_group();
     if (step > first) {
       wait_for_copy_groups<1>();
-      filled.push();
+      filled.push_own();
     }
   }
   wait_for_copy_groups<0>();
-  filled.push();
+  filled.push_own();
 }
 
 // Fills the panel at `offset` in each slot, and the next with the low parts. Two steps' loads are
@@ -106,8 +106,7 @@ __device__ __forceinline__ void multiply_steps(Sums<float, Tile>& sums, Ring<1> 
     }
     close_product_group();
     wait_for_product_groups<0>();
-    __syncwarp();  // One lane releases what all have read.
-    release(ring.pop());
+    arrive(ring.pop());
     hold_back(products);
 #pragma unroll
     for (int i = 0; i < 4 * Tile::kAcross; ++i) {
@@ -140,7 +139,8 @@ __global__ __launch_bounds__(4 * kGroupThreads, 1) void pipelined_gradient(
   const Right right(g, g_layout, share.item, share.first_column, tables + Left::kTableBytes);
   left.template fill_table<4 * kGroupThreads>();
   right.template fill_table<4 * kGroupThreads>();
-  ring.init(8, 8);
+  // Threads that copy or read x arrive one by one, which is the form that racecheck can follow.
+  ring.init(kGroupThreads + kGroupThreads / kWarp, 2 * kGroupThreads);
   __syncthreads();
 
   // After a shuffle the compiler knows that a warp agrees, and can use its uniform registers.
