@@ -1,27 +1,32 @@
 """Convolution on CUDA GPUs, with SciPy's results."""
 
-from cuconv import volterra
-from cuconv._chunks.api import convolve_chunked
-from cuconv._core.profile import profile
-from cuconv._layers.api import conv_nd, conv_transpose_nd
-from cuconv._lut.api import lut_conv
-from cuconv._lut.table import LookupTable
-from cuconv._resample.api import resample_poly, upfirdn
-from cuconv._resample.stream import BlockFilter
-from cuconv._signal.api import (
-    choose_conv_method,
-    convolve,
-    convolve2d,
-    correlate,
-    correlate2d,
-    correlation_lags,
-    fftconvolve,
-    oaconvolve,
-)
-from cuconv._signal.filter import Filter
-from cuconv._sparse.api import sparse_conv, sparse_kernel_map
-from cuconv._sparse.kernel_map import KernelMap
-from cuconv.volterra._api import volterra_convolve
+import importlib as _importlib
+import threading as _threading
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from cuconv import volterra
+    from cuconv._chunks.api import convolve_chunked
+    from cuconv._core.profile import profile
+    from cuconv._layers.api import conv_nd, conv_transpose_nd
+    from cuconv._lut.api import lut_conv
+    from cuconv._lut.table import LookupTable
+    from cuconv._resample.api import resample_poly, upfirdn
+    from cuconv._resample.stream import BlockFilter
+    from cuconv._signal.api import (
+        choose_conv_method,
+        convolve,
+        convolve2d,
+        correlate,
+        correlate2d,
+        correlation_lags,
+        fftconvolve,
+        oaconvolve,
+    )
+    from cuconv._signal.filter import Filter
+    from cuconv._sparse.api import sparse_conv, sparse_kernel_map
+    from cuconv._sparse.kernel_map import KernelMap
+    from cuconv.volterra._api import volterra_convolve
 
 __version__ = "0.1.0"
 
@@ -50,3 +55,45 @@ __all__ = [
     "volterra",
     "volterra_convolve",
 ]
+
+# A family loads when one of its names is first used. All of them take longer than NumPy does.
+_MODULES = {
+    "BlockFilter": "_resample.stream",
+    "Filter": "_signal.filter",
+    "KernelMap": "_sparse.kernel_map",
+    "LookupTable": "_lut.table",
+    "choose_conv_method": "_signal.api",
+    "conv_nd": "_layers.api",
+    "conv_transpose_nd": "_layers.api",
+    "convolve": "_signal.api",
+    "convolve2d": "_signal.api",
+    "convolve_chunked": "_chunks.api",
+    "correlate": "_signal.api",
+    "correlate2d": "_signal.api",
+    "correlation_lags": "_signal.api",
+    "fftconvolve": "_signal.api",
+    "lut_conv": "_lut.api",
+    "oaconvolve": "_signal.api",
+    "profile": "_core.profile",
+    "resample_poly": "_resample.api",
+    "sparse_conv": "_sparse.api",
+    "sparse_kernel_map": "_sparse.api",
+    "upfirdn": "_resample.api",
+    "volterra": "volterra",
+    "volterra_convolve": "volterra._api",
+}
+# Two threads that enter a package by different modules could each wait for the other's.
+_LOADING = _threading.RLock()
+
+if not _typing.TYPE_CHECKING:  # A type checker would then accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'cuconv' has no attribute {name!r}")
+        with _LOADING:
+            module = _importlib.import_module(f"cuconv.{_MODULES[name]}")
+        globals()[name] = module if name == _MODULES[name] else getattr(module, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,11 @@ def example(tmp_path):
 
 def is_picture(path):
     return path.read_bytes().startswith(b"\x89PNG")
+
+
+def test_every_script_is_run_below():
+    called = set(re.findall(r'example\("(\w+)"', Path(__file__).read_text()))
+    assert called == {path.stem for path in ROOT.glob("examples/*.py")}
 
 
 def test_the_demo_checks_its_results_and_saves_a_picture(example, tmp_path):

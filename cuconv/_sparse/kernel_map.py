@@ -27,6 +27,13 @@ class KernelMap(Keeper):
     Make one with `sparse_kernel_map` or `from_neighbors`. It never changes, so layers, threads and
     streams may share it. Its arrays are of the kind of its coordinates, and where those were. NumPy
     arrays are read-only, and for any other kind each access gives a new copy.
+
+    Examples
+    --------
+    >>> from cuconv import sparse_kernel_map
+    >>> kmap = sparse_kernel_map([[0], [1], [5]], 3)
+    >>> kmap.offsets.ravel().tolist(), kmap.neighbors.T.tolist()
+    ([-1, 0, 1], [[-1, 0, 1], [0, 1, -1], [-1, 2, -1]])
     """
 
     __slots__ = (
