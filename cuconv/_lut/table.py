@@ -11,6 +11,7 @@ from cuconv._core.device import Array, Device
 from cuconv._core.handles import make_handle
 from cuconv._core.interop.exchange import exchanges
 from cuconv._core.interop.origin import HOST, Keeper
+from cuconv._core.once import once
 from cuconv._core.operands import Form
 from cuconv._lut.encoding import Encoding, as_names
 from cuconv._lut.factor import Term, factor
@@ -33,13 +34,13 @@ class Table(NamedTuple):
 
     def derive(self, device: Device, key: Hashable, make: Callable[[], Any]) -> Any:
         """`make()`. If it is to be kept, the first use waits, so that any stream may follow."""
-        if self.derived is None:
-            return make()
-        if (device, key) not in self.derived:
+
+        def make_and_wait() -> Any:
             made = make()
             device.synchronize()
-            self.derived.setdefault((device, key), made)
-        return self.derived[device, key]
+            return made
+
+        return make() if self.derived is None else once(self.derived, (device, key), make_and_wait)
 
 
 class LookupTable(Keeper):

@@ -13,6 +13,7 @@ from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import DType
 from cuconv._core.interop.exchange import current_origin, exchanges
 from cuconv._core.interop.origin import Keeper
+from cuconv._core.once import once
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal import dispatch, gpu
 from cuconv._signal.api import Axes
@@ -104,11 +105,12 @@ class Filter(Keeper):
         return y
 
     def _taps_for(self, device: Device) -> Array:
-        if device not in self._taps_on:
+        def upload() -> Array:
             taps = readable(self._taps, None, device)
-            device.synchronize()  # Any stream may now read them.
-            self._taps_on.setdefault(device, taps)
-        return self._taps_on[device]
+            device.synchronize()
+            return taps
+
+        return once(self._taps_on, device, upload)
 
 
 class _Memory:

@@ -4,6 +4,7 @@ import weakref
 
 from cuconv._core.arrays import move, on_device
 from cuconv._core.device import Array, Device
+from cuconv._core.once import once
 from cuconv._sparse.cpu import mapping as cpu
 from cuconv._sparse.gpu import mapping as gpu
 from cuconv._sparse.gpu.tables import Tables
@@ -30,7 +31,7 @@ class Links:
         self.inputs, self.outputs, self.same_rows = inputs, neighbors.shape[1], same_rows
         self._any_rank = any_rank
         self._tables: dict[Device, Tables] = {}
-        self._transposed: Links | None = None
+        self._transposed: dict[None, Links] = {}
         self._original: weakref.ref[Links] | None = None  # A cycle would hold on to GPU memory.
         if device is None:
             neighbors.flags.writeable = False
@@ -50,22 +51,25 @@ class Links:
 
     def tables_on(self, device: Device) -> Tables:
         """Links from the host are copied to a card when they are first used there."""
-        if device not in self._tables:
+
+        def make() -> Tables:
             neighbors = move(self.neighbors, self.device, device)
-            self._tables[device] = Tables(device, neighbors, self.window, self.same_rows)
-        return self._tables[device]
+            return Tables(device, neighbors, self.window, self.same_rows)
+
+        return once(self._tables, device, make)
 
     def transposed(self) -> "Links":
         """The first call waits."""
-        if known := self._transposed or (self._original and self._original()):
-            return known
+        original = self._original and self._original()
+        return original or once(self._transposed, None, self._transpose)
+
+    def _transpose(self) -> "Links":
         check_map_size(len(self.neighbors), self.inputs, self.device)
         with on_device(self.device):
             inverse = invert(self.device, self.neighbors, self.inputs)
             sizes = self.outputs, self.window, self.same_rows
             transposed = Links(self.device, inverse, *sizes, any_rank=self._any_rank)
         transposed._original = weakref.ref(self)
-        self._transposed = transposed
         return transposed
 
 

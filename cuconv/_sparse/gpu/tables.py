@@ -1,8 +1,7 @@
 """A map as the kernels on one card read it."""
 
-from functools import cached_property
-
 from cuconv._core.device import Array, Device
+from cuconv._core.once import once
 from cuconv._sparse.gpu.report import Findings, new_report
 from cuconv._sparse.gpu.schedule import make_schedule
 from cuconv._sparse.gpu.staged import PairLists, make_lists
@@ -28,7 +27,10 @@ class Tables:
         self.findings = found = Findings(device, report)
         work = found.pairs, found.strip_taps, found.band_taps
         self.census = Census.rounded(neighbors.shape[1], *work)
+        self._lists: dict[None, PairLists] = {}
 
-    @cached_property
+    @property
     def lists(self) -> PairLists:
-        return make_lists(self._device, self.neighbors, self._centre)
+        """The first access waits."""
+        arguments = self._device, self.neighbors, self._centre
+        return once(self._lists, None, lambda: make_lists(*arguments))

@@ -1,0 +1,41 @@
+"""The objects that keep memory on a card. Each maker gives a call that uses a new one."""
+
+from functools import partial
+
+import numpy as np
+
+import cuconv
+from cuconv import volterra
+from tests.data import random_array
+from tests.interop.kinds import COORDS, LINE, TABLE, TAPS, TERMS, floats
+
+
+def _filter(put, method):
+    return partial(cuconv.Filter(floats(200), method=method), put(floats(3000)))
+
+
+def _model(put):
+    return partial(volterra.Model(TERMS, TAPS), put(LINE))
+
+
+def _table(put, entries):
+    x, weight = put(random_array((3, 9), "int8")), put(random_array((3, 3, 2), "int8"))
+    return partial(cuconv.lut_conv, x, weight, cuconv.LookupTable(entries, "twos_complement"))
+
+
+def _map(put, method="fused", on_host=False, transposed=False):
+    kmap = cuconv.sparse_kernel_map(COORDS if on_host else put(COORDS), 2)
+    layer = partial(cuconv.sparse_conv, put(floats(5, 3)), put(floats(2, 2, 3, 3)), method=method)
+    return lambda: layer(kmap.T if transposed else kmap)
+
+
+KEEPERS = {
+    "Filter, direct": partial(_filter, method="direct"),
+    "Filter, fft": partial(_filter, method="fft"),
+    "Model": _model,
+    "LookupTable": partial(_table, entries=TABLE),
+    "LookupTable of one term": partial(_table, entries=np.outer(*[np.arange(256) % 100] * 2)),
+    "KernelMap from the host": partial(_map, on_host=True),
+    "KernelMap, staged": partial(_map, method="staged"),
+    "KernelMap, transposed": partial(_map, transposed=True),
+}
