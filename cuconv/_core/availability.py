@@ -16,6 +16,8 @@ def gpu_problem() -> str | None:
     except ImportError as error:
         missing = error.name == "cupy"
         return f"CuPy {'is not installed' if missing else f'does not load: {error}'}. {_INSTALL}"
+    except OSError as error:  # It makes the folder of its kernel cache as it loads.
+        return f"CuPy does not load: {error}. If that is its kernel cache, set CUPY_CACHE_DIR."
     try:
         capability = int(cupy.cuda.Device().compute_capability)
     except Exception as error:  # CuPy has several types of error for a missing driver or library.

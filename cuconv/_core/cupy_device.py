@@ -11,13 +11,16 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from cuconv._core.cupy_cache import forgive_cache_errors
 from cuconv._core.device import DEVICE_FINDERS, Array, Device, FftPlan, Grid, Launcher, Limits
 from cuconv._core.driver import map_encoder
 from cuconv._core.dtypes import DType
+from cuconv._core.once import once
 from cuconv._core.sources import Kernel
 from cuconv._core.tensor_map import TensorMap
 
 _ALREADY_CURRENT = nullcontext()
+_CARDS: dict[int, "CupyDevice"] = {}
 
 
 class CupyDevice:
@@ -200,7 +203,8 @@ def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str)
 
 @cache
 def card(index: int) -> CupyDevice:
-    return CupyDevice(index)
+    """Threads may miss the cache together, and two objects would count as two cards."""
+    return once(_CARDS, index, lambda: CupyDevice(index))
 
 
 def _find_card(array: Array) -> Device:
@@ -208,3 +212,4 @@ def _find_card(array: Array) -> Device:
 
 
 DEVICE_FINDERS[cupy.ndarray] = _find_card
+forgive_cache_errors()

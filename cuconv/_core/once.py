@@ -1,4 +1,4 @@
-"""What an object makes at its first use on a card, for all threads and streams."""
+"""What is made at its first use, and then shared by all threads and streams."""
 
 from collections.abc import Callable, Hashable
 from typing import TypeVar
@@ -8,7 +8,7 @@ Kept = TypeVar("Kept")
 
 
 def once(kept: dict[Key, Kept], key: Key, make: Callable[[], Kept]) -> Kept:
-    """`kept[key]`, from `make` if need be. That must wait for the card before it returns.
+    """`kept[key]`, from `make` if need be. If that queues work, it must wait for it.
 
     Threads that race all get the first result. To replace it would hand its memory back to the
     pool, while another stream may still read it.

@@ -18,10 +18,12 @@ from cuconv._core.device import Array, Grid, Launcher
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import contiguous_strides
 from cuconv._core.interop.torch_tensors import TORCH, tensor_dtype
+from cuconv._core.once import once
 from cuconv._core.operands import Shape
 from cuconv._core.sources import Kernel
 
 _ALREADY_CURRENT = nullcontext()
+_CARDS: dict[int, "TensorDevice"] = {}
 
 
 class TensorDevice(CupyDevice):
@@ -75,4 +77,5 @@ def _allocator(
 
 @cache
 def tensor_card(index: int) -> TensorDevice:
-    return TensorDevice(index)
+    """One object for each, as with `card`."""
+    return once(_CARDS, index, lambda: TensorDevice(index))
