@@ -29,10 +29,10 @@ SHARED_BYTES = {75: 65536, 80: 166912, 90: H100.shared_bytes, 120: 101376}
 
 
 def card(capability):
-    """The limits of a card of this generation."""
+    """The limits of a card of this generation. sm_86 has the shared memory of sm_120."""
     return H100._replace(
         capability=capability,
-        shared_bytes=SHARED_BYTES[capability],
+        shared_bytes=SHARED_BYTES[120 if capability == 86 else capability],
         has_warp_groups=capability == 90,
     )
 
@@ -159,12 +159,15 @@ class Emulator:
     def seconds_between(self, start, stop):
         return stop - start
 
-    def _launch(self, kernel, grid, arguments):
-        """Run the threads in both orders, from the same memory. A difference is a race."""
+    def _check(self, grid):
         if not 1 <= grid.blocks <= self.limits.max_blocks or not 1 <= grid.threads <= 1024:
             raise KernelFault(f"{grid} is outside the launch limits")
         if grid.shared_bytes > self.limits.shared_bytes:
             raise KernelFault(f"{grid} asks for too much shared memory")
+
+    def _launch(self, kernel, grid, arguments):
+        """Run the threads in both orders, from the same memory. A difference is a race."""
+        self._check(grid)
         entry = build.entry(kernel)
         values = _argument_values(entry, arguments)
         arrays = [each for each in arguments if isinstance(each, EmulatedArray) and each.size]
@@ -193,14 +196,22 @@ class Emulator:
 
 
 class Collector(Emulator):
-    """Notes the kernels of a plan instead of building them."""
+    """Notes the kernels of a plan instead of running them. Its large arrays take no memory."""
 
     def __init__(self, limits=H100):
         super().__init__(limits)
         self.kernels = set()
 
+    def empty(self, shape, dtype):
+        array = np.zeros(shape, dtype).view(EmulatedArray)
+        array.card = self
+        return array
+
     def bind(self, kernel, grid, constants):
         self.kernels.add(kernel)
+        return lambda arguments, blocks=0: self._check(grid._replace(blocks=blocks or grid.blocks))
+
+    def plan_fft(self, *form):
         return lambda *arguments: None
 
 

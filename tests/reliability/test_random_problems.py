@@ -1,0 +1,34 @@
+"""Seeded problems of awkward sizes, planned and prepared at full size. No kernel runs."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import cuconv
+from benchmarks.random_rows import GENERATORS, random_rows
+from tests.emulator import Collector, card
+from tests.reliability.dry_run import dry_run
+
+
+@pytest.mark.parametrize("capability", [75, 86, 90])
+@pytest.mark.parametrize("family", GENERATORS)
+def test_every_problem_gets_launches_that_fit_the_card(family, capability):
+    """A `Collector` refuses a grid, a block or shared memory that is too large."""
+    for index, row in enumerate(random_rows(family, 60 if family == "lut" else 200)):
+        device = Collector(card(capability))
+        dry_run(row, device, index)
+        assert device.kernels, row
+
+
+def test_the_host_s_memory_is_flat_once_the_caches_are_full():
+    device, taps, objects = Collector(), np.ones(31, "float32"), []
+    for first in range(1000, 4600, 1200):
+        for length in range(first, first + 1200):
+            x = device.empty((length,), "float32")
+            cuconv.convolve(x, taps)
+            cuconv.upfirdn(taps, x, 2, 3)
+            cuconv.volterra_convolve(x, [None, taps])
+        gc.collect()
+        objects.append(len(gc.get_objects()))
+    assert objects[2] - objects[1] < 1000  # A leak would keep at least one for each length.
