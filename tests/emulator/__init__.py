@@ -25,14 +25,15 @@ H100 = Limits(
     capability=90,
     has_warp_groups=True,
 )
-SHARED_BYTES = {75: 65536, 80: 166912, 90: H100.shared_bytes, 120: 101376}
+SHARED_BYTES = {75: 65536, 80: 166912, 86: 101376, 90: H100.shared_bytes, 120: 101376}
+ARCHITECTURES = 75, 80, 90, 120  # Those that every kernel is compiled for.
 
 
 def card(capability):
-    """The limits of a card of this generation. sm_86 has the shared memory of sm_120."""
+    """The limits of a card of this generation."""
     return H100._replace(
         capability=capability,
-        shared_bytes=SHARED_BYTES[120 if capability == 86 else capability],
+        shared_bytes=SHARED_BYTES[capability],
         has_warp_groups=capability == 90,
     )
 
@@ -203,6 +204,8 @@ class Collector(Emulator):
         self.kernels = set()
 
     def empty(self, shape, dtype):
+        if np.prod(shape) < 2**16:
+            return super().empty(shape, dtype)
         array = np.zeros(shape, dtype).view(EmulatedArray)
         array.card = self
         return array

@@ -12,7 +12,7 @@ import cuconv
 from benchmarks.layer_cases import Layer
 from benchmarks.rows import LAYER_ROWS
 from cuconv._layers import gpu, plan
-from tests.emulator import H100, SHARED_BYTES, Emulator, card
+from tests.emulator import ARCHITECTURES, H100, SHARED_BYTES, Emulator, card
 from tests.layers.cases import kernel_of, kernels_of
 from tests.nvrtc import assert_compiles, kernel_files
 
@@ -107,7 +107,7 @@ def test_the_compiled_layers_reach_every_kernel_file():
     assert reached == kernel_files("layers") | {"common/gemm/pack_weights.cu"}
 
 
-@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", COMPILED)
 def test_kernels_compile(name, architecture):
     assert_compiles(kernels_of(COMPILED[name], card(architecture)), architecture)

@@ -10,7 +10,7 @@ from benchmarks.rows import LUT_ROWS
 from cuconv._lut import gpu, plan
 from tests.backends import EMULATED, Backend
 from tests.data import random_array
-from tests.emulator import H100, SHARED_BYTES, Collector, Emulator, card
+from tests.emulator import ARCHITECTURES, H100, Collector, Emulator, card
 from tests.lut.cases import check, forced
 from tests.nvrtc import assert_compiles, kernel_files
 
@@ -69,7 +69,7 @@ def test_the_compiled_layers_reach_every_kernel_file():
     assert {kernel.path for name in CASES for kernel in kernels_of(name)} > kernel_files("lut")
 
 
-@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", ["L02", "L03", "L04", "tiny"])
 def test_kernels_compile(name, architecture):
     assert_compiles(kernels_of(name, card(architecture)), architecture)

@@ -7,13 +7,13 @@ import scipy.signal
 import cuconv
 from tests.backends import GPU
 from tests.data import random_array
-from tests.emulator import SHARED_BYTES, Collector, card
+from tests.emulator import ARCHITECTURES, Collector, card
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.resample.test_functions import assert_close
 from tests.streams import hold_up_stream
 
 
-@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_kernels_compile(architecture):
     collector = Collector(card(architecture))
     cuconv.resample_poly(collector.empty((10**5,), "float32"), 160, 147)

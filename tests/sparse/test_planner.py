@@ -12,7 +12,7 @@ from benchmarks.sparse_cases import SparseLayer
 from cuconv._sparse import gpu, plan
 from cuconv._sparse.gpu.schedule import pattern_bits
 from tests.backends import EMULATED, Backend
-from tests.emulator import EMULATOR, H100, SHARED_BYTES, Collector, Witness, card
+from tests.emulator import ARCHITECTURES, EMULATOR, H100, SHARED_BYTES, Collector, Witness, card
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.sparse.cases import METHODS, make_map, operands, random_cloud
 
@@ -75,12 +75,12 @@ def small_kernels():
     return [kernel for kernel in witness.kernels if kernel.name != "sparse_gemm"]
 
 
-@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_small_kernels_compile(small_kernels, architecture):
     assert_compiles(small_kernels, architecture)
 
 
-@pytest.mark.parametrize("architecture", SHARED_BYTES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(
     ("ins", "outs", "dtype"),
     [

@@ -38,7 +38,8 @@ def kernels_in_use(capability):
         x = card.upload(np.ones(5000, dtype))
         cuconv.volterra_convolve(x, [np.ones((memory,) * order) for order in range(4)])
     Model(memory_polynomial(7, 20), np.ones(140))(x)
-    fit(x, x, memory_polynomial(2, 2))
+    with pytest.raises(ValueError, match="overflow"):  # No kernel ran, so the matrix is NaN.
+        fit(x, x, memory_polynomial(2, 2))
     return card.kernels
 
 
