@@ -15,7 +15,7 @@ from cuconv._chunks import api, plan, stream
 from cuconv._core.availability import usable_card
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
-from tests.emulator import EMULATOR
+from tests.emulator import EMULATOR, Collector
 from tests.signal.cases import any_shapes, covering, modes
 from tests.signal.oracle import assert_follows_scipy
 
@@ -162,6 +162,21 @@ def test_host_memory_does_not_grow_with_mapped_files(tmp_path, dtype):
         tail = np.fromfile(tmp_path / f"y{n}", dtype)[-5127:-127]
         assert_follows_scipy(tail, x[-5254:], h, dtype, by_fft=True, mode="valid")
     assert peaks[1] < min(2**22, peaks[0] + 2**17)
+
+
+def test_nor_does_it_grow_on_the_way_through_a_card(tmp_path):
+    """No kernel runs. The peak takes in the pinned buffers and the card's own."""
+    h, peaks = random_array(255, "float32"), []
+    for n in 2**21, 2**21, 2**24:  # The first loads modules.
+        x, out = (np.memmap(tmp_path / name, "float32", "w+", shape=n) for name in "xy")
+        with mock.patch.object(api, "usable_card", return_value=(device := Collector())):
+            tracemalloc.start()
+            cuconv.convolve_chunked(x, h, "same", out=out, memory=2**22)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        assert device.kernels
+        del x, out
+    assert peaks[2] < peaks[1] + 2**19  # Under 1% of what the input grew by.
 
 
 @pytest.mark.gpu
