@@ -1,4 +1,4 @@
-"""A size past one of docs/limits.md is refused before anything is allocated on the card."""
+"""A size past one of docs/limits.md is refused before any kernel or large array is made."""
 
 import numpy as np
 import pytest
