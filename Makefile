@@ -15,7 +15,12 @@ endif
 
 CXX_SOURCES := $(shell find kernels_cu tests -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test format
+# Of test-gpu. With 120 examples for a property, all of them together draw over 20,000.
+EXAMPLES ?= 120
+SANITIZER ?= compute-sanitizer
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+
+.PHONY: demo test test-gpu format
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py demo.png
@@ -26,6 +31,12 @@ test: $(VENV)/test.installed
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/mypy
 	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+# Installs nothing, so that it works offline. FAMILY=layers narrows it to the tests of that name.
+test-gpu:
+	$(GPU_PYTHON) -c 'import sys; from cuconv.__main__ import gpu_problem; sys.exit(gpu_problem())'
+	CUCONV_EXAMPLES=$(EXAMPLES) $(GPU_PYTHON) -m pytest -m gpu -k '$(FAMILY)' \
+		-n auto --maxprocesses 16 --sanitizer $(SANITIZER)
 
 format: $(VENV)/test.installed
 	$(BIN)/ruff check --select I --fix .

@@ -2,12 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from benchmarks.report import PAGE, Run, draw_chart, table, update_docs
-from benchmarks.rows import ROWS, LayerRow, LutRow, ResamplingRow, SignalRow, SparseRow, VolterraRow
+from benchmarks.report import PAGE, Run, draw_chart, require_gpu, table, update_docs
+from benchmarks.rows import ROWS
 
 
 def main() -> None:
@@ -39,34 +37,15 @@ def _matching(prefixes: list[str]) -> list[str]:
 
 
 def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
-    from cuconv.__main__ import gpu_problem
-
-    if problem := gpu_problem():
-        sys.exit(f"The benchmarks need a GPU. {problem}")
-
-    from benchmarks.layer_trial import layer_trial
-    from benchmarks.lut_trial import lut_trial
-    from benchmarks.measure import Trial, describe_setup, measure
-    from benchmarks.resampling_trial import resampling_trial
-    from benchmarks.signal_trial import signal_trial
-    from benchmarks.sparse_trial import sparse_trial
+    require_gpu()
+    from benchmarks.measure import describe_setup, measure
     from benchmarks.timing import copy_bandwidth
-    from benchmarks.volterra_trial import volterra_trial
+    from benchmarks.trials import trial_of
 
-    trials: dict[type, Callable[[Any, float], Trial]] = {
-        SignalRow: signal_trial,
-        ResamplingRow: resampling_trial,
-        LayerRow: layer_trial,
-        VolterraRow: volterra_trial,
-        LutRow: lut_trial,
-        SparseRow: sparse_trial,
-    }
     bandwidth = copy_bandwidth()
     run = Run(describe_setup(bandwidth), [])
     for name in _matching(names):
-        row = ROWS[name]
-        trial = trials[type(row)](row, bandwidth)
-        result = measure(name, trial, wanted_peers)
+        result = measure(name, trial_of(ROWS[name], bandwidth), wanted_peers)
         peers = {peer: f"{seconds * 1e3:.4g} ms" for peer, seconds in result.peer_seconds.items()}
         print(
             f"{name}: {result.seconds * 1e3:.4g} ms, first call {result.first_seconds:.2f} s,",

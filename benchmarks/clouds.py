@@ -21,13 +21,18 @@ def are_generated() -> bool:
 
 
 @cache
-def cloud(name: str, coarsening: int = 1) -> NDArray[np.int32]:
-    """Distinct sites in sorted order, in voxels that are `coarsening` times as large."""
+def cloud(name: str, coarsening: int = 1, copies: int = 1) -> NDArray[np.int32]:
+    """Distinct sites in sorted order, in voxels that are `coarsening` times as large.
+
+    Copies of the scene lie side by side.
+    """
     if are_generated():
         coords = _hills(*_SCENES[name])
     else:
         coords = np.load(Path(os.environ[FOLDER_VARIABLE], f"{name}.npz"))["coords"]
-    return np.unique(coords // coarsening, axis=0).astype(np.int32)
+    sites = np.unique(coords // coarsening, axis=0)
+    step = np.array([np.ptp(sites[:, 0]) + 8, 0, 0])
+    return np.concatenate([sites + copy * step for copy in range(copies)]).astype(np.int32)
 
 
 def _hills(points: int, side: int, thickness: float) -> NDArray[np.int32]:

@@ -5,7 +5,7 @@ from functools import partial
 import cupy
 
 import cuconv
-from benchmarks.data import layer_operands
+from benchmarks.data import layer_operands, tolerance_of
 from benchmarks.measure import Trial
 from benchmarks.rows import LayerRow
 from benchmarks.timing import multiply_add_rate, tensor_rate
@@ -15,19 +15,20 @@ def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
     import torch
 
     layer = row.layer
-    arrays = layer_operands(layer)
+    arrays = layer_operands(layer, row.is_sliced)
     tensors = [torch.from_dlpack(array) for array in arrays]
     function = cuconv.conv_transpose_nd if layer.transposed else cuconv.conv_nd
     ours = partial(function, precision=layer.precision, **layer.keywords)
     name = f"conv{'_transpose' * layer.transposed}{len(layer.x_shape) - 2}d"
     theirs = partial(getattr(torch.nn.functional, name), **layer.keywords)
 
-    torch.backends.cudnn.benchmark = False
-    want = cupy.from_dlpack(theirs(*(tensor.double() for tensor in tensors)))
+    # PyTorch keeps one plan for each setting of `deterministic`, so this leaves the peer's to tune.
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+        want = cupy.from_dlpack(theirs(*(tensor.double() for tensor in tensors)))
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = layer.precision == "tf32"
     full_precision = layer.dtype == "float32" and layer.precision == "fp32"
-    tolerance = (2e-5 if full_precision else 5e-3) * abs(want).max()
+    tolerance = tolerance_of(want, layer.dtype, layer.precision == "tf32")
 
     def floor_seconds(plan: str) -> float:
         rate = multiply_add_rate("float32")
@@ -38,7 +39,7 @@ def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
     return Trial(
         partial(ours, *arrays),
         [("cuDNN", partial(theirs, *tensors))],
-        lambda got: bool(abs(got - want).max() < tolerance),
+        lambda got: bool(abs(got.astype(float) - want).max() < tolerance),
         floor_seconds,
         without_bias=(partial(ours, *arrays[:2]), partial(theirs, *tensors[:2])),
     )

@@ -17,7 +17,7 @@ def lut_trial(row: LutRow, bandwidth: float) -> Trial:
     import torch
 
     case, layer = row.layer, row.layer.layer
-    x, weight = lut_operands(case)
+    x, weight = lut_operands(case, row.is_sliced)
     table = cuconv.LookupTable(case.table(), case.encoding)
     ours = partial(cuconv.lut_conv, x, weight, table, inv_scale=case.inv_scale, **layer.keywords)
 

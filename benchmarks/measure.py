@@ -46,7 +46,7 @@ def describe_setup(bandwidth: float) -> str:
 
 def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     """`wanted` narrows the peers to those with one of these words in their name."""
-    first_seconds, scratch_bytes = _first_call(trial.ours)
+    first_seconds, scratch_bytes = first_call(trial.ours)
     if not trial.is_right(trial.ours()):
         raise AssertionError(f"{name}: cuconv's answer is wrong")
     with cuconv.profile() as run:
@@ -66,7 +66,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
                 failures[peer] = "wrong answer"
         except Exception as error:  # A peer may lack the dtype, or run out of memory.
             failures[peer] = type(error).__name__
-        _release_memory()
+        release_memory()
 
     best = min(peer_seconds.values(), default=0)
     if best and (trial.is_host_bound or best < HOST_BOUND_SECONDS):
@@ -92,7 +92,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     )
 
 
-def _first_call(call: Callable[[], Any]) -> tuple[float, int]:
+def first_call(call: Callable[[], Any]) -> tuple[float, int]:
     """Its seconds, compiling included, and the most memory that it takes beyond its output."""
     pool = cupy.cuda.MemoryPool()
     start = time.perf_counter()
@@ -102,7 +102,7 @@ def _first_call(call: Callable[[], Any]) -> tuple[float, int]:
     return time.perf_counter() - start, pool.total_bytes() - output.nbytes
 
 
-def _release_memory() -> None:
+def release_memory() -> None:
     gc.collect()
     cupy.fft.config.get_plan_cache().clear()
     cupy.get_default_memory_pool().free_all_blocks()

@@ -157,4 +157,11 @@ def random_rows(family: str, count: int = COUNT) -> list[Row]:
     """The same on every run. A larger count adds to them."""
     draw = _Draw(family)
     rows: Iterator[Row | None] = (GENERATORS[family](draw) for _ in itertools.count())
-    return list(itertools.islice(filter(None, rows), count))
+    return [_vary(row, index) for index, row in zip(range(count), filter(None, rows), strict=False)]
+
+
+def _vary(row: Row, index: int) -> Row:
+    """Every fourth input is a slice, which misaligns it. Clouds take turns in four sizes."""
+    if isinstance(row, SparseRow):
+        return row._replace(coarsening=2 ** (index % 4))
+    return row._replace(is_sliced=index % 4 == 3)

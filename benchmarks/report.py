@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -123,6 +124,13 @@ def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
     page.write_text(text)
 
 
+def require_gpu() -> None:
+    from cuconv.__main__ import gpu_problem
+
+    if problem := gpu_problem():
+        sys.exit(f"The benchmarks need a GPU. {problem}")
+
+
 def table_command(
     module: str,
     description: str | None,
@@ -137,6 +145,7 @@ def table_command(
     parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
     options = parser.parse_args()
     if options.measure:
+        require_gpu()
         measure(options.results)
     print(text := render(options.results))
     if options.docs:

@@ -6,13 +6,13 @@ import cupy
 import cupyx.scipy.signal
 
 import cuconv
-from benchmarks.data import random_array
+from benchmarks.data import random_array, random_signal
 from benchmarks.measure import Trial
 from benchmarks.rows import ResamplingRow
 
 
 def resampling_trial(row: ResamplingRow, bandwidth: float) -> Trial:
-    x = random_array((row.samples,), row.dtype)
+    x = random_signal(row)
     h = random_array((row.taps,), x.real.dtype.name, 1)
 
     def call(library: Any, signal: Any = x) -> Any:

@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.clouds import cloud
 from benchmarks.layer_cases import Layer
 from benchmarks.lut_cases import LutLayer
 
@@ -15,9 +19,10 @@ class SignalRow(NamedTuple):
     h_shape: tuple[int, ...]
     target: float
     axes: tuple[int, ...] | None = None
+    is_sliced: bool = False  # Whether each row of x lacks the first sample of a wider array's.
 
     def __str__(self) -> str:
-        along = f", axis {self.axes[0]}" if self.axes else ""
+        along = f", axis {'+'.join(map(str, self.axes))}" if self.axes else ""
         return f"{self.dtype} {spell(self.x_shape)} by {spell(self.h_shape)}{along}"
 
 
@@ -30,6 +35,7 @@ class ResamplingRow(NamedTuple):
     down: int
     target: float
     taps: int = 0
+    is_sliced: bool = False
 
     def __str__(self) -> str:
         call = f"upfirdn of {self.taps} taps" if self.taps else "resample_poly"
@@ -41,6 +47,7 @@ class LayerRow(NamedTuple):
 
     layer: Layer
     target: float
+    is_sliced: bool = False
 
     def __str__(self) -> str:
         return str(self.layer)
@@ -55,6 +62,7 @@ class VolterraRow(NamedTuple):
     memory: int
     target: float
     is_polynomial: bool = False
+    is_sliced: bool = False
 
     def __str__(self) -> str:
         series = "memory polynomial" if self.is_polynomial else "dense kernels"
@@ -72,10 +80,17 @@ class SparseRow(NamedTuple):
     dtype: str
     target: float
     with_map: bool = False
+    coarsening: int = 1
+    copies: int = 1
+
+    @property
+    def sites(self) -> NDArray[np.int32]:
+        return cloud(self.cloud, self.coarsening, self.copies)
 
     def __str__(self) -> str:
         kernel = f"{self.size}^3" + f" stride {self.stride}" * (self.stride > 1)
-        layer = f"{self.dtype} {self.cloud}, {kernel}, {self.channels} channels"
+        voxels = f" in voxels of {self.coarsening}" * (self.coarsening > 1)
+        layer = f"{self.dtype} {self.cloud}{voxels}, {kernel}, {self.channels} channels"
         return layer + ", with its map" * self.with_map
 
 
@@ -84,6 +99,7 @@ class LutRow(NamedTuple):
 
     layer: LutLayer
     target: float
+    is_sliced: bool = False
 
     def __str__(self) -> str:
         return str(self.layer)

@@ -10,7 +10,7 @@ import cupyx.scipy.ndimage
 import cupyx.scipy.signal
 
 import cuconv
-from benchmarks.data import random_array
+from benchmarks.data import signal_operands
 from benchmarks.measure import Trial
 from benchmarks.rows import SignalRow
 from benchmarks.timing import multiply_add_rate
@@ -21,7 +21,7 @@ MAX_DIRECT_TAPS = 4096
 
 
 def signal_trial(row: SignalRow, bandwidth: float) -> Trial:
-    x, h = random_array(row.x_shape, row.dtype), random_array(row.h_shape, row.dtype, seed=1)
+    x, h = signal_operands(row)
     wide = cupy.result_type(x, cupy.float64)
     want = cupyx.scipy.signal.fftconvolve(x.astype(wide), h.astype(wide), "same", row.axes)
 
@@ -39,7 +39,9 @@ def signal_trial(row: SignalRow, bandwidth: float) -> Trial:
 
 def _is_right(got: Any, want: Any, dtype: Any) -> bool:
     """Whether every element is right: to the integer, or to a small share of the largest."""
-    tolerance = 0.5 if dtype.kind == "i" else 500 * cupy.finfo(dtype).eps * abs(want).max()
+    tolerance = 0.5
+    if dtype.kind in "fc":
+        tolerance = min(500 * float(cupy.finfo(dtype).eps), 5e-3) * abs(want).max()
     return bool(abs(got.reshape(want.shape) - want).max() < tolerance)
 
 
@@ -56,17 +58,17 @@ def _peers(row: SignalRow, x: Any, h: Any) -> Iterator[tuple[str, Callable[[], A
     yield "cupyx convolve direct", lambda: signal.convolve(x, h, "same", "direct")
     centre = [taps % 2 - 1 for taps in h.shape]
     yield "cupyx ndimage", lambda: cupyx.scipy.ndimage.convolve(x, h, None, "constant", 0, centre)
-    if x.dtype.kind in "fc" and importlib.util.find_spec("torch"):
-        yield "cuDNN", _cudnn(x, h)
+    first = next((axis for axis, taps in enumerate(h.shape) if taps > 1), 0)
+    if x.dtype.kind in "fc" and x.ndim - first <= 3 and importlib.util.find_spec("torch"):
+        yield "cuDNN", _cudnn(x, h, first)
 
 
-def _cudnn(x: Any, h: Any) -> Callable[[], Any]:
-    """Reshaping and flipping the filter are left out of its time."""
+def _cudnn(x: Any, h: Any, first: int) -> Callable[[], Any]:
+    """Axes before `first` are its batch. Reshaping and flipping h are left out of its time."""
     import torch
 
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    first = next((axis for axis, taps in enumerate(h.shape) if taps > 1), 0)
     batch = math.prod(x.shape[:first])
     signal = torch.from_dlpack(x).reshape(batch, 1, *x.shape[first:])
     weight = torch.from_dlpack(cupy.flip(h).copy()).reshape(1, 1, *h.shape[first:])

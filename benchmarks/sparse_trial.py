@@ -9,8 +9,8 @@ import cupy
 
 import cuconv
 from benchmarks import spconv
-from benchmarks.clouds import are_generated, cloud
-from benchmarks.data import random_array
+from benchmarks.clouds import are_generated
+from benchmarks.data import random_array, tolerance_of
 from benchmarks.measure import Trial
 from benchmarks.rows import SparseRow
 from benchmarks.timing import tensor_rate
@@ -21,9 +21,8 @@ _AXIS_BITS = 20  # Of the PyTorch peer's keys.
 def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
     import torch
 
-    sites = cloud(row.cloud)
-    coords = cupy.asarray(sites)
-    x = random_array((len(sites), row.channels), row.dtype)
+    coords = cupy.asarray(row.sites)
+    x = random_array((len(coords), row.channels), row.dtype)
     weights = random_array((*[row.size] * 3, row.channels, row.channels), row.dtype, 1)
 
     def our_map() -> cuconv.KernelMap:
@@ -40,7 +39,7 @@ def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
     tensors = torch.from_dlpack(x), torch.from_dlpack(weights)
     pairs = _torch_pairs(row, shifted)
     want = cupy.from_dlpack(_gather_scatter(pairs, *(tensor.double() for tensor in tensors)))
-    tolerance = (2e-5 if row.dtype == "float32" else 5e-3) * abs(want).max()
+    tolerance = tolerance_of(want, row.dtype)
 
     def peers() -> Iterator[tuple[str, Callable[[], Any]]]:
         torch.backends.cuda.matmul.allow_tf32 = False
@@ -59,7 +58,9 @@ def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
     return Trial(
         timed(our_map, lambda kmap: cuconv.sparse_conv(x, weights, kmap)),
         peers(),
-        lambda got: got.shape == want.shape and bool(abs(got - want).max() < tolerance),
+        lambda got: (
+            got.shape == want.shape and bool(abs(got.astype(float) - want).max() < tolerance)
+        ),
         floor_seconds,
         is_host_bound=True,
         remark="a generated stand-in" * are_generated(),

@@ -27,12 +27,10 @@ def in_turns(
     wherever the card has to wait for it.
     """
     for call in calls:
-        _time_burst(call, 1)
-    once = [_time_burst(call, 1) for call in calls]
+        time_burst(call, 1)
+    once = [time_burst(call, 1) for call in calls]
     counts = [max(1, round(burst / seconds)) for seconds in once]
-    turns = [
-        list(map(_time_burst, calls, counts)) for _ in range(rounds if max(once) < 0.02 else 3)
-    ]
+    turns = [list(map(time_burst, calls, counts)) for _ in range(rounds if max(once) < 0.02 else 3)]
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
@@ -55,7 +53,7 @@ def queued_seconds(call: Callable[[], object], calls: int = 3, delay: int = 1) -
     return float(statistics.median(times))
 
 
-def _time_burst(call: Callable[[], object], calls: int) -> float:
+def time_burst(call: Callable[[], object], calls: int) -> float:
     cupy.cuda.runtime.deviceSynchronize()
     start = time.perf_counter()
     for _ in range(calls):

@@ -10,7 +10,7 @@ import cupyx.scipy.ndimage
 import cupyx.scipy.signal
 
 import cuconv
-from benchmarks.data import random_array
+from benchmarks.data import random_array, random_signal
 from benchmarks.measure import Trial
 from benchmarks.rows import VolterraRow
 from benchmarks.timing import multiply_add_rate, tensor_rate
@@ -20,7 +20,7 @@ Peers = Iterator[tuple[str, Callable[[], Any]]]
 
 
 def volterra_trial(row: VolterraRow, bandwidth: float) -> Trial:
-    x = random_array((row.samples,), row.dtype)
+    x = random_signal(row)
     wide = cupy.result_type(x, cupy.float64)
     if row.is_polynomial:
         taps = random_array((row.order, row.memory), row.dtype, 1)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.backends import BACKENDS, DEVICES, has_gpu
+from tests.pretend import pretend
 
 # The same examples on every run. CUCONV_EXAMPLES=n draws n fresh ones for each property instead.
 _fresh = int(os.environ.get("CUCONV_EXAMPLES", "0"))
@@ -17,6 +18,20 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("cuconv")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sanitizer", metavar="PROGRAM", help="compute-sanitizer, to test with it")
+    parser.addoption(
+        "--pretend", type=int, choices=[75, 80, 86], help="treat the card as of this capability"
+    )
+
+
+def pytest_configure(config):
+    if capability := config.getoption("pretend"):
+        patches = pytest.MonkeyPatch()
+        pretend(capability, patches)
+        config.add_cleanup(patches.undo)
 
 
 def pytest_runtest_setup(item):

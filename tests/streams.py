@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+THREADS = 8
+
 
 def hold_up_stream():
     """Queue a kernel that runs for about half a second."""

@@ -11,7 +11,7 @@ from cuconv._layers.plan import sources
 from tests.backends import GPU
 from tests.data import random_array
 from tests.layers.cases import check, forced, operands
-from tests.streams import assert_threads_get_the_serial_bits, hold_up_stream
+from tests.streams import THREADS, assert_threads_get_the_serial_bits, hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -70,7 +70,7 @@ def test_threads_on_their_own_streams_get_the_serial_bits(x_shape, weight_shape,
     options = dict(options)
     function = cuconv.conv_transpose_nd if options.pop("transposing", False) else cuconv.conv_nd
     assert_threads_get_the_serial_bits(
-        [partial(function, x, weight + shift, bias, **options) for shift in range(4)]
+        [partial(function, x, weight + shift, bias, **options) for shift in range(THREADS)]
     )
 
 

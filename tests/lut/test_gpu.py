@@ -11,7 +11,7 @@ from tests.backends import GPU
 from tests.data import random_array
 from tests.lut.cases import KERNELS, analysed, check, forced, truncated_table
 from tests.lut.oracle import reference
-from tests.streams import assert_threads_get_the_serial_bits, hold_up_stream
+from tests.streams import THREADS, assert_threads_get_the_serial_bits, hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -48,7 +48,9 @@ def test_more_than_2_to_the_31_elements():
 def test_threads_on_their_own_streams_share_a_table(table):
     x, weight = random_array((8, 32, 30, 30), "uint8"), random_array((32, 32, 3, 3), "uint8")
     layer = partial(cuconv.lut_conv, GPU.put(x), table=cuconv.LookupTable(table, "unsigned"))
-    assert_threads_get_the_serial_bits([partial(layer, GPU.put(weight + i)) for i in range(4)])
+    assert_threads_get_the_serial_bits(
+        [partial(layer, GPU.put(weight + i)) for i in range(THREADS)]
+    )
 
 
 @pytest.mark.parametrize("analysing", [False, True])

@@ -15,9 +15,9 @@ from tests.reliability.dry_run import dry_run
 @pytest.mark.parametrize("family", GENERATORS)
 def test_every_problem_gets_launches_that_fit_the_card(family, capability):
     """A `Collector` refuses a grid, a block or shared memory that is too large."""
-    for index, row in enumerate(random_rows(family, 60 if family == "lut" else 200)):
+    for row in random_rows(family, 60 if family == "lut" else 200):
         device = Collector(card(capability))
-        dry_run(row, device, index)
+        dry_run(row, device)
         assert device.kernels, row
 
 

@@ -11,8 +11,7 @@ import pytest
 from tests.backends import EMULATED, Backend
 from tests.emulator import Emulator
 from tests.reliability.keepers import KEEPERS
-
-THREADS = 8
+from tests.streams import THREADS
 
 
 class Crowded(Emulator):

@@ -21,7 +21,7 @@ from tests.backends import GPU
 from tests.data import random_array
 from tests.signal.cases import EACH_PLAN, forced, operands
 from tests.signal.oracle import assert_follows_scipy
-from tests.streams import assert_threads_get_the_serial_bits, hold_up_stream
+from tests.streams import THREADS, assert_threads_get_the_serial_bits, hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -67,7 +67,7 @@ PROBLEMS = [
 @pytest.mark.parametrize("shapes", PROBLEMS)
 def test_threads_on_their_own_streams_get_the_serial_bits(shapes):
     h = GPU.put(random_array(shapes[1], "float32"))
-    signals = [GPU.put(random_array(shapes[0], "float32", seed)) for seed in range(4)]
+    signals = [GPU.put(random_array(shapes[0], "float32", seed)) for seed in range(THREADS)]
     assert_threads_get_the_serial_bits([partial(cuconv.convolve, x, h) for x in signals])
 
 
@@ -148,7 +148,7 @@ def test_a_graph_captures_a_warm_filter(kind, dtype, x_shape, h_shape):
 @pytest.mark.parametrize("shapes", PROBLEMS)
 def test_threads_share_a_filter(shapes):
     apply = cuconv.Filter(GPU.put(random_array(shapes[1], "float32")))
-    signals = [GPU.put(random_array(shapes[0], "float32", seed)) for seed in range(4)]
+    signals = [GPU.put(random_array(shapes[0], "float32", seed)) for seed in range(THREADS)]
     assert_threads_get_the_serial_bits([partial(apply, x) for x in signals])
 
 

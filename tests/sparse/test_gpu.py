@@ -10,7 +10,7 @@ from benchmarks.clouds import cloud
 from tests.backends import CPU, GPU
 from tests.sparse.cases import METHODS, check, make_map, operands, random_cloud
 from tests.sparse.oracle import by_neighbors
-from tests.streams import assert_threads_get_the_serial_bits, hold_up_stream
+from tests.streams import THREADS, assert_threads_get_the_serial_bits, hold_up_stream
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
@@ -65,7 +65,9 @@ def test_threads_on_their_own_streams_share_a_map(method):
     kmap = make_map(GPU, coords, 3)
     x, weights, _ = map(GPU.put, operands(len(coords), CUBE, 32, 32, "float32"))
     layer = partial(cuconv.sparse_conv, method=method)
-    assert_threads_get_the_serial_bits([partial(layer, x, weights + i, kmap) for i in range(4)])
+    assert_threads_get_the_serial_bits(
+        [partial(layer, x, weights + i, kmap) for i in range(THREADS)]
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

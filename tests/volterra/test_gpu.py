@@ -1,6 +1,6 @@
 """What only a real card can show: long signals, streams and memory."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import cuconv
 from cuconv.volterra import Model, fit, memory_polynomial
 from tests.backends import GPU
 from tests.data import random_array
+from tests.streams import THREADS, assert_threads_get_the_serial_bits
 from tests.volterra.cases import forced
 
 cupy = pytest.importorskip("cupy")
@@ -46,17 +47,8 @@ def test_more_than_2_to_the_31_samples():
 @pytest.mark.parametrize("memory", [5, 40])
 def test_threads_on_their_own_streams_share_a_model(memory):
     model = Model.from_kernels(dense(memory))
-    signals = [GPU.put(random_array(5000, "float64", seed)) for seed in range(4)]
-    serial = [model(x).get() for x in signals]
-
-    def work(x):
-        with cupy.cuda.Stream(non_blocking=True):
-            return [y.get() for y in [model(x) for _ in range(10)]]
-
-    with ThreadPoolExecutor(4) as pool:
-        for results, want in zip(pool.map(work, signals), serial, strict=True):
-            for got in results:
-                np.testing.assert_array_equal(got, want)
+    signals = [GPU.put(random_array(5000, "float64", seed)) for seed in range(THREADS)]
+    assert_threads_get_the_serial_bits([partial(model, x) for x in signals])
 
 
 def test_the_memory_of_a_fit_does_not_grow_with_the_signal():

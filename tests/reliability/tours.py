@@ -1,0 +1,142 @@
+"""Small calls that reach every kernel, at sizes that fill no tile. As a program, on a card."""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import cuconv
+from cuconv import volterra
+from cuconv._core.gemm import Tile
+from cuconv._layers.gradient import gradients
+from cuconv._layers.problem import Options
+from cuconv._signal import plan as signal_plans
+from cuconv._signal.gradient import filter_gradient
+from cuconv._sparse.gradient import weight_gradient
+from cuconv.volterra._gradient import kernel_gradients
+from tests.data import lay_out, random_array
+from tests.gradients import test_layers as layer_gradients
+from tests.layers import cases as layers
+from tests.lut import cases as lut
+from tests.signal import cases as signals
+from tests.sparse import cases as sparse
+from tests.volterra import cases as series
+
+
+def _signal(backend, limits):
+    cases = [
+        *signals.EACH_PLAN,
+        (signal_plans.GeneralPlan, "float64", (9, 11), (3, 4)),
+        (signal_plans.LinePlan, "int16", (3, 5001), (1, 33)),
+        (signal_plans.TilePlan, "float32", (9, 21, 132), (3, 3, 3)),
+        (signal_plans.OverlapSavePlan, "complex64", (1001, 19), (70, 1)),
+        (signal_plans.OverlapSavePlan, "float64", (90, 101), (7, 9)),
+        (signal_plans.PassPlan, "float64", (9001,), (3001,)),
+    ]
+    for kind, dtype, *shapes in cases:
+        x, h = signals.operands(*shapes, dtype, 0)
+        if x.dtype.kind == "f":
+            x.flat[77] = np.nan
+        for pick, layout in enumerate(["contiguous", "shifted"]):
+            with signals.forced(kind, pick=-pick):
+                cuconv.convolve(lay_out(backend, x, layout), backend.put(h))
+    x = backend.put(random_array((9, 501), "float32"))
+    filter_gradient(x, x, (3, 31), (1, 15))
+
+
+def _resample(backend, limits):
+    h = random_array(61, "float32")
+    for dtype, up, down in ("float32", 7, 3), ("complex64", 1, 8), ("int16", 3, 1):
+        cuconv.upfirdn(h, backend.put(random_array(100_003, dtype)), up, down, mode="symmetric")
+    cuconv.resample_poly(backend.put(random_array((37, 41), "float64")), 2, 3)
+
+
+def _layers(backend, limits):
+    transposed = partial(cuconv.conv_transpose_nd, stride=2)
+    cases = [
+        ("implicit_gemm", cuconv.conv_nd, (3, 21, 9, 11), (19, 21, 3, 3)),
+        ("resident_phases", transposed, (3, 8, 9, 11), (8, 9, 4, 4)),
+        ("direct_layer", partial(cuconv.conv_nd, groups=24), (3, 24, 9, 21), (24, 1, 3, 3)),
+    ]
+    if limits.has_warp_groups:
+        cases += [
+            ("pipelined_gemm", cuconv.conv_nd, (3, 72, 9, 20), (72, 72, 3, 3)),
+            ("pipelined_gemm", transposed, (3, 67, 9, 11), (67, 70, 4, 4)),
+        ]
+    for dtype in "float16", "float32":
+        for pick, layout in enumerate(["contiguous", "channels-last"]):
+
+            def put(shape, dtype=dtype, layout=layout):
+                return layers.place(backend, random_array(shape, dtype), layout)
+
+            for kernel, function, *shapes in cases:
+                with layers.forced(kernel, pick=-pick):
+                    function(*map(put, shapes), padding=1)
+            for groups in 1, 24:
+                x, weight = put((3, 24, 9, 12)), put((24, 24 // groups, 3, 3))
+                options = Options(False, 1, 1, 0, 1, groups, "zeros", "fp32").checked()
+                gradients(x, x, weight, options, (False, True, True))
+    if limits.has_warp_groups:
+        x, weight = (backend.put(random_array(n, "float32")) for n in [(3, 72, 36), (72, 72, 3)])
+        options = Options(False, 1, 1, 0, 1, 1, "zeros", "fp32").checked()
+        with layer_gradients.forced(Tile(8, 1, 1, 16), is_pipelined=True):
+            gradients(x, x, weight, options, (False, True, True))
+
+
+def _volterra(backend, limits):
+    for dtype in "float32", "complex128":
+        x = backend.put(random_array((2, 1001), dtype))
+        kernels = [random_array((7,) * order, dtype) for order in range(4)]
+        for kernel, pick in ("term_sum", 0), ("nested_gemm", 0), ("nested_gemm", -1):
+            with series.forced(kernel, pick):
+                cuconv.volterra_convolve(x, kernels)
+    x = backend.put(random_array((2, 1001), "float32"))
+    volterra.fit(x[0], x[1], volterra.triangular(2, 3))
+    kernel_gradients(x, x, ((), (7,), None, (7, 7, 7)), 7, 1, range(1001))
+
+
+def _lut(backend, limits):
+    x, weight = (backend.put(random_array(n, "float32")) for n in [(3, 19, 9, 11), (21, 19, 3, 3)])
+    for encoding in "twos_complement", "sign_magnitude":
+        _, table = lut.analysed((3, -64, 1), 256, encoding)
+        for kind in lut.KERNELS:
+            with lut.forced(kind):
+                cuconv.lut_conv(x, weight, table, padding=1, inv_scale=90)
+    with lut.forced(lut.plan.LookupPlan, pick=-1):
+        raw = backend.put(random_array((256, 256), "int32"))
+        cuconv.lut_conv(x, weight, raw, encoding="offset", inv_scale=90)
+
+
+def _sparse(backend, limits):
+    coords = sparse.random_cloud(333, (9, 9, 9))
+    coarser = sparse.make_map(backend, coords, 3, stride=2)
+    kmap, rows = coarser.T, len(coarser.out_coords)
+    for dtype, ins, outs in ("float16", 72, 136), ("float32", 5, 19):
+        arrays = sparse.operands(rows, (3, 3, 3), ins, outs, dtype)
+        x, weights, bias = map(backend.put, arrays)
+        for method in sparse.METHODS:
+            for pick in 0, -1:
+                with sparse.forced(pick=pick):
+                    y = cuconv.sparse_conv(x, weights, kmap, bias=bias, method=method)
+        weight_gradient(y, x, kmap._links, False, False)
+
+
+# By the name of the family's folder in kernels_cu/, and in tests/.
+TOURS = {
+    "signal": _signal,
+    "resample": _resample,
+    "layers": _layers,
+    "volterra": _volterra,
+    "lut": _lut,
+    "sparse": _sparse,
+}
+
+if __name__ == "__main__":
+    import cupy
+
+    from cuconv._core.cupy_device import card
+    from tests.backends import GPU
+
+    cupy.cuda.set_allocator(None)  # A pool would hide where an array ends, and that it is unset.
+    TOURS[sys.argv[1]](GPU, card(0).limits)
+    cupy.cuda.runtime.deviceSynchronize()
