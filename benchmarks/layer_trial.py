@@ -23,9 +23,9 @@ def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
     theirs = partial(getattr(torch.nn.functional, name), **layer.keywords)
 
     # PyTorch keeps one plan for each setting of `deterministic`, so this leaves the peer's to tune.
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
-        want = cupy.from_dlpack(theirs(*(tensor.double() for tensor in tensors)))
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
+    want = cupy.from_dlpack(theirs(*(tensor.double() for tensor in tensors)))
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = True, False
     torch.backends.cudnn.allow_tf32 = layer.precision == "tf32"
     full_precision = layer.dtype == "float32" and layer.precision == "fp32"
     tolerance = tolerance_of(want, layer.dtype, layer.precision == "tf32")

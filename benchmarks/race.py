@@ -15,8 +15,6 @@ from benchmarks.rows import Row
 from benchmarks.timing import in_turns, time_burst
 from benchmarks.trials import trial_of
 
-# spconv-triton tunes each new layer for seconds or minutes.
-LEFT_OUT = "spconv-triton"
 _RIVAL_SPREAD = 3  # Peers further than this from the best are timed by a single call.
 _WORKERS = min(os.cpu_count() or 1, 14)
 
@@ -50,8 +48,6 @@ def race(name: str, row: Row) -> Result:
     calls: dict[str, Callable[[], Any]] = {}
     peer_seconds, failures = {}, {}
     for peer, call in trial.peers:
-        if peer == LEFT_OUT:
-            continue
         try:
             if trial.is_right(cupy.from_dlpack(call())):
                 calls[peer], peer_seconds[peer] = call, time_burst(call, 1)

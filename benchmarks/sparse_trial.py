@@ -47,7 +47,8 @@ def sparse_trial(row: SparseRow, bandwidth: float) -> Trial:
             "torch gather-scatter",
             timed(lambda: _torch_pairs(row, shifted), lambda made: _gather_scatter(made, *tensors)),
         )
-        if importlib.util.find_spec("spconv_triton"):
+        # It tunes each new layer for too long to meet the random rows, which have no target.
+        if row.target and importlib.util.find_spec("spconv_triton"):
             yield "spconv-triton", timed(*spconv.inference(row, shifted, *tensors))
 
     def floor_seconds(plan: str) -> float:
