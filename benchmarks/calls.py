@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import ml_dtypes  # noqa: F401  It gives NumPy the name "bfloat16".
 import numpy as np
 
 import cuconv

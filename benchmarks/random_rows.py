@@ -5,6 +5,8 @@ import math
 import random
 from collections.abc import Callable, Iterator
 
+import ml_dtypes  # noqa: F401  It gives NumPy the name "bfloat16".
+
 from benchmarks.layer_cases import Layer
 from benchmarks.lut_cases import LutLayer
 from benchmarks.rows import (

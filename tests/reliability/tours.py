@@ -138,5 +138,7 @@ if __name__ == "__main__":
     from tests.backends import GPU
 
     cupy.cuda.set_allocator(None)  # A pool would hide where an array ends, and that it is unset.
+    # cuSOLVER's QR reads parts of its own work area that it never wrote.
+    card(0).triangularise = lambda matrix: GPU.put(np.linalg.qr(matrix.get(), mode="r"))
     TOURS[sys.argv[1]](GPU, card(0).limits)
     cupy.cuda.runtime.deviceSynchronize()
