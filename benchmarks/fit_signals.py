@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.sparse import coo_array, eye_array, kron, vstack
 
+from benchmarks.random_rows import COUNT, random_rows
+from benchmarks.rows import SignalRow
 from benchmarks.signal_cases import CURVES, Case
 from cuconv._core.device import Limits
 from cuconv._signal import plan as planner
@@ -71,6 +73,13 @@ def random_cases(count: int) -> Iterator[Case]:
         )
 
 
+def awkward_cases(count: int) -> Iterator[Case]:
+    """Like the sweep's problems, which stay out of the fit. Many are small."""
+    for row in random_rows("signals", COUNT + count)[COUNT:]:
+        assert isinstance(row, SignalRow)
+        yield Case(row.dtype, row.x_shape, row.h_shape, row.axes)
+
+
 def worthwhile_plans(case: Case, limits: Limits) -> list[planner.Plan]:
     """From the one that is expected to be fastest on."""
     geometry = case.geometry
@@ -91,7 +100,7 @@ def measure(count: int, path: Path) -> None:
     from cuconv._core.cupy_device import card
 
     limits = card(0).limits
-    cases = itertools.chain(*CURVES.values(), random_cases(count))
+    cases = itertools.chain(*CURVES.values(), random_cases(count), awkward_cases(count // 2))
     trials = [(case, worthwhile_plans(case, limits)) for case in cases]
     compile_plans(trials)
     with path.open("w") as file:

@@ -7,7 +7,13 @@ import numpy as np
 
 from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Geometry, Layout, lay_out
-from cuconv._layers.problem import Options, Problem, dense_strides, result_dtype, state_problem
+from cuconv._layers.problem import (
+    Problem,
+    checked_options,
+    dense_strides,
+    result_dtype,
+    state_problem,
+)
 
 
 class Layer(NamedTuple):
@@ -41,7 +47,7 @@ class Layer(NamedTuple):
     def problem(self) -> Problem:
         dtype = np.dtype(self.dtype)
         settings = self.stride, self.padding, self.output_padding, self.dilation, self.groups
-        options = Options(self.transposed, *settings, "zeros", self.precision).checked()
+        options = checked_options(self.transposed, *settings, "zeros", self.precision)
         outs = self.weight_shape[1] * self.groups if self.transposed else self.weight_shape[0]
         bias = (outs,), result_dtype(dtype)
         return state_problem((self.x_shape, dtype), (self.weight_shape, dtype), bias, options)

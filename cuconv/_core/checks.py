@@ -5,7 +5,7 @@ here contains that text.
 """
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,18 @@ import numpy as np
 COUNT_LIMIT = 2**31  # Of options and channels, which kernels hold in 32 bits.
 
 PerAxis: TypeAlias = int | Sequence[int]
+
+_INT, _LITERALS = {int}, {int, str, type(None)}
+
+
+def are_literals(values: Iterable[object]) -> bool:
+    """Whether these can key a cache before they are checked. 1.0 cannot, since it equals 1."""
+    for value in values:
+        if type(value) not in _LITERALS and not (
+            type(value) is tuple and _INT.issuperset(map(type, value))
+        ):
+            return False
+    return True
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -35,14 +47,6 @@ def as_count(name: str, value: Any, least: int | None = 1) -> int:
 
 def as_integers(name: str, value: Any, least: int, depth: int = 1) -> Any:
     """An int, or sequences of them nested up to `depth` deep, as ints and tuples."""
-    if type(value) is int and least <= value < COUNT_LIMIT:
-        return value
-    if type(value) is tuple and depth:
-        for item in value:
-            if type(item) is not int or not least <= item < COUNT_LIMIT:
-                break
-        else:
-            return value
 
     def convert(item: Any, levels: int) -> Any:
         if levels and np.iterable(item) and not isinstance(item, str):

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -12,14 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.cupy_cache import forgive_cache_errors
-from cuconv._core.device import DEVICE_FINDERS, Array, Device, FftPlan, Grid, Launcher, Limits
+from cuconv._core.device import (
+    ALREADY_CURRENT,
+    DEVICE_FINDERS,
+    SIGNERS,
+    VECTOR_BYTES,
+    Array,
+    Device,
+    FftPlan,
+    Grid,
+    Launcher,
+    Limits,
+)
 from cuconv._core.driver import map_encoder
 from cuconv._core.dtypes import DType
 from cuconv._core.once import once
 from cuconv._core.sources import Kernel
 from cuconv._core.tensor_map import TensorMap
 
-_ALREADY_CURRENT = nullcontext()
 _CARDS: dict[int, "CupyDevice"] = {}
 
 
@@ -46,7 +56,7 @@ class CupyDevice:
 
     def make_current(self) -> AbstractContextManager[object]:
         current = cupy.cuda.runtime.getDevice() == self.index
-        return _ALREADY_CURRENT if current else cupy.cuda.Device(self.index)
+        return ALREADY_CURRENT if current else cupy.cuda.Device(self.index)
 
     def synchronize(self) -> None:
         cupy.cuda.get_current_stream(self.index).synchronize()
@@ -211,5 +221,12 @@ def _find_card(array: Array) -> Device:
     return card(array.data.device_id)
 
 
-DEVICE_FINDERS[cupy.ndarray] = _find_card
+def _sign(array: Any) -> tuple[Any, ...] | None:
+    if type(array) is not cupy.ndarray:
+        return None
+    data = array.data
+    return card(data.device_id), array.shape, array.dtype, array.strides, data.ptr % VECTOR_BYTES
+
+
+DEVICE_FINDERS[cupy.ndarray], SIGNERS[cupy.ndarray] = _find_card, _sign
 forgive_cache_errors()

@@ -1,7 +1,7 @@
 """The seam between cuconv and whatever runs its kernels: CuPy, or the emulator in the tests."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ WARP = 32
 VECTOR_BYTES = 16  # The widest access of one thread.
 SECTOR_BYTES = 32  # The least that memory moves.
 BANK_BYTES = 128  # One row of the banks of shared memory.
+
+ALREADY_CURRENT = nullcontext()  # What `make_current` gives if it has nothing to do.
 
 # A NumPy or CuPy array. CuPy is optional and has no type information.
 Array: TypeAlias = Any
@@ -127,3 +129,5 @@ class Device(Protocol):
 
 # For each type of device array, how to find the card that an array is on.
 DEVICE_FINDERS: dict[type, Callable[[Array], Device]] = {}
+# And how to do `Library.sign` for it, in one step.
+SIGNERS: dict[type, Callable[[Any], tuple[Any, ...] | None]] = {}

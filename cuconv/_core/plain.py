@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cuconv._core.arrays import is_aligned
-from cuconv._core.device import Array, Device
+from cuconv._core.device import ALREADY_CURRENT, Array, Device
 from cuconv._core.dtypes import DType
-from cuconv._core.interop.origin import library_of
+from cuconv._core.interop.origin import signer_of
 from cuconv._core.operands import Form, Shape
 
 
@@ -45,11 +45,15 @@ class PlainCalls:
 
     def __call__(self, options: Hashable, arrays: Sequence[Array], *others: Any) -> Any:
         """`function(*others, *arrays)`, or None if the call is not plain."""
-        found = self._find(options, *map(library_of(arrays[0]).sign, arrays))
+        kind: type = type(arrays[0])
+        found = self._find(options, *map(signer_of(kind), arrays))
         if found is None:
             return None
-        with found[0].make_current():
-            return found[1](*others, *arrays)
+        device, function = found
+        if (current := device.make_current()) is ALREADY_CURRENT:
+            return function(*others, *arrays)
+        with current:
+            return function(*others, *arrays)
 
     def _prepare_if_plain(
         self, options: Hashable, *signed: Any

@@ -7,7 +7,7 @@ from cuconv._core.checks import PerAxis
 from cuconv._core.device import Array
 from cuconv._core.interop.exchange import exchanges
 from cuconv._layers import dispatch
-from cuconv._layers.problem import Options
+from cuconv._layers.problem import checked_options
 
 
 @exchanges("x", "weight", "bias", "out")
@@ -64,7 +64,7 @@ def conv_nd(
     >>> cuconv.conv_nd([[1.0, 2.0, 4.0, 8.0]], [[[-1.0, 1.0]]], padding="causal")
     array([[1., 1., 2., 4.]])
     """
-    options = Options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
+    options = checked_options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
     return dispatch.run(x, weight, bias, options, out)
 
 
@@ -111,5 +111,7 @@ def conv_transpose_nd(
     >>> cuconv.conv_transpose_nd([[2.0, 4.0]], [[[0.5, 1.0, 0.5]]], stride=2)
     array([[1., 2., 3., 4., 2.]])
     """
-    options = Options(True, stride, padding, output_padding, dilation, groups, "zeros", precision)
+    options = checked_options(
+        True, stride, padding, output_padding, dilation, groups, "zeros", precision
+    )
     return dispatch.run(x, weight, bias, options, out)

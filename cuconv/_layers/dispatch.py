@@ -14,7 +14,6 @@ from cuconv._layers.problem import Options, is_channels_last, result_dtype, stat
 
 def run(x: Any, weight: Any, bias: Any, options: Options, out: Any) -> Array:
     """Do what the public function does. Every check comes before any copy or launch."""
-    options = options.checked()
     arrays = (x, weight) if bias is None else (x, weight, bias)
     if out is None and (y := run_plain(options, arrays)) is not None:
         return y
@@ -28,7 +27,7 @@ def run(x: Any, weight: Any, bias: Any, options: Options, out: Any) -> Array:
 def run_plain(
     device: Device, options: Options, x: Signature, weight: Signature, bias: Signature | None = None
 ) -> Callable[..., Array]:
-    """`options` are `checked`."""
+    """`options` are checked."""
     problem = state_problem(x.form, weight.form, bias.form if bias else None, options)
     check_size(problem.shape, problem.dtype, device, remedy=TOO_LARGE_REMEDY)
     channels_last = is_channels_last(x.shape, x.strides, len(problem.sweeps))

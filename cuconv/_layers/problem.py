@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuconv._core.boundary import Boundary
-from cuconv._core.checks import COUNT_LIMIT, as_integers, check_choice, per_axis
+from cuconv._core.checks import COUNT_LIMIT, are_literals, as_integers, check_choice, per_axis
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
 from cuconv._core.integers import ceil_div, contiguous_strides
@@ -28,7 +28,7 @@ PADDING_MODES = {
 
 
 class Options(NamedTuple):
-    """The arguments of a call that are not arrays."""
+    """The arguments of a call that are not arrays, as `checked_options` gives them."""
 
     transposed: bool
     stride: Any
@@ -39,25 +39,32 @@ class Options(NamedTuple):
     padding_mode: str
     precision: str
 
-    def checked(self) -> "Options":
-        """The same in ints, tuples and known strings, so that it can key a cache."""
-        transposed, stride, padding, output_padding, dilation, groups, mode, precision = self
-        check_choice("padding_mode", mode, PADDING_MODES)
-        check_choice("precision", precision, PRECISIONS)
-        if isinstance(padding, str) and not transposed:
-            check_choice("padding", padding, PADDINGS)
-        else:
-            padding = as_integers("padding", padding, 0, depth=1 if transposed else 2)
-        return Options(
-            transposed,
-            as_integers("stride", stride, 1),
-            padding,
-            as_integers("output_padding", output_padding, 0),
-            as_integers("dilation", dilation, 1),
-            as_integers("groups", groups, 1, depth=0),
-            mode,
-            precision,
-        )
+
+def checked_options(transposed: bool, *options: Any) -> Options:
+    """In ints, tuples and known strings, so that they can key a cache."""
+    check = _checked if are_literals(options) else _checked.__wrapped__
+    return check(transposed, *options)
+
+
+@lru_cache(maxsize=256)
+def _checked(transposed: bool, *options: Any) -> Options:
+    stride, padding, output_padding, dilation, groups, mode, precision = options
+    check_choice("padding_mode", mode, PADDING_MODES)
+    check_choice("precision", precision, PRECISIONS)
+    if isinstance(padding, str) and not transposed:
+        check_choice("padding", padding, PADDINGS)
+    else:
+        padding = as_integers("padding", padding, 0, depth=1 if transposed else 2)
+    return Options(
+        transposed,
+        as_integers("stride", stride, 1),
+        padding,
+        as_integers("output_padding", output_padding, 0),
+        as_integers("dilation", dilation, 1),
+        as_integers("groups", groups, 1, depth=0),
+        mode,
+        precision,
+    )
 
 
 class Placement(NamedTuple):
@@ -113,23 +120,26 @@ class Problem:
         return partial(self.allocate, channels_last=True) if wanted else None
 
     def allocate(self, device: Device | None, channels_last: bool) -> Array:
-        return allocate(device, self.shape, self.dtype, self.channel_axis, channels_last)
+        return self.allocator(device, channels_last)()
+
+    def allocator(self, device: Device | None, channels_last: bool) -> Callable[[], Array]:
+        return allocator(device, self.shape, self.dtype, self.channel_axis, channels_last)
 
     def strides(self, channels_last: bool) -> Shape:
         """Those of what `allocate` returns."""
         return dense_strides(self.shape, self.dtype.itemsize, self.channel_axis, channels_last)
 
 
-def allocate(
+def allocator(
     device: Device | None, shape: Shape, dtype: DType, axis: int, channels_last: bool
-) -> Array:
-    """An array that has its channels along `axis`."""
+) -> Callable[[], Array]:
+    """A maker of arrays that have their channels along `axis`."""
     if not channels_last:
-        return device.empty(shape, dtype) if device else np.empty(shape, dtype)
+        return partial(device.empty if device else np.empty, shape, dtype)
     stored, order = _channels_last_form(shape, axis)
     if device is None:
-        return np.empty(stored, dtype).transpose(order)
-    return device.empty_transposed(stored, dtype, order)
+        return lambda: np.empty(stored, dtype).transpose(order)
+    return partial(device.empty_transposed, stored, dtype, order)
 
 
 def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last: bool) -> Shape:
@@ -140,7 +150,6 @@ def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last:
     return tuple(strides[axis] for axis in order)
 
 
-@lru_cache(maxsize=1024)
 def _channels_last_form(shape: Shape, axis: int) -> tuple[Shape, Shape]:
     """The shape in memory, and the order of its axes that puts the channels back at `axis`."""
     last = len(shape) - 1
@@ -171,7 +180,7 @@ class Outline(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) -> Problem:
-    """Raise if the call is wrong. `options` are `checked`."""
+    """Raise if the call is wrong. `options` are checked."""
     shape, in_channels, out_channels, placements = outline(x, weight, bias, options)
     rank, make = len(placements), sweeps.transposed if options.transposed else sweeps.forward
     axes = zip(x[0][-rank:], weight[0][2:], shape[-rank:], placements, strict=True)

@@ -6,7 +6,7 @@ from typing import Any
 from cuconv._core.checks import PerAxis
 from cuconv._core.device import Array
 from cuconv._core.interop.exchange import exchanges
-from cuconv._layers.problem import Options
+from cuconv._layers.problem import checked_options
 from cuconv._lut import dispatch
 from cuconv._lut.table import as_table, names_for
 
@@ -70,6 +70,6 @@ def lut_conv(
     >>> cuconv.lut_conv([[0.5, 1.0, 1.5]], [[[1.5]]], table, encoding="unsigned", inv_scale=2)
     array([[0.75, 1.5 , 1.75]])
     """
-    options = Options(False, stride, padding, 0, dilation, groups, "zeros", "fp32")
+    options = checked_options(False, stride, padding, 0, dilation, groups, "zeros", "fp32")
     names = names_for(table, encoding)
     return dispatch.run(x, weight, as_table(table), bias, options, names, inv_scale, out)

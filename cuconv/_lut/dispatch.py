@@ -25,7 +25,7 @@ def run(
     out: Any,
 ) -> Array:
     """Do what the public function does. Every check comes before any launch."""
-    options, arrays = options.checked(), (x, weight) if bias is None else (x, weight, bias)
+    arrays = (x, weight) if bias is None else (x, weight, bias)
     if out is None and (y := run_plain(arrays, table, options, names, inv_scale)) is not None:
         return y
     operands = Operands(("x", "weight"), x, weight, bias, out, result_dtype, table.device)
@@ -43,7 +43,7 @@ def run(
 def run_plain(
     arrays: Any, table: Table, options: Options, names: tuple[str, str] | None, inv_scale: Any
 ) -> Array | None:
-    """The same for a plain call, or else None. `options` are `checked`."""
+    """The same for a plain call, or else None. `options` are checked."""
     settings = table.form, table.device, len(table.terms or ()), names, options
     return _plain_calls(settings, arrays, table, inv_scale)
 
@@ -63,10 +63,11 @@ def _plain_calls(
     channels_last = is_channels_last(x.shape, x.strides, len(layer.sweeps))
     strides = x.strides, weight.strides, bias.strides[0] if bias else None
     layouts = *strides, (layer.strides(channels_last), 0)
+    allocate = layer.allocator(device, channels_last)
 
     def call(table: Table, inv_scale: Any, x: Array, weight: Array, bias: Array = None) -> Array:
         arguments = gpu.describe_call(device, x, weight, bias, table, problem.scales(inv_scale))
-        y = layer.allocate(device, channels_last)
+        y = allocate()
         gpu.prepared_step(device, problem, terms, *layouts)(arguments, y)
         return y
 

@@ -58,7 +58,7 @@ def state_problem(
     names: tuple[str, str] | None,
     options: Options,
 ) -> Problem:
-    """Raise if the call is wrong. The table is known to be right, and `options` are `checked`."""
+    """Raise if the call is wrong. The table is known to be right, and `options` are checked."""
     x_dtype, weight_dtype = x[1].newbyteorder("="), weight[1].newbyteorder("=")
     _check_dtypes(x_dtype, weight_dtype, bias[1] if bias else None)
     names = names or (default_name("x", x_dtype), default_name("weight", weight_dtype))

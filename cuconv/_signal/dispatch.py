@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 from cuconv._core.arrays import (
@@ -11,13 +10,13 @@ from cuconv._core.arrays import (
     check_out,
     check_size,
     common_device,
-    is_aligned,
     move,
 )
-from cuconv._core.checks import as_axes
+from cuconv._core.checks import are_literals, as_axes
 from cuconv._core.device import Array, Device
 from cuconv._core.integers import contiguous_strides
-from cuconv._core.workspace import Step, Workspace
+from cuconv._core.plain import PlainCalls, Signature
+from cuconv._core.workspace import Workspace
 from cuconv._signal import cpu, gpu
 from cuconv._signal.problem import Function, Problem, as_fill, as_lags, state_problem
 
@@ -42,15 +41,13 @@ def run(
     on_card: OnCard | None = None,
 ) -> Array:
     """Do what the public function does. Every check comes before any copy or launch."""
+    options = mode, method, axes, boundary, fillvalue, max_lag
+    may_be_plain = out is on_card is None and are_literals(options)
+    if may_be_plain and (y := run_plain((function, options), (in1, in2))) is not None:
+        return y
+
     in1, device1 = as_array("in1", in1)
     in2, device2 = as_array("in2", in2)
-    plain = out is axes is max_lag is on_card is None and type(fillvalue) is int
-    plain = plain and type(mode) is type(method) is type(boundary) is str
-    if plain and device1 and device1 is device2:
-        options = function, mode, method, boundary, fillvalue
-        if (y := _run_plain(device1, in1, in2, options)) is not None:
-            return y
-
     device = common_device(device1, device2)
     target = None
     if out is not None:
@@ -78,40 +75,30 @@ def run(
     return y if out is None else out
 
 
-def _run_plain(device: Device, in1: Array, in2: Array, options: tuple[Any, ...]) -> Array | None:
-    """The usual call, or None if its arrays need copying first.
-
-    A small call's time is all the host's, and one cache lookup for it all halves Python's share.
-    """
-    forms = in1.shape, in1.dtype, in1.strides, in2.shape, in2.dtype, in2.strides
-    if device.address(in1) % in1.itemsize or device.address(in2) % in2.itemsize:
+@PlainCalls
+def run_plain(
+    device: Device, settings: tuple[Function, Any], in1: Signature, in2: Signature
+) -> Callable[[Array, Array], Array] | None:
+    function, (mode, method, axes, boundary, fillvalue, max_lag) = settings
+    problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device, max_lag)
+    shape, dtype, swapped = problem.shape, problem.dtype, problem.swapped
+    check_size(shape, dtype, device)
+    if 0 in shape:
         return None
-    with device.make_current():
-        problem, step = plain_step(device, forms, options)
-        if not step:
-            return None
-        y = device.empty(problem.shape, problem.dtype)
-        step(*problem.operands(in1, in2), y, Workspace(device))
-    return y
+    strides = *problem.operands(in1.strides, in2.strides), contiguous_strides(shape, dtype.itemsize)
+    step = gpu.prepared_step(device, problem, *strides)
+    launch = step.launch if isinstance(step, gpu.OneLaunch) else None
 
+    def call(in1: Array, in2: Array) -> Array:
+        x, h = (in2, in1) if swapped else (in1, in2)
+        y = device.empty(shape, dtype)
+        if launch:
+            launch(x, h, y)
+        else:
+            step(x, h, y, Workspace(device))
+        return y
 
-@lru_cache(maxsize=256)
-def plain_step(
-    device: Device, forms: tuple[Any, ...], options: tuple[Any, ...]
-) -> tuple[Problem, Step | None]:
-    """The checked problem, with no step if it is empty or its strides are misaligned."""
-    shape1, dtype1, strides1, shape2, dtype2, strides2 = forms
-    function, mode, method, boundary, fillvalue = options
-    problem = state_problem(
-        function, shape1, dtype1, shape2, dtype2, mode, method, None, boundary, fillvalue, True
-    )
-    check_size(problem.shape, problem.dtype, device)
-    aligned = is_aligned(0, strides1, dtype1.itemsize) and is_aligned(0, strides2, dtype2.itemsize)
-    if 0 in problem.shape or not aligned:
-        return problem, None
-    y_strides = contiguous_strides(problem.shape, problem.dtype.itemsize)
-    strides = problem.operands(strides1, strides2)
-    return problem, gpu.prepared_step(device, problem, *strides, y_strides)
+    return call
 
 
 def state(

@@ -13,6 +13,7 @@ from cuconv._core.interop.torch_tensors import tensor_dtype
 from cuconv._layers import dispatch, gradient
 from cuconv._layers.problem import (
     Options,
+    checked_options,
     is_channels_last,
     outline,
     result_dtype,
@@ -54,8 +55,10 @@ def conv_nd(
     """
     operands = autocast(as_operands("conv_nd", x, weight, bias))
     if is_eager(operands):
-        options = Options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
-        return _CONV.eager(operands, options.checked())
+        options = checked_options(
+            False, stride, padding, 0, dilation, groups, padding_mode, precision
+        )
+        return _CONV.eager(operands, options)
     placement = as_placement(stride, padding, dilation, groups)
     return _CONV.dispatch(operands, *placement, [0], padding_mode, precision)
 
@@ -86,7 +89,7 @@ def conv_transpose_nd(
     operands = autocast(as_operands("conv_transpose_nd", x, weight, bias))
     if is_eager(operands):
         sizes = stride, padding, output_padding, dilation, groups
-        return _CONV_TRANSPOSE.eager(operands, Options(True, *sizes, "zeros", precision).checked())
+        return _CONV_TRANSPOSE.eager(operands, checked_options(True, *sizes, "zeros", precision))
     placement = as_placement(stride, as_list("padding", padding), dilation, groups)
     extra = as_list("output_padding", output_padding)
     return _CONV_TRANSPOSE.dispatch(operands, *placement, extra, "zeros", precision)
@@ -123,8 +126,7 @@ def options_of(
 ) -> Options:
     pads = from_list(before) if before == after else tuple(zip(before, after, strict=True))
     sizes = from_list(stride), pads if padding is None else padding, from_list(output_padding)
-    options = Options(transposed, *sizes, from_list(dilation), groups, padding_mode, precision)
-    return options.checked()
+    return checked_options(transposed, *sizes, from_list(dilation), groups, padding_mode, precision)
 
 
 def empty_like_layer(like: Tensor, rank: int, shape: Any, dtype: torch.dtype) -> Tensor:
@@ -142,7 +144,7 @@ def gradient_like(operand: Tensor, operands: Sequence[Tensor]) -> Tensor:
 def layer_gradients(
     g: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool], options: Options
 ) -> list[Tensor | None]:
-    """For x, weight and bias. `options` are `checked`."""
+    """For x, weight and bias. `options` are checked."""
     dx = dw = db = None
     flags = wanted[0], wanted[1], len(wanted) > 2 and wanted[2]
     if g.is_complex():

@@ -13,7 +13,7 @@ from cuconv._core.dtypes import INT8, INT32
 from cuconv._core.handles import target_of
 from cuconv._core.interop.exchange import exchanges
 from cuconv._core.interop.torch_tensors import numpy_dtype, tensor_dtype
-from cuconv._layers.problem import Options, outline
+from cuconv._layers.problem import Options, checked_options, outline
 from cuconv._lut import dispatch
 from cuconv._lut.encoding import Encoding, product_dtype
 from cuconv._lut.problem import as_pair, result_dtype
@@ -89,7 +89,7 @@ def run_layer(layer: Any, x: Tensor, padding: Any) -> Tensor:
 
 
 def _options(stride: Any, padding: Any, dilation: Any, groups: Any) -> Options:
-    return Options(False, stride, padding, 0, dilation, groups, "zeros", "fp32").checked()
+    return checked_options(False, stride, padding, 0, dilation, groups, "zeros", "fp32")
 
 
 _known_options = lru_cache(maxsize=256)(_options)

@@ -10,7 +10,7 @@ from cuconv._core.gemm import Tile, choose_multiply
 from cuconv._core.long_sum import tiles_for
 from cuconv._layers import dispatch, gradient
 from cuconv._layers.gradient import plan
-from cuconv._layers.problem import Options
+from cuconv._layers.problem import Options, checked_options
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, random_array
 from tests.emulator import H100
@@ -44,7 +44,7 @@ def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, Tru
         call.get("precision"),
     )
     settings = stride, padding, call.get("output_padding", 0), dilation, groups
-    options = Options(transposing, *settings, "zeros", precision or "fp32").checked()
+    options = checked_options(transposing, *settings, "zeros", precision or "fp32")
     x, weight = random_array(x_shape, dtype), random_array(weight_shape, dtype, 1)
     g = random_array(dispatch.run(x, weight, None, options, None).shape, dtype, 2)
 

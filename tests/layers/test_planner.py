@@ -104,7 +104,10 @@ COMPILED = {
 
 def test_the_compiled_layers_reach_every_kernel_file():
     reached = {kernel.path for layer in COMPILED.values() for kernel in kernels_of(layer)}
-    assert reached == kernel_files("layers") | {"common/gemm/pack_weights.cu"}
+    assert reached == kernel_files("layers") | {
+        "common/gemm/pack_weights.cu",
+        "common/copy_strided.cu",
+    }
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -9,7 +9,7 @@ import cuconv
 from cuconv import volterra
 from cuconv._core.gemm import Tile
 from cuconv._layers.gradient import gradients
-from cuconv._layers.problem import Options
+from cuconv._layers.problem import checked_options
 from cuconv._signal import plan as signal_plans
 from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse.gradient import weight_gradient
@@ -74,11 +74,11 @@ def _layers(backend, limits):
                     function(*map(put, shapes), padding=1)
             for groups in 1, 24:
                 x, weight = put((3, 24, 9, 12)), put((24, 24 // groups, 3, 3))
-                options = Options(False, 1, 1, 0, 1, groups, "zeros", "fp32").checked()
+                options = checked_options(False, 1, 1, 0, 1, groups, "zeros", "fp32")
                 gradients(x, x, weight, options, (False, True, True))
     if limits.has_warp_groups:
         x, weight = (backend.put(random_array(n, "float32")) for n in [(3, 72, 36), (72, 72, 3)])
-        options = Options(False, 1, 1, 0, 1, 1, "zeros", "fp32").checked()
+        options = checked_options(False, 1, 1, 0, 1, 1, "zeros", "fp32")
         with layer_gradients.forced(Tile(8, 1, 1, 16), is_pipelined=True):
             gradients(x, x, weight, options, (False, True, True))
 

@@ -52,7 +52,7 @@ def operands(x_shape, h_shape, dtypes, seed):
 
 def forget_plans():
     gpu.prepared_step.cache_clear()
-    dispatch.plain_step.cache_clear()
+    dispatch.run_plain.cache_clear()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ sizes = st.builds(lambda power, step: 2**power + step, st.integers(1, 9), st.int
     ],
 )
 def test_benchmark_rows_get_their_kind_of_plan(row, kind):
-    dtype, x_shape, h_shape, _, axes = ROWS[row]
+    dtype, x_shape, h_shape, _, axes, _ = ROWS[row]
     case = Case(dtype, x_shape, h_shape, axes)
     assert isinstance(plan.choose(case.problem, case.geometry, H100), kind)
 

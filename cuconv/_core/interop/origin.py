@@ -1,12 +1,13 @@
 """Which library a value belongs to, and where it is. It imports none that the program has not."""
 
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.device import DEVICE_FINDERS, VECTOR_BYTES, Array, Device
+from cuconv._core.device import DEVICE_FINDERS, SIGNERS, VECTOR_BYTES, Array, Device
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
 
@@ -92,6 +93,12 @@ def is_on_gpu(value: Any) -> bool:
 def library_of(value: object) -> Library:
     kind: type = type(value)
     return _library_of(kind)
+
+
+@lru_cache(maxsize=256)
+def signer_of(kind: type) -> Callable[[Any], tuple[Any, ...] | None]:
+    library = _library_of(kind)
+    return SIGNERS.get(kind, library.sign)
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ Making CuPy's views of tensors, and tensors of its results, takes longer than a 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from cupy.cuda.function import CIntptr
 from torch import Tensor
 
 from cuconv._core.cupy_device import CupyDevice, card
-from cuconv._core.device import Array, Grid, Launcher
+from cuconv._core.device import ALREADY_CURRENT, Array, Grid, Launcher
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import contiguous_strides
 from cuconv._core.interop.torch_tensors import TORCH, tensor_dtype
@@ -22,7 +22,6 @@ from cuconv._core.once import once
 from cuconv._core.operands import Shape
 from cuconv._core.sources import Kernel
 
-_ALREADY_CURRENT = nullcontext()
 _CARDS: dict[int, "TensorDevice"] = {}
 
 
@@ -37,7 +36,7 @@ class TensorDevice(CupyDevice):
         stream = TORCH.stream(self)
         is_current = cupy.cuda.runtime.getDevice() == self.index
         if is_current and cupy.cuda.get_current_stream(self.index).ptr == stream.ptr:
-            return _ALREADY_CURRENT
+            return ALREADY_CURRENT
         return self._switched_to(stream)
 
     @contextmanager

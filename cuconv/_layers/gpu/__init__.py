@@ -1,13 +1,13 @@
 """Turns a layer into launches, once for each layout, and runs them."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TypeAlias
 
+from cuconv._core.copying import Side, prepare_copy
 from cuconv._core.device import Array, Device
 from cuconv._core.operands import Shape, bias_or, layout_of
 from cuconv._core.plain import Signature
-from cuconv._core.profile import stage
 from cuconv._layers import plan as planner
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gpu.direct import prepare_direct
@@ -41,9 +41,10 @@ def prepare_call(
     y_layout = problem.strides(channels_last), 0
     layouts = x.layout, weight.layout, bias.strides[0] if bias else None, y_layout
     steps = () if 0 in problem.shape else prepared_steps(device, problem, *layouts)
+    allocate = problem.allocator(device, channels_last)
 
     def call(x: Array, weight: Array, bias: Array | None = None) -> Array:
-        y = problem.allocate(device, channels_last)
+        y = allocate()
         for step in steps:
             step(x, weight, weight if bias is None else bias, y)
         return y
@@ -63,7 +64,7 @@ def prepared_steps(
     """Plan and compile a problem whose arrays have these layouts."""
     steps: list[Step] = []
     if problem.has_gaps:
-        steps.append(partial(_fill_gaps, device, len(problem.sweeps), bias_stride is not None))
+        steps.append(_prepare_gaps(device, problem, bias_stride, y_layout[0]))
     if problem.has_products:
         x, weight, y = Layout(*x_layout), Layout(*weight_layout), Layout(*y_layout)
         geometry = lay_out(problem, x, weight, bias_stride, y)
@@ -79,8 +80,11 @@ def prepare(device: Device, plan: planner.Plan) -> Step:
     return prepare_gemm(device, plan)
 
 
-def _fill_gaps(
-    device: Device, rank: int, has_bias: bool, x: Array, weight: Array, bias: Array, y: Array
-) -> None:
-    with stage(device, "fill_bias", "outputs that no tap reaches"):
-        y[...] = bias[(..., *[None] * rank)] if has_bias else 0
+def _prepare_gaps(device: Device, problem: Problem, bias_stride: int | None, y: Shape) -> Step:
+    source = None
+    if bias_stride is not None:
+        strides = [bias_stride * (axis == problem.channel_axis) for axis in range(len(y))]
+        source = Side(problem.dtype, tuple(strides))
+    target = Side(problem.dtype, y)
+    fill = prepare_copy(device, problem.shape, source, target, "outputs that no tap reaches")
+    return lambda x, weight, bias, y: fill(bias, y)

@@ -8,11 +8,11 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from cuconv._core.copying import Side, prepare_copy
 from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import FLOAT32, DType, is_half
+from cuconv._core.dtypes import BYTE, FLOAT32, DType, is_half
 from cuconv._core.integers import ceil_div, contiguous_strides
 from cuconv._core.launch import Launch, capped
-from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel, template
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._layers.plan.direct import THREADS, DirectPlan, Pass
@@ -28,15 +28,16 @@ _AXIS = struct(
 def prepare_direct(
     device: Device, plan: DirectPlan
 ) -> Callable[[Array, Array, Array, Array], None]:
-    problem, label = plan.passes[0].geometry.problem, str(plan)
-    if not plan.passes[0].access.channels_inner:
+    geometry, label = plan.passes[0].geometry, str(plan)
+    problem = geometry.problem
+    if not plan.copies_weights:
         launches = [_launch(device, each, problem.weight_dtype, label, 0) for each in plan.passes]
 
         def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
             for launch in launches:
                 launch(x, weight, bias, y)
 
-        return run
+        return launches[0] if len(launches) == 1 else run
 
     # Neighbouring threads take neighbouring channels, so a copy of the weights has them innermost.
     dtype = FLOAT32 if is_half(problem.dtype) else problem.weight_dtype
@@ -45,12 +46,12 @@ def prepare_direct(
     scratch = math.prod(problem.weight_shape) * dtype.itemsize
     passes = [p._replace(geometry=replace(p.geometry, weight_strides=strides)) for p in plan.passes]
     launches = [_launch(device, each, dtype, label, scratch) for each in passes]
-    order = len(rest), *range(len(rest))
+    source, target = Side.of(problem.weight_dtype, geometry.weight_strides), Side.of(dtype, strides)
+    fill = prepare_copy(device, problem.weight_shape, source, target, label, scratch)
 
     def run_on_copy(x: Array, weight: Array, bias: Array, y: Array) -> None:
-        copy = device.empty_transposed((*rest, channels), dtype, order)
-        with stage(device, "copy_weights", label, scratch):
-            copy[...] = weight
+        copy = device.empty((scratch,), BYTE)
+        fill(weight, copy)
         for launch in launches:
             launch(x, copy, bias, y)
 

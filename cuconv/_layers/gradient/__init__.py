@@ -18,7 +18,7 @@ from cuconv._layers.gradient.gpu import prepare
 from cuconv._layers.problem import (
     Options,
     Problem,
-    allocate,
+    allocator,
     dense_strides,
     is_channels_last,
     state_problem,
@@ -32,7 +32,7 @@ def gradients(g: Array, x: Array, weight: Array, options: Options, wanted: Wante
     """The derivatives of `sum(g * y)` by x and by weight, each laid out as that array is.
 
     That by the bias follows if it came for free; else it is None, and the caller sums g.
-    The arrays are in one place, and `options` are `checked`. Nothing is conjugated.
+    The arrays are in one place, and `options` are checked. Nothing is conjugated.
     """
     device = as_array("x", x)[1]
     if device is None:
@@ -55,7 +55,7 @@ def _on_host(
             layer_cpu.apply(adjoint, g, weight, None, dx)
     if wanted[1]:
         channels_last = is_channels_last(weight.shape, weight.strides, rank)
-        dw = allocate(None, weight.shape, problem.dtype, 1, channels_last)
+        dw = allocator(None, weight.shape, problem.dtype, 1, channels_last)()
         if x.size and g.size:
             sum_on_host(*_as_forward(problem, x, g), dw)
         else:
@@ -89,14 +89,14 @@ def _prepare_weights(
     device: Device, problem: Problem, x: Signature, g: Signature, weight: Signature, with_bias: bool
 ) -> Callable[[Array, Array], tuple[Array, Array | None]]:
     channels_last = is_channels_last(weight.shape, weight.strides, len(problem.sweeps))
-    fill = None
+    allocate, fill = allocator(device, weight.shape, problem.dtype, 1, channels_last), None
     if 0 not in x.shape + g.shape:
         dw = Layout(dense_strides(weight.shape, problem.dtype.itemsize, 1, channels_last), 0)
         geometry = lay_out(problem, Layout(*x.layout), dw, None, Layout(*g.layout))
         fill = prepare(device, planner.choose(geometry, device.limits), with_bias)
 
     def call(x: Array, g: Array) -> tuple[Array, Array | None]:
-        dw = allocate(device, weight.shape, problem.dtype, 1, channels_last)
+        dw = allocate()
         if fill:
             return dw, fill(dw, x, g)
         dw[...] = 0

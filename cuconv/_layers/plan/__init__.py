@@ -15,6 +15,8 @@ __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choo
 
 Plan: TypeAlias = DirectPlan | GemmPlan | PipelinePlan
 
+_HOST_CALL_SECONDS = 5e-6  # To find the plan, and allocate the result.
+
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
     """The candidate that is expected to be fastest."""
@@ -28,7 +30,8 @@ def choose(geometry: Geometry, limits: Limits) -> Plan:
 
 
 def _seconds(plan: Plan, limits: Limits) -> float:
-    return smooth_maximum([plan.cost(limits).seconds(), plan.launches * HOST_LAUNCH_SECONDS])
+    host = _HOST_CALL_SECONDS + plan.launches * HOST_LAUNCH_SECONDS
+    return smooth_maximum([plan.cost(limits).seconds(), host])
 
 
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:

@@ -16,6 +16,8 @@ from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
 
 THREADS = 128
 MAX_CHANNEL_PAIRS = 64  # Of a group's inputs and outputs. With more, a GEMM's tile is full.
+# But a tiny layer may be done before the host has queued a GEMM's second launch.
+TINY_PRODUCTS, TINY_CHANNELS = 2**25, 32
 MAX_PHASES = 16  # Each is a launch.
 CODE_BUDGET = 1600  # Multiply-adds in a patch, which must fit the instruction cache.
 MAX_STEP = 4  # With a larger stride or dilation, neighbouring windows share too little.
@@ -54,6 +56,7 @@ class Pass(NamedTuple):
     cols: Span
     access: Access
     min_blocks: int
+    copies_weights: bool  # So that their channels are innermost too.
 
     @property
     def tiles(self) -> tuple[int, ...]:
@@ -103,9 +106,16 @@ class Pass(NamedTuple):
             access.channels if access.channels_inner else cols.outputs * abs(step)
             for step in (geometry.axes[-1].x_stride * cols.stride, geometry.axes[-1].output_stride)
         )
-        x_lines, y_lines = (
+        w_step = 0
+        if access.channels_inner and not self.copies_weights:
+            w_step = abs(geometry.weight_channel_strides[problem.out_channels > 1])
+        x_lines, w_lines, y_lines = (
             min(max(step * dtype.itemsize / 4, 1), WARP)
-            for step, dtype in ((x_step, problem.x_dtype), (y_step, problem.dtype))
+            for step, dtype in (
+                (x_step, problem.x_dtype),
+                (w_step, problem.weight_dtype),
+                (y_step, problem.dtype),
+            )
         )
         blocks = ceil_div(self.threads, THREADS * limits.multiprocessors)
         waves, warps = ceil_div(blocks, self.min_blocks), blocks * THREADS // WARP
@@ -121,7 +131,7 @@ class Pass(NamedTuple):
         return Cost(
             bounds=(
                 issuing,
-                {"direct lines": warps * (loads * x_lines + taps)},
+                {"direct lines": warps * (loads * x_lines + taps * w_lines)},
                 {"direct cache": warps * (8 * fetched + 128 * stores * y_lines)},
                 {"memory": problem.traffic * self.share},
             ),
@@ -142,12 +152,18 @@ class DirectPlan:
         first, phases = self.passes[0], len(self.passes)
         return (
             f"direct, {first.rows.outputs}x{first.cols.outputs} positions by "
-            f"{first.access.channels} channels a thread" + f", {phases} phases" * (phases > 1)
+            f"{first.access.channels} channels a thread"
+            + ", copied weights" * self.copies_weights
+            + f", {phases} phases" * (phases > 1)
         )
 
     @property
+    def copies_weights(self) -> bool:
+        return self.passes[0].copies_weights
+
+    @property
     def launches(self) -> int:
-        return len(self.passes) + self.passes[0].access.channels_inner
+        return len(self.passes) + self.copies_weights
 
     def cost(self, limits: Limits) -> Cost:
         def total(parts: Iterable[Amounts]) -> Amounts:
@@ -163,7 +179,9 @@ class DirectPlan:
 
 def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
     problem = geometry.problem
-    if problem.in_channels * problem.out_channels > MAX_CHANNEL_PAIRS:
+    products = math.prod(problem.shape) * problem.in_channels * math.prod(problem.weight_shape[2:])
+    is_tiny = products <= TINY_PRODUCTS and problem.in_channels <= TINY_CHANNELS
+    if problem.in_channels * problem.out_channels > MAX_CHANNEL_PAIRS and not is_tiny:
         return
     if geometry.phase_count > MAX_PHASES or not _counts_in_32_bits(geometry):
         return
@@ -205,8 +223,8 @@ def _arrange(geometry: Geometry) -> Geometry:
     return replace(geometry, axes=(*[pointwise_axis(1)] * (3 - len(axes)), *axes))
 
 
-def _thread_shapes(geometry: Geometry) -> Iterator[tuple[int, int, int]]:
-    """Rows, columns and channels. The sums of a thread take at most 64 registers."""
+def _thread_shapes(geometry: Geometry) -> Iterator[tuple[int, int, int, bool]]:
+    """Rows, columns, channels, and whether to copy the weights. Sums take at most 64 registers."""
     problem = geometry.problem
     most = 256 // sum_dtype(problem.dtype).itemsize
     widest = 1
@@ -216,10 +234,13 @@ def _thread_shapes(geometry: Geometry) -> Iterator[tuple[int, int, int]]:
     for channels, rows, cols in itertools.product((1, 2, 4), (1, 2, 4, 7, 8), (1, 4, 8)):
         size = rows * cols * channels
         if channels <= widest and (size == 1 or most // 8 <= size <= most):
-            yield rows, cols, channels
+            if channels == 1:
+                yield rows, cols, channels, False
+            if channels > 1 or geometry.channels_inner:
+                yield rows, cols, channels, True
 
 
-def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
+def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int, copies: bool) -> Pass:
     """The launch of one phase, with up to this many outputs a thread."""
     *_, row_axis, col_axis = geometry.axes
     rows, cols = (
@@ -236,9 +257,9 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int) -> Pass:
     whole &= row_axis.dilation == 1 and row_axis.taps <= 16
     row_span = _span(row_axis, rows, row_axis.taps if whole else 1)
     col_span = _span(col_axis, cols, col_taps)
-    access = _access(geometry, col_span, channels)
+    access = _access(geometry, col_span, channels, copies)
     min_blocks = _min_blocks(row_span, col_span, access, total)
-    return Pass(geometry, row_span, col_span, access, min_blocks)
+    return Pass(geometry, row_span, col_span, access, min_blocks, copies)
 
 
 def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
@@ -253,7 +274,7 @@ def _span(axis: Axis, outputs: int, taps: int) -> Span:
     return Span(outputs, axis.stride if outputs > 1 else 1, taps, axis.dilation if taps > 1 else 1)
 
 
-def _access(geometry: Geometry, cols: Span, channels: int) -> Access:
+def _access(geometry: Geometry, cols: Span, channels: int, copies: bool) -> Access:
     problem, axis = geometry.problem, geometry.axes[-1]
     (phase,) = axis.phases
     patch_step = cols.taps * axis.dilation if axis.taps > cols.taps else 0
@@ -263,7 +284,7 @@ def _access(geometry: Geometry, cols: Span, channels: int) -> Access:
         # The copy of the weights has its last axis's taps that far apart too.
         dense = axis.x_stride == axis.output_stride == problem.weight_shape[0]
         dense &= not problem.transposed and axis.weight_axis == len(problem.weight_shape) - 1
-        pitch = axis.x_stride if dense else 0
+        pitch = axis.x_stride if dense and copies else 0
         return Access(True, channels, run, phase.origin % run, 1, pitch)
     run = geometry.x_column_run(math.gcd(VECTOR_BYTES // problem.x_dtype.itemsize, window_step))
     longest = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, cols.outputs)

@@ -1,6 +1,7 @@
 """Turns a problem into launches, once for each layout, and runs them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -50,8 +51,20 @@ def prepared_step(
     return prepare(device, planner.choose(problem, geometry, device.limits), geometry)
 
 
+@dataclass(frozen=True)
+class OneLaunch:
+    """A step with no use for a workspace, which a plain call then need not make."""
+
+    launch: Launch
+
+    def __call__(self, x: Array, h: Array, y: Array, workspace: Workspace) -> None:
+        self.launch(x, h, y)
+
+
 def prepare(device: Device, plan: planner.Plan, geometry: Geometry) -> Step:
     slabs = [_PREPARE[type(plan)](device, plan, slab) for slab in geometry.slabs(plan.slab)]
+    if len(slabs) == 1 and isinstance(slabs[0], Launch):
+        return OneLaunch(slabs[0])
 
     def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
         workspace.forget_taps()

@@ -139,6 +139,9 @@ def _tiles(vector: int) -> dict[str, Tile]:
         "narrow": Tile(1, 16, 8, rows=4, cols=vector),
         "wide": Tile(1, 16, 8, rows=3, cols=3 * vector),
         "deep": Tile(8, 2, 8, rows=8, cols=vector),
+        # These two spread a small problem over the card.
+        "short": Tile(1, 16, 8, rows=1, cols=vector),
+        "cube": Tile(4, 4, 8, rows=2, cols=vector),
     }
 
 
