@@ -106,7 +106,7 @@ def _body(shapes: Codes) -> tuple[list[str], list[int]]:
             factor, value = f"f{codes.index(code)}", value_of(child)
             if load := loads.pop(code, None):
                 lines.append(f"const auto {factor} = {load};")
-            call = f"nest({factor}, {value}, {total});"
+            call = f"nest(lanes, {factor}, {value}, {total});"
             total = "y" if node is root else f"v{len(lines)}"
             lines.append(f"{'const auto ' * (node is not root)}{total} = {call}")
         return total
@@ -125,6 +125,7 @@ def _source(lines: list[str], series: Series) -> str:
             "  template <typename T, int kEach, typename Window>",
             "  __device__ __forceinline__ static void sum(",
             "      Lanes<T, kEach>& y, const Window& window, const Coefficients<T>& all) {",
+            "    constexpr FirstLanes<kEach> lanes{};",
             *(f"    {line}" for line in lines),
             "  }",
             "};",

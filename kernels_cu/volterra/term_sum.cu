@@ -29,16 +29,20 @@ __device__ inline V lane_of(const V& same_for_all, int) {
   return same_for_all;
 }
 
-// factor * value + sum. The last two are lanes or coefficients.
-template <typename F, int kEach, typename Value, typename Sum>
-__device__ __forceinline__ auto nest(const Lanes<F, kEach>& factor, const Value& value,
-                                     const Sum& sum) {
-  Lanes<decltype(lane_of(sum, 0)), kEach> result;
-#pragma unroll
-  for (int i = 0; i < kEach; ++i) {
-    result.items[i] = multiply_add(factor.items[i], lane_of(value, i), lane_of(sum, i));
-  }
-  return result;
+// `FirstLanes<n>` is a `LaneList<0, ..., n - 1>`.
+template <int... kLanes>
+struct LaneList {};
+template <int kCount, int... kLanes>
+struct FirstLanes : FirstLanes<kCount - 1, kCount - 1, kLanes...> {};
+template <int... kLanes>
+struct FirstLanes<0, kLanes...> : LaneList<kLanes...> {};
+
+// factor * value + sum. The last two are lanes or coefficients. A loop over the lanes would give
+// the same code, but to unroll one for every term triples the compiler's time.
+template <int... kLanes, typename Factor, typename Value, typename Sum>
+__device__ __forceinline__ auto nest(LaneList<kLanes...>, Factor factor, Value value, Sum sum) {
+  return Lanes<decltype(lane_of(sum, 0)), sizeof...(kLanes)>{
+      multiply_add(factor.items[kLanes], lane_of(value, kLanes), lane_of(sum, kLanes))...};
 }
 
 // Runs of coefficients, which begin on whole vectors.
