@@ -1,3 +1,5 @@
+import fcntl
+import gc
 import os
 
 import pytest
@@ -49,3 +51,20 @@ def backend(request):
 def device(request):
     """The back ends that run kernels."""
     return request.param
+
+
+@pytest.fixture
+def reserve(tmp_path_factory):
+    """Parallel workers take turns at the tests that need much of the card's memory."""
+    import cupy
+
+    def check(gibibytes):
+        cupy.get_default_memory_pool().free_all_blocks()
+        if cupy.cuda.runtime.memGetInfo()[0] < gibibytes << 30:
+            pytest.skip(f"needs {gibibytes} GiB of free GPU memory")
+
+    with open(tmp_path_factory.getbasetemp().parent / "card.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield check
+        gc.collect()
+        cupy.get_default_memory_pool().free_all_blocks()

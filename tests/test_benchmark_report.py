@@ -1,10 +1,14 @@
 """The part of the benchmarks that needs no GPU: from measurements to a page."""
 
+import json
+
+import numpy as np
 import pytest
 
-from benchmarks import networks, resnet
+from benchmarks import cold_start, growth, networks, resnet, sweep
 from benchmarks.curves import Point, draw_curves, summary
 from benchmarks.report import Result, Run, update_docs
+from benchmarks.rows import ROWS
 
 MET = Result("S02", "overlap-save, 2048", 2e-4, 1, 2**20, 1e-4, {"a": 9e-3, "b": 3e-3}, {})
 
@@ -64,3 +68,45 @@ def test_a_network_is_summed_up_by_how_often_each_layer_occurs():
     *_, last, total = resnet.table(Run("A card", results), {first: 1, second: 2})
     assert last.startswith(f"| {second} | 2 | 4.00 | 3.00 | 0.75x (0.50x) |")
     assert total.startswith("| All | 3 | 9.00 | 9.00 | 1.00x |")
+
+
+def test_the_sweep_shows_its_losses_and_missed_targets(tmp_path):
+    rows = sweep.named_rows(["signals", "layers"], 30)
+    singles = [name for name, row in rows.items() if sweep.kind_of(name, row) == "Layers, fp32"]
+    ratios = {"signals 0": 4, "signals 1": 1, singles[0]: 0.5, singles[1]: 2}
+    run = Run("A card", [MET._replace(row=name, seconds=3e-3 / r) for name, r in ratios.items()])
+    text = sweep.summary(run, rows)
+    assert "| Signals | 2 | 1.00x | 1.15x | 2.50x | 3.85x | 2.00x | 0 | each 1x |" in text
+    assert "| 1.00x | 1 | mean 1.5x missed, each 0.6x missed by 1 |" in text
+    assert str(rows[singles[0]]) in text.splitlines()[-1]
+    sweep.draw_spread(run, rows, tmp_path / "sweep.png")
+    assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["S02", "S09", "C04-fp32", "V03", "L02", "P01"])
+def test_an_enlarged_row_has_ten_times_the_input(name):
+    def size(row):
+        layer = getattr(row, "layer", row)
+        layer = getattr(layer, "layer", layer)
+        return (
+            len(row.sites)
+            if name == "P01"
+            else getattr(row, "samples", 0) or np.prod(layer.x_shape)
+        )
+
+    assert size(growth.enlarged(ROWS[name])) == 10 * size(ROWS[name])
+
+
+def test_growth_past_elevenfold_is_a_miss(tmp_path):
+    rows = {"S02": [[1e-3, 2**20], [12e-3, 10 * 2**20]]}
+    (path := tmp_path / "growth.json").write_text(json.dumps({"setup": "A card", "rows": rows}))
+    assert "| S02 | 1.00 | 12.0 | 12.0x, missed | 1 | 10 | 10.0x |" in growth.table(path)
+
+
+def test_a_cold_start_names_its_worst_rows(tmp_path):
+    rows = {name: [1, 0.1] for name in ROWS} | {"S04": [3, 0.1], "S09": [1, 0.15]}
+    saved = {"setup": "A card", "import": 0.002, "rows": rows}
+    (path := tmp_path / "cold.json").write_text(json.dumps(saved))
+    text = cold_start.table(path)
+    assert "signals | 1.00 | 3.00, S04 | 2, missed by 1 | 0.10 | 0.15, S09 | 0.2 |" in text
+    assert "adds 0.0020 s" in text

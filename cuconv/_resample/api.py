@@ -32,6 +32,7 @@ _LEVELS: dict[str, Callable[..., Array]] = {
     "minimum": np.min,
     "maximum": np.max,
 }
+_DEFAULT_WINDOW = "kaiser", 5.0
 _HALF_LENGTH = 10  # Of a designed filter, in periods of the lower rate.
 
 
@@ -89,7 +90,7 @@ def resample_poly(
     up: int,
     down: int,
     axis: int = 0,
-    window: Any = ("kaiser", 5.0),
+    window: Any = _DEFAULT_WINDOW,
     padtype: str = "constant",
     cval: Any = None,
 ) -> Array:
@@ -173,8 +174,17 @@ def _design_dtype(x_dtype: DType) -> DType:
 def _designed(
     device: Device | None, taps: int, up: int, down: int, window: Any, dtype: DType
 ) -> Array:
+    check_size((taps,), FLOAT64, None, "the filter", "Use a ratio of smaller integers")
+    h = _low_pass(taps, max(up, down), window).astype(dtype) * up
+    return h if device is None else device.upload(h, wait=True)
+
+
+def _low_pass(taps: int, period: int, window: Any) -> Array:
+    # To import scipy.signal would add a second to a first call.
+    if isinstance(window, tuple) and window == _DEFAULT_WINDOW:
+        h = np.sinc((np.arange(taps) - taps // 2) / period) * np.kaiser(taps, window[1])
+        return h / h.sum()
+
     from scipy.signal import firwin
 
-    check_size((taps,), FLOAT64, None, "the filter", "Use a ratio of smaller integers")
-    h = firwin(taps, 1 / max(up, down), window=window).astype(dtype) * up
-    return h if device is None else device.upload(h, wait=True)
+    return firwin(taps, 1 / period, window=window)

@@ -23,10 +23,8 @@ LAYERS = [
 ]
 
 
-def test_more_than_2_to_the_31_elements():
-    """One test for all cases, so that parallel workers do not each need 13 GiB."""
-    if cupy.cuda.runtime.memGetInfo()[0] < 32 << 30:
-        pytest.skip("needs 32 GiB of free GPU memory")
+def test_more_than_2_to_the_31_elements(reserve):
+    reserve(gibibytes=32)
     samples = cupy.empty(2**31 + 2**20, "float16")
     period = GPU.put(random_array(2**24 + 1, "float16"))
     for start in range(0, samples.size, period.size):
@@ -53,8 +51,6 @@ def test_more_than_2_to_the_31_elements():
         got = y[-1, :, *[slice(-38, None)] * rank].get()
         np.testing.assert_allclose(got, want, rtol=2e-3, atol=1e-4)
         del y
-    del samples, cases, x
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

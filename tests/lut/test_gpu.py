@@ -26,10 +26,8 @@ def test_layers_of_many_blocks(kind, encoding):
         check(GPU, (3, 35, 50, 61), (45, 35, 3, 3), table, "float32", **options)
 
 
-def test_more_than_2_to_the_31_elements():
-    """One test for all plans, so that parallel workers do not each need the memory."""
-    if cupy.cuda.runtime.memGetInfo()[0] < 32 << 30:
-        pytest.skip("needs 32 GiB of free GPU memory")
+def test_more_than_2_to_the_31_elements(reserve):
+    reserve(gibibytes=32)
     entries = truncated_table(1)
     table = cuconv.LookupTable(entries, "unsigned")
     x = cupy.tile(GPU.put(random_array((16, 4099), "uint8")), 2**15)[None]
@@ -40,8 +38,6 @@ def test_more_than_2_to_the_31_elements():
             y = cuconv.lut_conv(x, weight, table)
         np.testing.assert_array_equal(y[..., -898:].get(), want)
         del y
-    del x
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 @pytest.mark.parametrize("table", [truncated_table(1), random_array((256, 256), "int16")])

@@ -153,6 +153,15 @@ def test_huge_factors_cost_nothing(backend):
 
 def test_a_filter_is_designed_once(device):
     x = device.put(np.ones(50, "float32"))
-    cuconv.resample_poly(x, 22, 14)
+    cuconv.resample_poly(x, 22, 14, window="hann")
     with mock.patch("scipy.signal.firwin", side_effect=AssertionError):
-        assert cuconv.resample_poly(x[:7], 11, 7).shape == (11,)
+        assert cuconv.resample_poly(x[:7], 11, 7, window="hann").shape == (11,)
+
+
+@pytest.mark.parametrize(("up", "down"), [(2, 1), (160, 147), (1, 7), (997, 1000)])
+def test_the_default_filter_is_scipys_without_its_slow_import(device, up, down):
+    impulse = scipy.signal.unit_impulse(41 * down, "mid")
+    want = scipy.signal.resample_poly(impulse, up, down)
+    with mock.patch.dict("sys.modules", {"scipy.signal": None}):
+        got = cuconv.resample_poly(device.put(impulse), up, down)
+    np.testing.assert_allclose(device.get(got), want, rtol=0, atol=2e-15 * want.max())

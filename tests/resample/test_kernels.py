@@ -24,17 +24,14 @@ def test_kernels_compile(architecture):
 
 
 @pytest.mark.gpu
-def test_more_than_2_to_the_31_samples():
+def test_more_than_2_to_the_31_samples(reserve):
     import cupy
 
-    if cupy.cuda.runtime.memGetInfo()[0] < 32 << 30:
-        pytest.skip("needs 32 GiB of free GPU memory")
+    reserve(gibibytes=32)
     x, h = cupy.tile(GPU.put(random_array(4101, "int8")), 2**19), random_array(25, "float32")
     for rows in x[:, None], x.reshape(-1, 16):
         want = scipy.signal.upfirdn(h, rows[-3000:].get().astype(float), 4, 3, axis=0)[-2000:]
         assert_close(cuconv.upfirdn(h, rows, 4, 3, axis=0)[-2000:].get(), want, "float32")
-    del x, rows
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 @pytest.mark.gpu

@@ -27,10 +27,8 @@ cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
 
 
-def test_more_than_2_to_the_31_samples():
-    """One test for all plans, so that parallel workers do not each need 17 GiB."""
-    if cupy.cuda.runtime.memGetInfo()[0] < 32 << 30:
-        pytest.skip("needs 32 GiB of free GPU memory")
+def test_more_than_2_to_the_31_samples(reserve):
+    reserve(gibibytes=32)
     n = 2**31 + 5
     x, out = cupy.empty(n, "float32"), cupy.empty(n, "float32")
     period = GPU.put(random_array(2**24 + 1, "float32"))
@@ -54,8 +52,6 @@ def test_more_than_2_to_the_31_samples():
         cuconv.convolve(image, kernel, "same", out=result)
     want = cuconv.convolve(image[-50:, -50:].get(), kernel, "same")
     np.testing.assert_allclose(result[-48:, -48:].get(), want[2:, 2:], atol=1e-4)
-    del x, out, image, result
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 PROBLEMS = [

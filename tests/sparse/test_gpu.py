@@ -39,10 +39,8 @@ def test_layers_of_many_blocks(dtype, ins, outs, method):
     assert first.tobytes() == second.tobytes()
 
 
-def test_features_of_more_than_2_to_the_31_elements():
-    """One test for both methods, so that parallel workers do not each need the memory."""
-    if cupy.cuda.runtime.memGetInfo()[0] < 48 << 30:
-        pytest.skip("needs 48 GiB of free GPU memory")
+def test_features_of_more_than_2_to_the_31_elements(reserve):
+    reserve(gibibytes=48)
     rows, channels = 2**23 + 1000, 256
     period, weights, _ = operands(4099, (2,), channels, channels, "float16")
     x = GPU.put(period)[cupy.arange(rows) % len(period)]
@@ -55,8 +53,6 @@ def test_features_of_more_than_2_to_the_31_elements():
         np.testing.assert_allclose(y[-600:].get(), want, rtol=1e-3, atol=1e-3)
         assert (y[: 2 * len(period)] == y[2000 * len(period) : 2002 * len(period)]).all()
         del y
-    del x, kmap
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 @pytest.mark.parametrize("method", METHODS)

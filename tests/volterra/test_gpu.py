@@ -29,9 +29,8 @@ def test_large_kernels_agree_with_the_host(dtype, memory, band):
     assert np.linalg.norm(got - want) < 8 * np.finfo(dtype).eps * np.linalg.norm(want)
 
 
-def test_more_than_2_to_the_31_samples():
-    if cupy.cuda.runtime.memGetInfo()[0] < 32 << 30:
-        pytest.skip("needs 32 GiB of free GPU memory")
+def test_more_than_2_to_the_31_samples(reserve):
+    reserve(gibibytes=32)
     x, kernels = cupy.zeros(2**31 + 5, "float16"), dense(4)
     end = random_array(300, "float16")
     x[-300:] = GPU.put(end)
@@ -40,8 +39,6 @@ def test_more_than_2_to_the_31_samples():
         with forced(kernel, pick=-1):
             got = cuconv.volterra_convolve(x, kernels)[-303:].get()
         np.testing.assert_allclose(got, want, rtol=2e-3, atol=1e-4)
-    del x
-    cupy.get_default_memory_pool().free_all_blocks()
 
 
 @pytest.mark.parametrize("memory", [5, 40])
