@@ -8,9 +8,11 @@ import cupy
 
 from benchmarks.data import random_array
 from benchmarks.signal_cases import Case
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import queued_seconds, seconds_per_call
+from cuconv._core.cost import smooth_maximum
 from cuconv._core.cupy_device import card
 from cuconv._core.device import Array, Device
+from cuconv._core.launch import HOST_LAUNCH_SECONDS
 from cuconv._core.workspace import Workspace
 from cuconv._signal import gpu
 from cuconv._signal.plan import Plan
@@ -39,7 +41,13 @@ def compile_plans(trials: Iterable[tuple[Case, list[Plan]]]) -> None:
 def time_plan(case: Case, plan: Plan, in1: Array, in2: Array, y: Array, burst: float) -> float:
     device = card(0)
     step, operands = gpu.prepare(device, plan, case.geometry), case.problem.operands(in1, in2)
-    return seconds_per_call(lambda: step(*operands, y, Workspace(device)), rounds=3, burst=burst)
+
+    def call() -> None:
+        step(*operands, y, Workspace(device))
+
+    if plan.method == "direct":  # The host's drift would hide the differences between small ones.
+        return smooth_maximum([queued_seconds(call), HOST_LAUNCH_SECONDS])
+    return seconds_per_call(call, rounds=3, burst=burst)
 
 
 def time_plans(case: Case, plans: list[Plan], burst: float = 1e-3) -> list[float]:

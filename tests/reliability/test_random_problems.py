@@ -32,3 +32,12 @@ def test_the_host_s_memory_is_flat_once_the_caches_are_full():
         gc.collect()
         objects.append(len(gc.get_objects()))
     assert objects[2] - objects[1] < 1000  # A leak would keep at least one for each length.
+
+
+@pytest.mark.parametrize("taps", [31, 255, 4001])
+def test_a_thousand_lengths_compile_nothing_new_after_the_first_few(taps):
+    device, h, counts = Collector(), np.ones(taps, "float32"), []
+    for length in np.random.default_rng(0).choice(range(1000, 100_000), 1000, replace=False):
+        cuconv.convolve(device.empty((int(length),), "float32"), h)
+        counts.append(len(device.kernels))
+    assert 1 <= counts[9] == counts[-1] <= 5

@@ -21,6 +21,8 @@ CODE_BUDGET = 1600
 PATCH_BYTES = 200  # Of taps in a thread's registers.
 MAX_PATCH_ROWS = 16
 MAX_SEGMENT_COLS = 32
+# Vectors of outputs a multiprocessor, under which the usual tiles leave much of the card idle.
+_SMALL_VECTORS = 2048
 
 
 class Tile(NamedTuple):
@@ -113,6 +115,7 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
     types = sum_types(geometry)
     budget = min(SHARED_BUDGET, limits.shared_bytes)
     rank = len(geometry.axes)
+    is_small = math.prod(slab) <= _SMALL_VECTORS * types.vector * limits.multiprocessors
     has_channels = any(not axis.h_stride for axis in geometry.channels)
     for across_channels in (False, True) if has_channels else (False,):
         if rank + across_channels > 3:
@@ -122,7 +125,7 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
         if height.m == 1 and rank == 1:
             continue
         taps = depth.k, height.k, width.k
-        for shape, tile in _tiles(types.vector).items():
+        for shape, tile in _tiles(types.vector, is_small).items():
             if depth.m > 1 or tile.threads_z == 1:
                 patch = _patch(height.k, width.k, tile, types)
                 copy = _copy(arranged, tile, types)
@@ -132,17 +135,19 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
                     yield replace(plan, min_blocks=_min_blocks(plan, plan.segment != taps))
 
 
-def _tiles(vector: int) -> dict[str, Tile]:
-    return {
+def _tiles(vector: int, is_small: bool) -> dict[str, Tile]:
+    tiles = {
         "small": Tile(1, 8, 16, rows=4, cols=vector),
         "square": Tile(1, 8, 16, rows=8, cols=vector),
         "narrow": Tile(1, 16, 8, rows=4, cols=vector),
         "wide": Tile(1, 16, 8, rows=3, cols=3 * vector),
         "deep": Tile(8, 2, 8, rows=8, cols=vector),
-        # These two spread a small problem over the card.
+    }
+    spreading = {
         "short": Tile(1, 16, 8, rows=1, cols=vector),
         "cube": Tile(4, 4, 8, rows=2, cols=vector),
     }
+    return tiles | spreading if is_small else tiles
 
 
 def _copy(geometry: Geometry, tile: Tile, types: SumTypes) -> Copy:
