@@ -4,13 +4,14 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from cuconv._core.background import begin
 from cuconv._core.cupy_cache import forgive_cache_errors
 from cuconv._core.device import (
     ALREADY_CURRENT,
@@ -27,6 +28,7 @@ from cuconv._core.device import (
 from cuconv._core.driver import map_encoder
 from cuconv._core.dtypes import DType
 from cuconv._core.once import once
+from cuconv._core.profile import RECORDERS
 from cuconv._core.sources import Kernel
 from cuconv._core.tensor_map import TensorMap
 
@@ -106,10 +108,19 @@ class CupyDevice:
         return address
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
-        function = _compile(self, kernel).kernel
+        compiled = _begin_compiling(self, kernel)
+        if RECORDERS.get():  # The wait would count as the kernel's time.
+            compiled()
         own_blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
         # CuPy would convert these anew at every launch, which takes microseconds.
         converted = tuple(cupy.cuda.function.CNumpyArray(np.array(value)) for value in constants)
+
+        def wait_and_call(*arguments: Any) -> None:
+            nonlocal function
+            function = compiled().kernel
+            function(*arguments)
+
+        function: Callable[..., None] = wait_and_call
 
         def launch(arguments: tuple[Any, ...], blocks: int = 0) -> None:
             extent = (blocks,) if blocks else own_blocks
@@ -146,7 +157,7 @@ class CupyDevice:
         return bool(cupy.cuda.get_current_stream().is_capturing())
 
     def spilled_bytes(self, kernel: Kernel) -> int:
-        return int(_compile(self, kernel).local_size_bytes)
+        return int(_begin_compiling(self, kernel)().local_size_bytes)
 
     def plan_fft(self, shape: tuple[int, ...], rank: int, source: DType, target: DType) -> FftPlan:
         return _fft_plan(self.owner(), shape, rank, source.char + target.char)
@@ -163,7 +174,13 @@ class CupyDevice:
 
 
 @lru_cache(maxsize=1024)
+def _begin_compiling(device: CupyDevice, kernel: Kernel) -> Callable[[], Any]:
+    """A plan binds all its kernels before it launches one, so they compile side by side."""
+    return begin(partial(_compile, device, kernel))
+
+
 def _compile(device: CupyDevice, kernel: Kernel) -> Any:
+    cupy.cuda.runtime.setDevice(device.index)  # A new thread has no context yet.
     module = cupy.RawModule(
         code=kernel.source,
         options=kernel.options,

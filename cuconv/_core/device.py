@@ -94,7 +94,10 @@ class Device(Protocol):
     def address(self, array: Array) -> int: ...
 
     def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
-        """Compile `kernel` for launches that end in these arguments, NumPy scalars or structs."""
+        """For launches that end in these arguments, NumPy scalars or structs.
+
+        The kernel may still be compiling. Its first launch then waits.
+        """
 
     def bind_map(self, layout: TensorMap) -> Callable[[Array], Any]:
         """A function from an array of this layout to its map, as a kernel's argument."""

@@ -7,8 +7,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import pytest
+
+from cuconv._core.device import Grid
 
 cupy = pytest.importorskip("cupy")
 
@@ -112,3 +115,22 @@ def test_threads_that_race_to_a_card_get_one_object(monkeypatch, module, finder)
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(find, [99, 99])
     assert first is second is find(99)
+
+
+def test_kernels_compile_side_by_side_and_a_launch_waits_for_its_own(monkeypatch):
+    from cuconv._core import cupy_device
+
+    both_compiling, functions = threading.Barrier(2), {"a": mock.Mock(), "b": mock.Mock()}
+
+    def compile_slowly(device, kernel):
+        both_compiling.wait(60)
+        return functions[kernel]
+
+    monkeypatch.setattr(cupy_device, "_compile", compile_slowly)
+    device = object.__new__(cupy_device.CupyDevice)
+    launches = {kernel: device.bind(kernel, Grid(3, 32, 64), ()) for kernel in "ab"}
+    for kernel, launch in launches.items():
+        launch((1,))
+        launch((2,), 5)
+        calls = [mock.call((3,), (32,), (1,), 64), mock.call((5,), (32,), (2,), 64)]
+        assert functions[kernel].kernel.mock_calls == calls
