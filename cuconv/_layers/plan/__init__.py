@@ -15,7 +15,8 @@ __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choo
 
 Plan: TypeAlias = DirectPlan | GemmPlan | PipelinePlan
 
-_HOST_CALL_SECONDS = 5e-6  # To find the plan, and allocate the result.
+_HOST_CALL_SECONDS = 5e-6  # To find the plan.
+_HOST_STEP_SECONDS = 2 * HOST_LAUNCH_SECONDS  # To allocate an array, and launch what fills it.
 
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
@@ -30,7 +31,7 @@ def choose(geometry: Geometry, limits: Limits) -> Plan:
 
 
 def _seconds(plan: Plan, limits: Limits) -> float:
-    host = _HOST_CALL_SECONDS + plan.launches * HOST_LAUNCH_SECONDS
+    host = _HOST_CALL_SECONDS + plan.launches * _HOST_STEP_SECONDS
     return smooth_maximum([plan.cost(limits).seconds(), host])
 
 
