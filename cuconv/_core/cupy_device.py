@@ -114,15 +114,11 @@ class CupyDevice:
         own_blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
         # CuPy would convert these anew at every launch, which takes microseconds.
         converted = tuple(cupy.cuda.function.CNumpyArray(np.array(value)) for value in constants)
-
-        def wait_and_call(*arguments: Any) -> None:
-            nonlocal function
-            function = compiled().kernel
-            function(*arguments)
-
-        function: Callable[..., None] = wait_and_call
+        function: Any = None
 
         def launch(arguments: tuple[Any, ...], blocks: int = 0) -> None:
+            nonlocal function
+            function = function or compiled().kernel
             extent = (blocks,) if blocks else own_blocks
             function(extent, threads, arguments + converted, shared_bytes)
 
