@@ -13,6 +13,7 @@ from cuconv._core.cost import smooth_maximum
 from cuconv._core.cupy_device import card
 from cuconv._core.device import Array, Device
 from cuconv._core.launch import HOST_LAUNCH_SECONDS
+from cuconv._core.profile import profile
 from cuconv._core.workspace import Workspace
 from cuconv._signal import gpu
 from cuconv._signal.plan import Plan
@@ -22,7 +23,7 @@ def compile_all(preparations: Iterable[Callable[[Device], object]]) -> None:
     """Fill the kernel cache from many threads. NVRTC runs without the interpreter's lock."""
 
     def run(prepare: Callable[[Device], object]) -> None:
-        with cupy.cuda.Device(0) as device:
+        with cupy.cuda.Device(0) as device, profile():  # A profile waits for each kernel.
             device.synchronize()  # Gives a new thread its context.
             prepare(card(0))
 
