@@ -22,6 +22,14 @@ class Backend:
     def __repr__(self):
         return self.name
 
+    @property
+    def limits(self):
+        if self.name == "gpu":
+            from cuconv._core.cupy_device import card
+
+            return card(0).limits
+        return self.emulator.limits
+
     def put(self, array):
         """A contiguous copy on this back end."""
         array = np.array(array, order="C")

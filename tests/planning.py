@@ -3,6 +3,8 @@
 from contextlib import contextmanager
 from unittest import mock
 
+import pytest
+
 import cuconv
 
 
@@ -15,3 +17,25 @@ def planned_by(choose, planner, forget_plans):
             yield run
     finally:
         forget_plans()
+
+
+@contextmanager
+def forcing(planner, forget_plans, where, pick, has_run, needs_hopper=False):
+    """Take one of the candidates that suit `where`, and check `has_run(plan, stages)`.
+
+    A card without Hopper's features and shared memory may have no such plan. The test then checks
+    the one that its planner chooses.
+    """
+    own_choice, taken = planner.choose, []
+
+    def choose(*arguments):
+        wanted, limits = list(filter(where, planner.candidates(*arguments))), arguments[-1]
+        if needs_hopper and not limits.has_warp_groups:
+            pytest.skip("needs a Hopper card")
+        assert wanted or not limits.has_warp_groups, "no such plan"
+        taken.append(wanted[pick % len(wanted)] if wanted else None)
+        return taken[-1] or own_choice(*arguments)
+
+    with planned_by(choose, planner, forget_plans) as run:
+        yield run
+    assert taken[-1] is None or has_run(taken[-1], run.stages)

@@ -1,10 +1,7 @@
 """Checks and Hypothesis strategies for the layer tests."""
 
-from contextlib import contextmanager
-
 import ml_dtypes
 import numpy as np
-import pytest
 from hypothesis import strategies as st
 
 import cuconv
@@ -12,7 +9,7 @@ from cuconv._layers import dispatch, gpu, plan
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
-from tests.planning import planned_by
+from tests.planning import forcing
 
 DTYPES = [
     *["float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"],
@@ -34,20 +31,16 @@ def forget_plans():
     gpu.prepared_steps.cache_clear()
 
 
-@contextmanager
 def forced(kernel, where=lambda plan: True, pick=0):
     """Make the planner take a plan with this kernel, and check that it ran."""
 
-    def choose(geometry, limits):
-        if kernel == "pipelined_gemm" and not limits.has_warp_groups:
-            pytest.skip("needs a Hopper card")
-        offered = plan.candidates(geometry, limits)
-        wanted = [each for each in offered if kernel_of(each) == kernel and where(each)]
-        return wanted[pick % len(wanted)]
+    def suits(each):
+        return kernel_of(each) == kernel and where(each)
 
-    with planned_by(choose, plan, forget_plans) as run:
-        yield
-    assert kernel in [stage.name for stage in run.stages]
+    def has_run(_, stages):
+        return kernel in [stage.name for stage in stages]
+
+    return forcing(plan, forget_plans, suits, pick, has_run, kernel == "pipelined_gemm")
 
 
 def place(backend, array, layout, channel_axis=1):

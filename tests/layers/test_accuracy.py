@@ -34,6 +34,8 @@ def relative_error(got, want):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("kernel", ["implicit_gemm", "pipelined_gemm"])
 def test_a_long_float32_sum_is_within_four_eps(device, kernel, kind):
+    if device.limits.capability < 80:
+        pytest.skip("this card sums float32 on ordinary cores")
     x, weight = hard_operands(kind, (1, 128, 4, 8), (8, 128, 3, 3))
     want = cuconv.conv_nd(x.astype(float), weight.astype(float), padding=1)
     with forced(kernel):

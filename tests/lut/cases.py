@@ -1,6 +1,5 @@
 """Generated tables, checks and Hypothesis strategies for the lookup tests."""
 
-from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -13,7 +12,7 @@ from tests.backends import CPU
 from tests.data import lay_out, random_array
 from tests.layers.cases import calls, place
 from tests.lut.oracle import reference
-from tests.planning import planned_by
+from tests.planning import forcing
 
 KERNELS = {
     plan.DirectPlan: "direct_lookup",
@@ -53,18 +52,16 @@ def analysed(scales, side, encoding):
     return table, cuconv.LookupTable(table, encoding)
 
 
-@contextmanager
 def forced(kind, where=lambda plan: True, pick=0):
     """Make the planner take a plan of this kind, and check that its kernel ran."""
 
-    def choose(geometry, terms, limits):
-        offered = plan.candidates(geometry, terms, limits)
-        wanted = [each for each in offered if isinstance(each, kind) and where(each)]
-        return wanted[pick % len(wanted)]
+    def suits(each):
+        return isinstance(each, kind) and where(each)
 
-    with planned_by(choose, plan, gpu.prepared_step.cache_clear) as run:
-        yield run
-    assert KERNELS[kind] in [stage.name for stage in run.stages]
+    def has_run(_, stages):
+        return KERNELS[kind] in [stage.name for stage in stages]
+
+    return forcing(plan, gpu.prepared_step.cache_clear, suits, pick, has_run)
 
 
 def operand(shape, dtype, seed):

@@ -1,6 +1,5 @@
 """`upfirdn` and `resample_poly` against SciPy in double precision."""
 
-from contextlib import contextmanager
 from unittest import mock
 
 import ml_dtypes
@@ -14,7 +13,7 @@ import cuconv
 from cuconv._resample import gpu, plan
 from cuconv._resample.problem import MODES
 from tests.data import fewer, lay_out, layouts, random_array
-from tests.planning import planned_by
+from tests.planning import forcing
 
 factors = st.integers(1, 7) | st.sampled_from([1, 1, 16, 40])
 modes = st.sampled_from(list(MODES))
@@ -38,17 +37,13 @@ def assert_close(got, want, dtype):
     np.testing.assert_allclose(got, want, 0, 40 * np.finfo(dtype).eps * abs(want).max(initial=1))
 
 
-@contextmanager
 def tiled(pick):
     """Make the planner take one of the tiles, and check that it ran."""
 
-    def choose(filtering, limits):
-        offered = list(plan.candidates(filtering, limits))
-        return offered[pick % len(offered)]
+    def has_run(_, stages):
+        return stages[-1].name == "polyphase_tile"
 
-    with planned_by(choose, plan, gpu.tile_plan.cache_clear) as run:
-        yield
-    assert run.stages[-1].name == "polyphase_tile"
+    return forcing(plan, gpu.tile_plan.cache_clear, lambda _: True, pick, has_run)
 
 
 @given(signals(), st.integers(1, 50), factors, factors, modes, layouts, st.sampled_from([0, -2.5]))

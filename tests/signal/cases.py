@@ -10,7 +10,7 @@ import cuconv
 from cuconv._signal import dispatch, gpu, plan
 from tests.data import lay_out, layouts, random_array
 from tests.emulator import H100, Collector
-from tests.planning import planned_by
+from tests.planning import forcing
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -59,15 +59,18 @@ def forget_plans():
 def forced(kind, where=lambda plan: True, pick=0):
     """Make the planner take a plan of this kind, and check that its kernel ran."""
 
-    def choose(problem, geometry, limits):
-        offered = plan.candidates(problem, geometry, limits)
-        wanted = [each for each in offered if isinstance(each, kind) and where(each)]
-        return wanted[pick % len(wanted)]
+    def suits(each):
+        return isinstance(each, kind) and where(each)
+
+    def has_run(_, stages):
+        return KERNELS[kind] in [stage.name for stage in stages]
 
     # Small cases, too, are to test the kernels in their own precision.
-    with planned_by(choose, plan, forget_plans) as run, mock.patch.object(plan, "TINY_SAMPLES", 0):
+    with (
+        mock.patch.object(plan, "TINY_SAMPLES", 0),
+        forcing(plan, forget_plans, suits, pick, has_run),
+    ):
         yield
-    assert KERNELS[kind] in [stage.name for stage in run.stages]
 
 
 def check(

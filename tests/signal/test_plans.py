@@ -170,8 +170,6 @@ def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch,
 )
 @given(data=st.data(), batch=batches(), call=calls(), seed=seeds)
 def test_overlap_save(device, dtypes, size, data, batch, call, seed):
-    if size == 16384 and device.name == "gpu":
-        skip_unless_it_fits(17 * 1024 * 8)
     span = size if "complex" in dtypes else 2 * size
     taps = data.draw(around(3, 33, span // 4 + 1, span // 2))
     hop = span - (taps + 30) // 32 * 32
@@ -184,13 +182,6 @@ def test_overlap_save(device, dtypes, size, data, batch, call, seed):
 
 def is_line(plan, size, interleaved):
     return (plan.transform.size, plan.transform.interleaved) == (size, interleaved)
-
-
-def skip_unless_it_fits(shared_bytes):
-    from cuconv._core.cupy_device import card
-
-    if card(0).limits.shared_bytes < shared_bytes:
-        pytest.skip("this card has too little shared memory")
 
 
 @pytest.mark.parametrize(

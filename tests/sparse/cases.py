@@ -1,7 +1,6 @@
 """Clouds, checks and Hypothesis strategies for the sparse tests."""
 
 import math
-from contextlib import contextmanager
 from functools import partial
 
 import ml_dtypes
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 import cuconv
 from cuconv._sparse import gpu, plan
 from tests.data import lay_out, random_array, seeds
-from tests.planning import planned_by
+from tests.planning import forcing
 from tests.sparse.oracle import assert_follows, by_neighbors
 
 DTYPES = ["float16", ml_dtypes.bfloat16, "float32", "float64"]
@@ -82,16 +81,10 @@ def check(backend, kmap, arrays, layouts=("contiguous",) * 3, **options):
     return y
 
 
-@contextmanager
 def forced(where=lambda plan: True, pick=0):
     """Make the planner take one of the plans that suit `where`, and check that it ran."""
-    taken = []
 
-    def choose(geometry, census, limits):
-        wanted = list(filter(where, plan.candidates(geometry, census, limits)))
-        taken.append(wanted[pick % len(wanted)])
-        return taken[-1]
+    def has_run(taken, stages):
+        return stages[-1].plan == str(taken)
 
-    with planned_by(choose, plan, gpu.prepared_step.cache_clear) as run:
-        yield
-    assert run.stages[-1].plan == str(taken[-1])
+    return forcing(plan, gpu.prepared_step.cache_clear, where, pick, has_run)
