@@ -32,10 +32,12 @@ def test_a_result_survives_the_restart_of_a_worker(backend, tmp_path):
     ):
         distributed.wait(y := y.persist(), timeout=300)
         np.testing.assert_allclose(backend.get(y.compute()), want, atol=1e-9)
-        holders = [worker for worker, keys in client.has_what().items() if keys]
-        assert len(holders) > 1
+        # How the blocks are spread is up to the scheduler, which may keep them on one worker.
+        holders = client.who_has(distributed.futures_of(y))
+        assert len(holders) == y.npartitions > 1
+        sole_holder = next(workers for workers in holders.values() if len(workers) == 1)
 
         before = set(client.run(os.getpid).values())
-        client.restart_workers(holders[:1], timeout=120)
+        client.restart_workers(list(sole_holder), timeout=120)
         np.testing.assert_allclose(backend.get(y.compute()), want, atol=1e-9)
         assert len(before - set(client.run(os.getpid).values())) == 1
