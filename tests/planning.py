@@ -19,6 +19,11 @@ def planned_by(choose, planner, forget_plans):
         forget_plans()
 
 
+def ran(kernel):
+    """A `has_run` that looks for this kernel among the stages."""
+    return lambda _, stages: kernel in [stage.name for stage in stages]
+
+
 @contextmanager
 def forcing(planner, forget_plans, where, pick, has_run, needs_hopper=False):
     """Take one of the candidates that suit `where`, and check `has_run(plan, stages)`.

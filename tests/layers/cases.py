@@ -9,7 +9,7 @@ from cuconv._layers import dispatch, gpu, plan
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
-from tests.planning import forcing
+from tests.planning import forcing, ran
 
 DTYPES = [
     *["float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"],
@@ -37,10 +37,8 @@ def forced(kernel, where=lambda plan: True, pick=0):
     def suits(each):
         return kernel_of(each) == kernel and where(each)
 
-    def has_run(_, stages):
-        return kernel in [stage.name for stage in stages]
-
-    return forcing(plan, forget_plans, suits, pick, has_run, kernel == "pipelined_gemm")
+    needs_hopper = kernel == "pipelined_gemm"
+    return forcing(plan, forget_plans, suits, pick, ran(kernel), needs_hopper)
 
 
 def place(backend, array, layout, channel_axis=1):

@@ -12,7 +12,7 @@ from tests.backends import CPU
 from tests.data import lay_out, random_array
 from tests.layers.cases import calls, place
 from tests.lut.oracle import reference
-from tests.planning import forcing
+from tests.planning import forcing, ran
 
 KERNELS = {
     plan.DirectPlan: "direct_lookup",
@@ -58,10 +58,7 @@ def forced(kind, where=lambda plan: True, pick=0):
     def suits(each):
         return isinstance(each, kind) and where(each)
 
-    def has_run(_, stages):
-        return KERNELS[kind] in [stage.name for stage in stages]
-
-    return forcing(plan, gpu.prepared_step.cache_clear, suits, pick, has_run)
+    return forcing(plan, gpu.prepared_step.cache_clear, suits, pick, ran(KERNELS[kind]))
 
 
 def operand(shape, dtype, seed):

@@ -10,7 +10,7 @@ import cuconv
 from cuconv._signal import dispatch, gpu, plan
 from tests.data import lay_out, layouts, random_array
 from tests.emulator import H100, Collector
-from tests.planning import forcing
+from tests.planning import forcing, ran
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -62,13 +62,10 @@ def forced(kind, where=lambda plan: True, pick=0):
     def suits(each):
         return isinstance(each, kind) and where(each)
 
-    def has_run(_, stages):
-        return KERNELS[kind] in [stage.name for stage in stages]
-
     # Small cases, too, are to test the kernels in their own precision.
     with (
         mock.patch.object(plan, "TINY_SAMPLES", 0),
-        forcing(plan, forget_plans, suits, pick, has_run),
+        forcing(plan, forget_plans, suits, pick, ran(KERNELS[kind])),
     ):
         yield
 
