@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cuconv.__main__ import gpu_problem
-from tests.emulator import EMULATOR, EmulatedArray
+from tests.emulator import EMULATOR, EmulatedArray, Emulator, card
 
 
 @cache
@@ -25,9 +25,9 @@ class Backend:
     @property
     def limits(self):
         if self.name == "gpu":
-            from cuconv._core.cupy_device import card
+            from cuconv._core import cupy_device
 
-            return card(0).limits
+            return cupy_device.card(0).limits
         return self.emulator.limits
 
     def put(self, array):
@@ -58,6 +58,7 @@ class Backend:
 
 
 CPU, EMULATED, GPU = map(Backend, ("cpu", "emulator", "gpu"))
+TURING = Backend("emulator", Emulator(card(75)))
 DEVICES = [
     pytest.param(EMULATED, id="emulator"),
     pytest.param(GPU, id="gpu", marks=pytest.mark.gpu),

@@ -89,7 +89,7 @@ class Multiply(NamedTuple):
     sum: DType
 
     def __str__(self) -> str:
-        if self.name == "OrdinaryCores":
+        if not self.on_tensor_cores:
             return "ordinary cores"
         if self.is_async:
             return "warp groups"
@@ -104,7 +104,7 @@ class Multiply(NamedTuple):
 
     @property
     def on_tensor_cores(self) -> bool:
-        return self.name != "OrdinaryCores"
+        return self.name not in ("OrdinaryCores", "TwoLevelSums")
 
     @property
     def is_async(self) -> bool:
@@ -114,6 +114,10 @@ class Multiply(NamedTuple):
     @property
     def is_split(self) -> bool:
         return self.name == "SplitTf32"
+
+    @property
+    def sets_of_sums(self) -> int:
+        return 2 if self.name in ("SplitTf32", "TwoLevelSums") else 1
 
     @property
     def is_tf32(self) -> bool:
@@ -133,7 +137,7 @@ class Multiply(NamedTuple):
         return tile.columns * SLICE_WORDS * self.word_bytes
 
     def sum_registers(self, tile: Tile) -> int:
-        return tile.fragments * self.sum.itemsize * (2 if self.is_split else 1)
+        return tile.fragments * self.sum.itemsize * self.sets_of_sums
 
     def blocks_by_registers(self, tile: Tile) -> int:
         """How many blocks share a multiprocessor's registers with no need to spill."""
@@ -148,10 +152,10 @@ def choose_multiply(
 ) -> Multiply:
     """The fastest way to multiply these elements. `tf32` allows float32 to be rounded."""
     total = sum_dtype(result)
+    accurate = left == np.float32 and not tf32
     if limits.capability < 80 or left.kind == "c" or (left.kind in "iu" and left.itemsize > 1):
-        return Multiply("OrdinaryCores", left, right, total)
-    split = left == np.float32 and not tf32
-    return Multiply("SplitTf32" if split else "TensorCores", left, right, total)
+        return Multiply("TwoLevelSums" if accurate else "OrdinaryCores", left, right, total)
+    return Multiply("SplitTf32" if accurate else "TensorCores", left, right, total)
 
 
 def warp_groups(dtype: DType, limits: Limits) -> Multiply | None:

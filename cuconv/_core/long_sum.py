@@ -123,7 +123,7 @@ class LongSum(NamedTuple):
 
 
 def tiles_for(multiply: Multiply) -> list[Tile]:
-    most = MAX_SUM_REGISTERS // (1 if multiply.is_split else 2)  # Stagers need the rest.
+    most = MAX_SUM_REGISTERS // 2 * multiply.sets_of_sums  # Stagers need the rest.
     return [tile for tile in _TILES if multiply.sum_registers(tile) <= most]
 
 

@@ -4,12 +4,11 @@ import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 
-from tests.backends import EMULATED, Backend
-from tests.emulator import Emulator, card
+from tests.backends import EMULATED, TURING, Backend
+from tests.emulator import Emulator
 
 REAL_DTYPES = ["float16", ml_dtypes.bfloat16, "float32", "float64"]
 DTYPES = [*REAL_DTYPES, "complex64", "complex128"]
-TURING = Backend("emulator", Emulator(card(75)))
 # With few multiprocessors, a small problem has shares of several steps.
 SMALL = Backend("emulator", Emulator(EMULATED.emulator.limits._replace(multiprocessors=1)))
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import cuconv
+from tests.backends import TURING
 from tests.layers.cases import forced, place
 
 EPS = np.finfo("float32").eps
@@ -34,8 +35,6 @@ def relative_error(got, want):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("kernel", ["implicit_gemm", "pipelined_gemm"])
 def test_a_long_float32_sum_is_within_four_eps(device, kernel, kind):
-    if device.limits.capability < 80:
-        pytest.skip("this card sums float32 on ordinary cores")
     x, weight = hard_operands(kind, (1, 128, 4, 8), (8, 128, 3, 3))
     want = cuconv.conv_nd(x.astype(float), weight.astype(float), padding=1)
     with forced(kernel):
@@ -43,7 +42,18 @@ def test_a_long_float32_sum_is_within_four_eps(device, kernel, kind):
             device.get(cuconv.conv_nd(device.put(x), weight, padding=1, precision=precision))
             for precision in ("fp32", "tf32")
         )
-    assert relative_error(exact, want) < 4 * EPS < relative_error(rounded, want) < 2**-11
+    assert relative_error(exact, want) < 4 * EPS
+    assert relative_error(rounded, want) < 2**-11
+    assert device.limits.capability < 80 or relative_error(rounded, want) > 4 * EPS
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_card_without_tf32_is_as_accurate(kind):
+    x, weight = hard_operands(kind, (1, 512, 4, 8), (8, 512, 3, 3))
+    want = cuconv.conv_nd(x.astype(float), weight.astype(float), padding=1)
+    with forced("implicit_gemm", lambda plan: not plan.multiply.on_tensor_cores):
+        got = TURING.get(cuconv.conv_nd(TURING.put(x), weight, padding=1))
+    assert relative_error(got, want) < 2 * EPS
 
 
 @pytest.mark.gpu

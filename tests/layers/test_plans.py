@@ -5,13 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.backends import Backend
+from tests.backends import TURING
 from tests.data import fewer
-from tests.emulator import H100, Emulator
 from tests.layers.cases import DTYPES, calls, check, forced
 
 BFLOAT16 = ml_dtypes.bfloat16
-TURING = Backend("emulator", Emulator(H100._replace(capability=75, shared_bytes=65536)))
 
 picks = st.integers(0, 999)
 ranks = st.sampled_from([1, 2, 2, 3])

@@ -67,6 +67,37 @@ struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
   }
 };
 
+// float32 without tensor cores. Each addition's error goes with the size of its sum, so products
+// gather in sums that stay small, and those pass into the totals every few slices.
+template <typename L, typename R, typename T, typename Tile>
+struct TwoLevelSums : OrdinaryCores<L, R, T, Tile> {
+  static constexpr unsigned kSlicesGathered = 8;
+
+  Sums<T, Tile> totals;
+  unsigned slices = 0;
+
+  template <int kSlices, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int slice) {
+    OrdinaryCores<L, R, T, Tile>::template add<kSlices>(rows, columns, slice);
+    if (++slices % kSlicesGathered == 0) {
+      totals = result();
+      this->sums = {};
+    }
+  }
+
+  __device__ Sums<T, Tile> result() const {
+    Sums<T, Tile> total;
+#pragma unroll
+    for (int i = 0; i < total.kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < total.kColumns; ++j) {
+        total.at(i, j) = totals.at(i, j) + this->sums.at(i, j);
+      }
+    }
+    return total;
+  }
+};
+
 // float16, bfloat16, float64 and 8-bit integers as they are, and float32 as TF32. It rounds the
 // left operand to that.
 template <typename L, typename R, typename T, typename Tile>
