@@ -34,6 +34,7 @@ struct Neighbors {
 __device__ inline unsigned pattern_of(const Neighbors& neighbors, const unsigned char* bit_of_tap,
                                       int output) {
   unsigned pattern = 0;
+#pragma unroll 1
   for (int first = 0; first < neighbors.taps; first += kLoadsInFlight) {
     int inputs[kLoadsInFlight];
     neighbors.read(inputs, output, first);

@@ -64,6 +64,20 @@ def test_some_plan_fits_every_card(ins, outs, dtype, rows, capability):
     assert choice.method == "fused" or choice.buffer_bytes < H100.memory_bytes / 16
 
 
+@pytest.mark.parametrize(("stride", "kernels"), [(1, 3), (2, 4)])
+def test_a_map_s_kernels_are_all_bound_before_one_runs(stride, kernels):
+    """So a card compiles them side by side."""
+
+    class Counter(Witness):
+        def _launch(self, *arguments):
+            counts.append(len(self.kernels))
+            super()._launch(*arguments)
+
+    counts = []
+    make_map(Backend("emulator", Counter()), random_cloud(9, (4, 4, 4)), 2, stride=stride)
+    assert counts == [kernels] * kernels
+
+
 @pytest.fixture(scope="module")
 def small_kernels():
     witness = Witness()

@@ -21,6 +21,7 @@ from cuconv._core.structs import indices
 from cuconv._sparse.cpu import mapping as host
 from cuconv._sparse.gpu import sorting
 from cuconv._sparse.gpu.report import PLAN, Findings, new_report
+from cuconv._sparse.gpu.schedule import prepare_schedule
 from cuconv._sparse.gpu.tables import Tables
 from cuconv._sparse.grid import (
     COORDINATE_LIMIT,
@@ -60,6 +61,7 @@ def find_mapping(
 ) -> tuple[Mapping, Tables | None]:
     """The map, and its tables unless it has no outputs or no inputs. It waits."""
     reaching = window.reaching(mode) if targets is None else None
+    search, groups = _searcher(device, window, reaching is not None)
     inputs = _index(device, cloud, window, reaching)
     in_sites = out_sites = inputs.sites if inputs else _no_sites(device, cloud)
     if targets is not None:
@@ -73,8 +75,7 @@ def find_mapping(
     rows = len(out_sites.keys)
     neighbors, tables = device.empty((window.taps, rows), INT32), None
     if inputs and rows:
-        out_report, out_box = out_sites.box
-        search, groups = _searcher(device, window, out_box)
+        out_report, _ = out_sites.box
         arrays = in_sites.keys, inputs.scratch, inputs.report, out_sites.keys, out_report, neighbors
         search.over(item_blocks(rows) * groups, *arrays, inputs.row_bits, rows)
         tables = Tables(device, neighbors, window, in_sites is out_sites, inputs.report)
@@ -165,8 +166,8 @@ def _sorted(device: Device, inputs: _Indexed, reaching: Window) -> Sites:
     check_map_size(inputs.window.taps, count, device)
     keys = device.empty((count,), UINT64)
     passes, parts = ceil_div(volume.bit_length(), sorting.DIGIT_BITS) | 1, sorting.parts_of(count)
-    sizes = inputs.row_bits, inputs.reached_bits, count, parts
-    _sorter(device, passes).over(2 * passes * parts, inputs.scratch, keys, inputs.report, *sizes)
+    sizes = inputs.row_bits, inputs.reached_bits, count, parts, passes
+    _sorter(device).over(2 * passes * parts, inputs.scratch, keys, inputs.report, *sizes)
     return inputs.cloud.sites(keys, (inputs.report, 1), bounds if volume else None)
 
 
@@ -193,13 +194,21 @@ def _indexer(
 
 
 @lru_cache(maxsize=16)
-def _sorter(device: Device, passes: int) -> Launch:
-    return Launch(device, Kernel.instance("sparse/sort_sites.cu", passes), sorting.GRID, (), PLAN)
+def _sorter(device: Device) -> Launch:
+    kernel = Kernel.instance("sparse/sort_sites.cu", sorting.GRID.threads)
+    return Launch(device, kernel, sorting.GRID, (), PLAN)
 
 
 @lru_cache(maxsize=256)
-def _searcher(device: Device, window: Window, out_box: int) -> tuple[Launch, int]:
-    """The launch, and the groups into which it cuts the taps."""
+def _searcher(device: Device, window: Window, has_new_sites: bool) -> tuple[Launch, int]:
+    """The launch, and the groups into which it cuts the taps.
+
+    It binds those before and after it too, so that a map's kernels compile side by side.
+    """
+    prepare_schedule(device, window.shape)
+    if has_new_sites:
+        _sorter(device)
+    out_box = int(has_new_sites)
     each = _MAX_PROBED_TAPS if window.taps > 8 else _MAX_PROBED_TAPS // 2
     kernel = Kernel.instance("sparse/find_neighbors.cu", len(window.axes), out_box, each)
     constants = np.int32(window.taps), _struct(window)

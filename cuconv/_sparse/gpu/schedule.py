@@ -35,7 +35,7 @@ def make_schedule(
     device: Device, neighbors: Array, shape: tuple[int, ...], report: Array
 ) -> Schedule:
     """Queue the schedule of a map with outputs, for a kernel of this shape."""
-    launch, bits, passes, words = _prepared(device, shape)
+    launch, bits, passes, words = prepare_schedule(device, shape)
     outputs = neighbors.shape[1]
     bands, parts = ceil_div(outputs, BAND_ROWS), sorting.parts_of(outputs)
     turns, records = device.empty((bands,), INT32), device.empty((bands, words), INT32)
@@ -46,7 +46,8 @@ def make_schedule(
 
 
 @lru_cache(maxsize=64)
-def _prepared(device: Device, shape: tuple[int, ...]) -> tuple[Launch, Array, int, int]:
+def prepare_schedule(device: Device, shape: tuple[int, ...]) -> tuple[Launch, Array, int, int]:
+    """The launch, the taps' bits, the passes of the sort, and the words of a record."""
     bits = pattern_bits(shape)
     taps, passes = len(bits), int(bits.max()) // sorting.DIGIT_BITS + 1
     kernel = Kernel.instance("sparse/make_schedule.cu", passes)
