@@ -102,5 +102,5 @@ def prepared(
 ) -> tuple[Callable[[Sequence[Array | None]], Array], _gpu.Evaluate]:
     series = dense_series(tuple(None if form is None else form.shape for form in forms), band)
     plan = _plan.choose(problem, series, device.limits)
-    evaluate = _gpu.prepare(device, plan, x_strides, y_strides)
-    return prepare_packing(device, plan, forms, band), evaluate
+    pack = prepare_packing(device, plan, forms, band)  # It compiles while the next line waits.
+    return pack, _gpu.prepare(device, plan, x_strides, y_strides)

@@ -38,9 +38,11 @@ template <int... kLanes>
 struct FirstLanes<0, kLanes...> : LaneList<kLanes...> {};
 
 // factor * value + sum. The last two are lanes or coefficients. A loop over the lanes would give
-// the same code, but to unroll one for every term triples the compiler's time.
+// the same code, but to unroll one for every term triples the compiler's time, and to copy the
+// arguments adds half.
 template <int... kLanes, typename Factor, typename Value, typename Sum>
-__device__ __forceinline__ auto nest(LaneList<kLanes...>, Factor factor, Value value, Sum sum) {
+__device__ __forceinline__ auto nest(LaneList<kLanes...>, const Factor& factor, const Value& value,
+                                     const Sum& sum) {
   return Lanes<decltype(lane_of(sum, 0)), sizeof...(kLanes)>{
       multiply_add(factor.items[kLanes], lane_of(value, kLanes), lane_of(sum, kLanes))...};
 }
@@ -57,14 +59,7 @@ struct Coefficients {
   }
 
   __device__ Vector<T, kRun> run(int index) const {
-    using Loaded = Vector<T, kVectorLength<T>>;
-    Vector<T, kRun> values;
-#pragma unroll
-    for (int i = 0; i < kRun; i += kVectorLength<T>) {
-      *reinterpret_cast<Loaded*>(values.items + i) =
-          *reinterpret_cast<const Loaded*>(first + index * kRun + i);
-    }
-    return values;
+    return reinterpret_cast<const Vector<T, kRun>*>(first)[index];
   }
 };
 
