@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from cuconv._core.boundary import Boundary
@@ -123,6 +124,7 @@ def cut_slabs(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterat
         """The bytes of a slab that is not at an edge."""
         return position_bytes * math.prod(map(extent, range(AXES), counts))
 
+    @cache
     def extent(a: int, count: int) -> int:
         axis = tiling.axes[a]
         samples = len(_samples(axis, tiling.outputs[a], range(count), Boundary.EDGE))

@@ -6,6 +6,7 @@ filter of its own along the axes that are left. An inverse pass turns that batch
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from cuconv._core.boundary import Boundary
@@ -45,6 +46,7 @@ def stages_of(geometry: Geometry, transforms: Sequence[Transform]) -> list[Stage
     return stages
 
 
+@lru_cache(maxsize=64)  # Many plans begin alike, and each is asked for its stages several times.
 def _stage(geometry: Geometry, transform: Transform) -> Stage:
     """The bins keep the order that y has in memory, with the segments outermost."""
     first, order, taps = len(geometry.batch), geometry.memory_order, geometry.reversed_taps()
