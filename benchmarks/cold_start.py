@@ -8,15 +8,20 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE
+from typing import Any
 
 import cuconv
 from benchmarks.report import table_command
 from benchmarks.rows import FAMILIES, ROWS
+from cuconv._core.integers import ceil_div
 
 COMPILING_TARGETS = dict.fromkeys(FAMILIES, 2) | {"layers": 5}
 CACHED_TARGET, IMPORT_TARGET = 0.2, 0.05
-_PROCESSES = max((os.cpu_count() or 1) // 3, 1)
+_CORES = min(os.cpu_count() or 1, 16)
+_COMPILING_CORES = 4  # A call compiles its kernels side by side.
 
 # The program has made an array of its own by then, so CuPy has a context and has loaded NVRTC.
 _FIRST_CALL = """if True:
@@ -28,10 +33,14 @@ _FIRST_CALL = """if True:
 
     cupy.arange(9).get()
     call = call_of(ROWS[sys.argv[1]], card(0))
+    input()
+    print("ready", flush=True)
+    input()
     start = time.perf_counter()
     call()
     cupy.cuda.runtime.deviceSynchronize()
-    print(time.perf_counter() - start)
+    print(time.perf_counter() - start, flush=True)
+    sys.stdin.read()
 """
 _IMPORT = """if True:
     import numpy, time
@@ -41,11 +50,25 @@ _IMPORT = """if True:
 """
 
 
-def first_calls(name: str) -> list[float]:
-    with tempfile.TemporaryDirectory() as cache:
+def first_calls(names: list[str], caches: str, at_once: int) -> list[float]:
+    """The processes start together, and then make their calls so many at a time."""
+
+    def start(name: str) -> subprocess.Popen[str]:
+        settings = {"CUPY_CACHE_DIR": str(Path(caches, name)), "CUDA_CACHE_DISABLE": "1"}
         command = sys.executable, "-c", _FIRST_CALL, name
-        environment = {**os.environ, "CUPY_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
-        return [float(subprocess.check_output(command, env=environment)) for _ in range(2)]
+        return subprocess.Popen(
+            command, stdin=PIPE, stdout=PIPE, text=True, env=os.environ | settings
+        )
+
+    def answer(process: Any) -> str:
+        print(file=process.stdin, flush=True)
+        return str(process.stdout.readline())
+
+    with ExitStack() as stack, ThreadPoolExecutor(at_once) as pool:
+        processes = [stack.enter_context(start(name)) for name in names]
+        for process in processes:
+            answer(process)
+        return list(map(float, pool.map(answer, processes)))
 
 
 def measure(path: Path) -> None:
@@ -54,8 +77,13 @@ def measure(path: Path) -> None:
 
     compileall.compile_dir(Path(cuconv.__file__).parent, quiet=1)  # As pip does when it installs.
     imports = [float(subprocess.check_output([sys.executable, "-c", _IMPORT])) for _ in range(5)]
-    with ThreadPoolExecutor(_PROCESSES) as pool:
-        found = dict(zip(ROWS, pool.map(first_calls, ROWS), strict=True))
+    found: dict[str, tuple[float, float]] = {}
+    for first in range(0, len(ROWS), _CORES):
+        names = list(ROWS)[first : first + _CORES]
+        with tempfile.TemporaryDirectory() as caches:
+            cold = first_calls(names, caches, ceil_div(_CORES, _COMPILING_CORES))
+            cached = first_calls(names, caches, 1)
+        found |= dict(zip(names, zip(cold, cached, strict=True), strict=True))
     setup = describe_setup(copy_bandwidth())
     path.write_text(
         json.dumps({"setup": setup, "import": statistics.median(imports), "rows": found})
