@@ -68,7 +68,10 @@ def first_calls(names: list[str], caches: str, at_once: int) -> list[float]:
         processes = [stack.enter_context(start(name)) for name in names]
         for process in processes:
             answer(process)
-        return list(map(float, pool.map(answer, processes)))
+        seconds = list(map(float, pool.map(answer, processes)))
+        for process in processes:  # None has disturbed another's call by ending.
+            process.kill()
+    return seconds
 
 
 def measure(path: Path) -> None:
