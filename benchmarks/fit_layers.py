@@ -48,7 +48,7 @@ def layers() -> Iterator[Layer]:
 
 
 def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
-    """Hopper's pipelined plans have a fit of their own."""
+    """The plans that need Hopper have a fit of their own."""
     limits = limits._replace(has_warp_groups=False)
     return worthwhile_plans(planner.candidates(layer.geometry, limits), limits)
 

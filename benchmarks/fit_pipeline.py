@@ -1,4 +1,4 @@
-"""Fit the cost model of Hopper's pipelined layers: time its plans on real networks' shapes."""
+"""Fit the cost model of the layers that need Hopper: time their plans on real and random shapes."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,11 +7,14 @@ from functools import partial
 from benchmarks import fit_layers, networks
 from benchmarks.fitting import main
 from benchmarks.layer_cases import Layer
-from benchmarks.rows import LAYER_ROWS, precisions
+from benchmarks.random_rows import COUNT, random_rows
+from benchmarks.rows import LAYER_ROWS, LayerRow, precisions
 from cuconv._core.device import Limits
 from cuconv._layers import plan as planner
 
 PLANS_OF_A_KIND = 2
+RANDOM_LAYERS = 160
+FITTED_RATES = "pipeline", "group", "adding shares"
 HOPELESS_RATIO = 2.5
 LARGE_PRODUCTS, LARGE_HOPELESS_RATIO = 1e11, 1.15  # Such a layer takes long to time.
 SKIPPED_ROWS = "C03", "C11", "C12"  # The same plans as C02, and depthwise layers.
@@ -24,6 +27,11 @@ def layers() -> Iterator[Layer]:
         others = [layer._replace(dtype="float16"), layer._replace(channels_last=True)]
         yield others[index % len(others)]
     yield from (row.layer for name, row in LAYER_ROWS.items() if name[:3] not in SKIPPED_ROWS)
+    for layer in networks.resnet50(batch=1):
+        yield from (layer, precisions(layer)["fp16"])
+    for row in random_rows("layers", COUNT + RANDOM_LAYERS)[COUNT:]:  # The sweep has the others.
+        if isinstance(row, LayerRow) and row.layer.weight_shape[1] > 1:
+            yield row.layer
 
 
 def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
@@ -33,9 +41,13 @@ def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
         return plan.cost(limits).seconds()
 
     def kind(plan: planner.Plan) -> tuple[int, ...]:
-        if not isinstance(plan, planner.PipelinePlan):
-            return ()
-        return *plan.crew, plan.rows, plan.row_bytes, plan.gathers
+        if isinstance(plan, planner.PipelinePlan):
+            return *plan.crew, plan.rows, plan.row_bytes, plan.gathers
+        if isinstance(plan, planner.GemmPlan) and plan.shares > 1:
+            return plan.multiply.on_warp_groups, plan.tile.rows > 64
+        if isinstance(plan, planner.GemmPlan) and plan.multiply.on_warp_groups:
+            return *plan.tile, True
+        return ()
 
     plans = sorted(planner.candidates(layer.geometry, limits), key=lambda p: (kind(p), seconds(p)))
     best = min(plans, key=seconds)
@@ -50,4 +62,4 @@ def plans_to_time(layer: Layer, limits: Limits) -> list[planner.Plan]:
 
 if __name__ == "__main__":
     measure = partial(fit_layers.measure, list(layers()), plans_to_time)
-    main("pipeline", measure, partial(fit_layers.load, list(layers())), prefix="pipeline")
+    main("pipeline", measure, partial(fit_layers.load, list(layers())), FITTED_RATES)

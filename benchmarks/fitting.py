@@ -38,7 +38,7 @@ def worthwhile_plans(candidates: Iterable[Plan], limits: Limits) -> list[Plan]:
     return plans[:BEST_PLANS] + random.Random(0).sample(rest, min(OTHER_PLANS, len(rest)))
 
 
-def fit(groups: Groups, prefix: str) -> Amounts:
+def fit(groups: Groups, prefix: str | tuple[str, ...]) -> Amounts:
     """Least squares on the logarithms.
 
     What matters is the choice among good plans. So an error that a problem's plans share counts
@@ -79,7 +79,7 @@ def main(
     family: str,
     measure: Callable[[Path], None],
     load: Callable[[Path], tuple[str, Groups]],
-    prefix: str = "",
+    prefix: str | tuple[str, ...] = "",
 ) -> None:
     """`measure` writes a file of times, and `load` gives its card and its groups.
 

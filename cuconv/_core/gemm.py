@@ -78,6 +78,17 @@ WARP_GROUP_TILES = (
     Tile(4, 1, 1, 32),
     Tile(8, 1, 1, 32),
 )
+SPLIT_WARP_GROUP_TILES = (
+    Tile(4, 1, 1, 4),
+    Tile(4, 1, 2, 4),
+    Tile(4, 1, 4, 4),
+    Tile(4, 1, 1, 8),
+    Tile(4, 1, 2, 8),
+    Tile(8, 1, 1, 8),
+    Tile(8, 1, 2, 8),
+    Tile(4, 1, 1, 16),
+    Tile(8, 1, 1, 16),
+)
 
 
 class Multiply(NamedTuple):
@@ -93,9 +104,9 @@ class Multiply(NamedTuple):
             return "ordinary cores"
         if self.is_async:
             return "warp groups"
-        return (
-            "three TF32 products" if self.is_split else "TF32" if self.is_tf32 else "tensor cores"
-        )
+        if self.is_split:
+            return "three TF32 products" + " by warp groups" * self.on_warp_groups
+        return "TF32" if self.is_tf32 else "tensor cores"
 
     def spelling(self, tile: Tile, slices: int) -> str:
         """The C++ type, for steps of this many slices."""
@@ -107,13 +118,22 @@ class Multiply(NamedTuple):
         return self.name not in ("OrdinaryCores", "TwoLevelSums")
 
     @property
+    def on_warp_groups(self) -> bool:
+        """Whether it needs sm_90a, and a swizzled right operand with its words in order."""
+        return self.name in ("WarpGroups", "SplitWarpGroups")
+
+    @property
     def is_async(self) -> bool:
-        """Whether it needs sm_90a, swizzled operands with words in order, and one more stage."""
+        """Whether it needs the left operand so too, and one more stage."""
         return self.name == "WarpGroups"
 
     @property
     def is_split(self) -> bool:
-        return self.name == "SplitTf32"
+        return self.name in ("SplitTf32", "SplitWarpGroups")
+
+    @property
+    def right_parts(self) -> int:
+        return 2 if self.name == "SplitWarpGroups" else 1
 
     @property
     def sets_of_sums(self) -> int:
@@ -134,15 +154,18 @@ class Multiply(NamedTuple):
 
     def slice_bytes(self, tile: Tile) -> int:
         """Of the right operand."""
-        return tile.columns * SLICE_WORDS * self.word_bytes
+        return self.right_parts * tile.columns * SLICE_WORDS * self.word_bytes
 
     def sum_registers(self, tile: Tile) -> int:
-        return tile.fragments * self.sum.itemsize * self.sets_of_sums
+        gathering = tile.across * (self.name == "SplitWarpGroups")
+        return (tile.fragments * self.sets_of_sums + gathering) * self.sum.itemsize
 
     def blocks_by_registers(self, tile: Tile) -> int:
         """How many blocks share a multiprocessor's registers with no need to spill."""
         words = 2 * tile.across + 8 if self.on_tensor_cores else 4 * tile.across + 4
         operands = words * self.word_bytes // 4 * (2 if self.is_split else not self.is_async)
+        if self.name == "SplitWarpGroups":
+            operands = 8  # A batch of the left, in part where the loader's temporaries were.
         registers = min(round_up(self.sum_registers(tile) + operands + _LOADER_REGISTERS, 8), 256)
         return _REGISTER_FILE // (registers * tile.threads)
 
@@ -164,10 +187,16 @@ def warp_groups(dtype: DType, limits: Limits) -> Multiply | None:
     return Multiply("WarpGroups", dtype, dtype, sum_dtype(dtype)) if usable else None
 
 
+def split_warp_groups(multiply: Multiply, limits: Limits) -> Multiply | None:
+    """Hopper's counterpart of a split multiply type, for the `SPLIT_WARP_GROUP_TILES`."""
+    usable = limits.has_warp_groups and multiply.is_split
+    return multiply._replace(name="SplitWarpGroups") if usable else None
+
+
 def tiles(multiply: Multiply, columns: int, offered: Iterable[Tile] = TILES) -> Iterator[Tile]:
     """The tiles worth considering for a product with this many columns."""
     fitting = [tile for tile in offered if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS]
-    if multiply.is_split:  # It streams the right operand past a batch of the left.
+    if multiply.name == "SplitTf32":  # It streams the right operand past a batch of the left.
         fitting = [tile for tile in fitting if tile.across <= 4]
     widest = max(2 * columns - 1, 8)
     narrowest = min(columns // 2, 32)
@@ -213,7 +242,7 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     """What the busiest multiprocessor does.
 
     On Hopper, `mma.sync` and other instructions hardly overlap, so their times add up (rows C02 and
-    C05, H100).
+    C05, H100). Warp groups have rates of their own.
     """
     unit, others = slice_cost(
         multiply, tile, max(round(work.slices / work.steps), 1), work.left_loads
@@ -224,25 +253,26 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     warps = blocks * tile.warps / SCHEDULERS
     alone = resident * tile.warps <= SCHEDULERS
     words = 4 * tile.down * work.left_conflicts + 2 * tile.across
+    way = "group" if multiply.on_warp_groups else "gemm"
     return Cost(
         bounds=(
             {
-                "gemm multiplying": warps * work.slices * unit,
-                "gemm feeding": warps * work.slices * others,
-                "gemm around": warps * work.instructions,
+                f"{way} multiplying": warps * work.slices * unit,
+                f"{way} feeding": warps * work.slices * others,
+                f"{way} around": warps * work.instructions,
             },
-            {"gemm shared": blocks * tile.warps * work.slices * words * multiply.word_bytes},
-            {"gemm cache": blocks * work.cache_bytes},
+            {f"{way} shared": blocks * tile.warps * work.slices * words * multiply.word_bytes},
+            {f"{way} cache": blocks * work.cache_bytes},
             {"memory": work.memory_bytes},
         ),
         # No other warp hides the whole of a block's latency.
         serial={
-            "gemm instruction latency": waves * work.instructions,
-            "gemm lone warps": waves * work.slices * (unit + others) * alone,
-            "gemm copy latency": waves * work.cache_bytes,
-            "gemm request latency": waves * work.requests,
-            "gemm step latency": waves * work.steps,
-            "gemm memory latency": waves * work.waits,
+            f"{way} instruction latency": waves * work.instructions,
+            f"{way} lone warps": waves * work.slices * (unit + others) * alone,
+            f"{way} copy latency": waves * work.cache_bytes,
+            f"{way} request latency": waves * work.requests,
+            f"{way} step latency": waves * work.steps,
+            f"{way} memory latency": waves * work.waits,
         },
     )
 
@@ -255,6 +285,8 @@ def slice_cost(
     loads = tile.down * left_loads + tile.across
     if multiply.is_split:
         flushes = sum(divmod(slices, _split_batch(slices))) / slices
+        if multiply.on_warp_groups:
+            return 12 * tile.fragments, tile.down * (left_loads + 24) + 4 * tile.fragments * flushes
         return 18 * tile.fragments, loads + 2 * words + 4 * tile.fragments * flushes
     if multiply.is_async:
         return 4 * tile.fragments, 1

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cuconv._core.device import Array, Device, Grid
 from cuconv._core.dtypes import BYTE
 from cuconv._core.gemm import SLICE_WORDS, Multiply, Tile
-from cuconv._core.integers import ceil_div
+from cuconv._core.integers import ceil_div, round_up
 from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
 from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
@@ -42,18 +42,19 @@ def prepare_packing(
     chunk_channels: int,
     sources: NDArray[np.int64],
     label: tuple[str, int],
+    shares: int = 1,
 ) -> Callable[[Array], Array]:
     """A function from weights to their packed copy.
 
-    `sources` is [slice][word] of the kernel's `WordSource`, for one chunk of channels.
+    `sources` is [slice][word] of the kernel's `WordSource`, for one chunk of channels. Chunks of
+    zeros fill up the `shares`.
     """
-    chunks = ceil_div(weights.in_channels, chunk_channels)
+    chunks = round_up(ceil_div(weights.in_channels, chunk_channels), shares)
     column_tiles = ceil_div(weights.out_channels, tile.columns)
     slices = weights.groups * column_tiles * chunks * len(sources)
     shape = (slices * multiply.slice_bytes(tile),)
-    kernel = Kernel.instance(
-        "common/gemm/pack_weights.cu", multiply.right, tile.columns, channel_run, multiply.is_tf32
-    )
+    form = channel_run, multiply.is_tf32, multiply.right_parts == 2
+    kernel = Kernel.instance("common/gemm/pack_weights.cu", multiply.right, tile.columns, *form)
     channels = weights.in_channels, weights.out_channels, chunk_channels
     counts = map(divisor, (len(sources), chunks, column_tiles))
     words = slices * tile.columns * SLICE_WORDS

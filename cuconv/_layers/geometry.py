@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cuconv._core.device import VECTOR_BYTES
+from cuconv._core.dtypes import DType
+from cuconv._core.integers import contiguous_strides
 from cuconv._core.operands import Shape
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
@@ -95,6 +97,20 @@ class Geometry:
 
     def y_offset(self, phases: tuple[Phase, ...]) -> int:
         return sum(p.outputs.start * a.y_stride for a, p in zip(self.axes, phases, strict=True))
+
+    def dense(self, dtype: DType) -> "Geometry":
+        """The same with a new y of this dtype, which has the axes in the same order in memory."""
+        channels = self.problem.groups * self.problem.out_channels
+        sides = [(self.y_channel_stride, channels), *((a.y_stride, a.m) for a in self.axes)]
+        order = sorted(range(len(sides)), key=lambda index: -abs(sides[index][0]))
+        strides = dict(zip(order, contiguous_strides([sides[i][1] for i in order]), strict=True))
+        return replace(
+            self,
+            problem=replace(self.problem, dtype=dtype),
+            axes=tuple(a._replace(y_stride=strides[i]) for i, a in enumerate(self.axes, 1)),
+            y_channel_stride=strides[0],
+            y_address=0,
+        )
 
     def x_channel_run(self, most: int) -> int:
         """The longest aligned vector of channels, up to `most`, that can be read anywhere."""

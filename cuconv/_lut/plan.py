@@ -13,7 +13,7 @@ from cuconv._core.dtypes import INT8
 from cuconv._core.integers import ceil_div, contiguous_strides, round_up
 from cuconv._core.launch import HOST_LAUNCH_SECONDS
 from cuconv._layers import geometry as layers
-from cuconv._layers.plan.gemm import GemmPlan, gemm_plans
+from cuconv._layers.plan.gemm import GemmPlan, gemm_plans, multiply_of
 from cuconv._lut.geometry import Geometry
 
 # As in kernels_cu/lut/.
@@ -257,5 +257,6 @@ def _factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[
     *taps, out, _ = contiguous_strides((*kernel, outs, depth))
     weight = layers.Layout((out, 1, *taps), 0)
     inner = layers.lay_out(wide, x, weight, geometry.bias_stride, geometry.y)
-    for plan in gemm_plans(inner, limits, _FACTORED_TILES, channels // 4):
+    multiply = multiply_of(inner, limits)
+    for plan in gemm_plans(inner, limits, multiply, _FACTORED_TILES, channels // 4):
         yield FactoredPlan(geometry, terms, plan)

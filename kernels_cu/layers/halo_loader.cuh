@@ -31,15 +31,17 @@ class HaloLoader {
   using X = typename Multiply::Left;
   using Tile = typename Multiply::Tile;
   using Rows = GatheredRows<Word<X>, Tile, Copy::kCellWords, Copy::kFiller>;
-  using Columns = PackedColumns<Word<X>, Tile>;
+  using Columns =
+      Select<Multiply::kRightParts == 2, SplitColumns<Tile>, PackedColumns<Word<X>, Tile>>;
 
   // `boxes` are the `box_count` of this block's phase.
   __device__ HaloLoader(const X* x, const unsigned char* weights, const int* terms,
                         const TapBox<kRank>* boxes, int box_count, const TiledLayer<kRank>& layer,
                         const Block<kRank>& block)
-      : x_(add_bytes(x, block.group * layer.in_channels * layer.x_channel_stride)),
-        weights_(weights + index_t{block.group * layer.column_tiles.value + block.column_tile} *
-                               layer.chunks.value * layer.slices * Columns::kSliceBytes),
+      : first_channel_(block.share * layer.chunks.value * layer.chunk_channels),
+        x_(add_bytes(x,
+                     (block.group * layer.in_channels + first_channel_) * layer.x_channel_stride)),
+        weights_(weights + first_packed_chunk(layer, block) * layer.slices * Columns::kSliceBytes),
         terms_(terms),
         boxes_(boxes),
         box_count_(box_count),
@@ -121,6 +123,12 @@ class HaloLoader {
     int channels;  // Of the group, from this item's first on; zero in the padding.
   };
 
+  __device__ static index_t first_packed_chunk(const TiledLayer<kRank>& layer,
+                                               const Block<kRank>& block) {
+    const unsigned column_tile = block.group * layer.column_tiles.value + block.column_tile;
+    return index_t{column_tile * layer.shares.value + block.share} * layer.chunks.value;
+  }
+
   __device__ unsigned char* buffer(int stage) const {
     return shared_memory<unsigned char>() + stage * layer_.stage.bytes;
   }
@@ -166,7 +174,7 @@ class HaloLoader {
       inside &= find_source<Copy::kBoundary>(at, axis.n);
       sample = add_bytes(sample, at * axis.x_stride);
     }
-    const int channels = layer_.in_channels - cell * kCellChannels;
+    const int channels = layer_.in_channels - first_channel_ - cell * kCellChannels;
     return {opaque(sample), exists ? slot : -1, inside ? channels : 0};
   }
 
@@ -212,6 +220,7 @@ class HaloLoader {
     return cells;
   }
 
+  const int first_channel_;  // Of the share.
   const X* const x_;
   const unsigned char* const weights_;
   const int* const terms_;

@@ -1,6 +1,7 @@
 // A layer of any rank as a GEMM of output positions by output channels; see tiled_layer.cuh.
 //
-// Mapping  One block per tile of positions, tile of channels, phase and group.
+// Mapping  One block per tile of positions, tile of channels, phase, share and group. With
+//          kShared, `y` takes the sums of each share, for add_shares.cu.
 // Cost     Each sample of a halo is copied once and serves every tap of its box, so a step's
 //          traffic is mostly its weights. Nothing is unfolded, even in shared memory.
 // Needs    Weights from pack_weights.cu; shared memory for the stages in use; y overlaps no input.
@@ -10,16 +11,17 @@
 namespace cuconv {
 
 template <typename Multiply, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
-          int kStages>
+          int kStages, bool kShared>
 __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void implicit_gemm(
     const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Y* __restrict__ y, const Phase<kRank>* __restrict__ phases,
-    const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
-    const __grid_constant__ TiledLayer<kRank> layer) {
+    const Y* __restrict__ bias, Select<kShared, typename Multiply::Sum, Y>* __restrict__ y,
+    const Phase<kRank>* __restrict__ phases, const TapBox<kRank>* __restrict__ boxes,
+    const int* __restrict__ terms, const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename Multiply::Tile;
   using Loader = HaloLoader<Multiply, Copy, kRank, kStages>;
-  using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
-  const Block<kRank> block = layer.locate(blockIdx.x, true);
+  using T = typename Multiply::Sum;
+  using Writer = OutputWriter<Select<kShared, T, Y>, T, Tile, kChannelRun, kRank>;
+  const Block<kRank> block = layer.locate(blockIdx.x, true, kShared);
   const Phase<kRank>& phase = phases[block.phase];
 
   Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);

@@ -12,20 +12,22 @@ class OutputWriter {
   using ThreadSums = Sums<T, Tile>;
   static_assert(ThreadSums::kColumns % kChannelRun == 0, "a thread holds whole runs");
 
-  __device__ OutputWriter(Y* y, const Y* bias, const TiledLayer<kRank>& layer,
+  template <typename Bias>
+  __device__ OutputWriter(Y* y, const Bias* bias, const TiledLayer<kRank>& layer,
                           const Block<kRank>& block)
       : layer_(layer), block_(block) {
     const unsigned channel = block.column_tile * Tile::kColumns + Tile::warp_column() +
                              result_column<kChannelRun>(quad_member(), 0);
     const unsigned channel_in_y = block.group * layer.out_channels + channel;
     channels_left_ = layer.out_channels - channel;
+    const bool has_bias = layer.has_bias && block.share == 0;
     bias = opaque(add_bytes(bias, channel_in_y * layer.bias_stride));
 #pragma unroll
     for (int j = 0; j < ThreadSums::kColumns; ++j) {
-      const Y* const source = add_bytes(bias, column(j) * layer.bias_stride);
-      bias_[j] = convert<T>(load_or_zero(source, layer.has_bias && column(j) < channels_left_));
+      const Bias* const source = add_bytes(bias, column(j) * layer.bias_stride);
+      bias_[j] = convert<T>(load_or_zero(source, has_bias && column(j) < channels_left_));
     }
-    y_ = add_bytes(y, channel_in_y * layer.y_channel_stride +
+    y_ = add_bytes(y, block.share * layer.y_share_stride + channel_in_y * layer.y_channel_stride +
                           layer.y_rows.template of<Tile::kRows>(first_row()));
 #pragma unroll
     for (int a = 0; a < kRank; ++a) {

@@ -9,6 +9,7 @@
 // box of positions whose sides are powers of two, so each axis has its own bits of the row. One
 // step of the main loop takes a chunk of channels c and a box of taps j. Its *halo*, the samples
 // under all those taps, is staged once, and a table of terms says where each word of k lies in it.
+// Where tiles are too few to fill the card, the chunks are cut into *shares*, each with a block.
 //
 // cuconv/_layers/gpu/structs.py fills these structs and must match them field for field. Strides
 // and offsets count bytes.
@@ -65,6 +66,7 @@ struct Block {
   unsigned column_tile;
   unsigned group;
   unsigned phase;
+  unsigned share;
   unsigned tile[kRank];
 };
 
@@ -79,6 +81,7 @@ struct TiledLayer {
   index_t x_chunk_stride;
   index_t y_channel_stride;
   index_t bias_stride;
+  index_t y_share_stride;
   int in_channels;  // Of a group.
   int out_channels;
   int chunk_channels;
@@ -86,17 +89,19 @@ struct TiledLayer {
   Divisor column_tiles;
   Divisor groups;
   Divisor phases;
-  Divisor chunks;
+  Divisor shares;
+  Divisor chunks;     // Of a share.
   Divisor positions;  // Of the halo's copies.
   Divisor sharers;    // The threads that copy the cells of one position.
   bool channels_inner;
   bool has_bias;
 
   // Blocks that read the same samples are neighbours, and so find them in the cache.
-  __device__ Block<kRank> locate(unsigned index, bool one_phase) const {
+  __device__ Block<kRank> locate(unsigned index, bool one_phase, bool is_shared = false) const {
     Block<kRank> block;
     block.column_tile = column_tiles.peel(index);
     block.phase = one_phase ? phases.peel(index) : 0;
+    block.share = is_shared ? shares.peel(index) : 0;
     block.group = groups.peel(index);
 #pragma unroll
     for (int axis = kRank - 1; axis > 0; --axis) {

@@ -28,14 +28,15 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void sparse_g
 
   GatherLoader<Multiply, Copy> loader(x, weights, record, layer, first_row, column_tile);
   Multiply multiply;
-  pipeline<kStages, Multiply::kAsync>(loader, [&](unsigned, int stage, int slices) {
-    if (slices > 0) {
+  pipeline<kStages, Multiply::kWarpGroups, Multiply::kAsync>(
+      loader, [&](unsigned, int stage, int slices) {
+        if (slices > 0) {
 #pragma unroll
-      for (int slice = 0; slice < Copy::kSlices; slice += kBatch) {
-        multiply.template add<kBatch>(loader.rows(stage), loader.columns(stage), slice);
-      }
-    }
-  });
+          for (int slice = 0; slice < Copy::kSlices; slice += kBatch) {
+            multiply.template add<kBatch>(loader.rows(stage), loader.columns(stage), slice);
+          }
+        }
+      });
 
   const auto& sums = multiply.result();
   const RowWriter<Y, typename Multiply::Sum, Tile, kChannelRun> writer(

@@ -1,13 +1,16 @@
 """Each kernel, with any of the plans that the planner offers, against the reference."""
 
 import ml_dtypes
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cuconv
 from tests.backends import TURING
 from tests.data import fewer
-from tests.layers.cases import DTYPES, calls, check, forced
+from tests.layers.cases import DTYPES, calls, check, forced, operands, place
+from tests.layers.oracle import assert_follows_reference
 
 BFLOAT16 = ml_dtypes.bfloat16
 
@@ -29,6 +32,34 @@ def test_implicit_gemm_with_many_channels(device, data, dtype, precision, pick):
     call = data.draw(calls(1, ins=(48, 64, 67), outs=(63, 64, 65, 136), groups=(1,), longest=20))
     with forced("implicit_gemm", pick=pick):
         check(device, dtype=dtype, precision=precision, **call)
+
+
+@fewer(0.4)
+@given(st.data(), ranks, picks)
+def test_split_float32_by_warp_groups(device, data, rank, pick):
+    call = data.draw(calls(rank, ins=(1, 3, 8, 21, 40), outs=(18, 32, 65), groups=(1, 1, 2)))
+    with forced("implicit_gemm", lambda plan: plan.multiply.on_warp_groups, pick):
+        check(device, **call)
+
+
+@fewer(0.4)
+@given(st.data(), ranks, st.sampled_from(DTYPES), picks)
+def test_shares_of_the_channels(device, data, rank, dtype, pick):
+    wanted = calls(rank, ins=(520, 555), outs=(1, 4, 9), groups=(1, 1, 2), longest=3, strides=(1,))
+    with forced("implicit_gemm", lambda plan: plan.shares > 1, pick):
+        check(device, dtype=dtype, **data.draw(wanted))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
+def test_shares_of_phases_fill_a_strided_out(device, layout, dtype):
+    x, weight, bias = operands((2, 300, 5), (300, 4, 7), dtype, transposing=True)
+    whole = place(device, np.full((2, 4, 39), 7, dtype), layout)
+    with forced("implicit_gemm", lambda plan: plan.shares > 1, pick=-1):
+        cuconv.conv_transpose_nd(device.put(x), weight, bias, 3, out=whole[..., -2::-2])
+    whole = device.get(whole)
+    assert_follows_reference(whole[..., -2::-2], x, weight, bias, transposing=True, stride=3)
+    assert (whole[..., ::2] == 7).all()
 
 
 @fewer(0.5)

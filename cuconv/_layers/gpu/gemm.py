@@ -1,5 +1,6 @@
 """Launcher of the GEMM plans: it packs the weights, and then runs the layer."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from cuconv._core.dtypes import BYTE
 from cuconv._core.gemm import resident_blocks
 from cuconv._core.launch import Launch
 from cuconv._core.packing import Weights, prepare_packing
+from cuconv._core.shares import Axis, prepare_adding
 from cuconv._core.sources import Kernel, template
 from cuconv._layers.gpu import structs
 from cuconv._layers.gpu.tables import make_tables
@@ -31,17 +33,40 @@ def prepare_gemm(device: Device, plan: GemmPlan) -> Callable[[Array, Array, Arra
     def run(x: Array, weight: Array, bias: Array, y: Array) -> None:
         multiply(x, pack(weight), bias, y, *tables)
 
-    return run
+    if plan.shares == 1:
+        return run
+    add, shape = _prepare_adding(device, plan, scratch_bytes), (plan.shares * plan.share_bytes,)
+
+    def run_in_shares(x: Array, weight: Array, bias: Array, y: Array) -> None:
+        sums = device.empty(shape, BYTE)
+        run(x, weight, bias, sums)
+        add(sums, y)
+
+    return run_in_shares
+
+
+def _prepare_adding(device: Device, plan: GemmPlan, scratch_bytes: int) -> Launch:
+    source, target, problem = plan.written, plan.geometry, plan.geometry.problem
+    channels = problem.groups * problem.out_channels
+    axes = [Axis(channels, source.y_channel_stride, target.y_channel_stride)]
+    axes += [
+        Axis(a.m, a.y_stride, b.y_stride) for a, b in zip(source.axes, target.axes, strict=True)
+    ]
+    dtypes, label = (plan.multiply.sum, problem.dtype), (str(plan), scratch_bytes)
+    return prepare_adding(device, dtypes, axes, plan.shares, math.prod(problem.shape), label)
 
 
 def prepare_operands(device: Device, plan: GemmPlan, name: str) -> Operands:
     problem, tables = plan.geometry.problem, make_tables(plan)
     scratch_bytes = plan.packed_slices * plan.slice_bytes + sum(each.nbytes for each in tables)
+    scratch_bytes += plan.shares * plan.share_bytes
     channels = problem.groups, problem.out_channels, problem.in_channels
     weights = Weights(*channels, plan.geometry.weight_channel_strides)
     shape = plan.multiply, plan.tile, plan.channel_run, plan.chunk_channels
     return Operands(
-        prepare_packing(device, weights, *shape, tables.sources, (name, scratch_bytes)),
+        prepare_packing(
+            device, weights, *shape, tables.sources, (name, scratch_bytes), plan.shares
+        ),
         tuple(device.upload(each.view(BYTE), wait=True) for each in tables[:3]),
         scratch_bytes,
     )
@@ -65,5 +90,5 @@ def _kernel(device: Device, plan: GemmPlan) -> Kernel:
         len(plan.outputs),
         plan.channel_run,
         max(blocks - plan.paired, 1),
-        plan.stages if plan.taps else plan.paired,
-    )
+        *((plan.stages, plan.shares > 1) if plan.taps else (plan.paired,)),
+    )._replace(architecture="90a" * plan.multiply.on_warp_groups)

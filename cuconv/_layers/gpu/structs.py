@@ -37,14 +37,14 @@ def box_layout(rank: int) -> DType:
 
 @cache
 def _layer_layout(rank: int) -> DType:
-    counts = "column_tiles", "groups", "phases", "chunks", "positions", "sharers"
+    counts = "column_tiles", "groups", "phases", "shares", "chunks", "positions", "sharers"
     return struct(
         axes=(_AXIS, (rank,)),
         y_rows=(np.int64, (_ROW_BITS,)),
         halo_rows=(np.int32, (_ROW_BITS,)),
         stage=_STAGE,
         **dict.fromkeys(["x_channel_stride", "x_share_stride", "x_chunk_stride"], np.int64),
-        **dict.fromkeys(["y_channel_stride", "bias_stride"], np.int64),
+        **dict.fromkeys(["y_channel_stride", "bias_stride", "y_share_stride"], np.int64),
         **dict.fromkeys(["in_channels", "out_channels", "chunk_channels", "slices"], np.int32),
         **dict.fromkeys(counts, DIVISOR),
         channels_inner=np.bool_,
@@ -53,7 +53,7 @@ def _layer_layout(rank: int) -> DType:
 
 
 def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
-    geometry, problem, halo = plan.geometry, plan.geometry.problem, plan.halo
+    geometry, problem, halo = plan.written, plan.written.problem, plan.halo
     rank, x_size, y_size = len(geometry.axes), problem.x_dtype.itemsize, problem.dtype.itemsize
     axes = []
     y_rows: list[int] = []
@@ -75,7 +75,7 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
     position_pitch, cell_pitch = halo.pitches
     x_channel_stride = geometry.x_channel_stride * x_size
     zeros = plan.shared_bytes - VECTOR_BYTES
-    counts = plan.column_tiles, problem.groups, geometry.phase_count, plan.chunks
+    counts = plan.column_tiles, problem.groups, geometry.phase_count, plan.shares, plan.chunks
     return by_value(
         _layer_layout(rank),
         axes[::-1],
@@ -92,7 +92,8 @@ def tiled_layer(plan: GemmPlan) -> NDArray[np.void]:
         x_channel_stride * plan.chunk_channels // halo.cells_each,
         x_channel_stride * plan.chunk_channels,
         geometry.y_channel_stride * y_size,
-        (geometry.bias_stride or 0) * y_size,
+        (geometry.bias_stride or 0) * plan.geometry.problem.dtype.itemsize,
+        plan.share_bytes,
         problem.in_channels,
         problem.out_channels,
         plan.chunk_channels,

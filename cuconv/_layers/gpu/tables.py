@@ -26,7 +26,7 @@ class Tables(NamedTuple):
 
 
 def make_tables(plan: GemmPlan) -> Tables:
-    geometry = plan.geometry
+    geometry = plan.written
     phases: list[tuple[Any, ...]] = []
     boxes: list[tuple[Any, ...]] = []
     words, slices = [], 0
@@ -41,13 +41,13 @@ def make_tables(plan: GemmPlan) -> Tables:
         y_offset = geometry.y_offset(phase) * geometry.problem.dtype.itemsize
         phases.append((y_offset, whole, rest, first_box, len(boxes) - first_box))
 
-    table = np.concatenate(words)[:, PAIRED]
+    table = np.concatenate(words)
     rank = len(geometry.axes)
     return Tables(
         np.array(phases, structs.phase_layout(rank)),
         np.array(boxes, structs.box_layout(rank)),
-        table[..., 0].astype(np.int32).ravel(),
-        table[..., 1:],
+        table[:, PAIRED, 0].astype(np.int32).ravel(),
+        table[:, range(SLICE_WORDS) if plan.multiply.on_warp_groups else PAIRED, 1:],
     )
 
 

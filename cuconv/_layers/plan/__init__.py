@@ -8,7 +8,7 @@ from cuconv._core.device import Limits
 from cuconv._core.launch import HOST_LAUNCH_SECONDS
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.plan.direct import DirectPlan, direct_plans
-from cuconv._layers.plan.gemm import GemmPlan, gemm_plans
+from cuconv._layers.plan.gemm import GemmPlan, layer_plans
 from cuconv._layers.plan.pipeline import PipelinePlan, pipeline_plans
 
 __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choose"]
@@ -37,5 +37,5 @@ def _seconds(plan: Plan, limits: Limits) -> float:
 
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:
     yield from direct_plans(geometry)
-    yield from gemm_plans(geometry, limits)
+    yield from layer_plans(geometry, limits)
     yield from pipeline_plans(geometry, limits)

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 from cuconv._core import gemm
 from cuconv._core.cost import Cost
@@ -21,15 +20,17 @@ TERM_BYTES = 4
 _BOX_TAPS = (1, 8, 16, 64)
 _CHUNK_WORDS = (4, 8, 16, 32, 64)
 _MAX_KEPT_ITEMS = 6  # Each takes four registers.
+_SWIZZLE_BYTES = 256  # After which that of `SplitColumns` repeats.
+_MAX_SHARES = 32
+_LEAST_SHARE_SLICES = 8
 _FINALISTS = 6
 _OUTPUT_BOXES = 4  # Of each finalist's tile.
 
 
 @dataclass(frozen=True)
 class GemmPlan:
-    """layers/tiled_layer.cuh explains boxes, chunks and halos."""
+    """layers/tiled_layer.cuh explains boxes, chunks, halos and shares."""
 
-    launches: ClassVar[int] = 2
     geometry: Geometry
     multiply: Multiply
     tile: Tile
@@ -37,6 +38,7 @@ class GemmPlan:
     taps: Shape | None  # The box of a step; None if one halo is resident for all phases.
     halo: Halo
     stages: int
+    shares: int = 1
 
     def __str__(self) -> str:
         tile, phases = self.tile, self.geometry.phase_count
@@ -48,6 +50,22 @@ class GemmPlan:
             f"{tile.warps_down}x{tile.warps_across} warps"
             + f", {steps}" * bool(self.taps)
             + f", {phases} phases" * (phases > 1)
+            + f", {self.shares} shares" * (self.shares > 1)
+        )
+
+    @property
+    def launches(self) -> int:
+        return 2 + (self.shares > 1)
+
+    @cached_property
+    def written(self) -> Geometry:
+        """With what the kernel writes as its y: the result, or one share's sums."""
+        return self.geometry.dense(self.multiply.sum) if self.shares > 1 else self.geometry
+
+    @property
+    def share_bytes(self) -> int:
+        return (
+            (self.shares > 1) * math.prod(self.geometry.problem.shape) * self.multiply.sum.itemsize
         )
 
     @property
@@ -56,7 +74,8 @@ class GemmPlan:
 
     @property
     def chunks(self) -> int:
-        return ceil_div(self.geometry.problem.in_channels, self.chunk_channels)
+        """Of each share."""
+        return ceil_div(self.geometry.problem.in_channels, self.chunk_channels * self.shares)
 
     @property
     def column_tiles(self) -> int:
@@ -69,7 +88,8 @@ class GemmPlan:
     @property
     def blocks(self) -> int:
         phases = self.geometry.phase_count if self.taps else 1
-        return math.prod(self.tiles) * self.column_tiles * self.geometry.problem.groups * phases
+        tiles = math.prod(self.tiles) * self.column_tiles * self.geometry.problem.groups
+        return tiles * phases * self.shares
 
     @property
     def box_taps(self) -> Shape:
@@ -107,15 +127,17 @@ class GemmPlan:
 
     @property
     def packed_slices(self) -> int:
-        return self.geometry.problem.groups * self.column_tiles * self.chunks * self.slices
+        chunks = self.shares * self.chunks
+        return self.geometry.problem.groups * self.column_tiles * chunks * self.slices
 
     @cached_property
     def stage_layout(self) -> tuple[int, int, int]:
         """A stage's bytes, and where its weights and its halo begin."""
         slices = self.slices_of(max(self.boxes)) if self.taps else self.slices
-        weights = round_up(slices * SLICE_WORDS * TERM_BYTES, BANK_BYTES)
+        alignment = _SWIZZLE_BYTES if self.multiply.on_warp_groups else BANK_BYTES
+        weights = round_up(slices * SLICE_WORDS * TERM_BYTES, alignment)
         halo = weights + slices * self.slice_bytes
-        return round_up(halo + self.halo.bytes, BANK_BYTES), weights, halo
+        return round_up(halo + self.halo.bytes, alignment), weights, halo
 
     @cached_property
     def most_steps(self) -> int:
@@ -136,9 +158,9 @@ class GemmPlan:
     @property
     def channel_run(self) -> int:
         """The channels in one store."""
-        problem = self.geometry.problem
+        problem = self.written.problem
         most = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, 2 * self.tile.across)
-        return self.geometry.y_channel_run(math.gcd(most, problem.out_channels))
+        return self.written.y_channel_run(math.gcd(most, problem.out_channels))
 
     @property
     def paired(self) -> bool:
@@ -148,6 +170,7 @@ class GemmPlan:
             not self.taps and self.geometry.has_adjacent_phases and room and self.channel_run == 1
         )
 
+    @cached_property
     def work(self) -> gemm.Work:
         geometry, tile, halo = self.geometry, self.tile, self.halo
         phases = geometry.phase_count
@@ -185,7 +208,7 @@ class GemmPlan:
 
     def _bytes_an_output(self) -> float:
         """Of whole sectors."""
-        itemsize = self.geometry.problem.dtype.itemsize
+        itemsize = self.written.problem.dtype.itemsize
         if abs(self.geometry.y_channel_stride) == 1:
             together = 4 * self.channel_run
         elif abs(self.geometry.axes[-1].output_stride) == 1:
@@ -196,26 +219,55 @@ class GemmPlan:
         return max(SECTOR_BYTES / together, itemsize)
 
     def cost(self, limits: Limits) -> Cost:
-        bounds, serial = gemm.cost(self.multiply, self.tile, self.work(), limits)
-        packing = {"launch": self.launches, "packing": self.packed_slices * self.slice_bytes}
-        return Cost(bounds, {**serial, **packing})
+        bounds, serial = gemm.cost(self.multiply, self.tile, self.work, limits)
+        others = {
+            "launch": self.launches,
+            "packing": self.packed_slices * self.slice_bytes / self.multiply.right_parts,
+            "adding shares": self.shares * self.share_bytes,
+        }
+        return Cost(bounds, {**serial, **others})
 
     def fits(self, limits: Limits) -> bool:
         launchable = max(self.blocks, self.packed_slices) <= limits.max_blocks
         return launchable and self.shared_bytes <= limits.shared_bytes
 
 
+def layer_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
+    """With each multiply type; and those that leave much of the card idle, in shares too."""
+    multiply = multiply_of(geometry, limits)
+    plans = list(gemm_plans(geometry, limits, multiply, gemm.TILES))
+    if by_groups := gemm.split_warp_groups(multiply, limits):
+        plans += gemm_plans(geometry, limits, by_groups, gemm.SPLIT_WARP_GROUP_TILES)
+    yield from plans
+    if not geometry.problem.has_gaps:  # No share would write those.
+        yield from (shared for plan in plans for shared in _in_shares(plan, limits))
+
+
+def multiply_of(geometry: Geometry, limits: Limits) -> Multiply:
+    problem = geometry.problem
+    dtypes = problem.x_dtype, problem.weight_dtype, result_dtype(problem.x_dtype)
+    return gemm.choose_multiply(*dtypes, problem.tf32, limits)
+
+
+def _in_shares(plan: GemmPlan, limits: Limits) -> Iterator[GemmPlan]:
+    """As many as the card runs at once, and half as many. So their sums take little memory."""
+    resident = gemm.resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, limits)
+    slices = plan.chunks * plan.slices // plan.geometry.phase_count
+    room = resident * limits.multiprocessors // plan.blocks
+    most = min(room, plan.chunks, slices // _LEAST_SHARE_SLICES, _MAX_SHARES)
+    counts = {ceil_div(plan.chunks, ceil_div(plan.chunks, n)) for n in (most, most // 2) if n > 1}
+    shared = (replace(plan, shares=count) for count in sorted(counts))
+    return (each for each in shared if each.fits(limits))
+
+
 def gemm_plans(
-    geometry: Geometry, limits: Limits, offered: Iterable[Tile] = gemm.TILES, period: int = 0
+    geometry: Geometry, limits: Limits, multiply: Multiply, offered: Iterable[Tile], period: int = 0
 ) -> Iterator[GemmPlan]:
     """Every tile with every shape of step; and for the best of those, other boxes and stages.
 
     With a `period`, each chunk of channels divides that many words.
     """
-    problem = geometry.problem
-    dtypes = problem.x_dtype, problem.weight_dtype, result_dtype(problem.x_dtype)
-    multiply = gemm.choose_multiply(*dtypes, problem.tf32, limits)
-    tiles = list(gemm.tiles(multiply, problem.out_channels, offered))
+    tiles = list(gemm.tiles(multiply, geometry.problem.out_channels, offered))
     boxes = {rows: _output_boxes(geometry, rows) for rows in {tile.rows for tile in tiles}}
 
     def make(tile: Tile, outputs: Shape, taps: Shape | None, words: int) -> GemmPlan:
@@ -250,7 +302,7 @@ def _step_shapes(
         slices = math.prod(taps) * words / SLICE_WORDS
         if slices <= 32 and (slices >= 2 or words == max(chunks) or words == SLICE_WORDS):
             yield taps, words
-    if geometry.phase_count > 1 and total <= max(_CHUNK_WORDS):
+    if geometry.phase_count > 1 and total <= max(_CHUNK_WORDS) and not multiply.on_warp_groups:
         yield None, total
 
 

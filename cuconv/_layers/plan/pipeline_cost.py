@@ -28,6 +28,9 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     halos = plan.chunks * tiling.box_count / plan.phase_tasks
     products = steps * (3 if plan.parts > 1 else 1) * plan.row_bytes / _SLICE_BYTES
     mapped = plan.parts * (steps * plan.weight_bytes + halos * plan.halo_bytes * (not plan.gathers))
+    rows = tasks * mapped / plan.row_bytes
+    # The copy engine is slow to fill up rows that end within their first sector.
+    is_narrow = not plan.repacks_weights and plan.x.channels * plan.x.dtype.itemsize < SECTOR_BYTES
     batches, gathered = (halos * each for each in _gathering(plan))
     split_loads = plan.loads_in_flight * (plan.parts - 1)
     stored = _stored_sectors(plan)
@@ -50,7 +53,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
                 "pipeline gathered sectors": tasks * gathered,
             },
             {"pipeline cache": tasks * mapped},
-            {"pipeline rows": tasks * mapped / plan.row_bytes},
+            {"pipeline rows": rows, "pipeline narrow rows": rows * is_narrow},
             {
                 "pipeline batch latency": turns * batches,
                 "pipeline cold batch latency": turns * batches * _cold_share(plan),

@@ -36,9 +36,10 @@ __device__ __forceinline__ void multiply_slices(Multiply& multiply, const Loader
   }
 }
 
-// Calls `consume(step, stage, slices)` for each step in turn, once it has arrived. With kAsync,
-// warp groups may read a stage until the next step has been consumed.
-template <int kStages, bool kAsync = false, typename Loader, typename Consumer>
+// Calls `consume(step, stage, slices)` for each step in turn, once it has arrived. The flags are
+// those of a multiply type: with kAsync, a stage may be read until the next step has been consumed.
+template <int kStages, bool kWarpGroups = false, bool kAsync = false, typename Loader,
+          typename Consumer>
 __device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume) {
   constexpr int kAhead = kStages - 1 - kAsync;
   static_assert(kAhead >= 1, "one stage is filled while the others are read");
@@ -61,7 +62,7 @@ __device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume
   do {
     const int slices = loader.slices(step);
     wait_for_copy_groups<kAhead - 1>();
-    if constexpr (kAsync) {
+    if constexpr (kWarpGroups) {
       publish_to_warp_groups();
     }
     // Past this barrier the step has arrived, and the stage to be filled next is free.
@@ -75,7 +76,7 @@ __device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume
 template <typename Multiply, int kStages, typename Loader, typename Epilogue>
 __device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
   Multiply multiply;
-  pipeline<kStages>(loader, [&](unsigned, int stage, int slices) {
+  pipeline<kStages, Multiply::kWarpGroups>(loader, [&](unsigned, int stage, int slices) {
     multiply_slices(multiply, loader, stage, 0, slices);
   });
   epilogue(multiply.result());

@@ -3,12 +3,15 @@
 //   Left, Right, Sum, Tile         the operands' elements, the type of the sums, and their tile;
 //   add<n>(rows, columns, first)   which adds n slices of products, from views as in operands.cuh;
 //   kBatch                         the n at which it is fastest;
+//   kWarpGroups                    whether tensor cores read shared memory themselves;
 //   kAsync                         whether `add` may go on reading until the next has been called;
 //   kTf32                          whether the right operand must come rounded to TF32;
+//   kRightParts                    into how many parts it must come split;
 //   result()                       the finished sums.
 #pragma once
 
 #include "common/gemm/operands.cuh"
+#include "common/split_float.cuh"
 #include "common/wgmma.cuh"
 
 namespace cuconv {
@@ -20,8 +23,10 @@ struct MultiplyBase {
   using Sum = T;
   using Tile = SumTile;
 
+  static constexpr bool kWarpGroups = false;
   static constexpr bool kAsync = false;
   static constexpr bool kTf32 = false;
+  static constexpr int kRightParts = 1;
 
   Sums<T, Tile> sums;
 
@@ -140,6 +145,7 @@ struct WarpGroups : MultiplyBase<L, R, T, Tile> {
   static_assert(Tile::kRows == Tile::kThreads / 2 && Tile::kRows % 64 == 0,
                 "each of a group's four warps has 16 rows of all the columns");
   static constexpr int kBatch = 4;
+  static constexpr bool kWarpGroups = true;
   static constexpr bool kAsync = true;
 
   template <int kSlices, typename Rows, typename Columns>
@@ -175,6 +181,17 @@ struct Tf32Parts {
     for (int i = 0; i < kCount; ++i) {
       high[i] = round_to_tf32(words[i]);
       low[i] = __float_as_uint(__uint_as_float(words[i]) - __uint_as_float(high[i]));
+    }
+  }
+
+  // Slower, but an infinity makes no NaN.
+  __device__ void split_any(const unsigned (&words)[kCount]) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      float parts[2];
+      split_float(__uint_as_float(words[i]), parts[0], parts[1]);
+      high[i] = __float_as_uint(parts[0]);
+      low[i] = __float_as_uint(parts[1]);
     }
   }
 };
@@ -238,6 +255,52 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
       }
     }
     return total;
+  }
+};
+
+// The same by Hopper's warp groups, which take the left operand from registers, and so from any
+// layout. The right one is `SplitColumns`. All three products of a batch gather in one set of sums,
+// the small ones first. While a group splits or adds, others keep the tensor cores busy.
+template <typename L, typename R, typename T, typename Tile, int kSlicesABatch>
+struct SplitWarpGroups : MultiplyBase<L, R, T, Tile> {
+  static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
+  static_assert(Tile::kColumns == 8 * Tile::kAcross, "each warp has all the columns");
+  static constexpr int kBatch = kSlicesABatch;
+  static constexpr bool kWarpGroups = true;
+  static constexpr int kRightParts = 2;
+
+  float products[Tile::kAcross][4] = {};
+
+  template <int kSlices, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
+#pragma unroll
+    for (int down = 0; down < Tile::kDown; ++down) {
+      Tf32Parts<4> left[kSlices];
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) {
+        unsigned words[4];
+        rows.load_fragment(words, first + slice, down);
+        left[slice].split_any(words);
+      }
+      const Columns right = columns.from(first);
+      open_product_group();
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) {
+        start_product_of_words(products, left[slice].low, right.high(slice), slice > 0);
+        start_product_of_words(products, left[slice].high, right.low(slice));
+      }
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice) {
+        start_product_of_words(products, left[slice].high, right.high(slice));
+      }
+      close_product_group();
+      wait_for_product_groups<0>();
+      hold_back(products);
+#pragma unroll
+      for (int i = 0; i < 4 * Tile::kAcross; ++i) {
+        this->sums.fragments[down][i / 4][i % 4] += products[i / 4][i % 4];
+      }
+    }
   }
 };
 

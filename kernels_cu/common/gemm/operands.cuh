@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/gemm/tile.cuh"
+#include "common/matrix_descriptor.cuh"
 #include "common/mma.cuh"
 
 namespace cuconv {
@@ -62,6 +63,29 @@ struct SwizzledColumns {
     constexpr unsigned kDepth = kSliceWords * kWordElements<E>;
     return reinterpret_cast<const E*>(slices +
                                       k / kDepth * kSliceBytes)[column * kDepth + k % kDepth];
+  }
+};
+
+// Floats for warp groups, packed beforehand as [slice][part][column][word] and swizzled. They begin
+// on a multiple of 256 bytes.
+template <typename Tile>
+struct SplitColumns {
+  static constexpr int kRowBytes = kSliceWords * sizeof(float);
+  static constexpr int kPartBytes = Tile::kColumns * kRowBytes;
+  static constexpr int kSliceBytes = 2 * kPartBytes;
+
+  const unsigned char* slices;
+
+  __device__ SplitColumns from(int slice) const {
+    return {slices + slice * kSliceBytes};
+  }
+
+  __device__ MatrixDescriptor high(int slice) const {
+    return advanced(describe_rows<kRowBytes>(shared_address(slices)), slice * kSliceBytes);
+  }
+
+  __device__ MatrixDescriptor low(int slice) const {
+    return advanced(high(slice), kPartBytes);
   }
 };
 

@@ -2,13 +2,15 @@
 //
 //   packed[group][column tile][chunk][slice][column][word],   with zeros past the last channels.
 //
+// Split floats have a second matrix of low parts in each slice, as `SplitColumns` reads them.
+//
 // Mapping  One thread per word.
 // Cost     One scattered read of the weights.
 // Needs    A source for each word of one chunk's slices.
 #include "common/divisor.cuh"
 #include "common/gemm/tile.cuh"
 #include "common/items.cuh"
-#include "common/mma.cuh"
+#include "common/split_float.cuh"
 
 namespace cuconv {
 
@@ -31,7 +33,7 @@ struct Packing {
   Divisor column_tiles;
 };
 
-template <typename E, int kColumns, int kChannelRun, bool kTf32>
+template <typename E, int kColumns, int kChannelRun, bool kTf32, bool kSplit>
 __global__ __launch_bounds__(kItemThreads) void pack_weights(
     const E* __restrict__ w, Vector<E, kWordElements<E>>* __restrict__ packed,
     const WordSource* __restrict__ sources, const __grid_constant__ Packing packing) {
@@ -47,7 +49,9 @@ __global__ __launch_bounds__(kItemThreads) void pack_weights(
   const int column = item / kSliceWords % kColumns;
   const int out = column_tile * kColumns +
                   result_column<kChannelRun>(column % 8 / 2, column / 8 * 2 + column % 2);
-  const WordSource source = sources[index_t{slice} * kSliceWords + threadIdx.x % kSliceWords];
+  const unsigned swizzle = kSplit ? column & 4 : 0;
+  const WordSource source =
+      sources[index_t{slice} * kSliceWords + (threadIdx.x % kSliceWords ^ swizzle)];
   const index_t first = index_t{chunk} * packing.chunk_channels + source.channel;
   w += group * packing.group_stride + out * packing.out_stride + source.tap_offset;
 
@@ -57,8 +61,12 @@ __global__ __launch_bounds__(kItemThreads) void pack_weights(
     word.items[i] = load_or_zero(w + (first + i) * packing.in_stride,
                                  out < packing.out_channels && first + i < packing.in_channels);
   }
-  if constexpr (kTf32) {
-    word.items[0] = __uint_as_float(round_to_tf32(__float_as_uint(word.items[0])));
+  if constexpr (kSplit) {
+    constexpr int kPartWords = kColumns * kSliceWords;
+    packed += item / kPartWords * kPartWords;
+    split_float(word.items[0], word.items[0], packed[item + kPartWords].items[0]);
+  } else if constexpr (kTf32) {
+    word.items[0] = to_tf32(word.items[0]);
   }
   packed[item] = word;
 }

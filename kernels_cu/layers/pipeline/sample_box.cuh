@@ -3,7 +3,7 @@
 
 #include "common/boundary.cuh"
 #include "common/divisor.cuh"
-#include "common/mma.cuh"
+#include "common/split_float.cuh"
 #include "common/vector.cuh"
 
 namespace cuconv::pipeline {
@@ -70,29 +70,21 @@ class Sample {
   int channels_;
 };
 
-__device__ inline float to_tf32(float value) {
-  return __uint_as_float(round_to_tf32(__float_as_uint(value)));
-}
-
 // Calls store(part, cell) for each part of a cell. Floats become TF32: a high part, and with two
 // parts a low one for the rest.
-//
-// An infinity or NaN is its own low part, and has a high part of 1 or -1. So it meets only high
-// parts, which are zero just where their floats are, and gives what a plain product would.
 template <int kParts, typename E, typename Store>
 __device__ __forceinline__ void for_each_part(Cell<E> high, Store store) {
-  if constexpr (kSame<E, float>) {
+  if constexpr (kParts == 2) {
     Cell<E> low;
 #pragma unroll
     for (int i = 0; i < kVectorLength<E>; ++i) {
-      const float whole = high.items[i];
-      const float rounded = to_tf32(whole);
-      const bool is_plain = kParts == 1 || is_finite(rounded);
-      high.items[i] = is_plain ? rounded : copysignf(1, whole);
-      low.items[i] = is_plain ? whole - rounded : rounded;
+      split_float(high.items[i], high.items[i], low.items[i]);
     }
-    if constexpr (kParts == 2) {
-      store(1, low);
+    store(1, low);
+  } else if constexpr (kSame<E, float>) {
+#pragma unroll
+    for (float& item : high.items) {
+      item = to_tf32(item);
     }
   }
   store(0, high);
