@@ -25,6 +25,13 @@ def hard_operands(kind, x_shape, weight_shape):
     return x, weight
 
 
+# To multiply float32: a kernel, and which of its plans.
+WAYS = {
+    "mma.sync": ("implicit_gemm", lambda plan: not plan.multiply.on_warp_groups),
+    "warp groups": ("implicit_gemm", lambda plan: plan.multiply.on_warp_groups),
+    "shares": ("implicit_gemm", lambda plan: plan.shares > 1),
+    "pipeline": ("pipelined_gemm", lambda plan: True),
+}
 KINDS = ["zero-mean", "positive", "wide", "wide, balanced"]
 
 
@@ -33,15 +40,14 @@ def relative_error(got, want):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("kernel", ["implicit_gemm", "pipelined_gemm"])
-def test_a_long_float32_sum_is_within_four_eps(device, kernel, kind):
-    x, weight = hard_operands(kind, (1, 128, 4, 8), (8, 128, 3, 3))
+@pytest.mark.parametrize("way", WAYS)
+def test_a_long_float32_sum_is_within_four_eps(device, way, kind):
+    x, weight = hard_operands(kind, (1, 128, 4, 8), (24, 128, 3, 3))
     want = cuconv.conv_nd(x.astype(float), weight.astype(float), padding=1)
-    with forced(kernel):
-        exact, rounded = (
-            device.get(cuconv.conv_nd(device.put(x), weight, padding=1, precision=precision))
-            for precision in ("fp32", "tf32")
-        )
+    with forced(*WAYS[way]):
+        exact = device.get(cuconv.conv_nd(device.put(x), weight, padding=1))
+    with forced(WAYS[way][0]):
+        rounded = device.get(cuconv.conv_nd(device.put(x), weight, padding=1, precision="tf32"))
     assert relative_error(exact, want) < 4 * EPS
     assert relative_error(rounded, want) < 2**-11
     assert device.limits.capability < 80 or relative_error(rounded, want) > 4 * EPS
@@ -131,11 +137,11 @@ def test_non_finite_values_land_as_in_a_plain_sum(device, kernel, ins, layout, d
     np.testing.assert_array_equal(function(x, weight, stride=2).astype(float), want)
 
 
-@pytest.mark.parametrize("kernel", ["implicit_gemm", "pipelined_gemm"])
-def test_an_infinity_keeps_its_sign_beside_any_low_part(device, kernel):
+@pytest.mark.parametrize("way", ["mma.sync", "warp groups", "pipeline"])
+def test_an_infinity_keeps_its_sign_beside_any_low_part(device, way):
     """These are rounded up, down and not at all, so their low parts have either sign or none."""
-    values = np.array([1 - 2**-15, 1 + 2**-15, 1, 3e15, -np.inf, np.inf, 0], "float32")
-    with forced(kernel):
+    values = np.tile(np.float32([1 - 2**-15, 1 + 2**-15, 1, 3e15, -np.inf, np.inf, np.nan, 0]), 3)
+    with forced(*WAYS[way]):
         y = cuconv.conv_nd(device.put(values[None]), values[:, None, None])
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(device.get(y), np.outer(values, values), rtol=4 * EPS)

@@ -54,6 +54,16 @@ def test_other_cards_and_older_compilers_take_mma_sync(limits):
     assert choice.multiply.on_tensor_cores
 
 
+DEEP = Layer((1, 512, 7, 7), (512, 512, 3, 3), padding=1)
+
+
+@pytest.mark.parametrize("capability", [75, 80, 90])
+def test_a_deep_layer_with_few_outputs_fills_the_card(capability):
+    choice = plan.choose(DEEP.geometry, card(capability))
+    assert choice.shares > 1
+    assert choice.blocks >= H100.multiprocessors // 2
+
+
 def test_a_transposed_layer_multiplies_each_tap_once():
     layer = LAYER_ROWS["C08-fp16"].layer
     portable, pipelined = plan.choose(layer.geometry, card(80)), chosen(layer)
@@ -96,6 +106,8 @@ SMALL = Layer((8, 32, 16, 16), (16, 32, 3, 3), padding=1)
 COMPILED = {
     **{name: LAYER_ROWS[name].layer for name in ("C04-fp32", "C05-tf32", "C06-fp16", "C09-fp16")},
     **{name: LAYER_ROWS[name].layer for name in ("C04-fp16", "C08-tf32")},
+    "pointwise": LAYER_ROWS["C05-fp32"].layer,
+    "deep": DEEP,
     "depthwise": LAYER_ROWS["C12-fp16"].layer,
     "bfloat16": SMALL._replace(dtype=ml_dtypes.bfloat16.__name__, channels_last=True),
     **{dtype: SMALL._replace(dtype=dtype) for dtype in ("int8", "float64", "complex64")},
@@ -106,6 +118,7 @@ def test_the_compiled_layers_reach_every_kernel_file():
     reached = {kernel.path for layer in COMPILED.values() for kernel in kernels_of(layer)}
     assert reached == kernel_files("layers") | {
         "common/gemm/pack_weights.cu",
+        "common/add_shares.cu",
         "common/copy_strided.cu",
     }
 

@@ -72,12 +72,17 @@ def _layers(backend, limits):
             for kernel, function, *shapes in cases:
                 with layers.forced(kernel, pick=-pick):
                     function(*map(put, shapes), padding=1)
+            with layers.forced("implicit_gemm", lambda plan: plan.shares > 1, -pick):
+                cuconv.conv_nd(put((3, 77, 5, 7)), put((19, 77, 3, 3)))
             for groups in 1, 24:
                 x, weight = put((3, 24, 9, 12)), put((24, 24 // groups, 3, 3))
                 options = checked_options(False, 1, 1, 0, 1, groups, "zeros", "fp32")
                 gradients(x, x, weight, options, (False, True, True))
     if limits.has_warp_groups:
         x, weight = (backend.put(random_array(n, "float32")) for n in [(3, 72, 36), (72, 72, 3)])
+        for pick in 0, -1:
+            with layers.forced("implicit_gemm", lambda plan: plan.multiply.on_warp_groups, pick):
+                cuconv.conv_nd(x, weight)
         options = checked_options(False, 1, 1, 0, 1, 1, "zeros", "fp32")
         with layer_gradients.forced(Tile(8, 1, 1, 16), is_pipelined=True):
             gradients(x, x, weight, options, (False, True, True))
