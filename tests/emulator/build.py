@@ -15,7 +15,9 @@ CACHE = HERE.parents[1] / ".cache" / "emulator"
 COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE / 'include'}"]
 KERNEL_FLAGS = [
     f"-I{KERNEL_ROOT}",
-    "-O1",
+    # The tests compile thousands of kernels and run each briefly, so both times count.
+    *("-O2", "-fno-tree-vectorize", "-fno-tree-pre", "-fno-gcse", "-fno-schedule-insns2"),
+    *("-pipe", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib", "-lgcc"),
     "-fno-strict-aliasing",
     # A call before every access, to hooks that the runtime defines.
     "-fsanitize=kernel-address,alignment",
@@ -38,7 +40,9 @@ class Entry(ctypes.Structure):
 def runtime():
     """The runtime. Its state is global, so calls into it keep the interpreter's lock."""
     source = "".join(path.read_text() for path in sorted(HERE.glob("*.cpp")))
-    library = ctypes.PyDLL(_build(source, ["-O2"]), ctypes.RTLD_GLOBAL)
+    library = ctypes.PyDLL(
+        _build(source, ["-O2", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]), ctypes.RTLD_GLOBAL
+    )
     library.launch.restype = ctypes.c_char_p
     return library
 
@@ -68,7 +72,7 @@ def _build(source, flags, included=""):
     if not target.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         partial = target.with_suffix(f".{os.getpid()}")  # Other test processes share the cache.
-        command = ["g++", *COMMON_FLAGS, *flags, "-xc++", "-", "-o", partial]
+        command = ["g++", "-xc++", "-", *COMMON_FLAGS, *flags, "-o", partial]
         done = subprocess.run(command, input=source, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"g++ failed:\n{done.stderr}")

@@ -53,11 +53,10 @@ struct Offer {
   double b[8];
 };
 
-enum class State { kReady, kWaiting, kAtWarpBarrier, kAtBlockBarrier, kFinished };
+enum class State : char { kReady, kWaiting, kAtWarpBarrier, kAtBlockBarrier, kFinished };
 
 struct Fiber {
   jmp_buf context;
-  State state;
   std::vector<Copy> copies;
   int copy_groups;
   std::vector<Product> products;
@@ -69,12 +68,14 @@ struct Fiber {
 alignas(16) unsigned char stacks[kMaxThreads][kStackBytes];
 alignas(16) unsigned char shared[kSharedBytes];
 Fiber fibers[kMaxThreads];
+State states[kMaxThreads];  // Apart from the fibers, since each barrier counts them.
 int started_fibers;
 jmp_buf scheduler;
 
 const Entry* entry;
 void** arguments;
-std::vector<Range> accessible;
+std::vector<Range> accessible;  // Besides the stacks.
+Range last_range;
 const char* fault;
 bool votes;
 bool verdict;
@@ -92,7 +93,7 @@ Fiber& current() {
 }
 
 void yield(State state) {
-  current().state = state;
+  states[thread_index.x] = state;
   progressed |= state != State::kWaiting;
   if (!_setjmp(current().context)) {
     _longjmp(scheduler, 1);
@@ -126,17 +127,24 @@ void resume(int thread) {
   }
 }
 
-void check_access(uintptr_t address, size_t size) {
+__attribute__((noinline)) void search_ranges(uintptr_t address, size_t size) {
   if (!entry) {  // A library is describing itself.
     return;
   }
   for (const Range& range : accessible) {
     if (range.holds(address, size)) {
+      last_range = range;
       return;
     }
   }
   const bool near_shared = range_of(shared, kSharedBytes).holds(address, 1);
   fail(near_shared ? "shared memory access out of bounds" : "global memory access out of bounds");
+}
+
+void check_access(uintptr_t address, size_t size) {
+  if (!range_of(stacks, sizeof(stacks)).holds(address, size) && !last_range.holds(address, size)) {
+    search_ranges(address, size);
+  }
 }
 
 void check_aligned_access(const void* pointer, size_t size) {
@@ -158,8 +166,7 @@ const Offer& offer_of(int lane) {
 }
 
 int count_at(State state, int first, int last) {
-  return std::count_if(fibers + first, fibers + last,
-                       [&](const Fiber& fiber) { return fiber.state == state; });
+  return std::count(states + first, states + last, state);
 }
 
 // If threads [first, last) are all at this barrier, lets them go on. If only some are, and no
@@ -167,7 +174,7 @@ int count_at(State state, int first, int last) {
 bool pass(State barrier, int first, int last) {
   const int count = count_at(barrier, first, last);
   if (count == last - first) {
-    std::for_each(fibers + first, fibers + last, [](Fiber& each) { each.state = State::kReady; });
+    std::fill(states + first, states + last, State::kReady);
   } else if (count != 0 && count_at(State::kWaiting, first, last) == 0 && !fault) {
     fault = "a barrier that only some threads reach";
   }
@@ -180,7 +187,7 @@ void run_warp(int first, int last, bool backwards) {
   do {
     for (int lane = 0; lane < last - first && !fault; ++lane) {
       const int thread = backwards ? last - 1 - lane : first + lane;
-      if (fibers[thread].state <= State::kWaiting) {
+      if (states[thread] <= State::kWaiting) {
         resume(thread);
       }
     }
@@ -369,13 +376,14 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
   entry = kernel;
   arguments = kernel_arguments;
   shared_base = shared;
-  accessible = {range_of(stacks, sizeof(stacks)), range_of(shared, shared_bytes)};
+  last_range = {};
+  accessible = {range_of(shared, shared_bytes),
+                range_of(&shared_base, sizeof(shared_base)),
+                range_of(&thread_index, sizeof(Index)),
+                range_of(&block_index, sizeof(Index)),
+                range_of(&grid_size, sizeof(Index)),
+                range_of(kernel->image_begin, kernel->image_end - kernel->image_begin)};
   accessible.insert(accessible.end(), ranges, ranges + range_count);
-  accessible.insert(
-      accessible.end(),
-      {range_of(&thread_index, sizeof(Index)), range_of(&block_index, sizeof(Index)),
-       range_of(&grid_size, sizeof(Index)), range_of(&shared_base, sizeof(shared_base)),
-       range_of(kernel->image_begin, kernel->image_end - kernel->image_begin)});
   for (; started_fibers < threads; ++started_fibers) {
     start_fiber(started_fibers);
   }
@@ -393,7 +401,7 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
       fibers[thread].products.clear();
       fibers[thread].product_groups = 0;
       fibers[thread].turn = 0;
-      fibers[thread].state = State::kReady;
+      states[thread] = State::kReady;
     }
     run_block(threads, backwards);
   }
