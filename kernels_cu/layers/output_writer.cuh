@@ -20,12 +20,13 @@ class OutputWriter {
                              result_column<kChannelRun>(quad_member(), 0);
     const unsigned channel_in_y = block.group * layer.out_channels + channel;
     channels_left_ = layer.out_channels - channel;
-    const bool has_bias = layer.has_bias && block.share == 0;
+    // Given one flag, the compiler branches on it and waits for the bias before it loads the phase.
+    const int biased = block.share == 0 ? channels_left_ : 0;
     bias = opaque(add_bytes(bias, channel_in_y * layer.bias_stride));
 #pragma unroll
     for (int j = 0; j < ThreadSums::kColumns; ++j) {
       const Bias* const source = add_bytes(bias, column(j) * layer.bias_stride);
-      bias_[j] = convert<T>(load_or_zero(source, has_bias && column(j) < channels_left_));
+      bias_[j] = convert<T>(load_or_zero(source, layer.has_bias && column(j) < biased));
     }
     y_ = add_bytes(y, block.share * layer.y_share_stride + channel_in_y * layer.y_channel_stride +
                           layer.y_rows.template of<Tile::kRows>(first_row()));
