@@ -14,7 +14,7 @@ from cuconv._layers import plan as planner
 
 PLANS_OF_A_KIND = 2
 RANDOM_LAYERS = 160
-FITTED_RATES = "pipeline", "group", "adding shares"
+FITTED_RATES = "pipeline", "group", "adding shares", "misaligned stores"
 HOPELESS_RATIO = 2.5
 LARGE_PRODUCTS, LARGE_HOPELESS_RATIO = 1e11, 1.15  # Such a layer takes long to time.
 SKIPPED_ROWS = "C03", "C11", "C12"  # The same plans as C02, and depthwise layers.

@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from cuconv._core.device import VECTOR_BYTES
+from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import contiguous_strides
 from cuconv._core.operands import Shape
@@ -94,6 +95,14 @@ class Geometry:
     def phases(self) -> Iterator[tuple[Phase, ...]]:
         """Each combination of the axes' phases."""
         return itertools.product(*(axis.phases for axis in self.axes))
+
+    @cached_property
+    def misaligned_y_bytes(self) -> float:
+        """Those in rows that begin inside a sector of memory."""
+        itemsize = self.problem.dtype.itemsize
+        strides = self.y_channel_stride, *(axis.y_stride for axis in self.axes)
+        step = math.gcd(SECTOR_BYTES, *(each * itemsize for each in strides if abs(each) != 1))
+        return math.prod(self.problem.shape) * itemsize * (1 - step / SECTOR_BYTES)
 
     def y_offset(self, phases: tuple[Phase, ...]) -> int:
         return sum(p.outputs.start * a.y_stride for a, p in zip(self.axes, phases, strict=True))

@@ -224,6 +224,7 @@ class GemmPlan:
             "launch": self.launches,
             "packing": self.packed_slices * self.slice_bytes / self.multiply.right_parts,
             "adding shares": self.shares * self.share_bytes,
+            "misaligned stores": self.geometry.misaligned_y_bytes,
         }
         return Cost(bounds, {**serial, **others})
 
