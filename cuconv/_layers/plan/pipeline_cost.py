@@ -27,10 +27,11 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     steps = plan.chunks * tiling.tap_count / plan.phase_tasks
     halos = plan.chunks * tiling.box_count / plan.phase_tasks
     products = steps * (3 if plan.parts > 1 else 1) * plan.row_bytes / _SLICE_BYTES
-    mapped = plan.parts * (steps * plan.weight_bytes + halos * plan.halo_bytes * (not plan.gathers))
-    rows = tasks * mapped / plan.row_bytes
-    # The copy engine is slow to fill up rows that end within their first sector.
-    is_narrow = not plan.repacks_weights and plan.x.channels * plan.x.dtype.itemsize < SECTOR_BYTES
+    weights, samples = steps * plan.weight_bytes, halos * plan.halo_bytes * (not plan.gathers)
+    mapped = plan.parts * (weights + samples)
+    # The copy engine is slow to fill up a row with zeros. Repacked operands have whole ones.
+    in_place = weights * (not plan.repacks_weights) + samples * (not plan.repacks_x)
+    filled = in_place / plan.chunks * (plan.x.channels % plan.chunk_channels > 0)
     batches, gathered = (halos * each for each in _gathering(plan))
     split_loads = plan.loads_in_flight * (plan.parts - 1)
     stored = _stored_sectors(plan)
@@ -53,7 +54,10 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
                 "pipeline gathered sectors": tasks * gathered,
             },
             {"pipeline cache": tasks * mapped},
-            {"pipeline rows": rows, "pipeline narrow rows": rows * is_narrow},
+            {
+                "pipeline rows": tasks * mapped / plan.row_bytes,
+                "pipeline filled rows": tasks * filled / plan.row_bytes,
+            },
             {
                 "pipeline batch latency": turns * batches,
                 "pipeline cold batch latency": turns * batches * _cold_share(plan),
