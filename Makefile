@@ -30,13 +30,13 @@ test: $(VENV)/test.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/mypy
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Installs nothing, so that it works offline. FAMILY=layers narrows it to the tests of that name.
 test-gpu:
 	$(GPU_PYTHON) -c 'import sys; from cuconv.__main__ import gpu_problem; sys.exit(gpu_problem())'
 	CUCONV_EXAMPLES=$(EXAMPLES) $(GPU_PYTHON) -m pytest -m gpu -k '$(FAMILY)' \
-		-n auto --maxprocesses 16 --sanitizer $(SANITIZER)
+		-n auto --maxprocesses 16 --dist worksteal --sanitizer $(SANITIZER)
 
 format: $(VENV)/test.installed
 	$(BIN)/ruff check --select I --fix .
