@@ -26,6 +26,7 @@ constexpr int kWarp = 32;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = 64 << 10;
 constexpr size_t kSharedBytes = 256 << 10;
+constexpr int kSites = 4096;
 constexpr int kPoison = 0xff;  // NaN in every float type.
 
 struct Range {
@@ -74,8 +75,8 @@ jmp_buf scheduler;
 
 const Entry* entry;
 void** arguments;
-std::vector<Range> accessible;  // Besides the stacks.
-Range last_range;
+std::vector<Range> accessible;
+Range last_ranges[kSites];  // By call site: an instruction mostly stays in one array.
 const char* fault;
 bool votes;
 bool verdict;
@@ -127,13 +128,13 @@ void resume(int thread) {
   }
 }
 
-__attribute__((noinline)) void search_ranges(uintptr_t address, size_t size) {
+__attribute__((noinline)) void search_ranges(uintptr_t address, size_t size, Range& found) {
   if (!entry) {  // A library is describing itself.
     return;
   }
   for (const Range& range : accessible) {
     if (range.holds(address, size)) {
-      last_range = range;
+      found = range;
       return;
     }
   }
@@ -141,9 +142,11 @@ __attribute__((noinline)) void search_ranges(uintptr_t address, size_t size) {
   fail(near_shared ? "shared memory access out of bounds" : "global memory access out of bounds");
 }
 
-void check_access(uintptr_t address, size_t size) {
-  if (!range_of(stacks, sizeof(stacks)).holds(address, size) && !last_range.holds(address, size)) {
-    search_ranges(address, size);
+// Inlined, so that the site is that of the kernel's call.
+__attribute__((always_inline)) inline void check_access(uintptr_t address, size_t size) {
+  Range& last = last_ranges[reinterpret_cast<uintptr_t>(__builtin_return_address(0)) / 4 % kSites];
+  if (!last.holds(address, size)) {
+    search_ranges(address, size, last);
   }
 }
 
@@ -376,8 +379,9 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
   entry = kernel;
   arguments = kernel_arguments;
   shared_base = shared;
-  last_range = {};
-  accessible = {range_of(shared, shared_bytes),
+  std::fill_n(last_ranges, kSites, Range{});
+  accessible = {range_of(stacks, sizeof(stacks)),
+                range_of(shared, shared_bytes),
                 range_of(&shared_base, sizeof(shared_base)),
                 range_of(&thread_index, sizeof(Index)),
                 range_of(&block_index, sizeof(Index)),
