@@ -25,12 +25,13 @@ GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py demo.png
 
+# The workers fill the cores already, so BLAS threads would only spin.
 test: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/mypy
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Installs nothing, so that it works offline. FAMILY=layers narrows it to the tests of that name.
 test-gpu:
