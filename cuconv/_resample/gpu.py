@@ -17,9 +17,9 @@ from cuconv._resample.problem import Problem, split_shape
 _TILING = struct(
     period=np.int64,
     **dict.fromkeys(
-        ["phase_taps", "samples", "pitch", "taps_bytes", "threads", "shares"], np.int32
+        ["phase_taps", "reach", "samples", "pitch", "taps_bytes", "threads", "shares"], np.int32
     ),
-    **dict.fromkeys(["advance", "phases", "groups", "phase_tiles"], DIVISOR),
+    **dict.fromkeys(["advance", "phases", "bundles", "groups", "phase_tiles"], DIVISOR),
 )
 
 
@@ -53,7 +53,7 @@ def resample(device: Device, problem: Problem, x: Array, h: Array) -> Array:
         _general(device, key).over(item_blocks(y.size), *arguments)
         return y
     tiles = ceil_div(cycles, plan.tile_cycles)
-    blocks = outer * inner * tiles * ceil_div(plan.filtering.period, plan.phases)
+    blocks = outer * inner * tiles * plan.phase_tiles
     tile_launch(device, key, plan).over(blocks, *arguments, _divisor(inner), _divisor(tiles))
     return y
 
@@ -68,9 +68,22 @@ def tile_plan(device: Device, key: Filter) -> planner.TilePlan | None:
 
 @lru_cache(maxsize=256)
 def tile_launch(device: Device, key: Filter, plan: planner.TilePlan) -> Launch:
-    filtering, shape = plan.filtering, (plan.cycles, plan.patch, planner.MAX_THREADS)
-    counts = filtering.advance, plan.phases, plan.groups, ceil_div(filtering.period, plan.phases)
-    sizes = filtering.phase_taps, plan.samples, plan.pitch, plan.taps_bytes, plan.threads
+    filtering, shape = plan.filtering, (plan.bundle, plan.cycles, plan.patch, planner.MAX_THREADS)
+    counts = (
+        filtering.advance,
+        plan.phases,
+        plan.phases // plan.bundle,
+        plan.groups,
+        plan.phase_tiles,
+    )
+    sizes = (
+        filtering.phase_taps,
+        plan.reach,
+        plan.samples,
+        plan.pitch,
+        plan.taps_bytes,
+        plan.threads,
+    )
     tiling = by_value(_TILING, filtering.period, *sizes, plan.shares, *map(divisor, counts))
     kernel = Kernel.instance("resample/polyphase_tile.cu", *key.dtypes, *shape)
     grid = Grid(0, plan.threads, plan.shared_bytes)

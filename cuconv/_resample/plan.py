@@ -10,6 +10,8 @@ from cuconv._core.integers import ceil_div, even_part, round_up
 
 MAX_THREADS = 384
 _CYCLES = (5, 9, 15)
+_BUNDLES = (3, 5)  # Odd, so that the lanes' taps and sums fall on different banks.
+_MAX_SUM_BYTES = 200  # Of a thread with a bundle.
 _SHARES = (1, 2, 4, 8, 16, 32)
 _THREADS = (128, 256, MAX_THREADS)
 
@@ -42,14 +44,22 @@ class TilePlan(NamedTuple):
     groups: int
     shares: int
     cycles: int  # Of a thread.
+    bundle: int = 1
 
     def __str__(self) -> str:
         tile = f"{self.phases} phases by {self.groups}x{self.cycles} cycles"
-        return f"polyphase, tiles of {tile}" + f", {self.shares} shares" * (self.shares > 1)
+        shares = f", {self.shares} shares" * (self.shares > 1)
+        return f"polyphase, tiles of {tile}{shares}" + f", bundles of {self.bundle}" * (
+            self.bundle > 1
+        )
 
     @property
     def threads(self) -> int:
-        return self.phases * self.groups * self.shares
+        return self.phases // self.bundle * self.groups * self.shares
+
+    @property
+    def phase_tiles(self) -> int:
+        return ceil_div(self.filtering.period, self.phases)
 
     @property
     def tile_cycles(self) -> int:
@@ -59,13 +69,19 @@ class TilePlan(NamedTuple):
     def patch(self) -> int:
         """The most taps that one window serves."""
         in_plane = ceil_div(self.filtering.phase_taps, self.filtering.advance)
-        return 1 << min(in_plane.bit_length() - 1, 3)
+        return 1 << min(in_plane.bit_length() - 1, 3) if self.bundle == 1 else 1
+
+    @property
+    def reach(self) -> int:
+        """The most samples that a thread reads in one cycle."""
+        _, up, down, *_ = self.filtering
+        return self.filtering.phase_taps + ceil_div((self.bundle - 1) * down, up)
 
     @property
     def samples(self) -> int:
         _, up, down, *_ = filtering = self.filtering
-        spread = (up - 1 + (self.phases - 1) * down) // up
-        return filtering.phase_taps + spread + (self.tile_cycles - 1) * filtering.advance
+        spread = (up - 1 + (self.phases - self.bundle) * down) // up
+        return self.reach + spread + (self.tile_cycles - 1) * filtering.advance
 
     @property
     def pitch(self) -> int:
@@ -77,12 +93,16 @@ class TilePlan(NamedTuple):
         return slots + (apart - slots) % banks
 
     @property
+    def sums(self) -> int:
+        return self.threads * self.bundle * self.cycles
+
+    @property
     def taps_bytes(self) -> int:
         return round_up(self.filtering.taps * self.filtering.tap_bytes, VECTOR_BYTES)
 
     @property
     def shared_bytes(self) -> int:
-        elements = max(self.pitch * self.filtering.advance, self.threads * self.cycles)
+        elements = max(self.pitch * self.filtering.advance, self.sums)
         return self.taps_bytes + elements * self.filtering.sample_bytes
 
     def cost(self, limits: Limits) -> float:
@@ -91,11 +111,13 @@ class TilePlan(NamedTuple):
         planes = ceil_div(min(filtering.advance, filtering.phase_taps), self.shares)
         taps = planes * max(filtering.phase_taps / filtering.advance, 1)
         loads = taps * (1 + words * (self.cycles + self.patch - 1) / self.patch) + 3 * planes
+        if self.bundle > 1:
+            loads = self.reach * (self.bundle + words * self.cycles + 3)
         warps = ceil_div(self.threads, WARP)
-        moving = (self.samples + self.threads * self.cycles) * (2 + words) + filtering.taps
+        moving = (self.samples + self.sums) * (2 + words) + filtering.taps
         tile = warps * (loads + 40) + moving / WARP
         blocks = min(limits.shared_bytes // self.shared_bytes, 48 // warps)
-        outputs = self.tile_cycles * filtering.period / ceil_div(filtering.period, self.phases)
+        outputs = self.tile_cycles * filtering.period / self.phase_tiles
         return tile / outputs * (1 + 8 / (blocks * warps) + 1 / blocks)
 
 
@@ -107,10 +129,14 @@ def choose(filtering: Filtering, limits: Limits) -> TilePlan | None:
 def candidates(filtering: Filtering, limits: Limits) -> Iterator[TilePlan]:
     if filtering.up * filtering.down * MAX_THREADS >= 2**31:  # The kernel counts in 32 bits.
         return
+    ways = [(shares, 1) for shares in _SHARES if shares <= filtering.advance]
+    ways += [(1, bundle) for bundle in _BUNDLES if bundle <= filtering.period]
     plans = set()
-    for threads, shares, cycles in itertools.product(_THREADS, _SHARES, _CYCLES):
-        phases = even_part(filtering.period, threads // shares)
-        plan = TilePlan(filtering, phases, threads // shares // phases, shares, cycles)
-        if shares <= filtering.advance and plan.shared_bytes <= limits.shared_bytes:
+    for threads, (shares, bundle), cycles in itertools.product(_THREADS, ways, _CYCLES):
+        bundles = even_part(ceil_div(filtering.period, bundle), threads // shares)
+        groups = threads // shares // bundles
+        plan = TilePlan(filtering, bundles * bundle, groups, shares, cycles, bundle)
+        in_registers = bundle == 1 or bundle * cycles * filtering.sample_bytes <= _MAX_SUM_BYTES
+        if in_registers and plan.shared_bytes <= limits.shared_bytes:
             plans.add(plan)
     yield from sorted(plans)

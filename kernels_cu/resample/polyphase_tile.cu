@@ -5,9 +5,9 @@
 // cycles then reads consecutive samples of a plane, as an ordinary filter does.
 //
 // Mapping  One block per tile of phases and cycles. A thread has one phase of kCycles cycles,
-//          and one share of the planes.
+//          and one share of the planes; or a *bundle* of kBundle neighbouring phases.
 // Cost     A tap is loaded once for kCycles products. Where a plane has several taps, a window of
-//          samples also serves kPatch of them.
+//          samples also serves kPatch of them. Otherwise a sample can serve a whole bundle.
 // Needs    Shared memory for the taps, and after them for the samples or the sums.
 #include "common/divisor.cuh"
 #include "common/vector.cuh"
@@ -18,6 +18,7 @@ namespace cuconv {
 struct Tiling {
   index_t period;
   int phase_taps;  // The most.
+  int reach;       // The most samples that a bundle reads in one cycle.
   int samples;
   int pitch;       // Between planes.
   int taps_bytes;  // Rounded up.
@@ -25,8 +26,16 @@ struct Tiling {
   int shares;
   Divisor advance;
   Divisor phases;  // Of a tile.
+  Divisor bundles;
   Divisor groups;  // Of kCycles cycles, in a tile.
   Divisor phase_tiles;
+
+  // Sample i lies at (i % advance) * pitch + i / advance.
+  __device__ int slot(unsigned i) const {
+    unsigned quotient = i;
+    advance.peel(quotient);
+    return i * pitch + quotient * (1 - advance.value * pitch);
+  }
 };
 
 // Adds kPatch taps, `step` apart. The first meets window[0], and each next the sample before.
@@ -58,6 +67,65 @@ __device__ __forceinline__ void add_plane(T (&sums)[kCycles], const T* window, c
   }
   if constexpr (kPatch > 1) {
     add_plane<kPatch / 2>(sums, window, taps, tap, step, count);
+  }
+}
+
+// Adds one share of the taps of the phase at `position`, which counts from the tile's first sample.
+template <int kPatch, int kCycles, typename T, typename A>
+__device__ __forceinline__ void add_phase(T (&sums)[kCycles], const T* planes, const A* taps,
+                                          unsigned position, int share, const Filter& filter,
+                                          const Tiling& tiling) {
+  const unsigned up = filter.up;
+  const int count = filter.taps;
+  const int advance = tiling.advance.value;
+  const int newest = tiling.phase_taps - 1 + position / up;
+  int tap = position % up + share * up;
+  // With no patches, a share is any of the taps, whatever their plane.
+#pragma unroll 1
+  for (int t = share; (kPatch == 1 || t < advance) && tap < count;
+       t += tiling.shares, tap += tiling.shares * up) {
+    const T* const window = planes + tiling.slot(newest - t);
+    if constexpr (kPatch == 1) {
+      add_patch<1>(sums, window, taps + tap, 0);
+    } else {
+      add_plane<kPatch>(sums, window, taps, tap, advance * up, count);
+    }
+  }
+}
+
+// Adds every tap of the bundle whose first phase is at `position`. Each lane goes round its samples
+// from one whose index is a multiple of `reach`. Neighbours thus read the same sample at once,
+// where they would otherwise be several planes apart, and conflict on the banks.
+template <int kBundle, int kCycles, typename T, typename A>
+__device__ __forceinline__ void add_bundle(T (&sums)[kBundle][kCycles], const T* planes,
+                                           const A* taps, unsigned position, const Filter& filter,
+                                           const Tiling& tiling) {
+  const unsigned up = filter.up, down = filter.down, count = filter.taps;
+  const unsigned end = position / up + tiling.reach;
+  unsigned index = end - 1 - (end - 1) % tiling.reach;
+#pragma unroll 1
+  for (int left = tiling.reach; left > 0; --left) {
+    const T* const window = planes + tiling.slot(index);
+    T samples[kCycles];
+#pragma unroll
+    for (int i = 0; i < kCycles; ++i) {
+      samples[i] = window[i];
+    }
+    const unsigned first_tap = position + (tiling.phase_taps - 1 - index) * up;
+    A factors[kBundle];
+#pragma unroll
+    for (int j = 0; j < kBundle; ++j) {
+      factors[j] = taps[lesser(first_tap + j * down, count - 1)];
+    }
+#pragma unroll
+    for (int j = 0; j < kBundle; ++j) {
+      const bool is_tap = first_tap + j * down < count;  // A zero in its place would spread a NaN.
+#pragma unroll
+      for (int i = 0; i < kCycles; ++i) {
+        sums[j][i] = is_tap ? multiply_add(factors[j], samples[i], sums[j][i]) : sums[j][i];
+      }
+    }
+    index = index + 1 == end ? end - tiling.reach : index + 1;
   }
 }
 
@@ -97,13 +165,7 @@ __device__ __forceinline__ void stage(const Slot& slot, const S* source, index_t
 template <typename X, typename T>
 __device__ inline void stage_samples(T* planes, const X* row, index_t first, const Rows& rows,
                                      T fill, const Tiling& tiling) {
-  // Sample i lies at (i % advance) * pitch + i / advance.
-  const int wrap = 1 - tiling.advance.value * tiling.pitch;
-  const auto slot = [&](int i) {
-    unsigned quotient = i;
-    tiling.advance.peel(quotient);
-    return planes + (i * tiling.pitch + static_cast<int>(quotient) * wrap);
-  };
+  const auto slot = [&](int i) { return planes + tiling.slot(i); };
   if (first >= 0 && first + tiling.samples <= rows.n) {
     return stage(slot, row + first * rows.stride, rows.stride, tiling.samples, tiling.threads);
   }
@@ -126,7 +188,7 @@ __device__ inline void stage_taps(A* taps, const H* h, const Filter& filter, int
   stage([&](int i) { return taps + done + i; }, h + done, filter.stride, count - done, threads);
 }
 
-template <typename X, typename H, typename T, int kCycles, int kPatch, int kMaxThreads>
+template <typename X, typename H, typename T, int kBundle, int kCycles, int kPatch, int kMaxThreads>
 __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     const X* __restrict__ x, const H* __restrict__ h, T* __restrict__ y, const T fill,
     const __grid_constant__ Rows rows, const Divisor inner, const Divisor cycle_tiles,
@@ -149,66 +211,57 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   stage_taps(taps, h, filter, tiling.threads);
 
   unsigned share = threadIdx.x;
-  const unsigned phase = tiling.phases.peel(share);
+  const unsigned phase = tiling.bundles.peel(share) * kBundle;
   const unsigned group = tiling.groups.peel(share);
-  const unsigned up = filter.up;
-  const unsigned own_position = position - newest * up + phase * filter.down;
-  const int count = filter.taps;
-  const int advance = tiling.advance.value;
+  const unsigned own_position = position - newest * filter.up + phase * filter.down;
   wait_for_copies();
   __syncthreads();
 
-  T sums[kCycles] = {};
-  const int top = tiling.phase_taps - 1 + own_position / up;
+  T sums[kBundle][kCycles] = {};
   const T* const own_planes = planes + group * kCycles;
-  int tap = own_position % up + share * up;
-  // With no patches, a share is any of the taps, whatever their plane.
-#pragma unroll 1
-  for (int t = share; (kPatch == 1 || t < advance) && tap < count;
-       t += tiling.shares, tap += tiling.shares * up) {
-    unsigned slot = top - t;
-    const unsigned plane = tiling.advance.peel(slot);
-    const T* const window = own_planes + (plane * tiling.pitch + slot);
-    if constexpr (kPatch == 1) {
-      add_patch<1>(sums, window, taps + tap, 0);
-    } else {
-      add_plane<kPatch>(sums, window, taps, tap, advance * up, count);
-    }
+  if constexpr (kBundle > 1) {
+    add_bundle(sums, own_planes, taps, own_position, filter, tiling);
+  } else {
+    add_phase<kPatch>(sums[0], own_planes, taps, own_position, share, filter, tiling);
   }
 
   y += (outer * rows.m + first_output) * rows.inner + column;
   const int outputs_left = clamp_to(rows.m - first_output, 1 << 30);
   const int period = tiling.period;
-  const int phases = tiling.phases.value;
+  const int phases = lesser<int>(tiling.phases.value, period);  // A bundle may overhang.
   const unsigned y_stride = rows.inner * sizeof(T);
   const auto store = [&](int cycle, int place, T sum) {
     const int output = cycle * period + place;
     store_whole(add_strides(y, output, y_stride), filter.amplify(sum),
                 first_phase + place < period && output < outputs_left);
   };
-  if (tiling.shares == 1 && phases * sizeof(T) >= 64) {  // Neighbouring lanes fill sectors of y.
+  // Where neighbouring lanes fill sectors of y, they store their own sums.
+  if (kBundle == 1 && tiling.shares == 1 && phases * sizeof(T) >= 64) {
 #pragma unroll
     for (int i = 0; i < kCycles; ++i) {
-      store(group * kCycles + i, phase, sums[i]);
+      store(group * kCycles + i, phase, sums[0][i]);
     }
     return;
   }
 
   const int outputs = tile_cycles * phases;
   __syncthreads();
+  T* row = planes + (share * outputs + group * kCycles * phases + phase);
 #pragma unroll
-  for (int i = 0; i < kCycles; ++i) {
-    planes[share * outputs + (group * kCycles + i) * phases + phase] = sums[i];
+  for (int i = 0; i < kCycles; ++i, row += phases) {
+#pragma unroll
+    for (int j = 0; j < kBundle; ++j) {
+      if (j == 0 || phase + j < phases) {
+        row[j] = sums[j][i];
+      }
+    }
   }
   __syncthreads();
-  const auto store_in_order = [&](unsigned i, T sum) {
-    const int place = tiling.phases.peel(i);
-    store(i, place, sum);
-  };
-  if (tiling.shares == 1) {
-#pragma unroll
-    for (int j = 0; j < kCycles; ++j) {
-      store_in_order(threadIdx.x + j * tiling.threads, planes[threadIdx.x + j * tiling.threads]);
+  if (tiling.shares == 1 && phases == period) {  // The tile's outputs are consecutive.
+    const int end = lesser(outputs, outputs_left);
+#pragma unroll kCycles
+    for (int j = 0, i = threadIdx.x; j < kBundle * kCycles; ++j, i += tiling.threads) {
+      store_whole(add_strides(y, i, y_stride), filter.amplify(planes[i]), i < end);
     }
     return;
   }
@@ -219,7 +272,9 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     for (int other = 1; other < tiling.shares; ++other) {
       sum = sum + planes[other * outputs + i];
     }
-    store_in_order(i, sum);
+    unsigned cycle = i;
+    const int place = tiling.phases.peel(cycle);
+    store(cycle, place, sum);
   }
 }
 

@@ -1,7 +1,7 @@
 // Direct convolution of any rank:  y[i] = sum_j h[j] * x[i + origin + j].
 //
-// Mapping  One thread an output, or a team of kTeam where outputs are few and taps are many. A
-//          team adds up its parts in a fixed order.
+// Mapping  One thread an output, or a team of kTeam where outputs are few. A team shares out the
+//          taps along kSharedAxis, and adds up its parts in a fixed order.
 // Cost     Two cached loads a product, so about a tenth of the tiled kernels' rate. But one
 //          instance serves every filter size, and it stages nothing, which suits small problems.
 // Needs    kThreads elements of T in shared memory; y overlaps neither input.
@@ -13,45 +13,46 @@ namespace cuconv {
 // with the square root of the longer of the two chains, not of the whole filter.
 constexpr int kRunLength = 256;
 
-// The sum at `position`. A team of kTeam threads shares the innermost taps, and each gets the
-// part of its `member`.
-template <int kTeam, int kAxis = 0, typename T, typename X, typename H, int kRank>
+// The part of the sum at `position` that falls to this `member` of a team.
+template <int kTeam, int kSharedAxis, int kAxis = 0, typename T, typename X, typename H, int kRank>
 __device__ inline T direct_sum(const X* x, const H* h, T fill, const Geometry<kRank>& geometry,
                                const index_t (&position)[kRank], int member,
                                bool in_padding = false) {
+  constexpr int kStep = kAxis == kSharedAxis ? kTeam : 1;
   const Axis& axis = geometry.axes[kAxis];
   const index_t start = position[kAxis] + axis.origin;
   const bool skip_padding = geometry.boundary == Boundary::kZero;
   const index_t begin = skip_padding ? greater<index_t>(0, -start) : 0;
   const index_t end = skip_padding ? lesser(axis.k, axis.n - start) : axis.k;
+  const index_t first = begin + (kAxis == kSharedAxis ? member : 0);
 
   T total{};
   if constexpr (kAxis + 1 < kRank) {
 #pragma unroll 1
-    for (index_t j = begin; j < end; ++j) {
+    for (index_t j = first; j < end; j += kStep) {
       const index_t source = axis.source(start + j, geometry.boundary);
-      total = total + direct_sum<kTeam, kAxis + 1>(x + source * axis.x_stride,
-                                                   h + j * axis.h_stride, fill, geometry, position,
-                                                   member, in_padding || source < 0);
+      total = total + direct_sum<kTeam, kSharedAxis, kAxis + 1>(
+                          x + source * axis.x_stride, h + j * axis.h_stride, fill, geometry,
+                          position, member, in_padding || source < 0);
     }
   } else {
     const bool inside = !in_padding && axis.contains(start + begin, end - begin);
 #pragma unroll 1
-    for (index_t run = begin + member; run < end; run += kRunLength * kTeam) {
-      const int count = clamp_to(end - run, kRunLength * kTeam);
+    for (index_t run = first; run < end; run += kRunLength * kStep) {
+      const int count = clamp_to(end - run, kRunLength * kStep);
       const H* taps = h + run * axis.h_stride;
       T sum{};
       if (inside) {
         const X* samples = x + (start + run) * axis.x_stride;
 #pragma unroll 4
-        for (int j = 0; j < count; j += kTeam) {
+        for (int j = 0; j < count; j += kStep) {
           sum = multiply_add(geometry.template tap<T>(*taps), convert<T>(*samples), sum);
-          taps += kTeam * axis.h_stride;
-          samples += kTeam * axis.x_stride;
+          taps += kStep * axis.h_stride;
+          samples += kStep * axis.x_stride;
         }
       } else {
 #pragma unroll 1
-        for (int j = 0; j < count; j += kTeam) {
+        for (int j = 0; j < count; j += kStep) {
           const T sample = in_padding
                                ? fill
                                : extended_sample(x, axis, start + run + j, geometry.boundary, fill);
@@ -64,7 +65,8 @@ __device__ inline T direct_sum(const X* x, const H* h, T fill, const Geometry<kR
   return total;
 }
 
-template <typename X, typename H, typename Y, typename T, int kRank, int kThreads, int kTeam>
+template <typename X, typename H, typename Y, typename T, int kRank, int kThreads, int kTeam,
+          int kSharedAxis>
 __global__ __launch_bounds__(kThreads) void direct_general(
     const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y, T fill,
     const __grid_constant__ Geometry<kRank> geometry) {
@@ -77,8 +79,8 @@ __global__ __launch_bounds__(kThreads) void direct_general(
 
   T sum{};
   if (active) {
-    sum =
-        direct_sum<kTeam>(x + item.offset.x, h + item.offset.h, fill, geometry, item.tile, member);
+    sum = direct_sum<kTeam, kSharedAxis>(x + item.offset.x, h + item.offset.h, fill, geometry,
+                                         item.tile, member);
   }
   T* const part = shared_memory<T>() + threadIdx.x;
 #pragma unroll

@@ -37,13 +37,13 @@ def assert_close(got, want, dtype):
     np.testing.assert_allclose(got, want, 0, 40 * np.finfo(dtype).eps * abs(want).max(initial=1))
 
 
-def tiled(pick):
+def tiled(pick, wanted=lambda _: True):
     """Make the planner take one of the tiles, and check that it ran."""
 
     def has_run(_, stages):
         return stages[-1].name == "polyphase_tile"
 
-    return forcing(plan, gpu.tile_plan.cache_clear, lambda _: True, pick, has_run)
+    return forcing(plan, gpu.tile_plan.cache_clear, wanted, pick, has_run)
 
 
 @given(signals(), st.integers(1, 50), factors, factors, modes, layouts, st.sampled_from([0, -2.5]))
@@ -129,6 +129,22 @@ def test_a_nan_reaches_only_the_outputs_whose_taps_meet_it(backend, n, up, down)
     np.testing.assert_array_equal(np.isnan(y), (taps >= 0) & (taps < len(h)))
     want = scipy.signal.upfirdn(wide(h), np.nan_to_num(wide(x)), up, down)
     assert_close(y[~np.isnan(y)], want[~np.isnan(y)], "float32")
+
+
+@pytest.mark.parametrize("bundle", [3, 5])
+@pytest.mark.parametrize(
+    ("dtype", "up", "down", "taps"),
+    [("float32", 160, 147, 3201), ("float32", 14, 46, 9), ("complex64", 7, 9, 100)],
+)
+def test_a_bundle_keeps_a_nan_from_its_other_phases(device, bundle, dtype, up, down, taps):
+    x, h = random_array(9001, dtype), random_array(taps, "float32", 1)
+    x[::101] = np.nan
+    with tiled(0, lambda tile: tile.bundle == bundle):
+        y = device.get(cuconv.upfirdn(h, device.put(x), up, down))
+    reached = scipy.signal.upfirdn(np.ones(taps), np.isnan(x), up, down) > 0
+    np.testing.assert_array_equal(np.isnan(y), reached)
+    want = scipy.signal.upfirdn(wide(h), np.nan_to_num(wide(x)), up, down)
+    assert_close(y[~reached], want[~reached], dtype)
 
 
 def test_empty_signals_and_equal_factors(backend):

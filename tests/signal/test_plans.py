@@ -155,6 +155,16 @@ def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch,
         check(device, x, h, "direct", mode="valid", axes=1)
 
 
+@pytest.mark.parametrize("boundary", ["fill", "symm"])
+@pytest.mark.parametrize(
+    ("taps", "axis"), [((1031,), 0), ((7, 3), 0), ((2, 9, 2), 1), ((2, 2, 18), 2)]
+)
+def test_a_quad_shares_the_taps_of_any_axis(device, taps, axis, boundary):
+    x, h = operands(tuple(k + 6 for k in taps), taps, "float32", 0)
+    with forced(GeneralPlan, lambda plan: (plan.team, plan.shared_axis) == (4, axis)):
+        check(device, x, h, "direct", boundary=boundary)
+
+
 @pytest.mark.parametrize(
     ("dtypes", "size"),
     [

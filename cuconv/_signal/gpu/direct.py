@@ -22,9 +22,8 @@ from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS, TilePlan
 
 
 def prepare_general(device: Device, plan: GeneralPlan, geometry: Geometry) -> Launch:
-    kernel = Kernel.instance(
-        "signal/direct_general.cu", *plan.types, len(geometry.axes), THREADS, plan.team
-    )
+    shape = len(geometry.axes), THREADS, plan.team, plan.shared_axis
+    kernel = Kernel.instance("signal/direct_general.cu", *plan.types, *shape)
     packed, outputs = pack(geometry)
     shared_bytes = THREADS * plan.types.sum.itemsize if plan.team > 1 else 0
     grid = Grid(ceil_div(outputs * plan.team, THREADS), THREADS, shared_bytes)

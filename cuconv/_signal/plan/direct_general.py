@@ -12,6 +12,8 @@ from cuconv._signal.plan.cost import Work, traffic
 from cuconv._signal.plan.sums import SumTypes, sum_types
 
 THREADS = 256
+QUAD = 4  # A team that shortens the chain of loads in a problem too small to fill the card.
+_MAX_QUAD_OUTPUTS = 2**17
 
 
 @dataclass(frozen=True)
@@ -20,22 +22,29 @@ class GeneralPlan:
     slab: tuple[int, ...]
     types: SumTypes
     team: int
+    shared_axis: int
 
     def __str__(self) -> str:
         return f"direct, general, {self.team} thread{'s' * (self.team > 1)} an output"
 
+    def chain(self, geometry: Geometry) -> tuple[int, int]:
+        """A thread's runs along the innermost axis, and its products."""
+        taps = [axis.k for axis in geometry.axes]
+        taps[self.shared_axis] = ceil_div(taps[self.shared_axis], self.team)
+        return math.prod(taps[:-1]), math.prod(taps)
+
     def works(self, geometry: Geometry) -> list[Work]:
-        *outer, inner = geometry.axes
+        inner, is_wide = geometry.axes[-1], self.team >= WARP
         threads = math.prod(geometry.shape) * self.team
-        runs = math.prod(axis.k for axis in outer)
-        products = runs * ceil_div(inner.k, self.team)
-        along = inner if self.team > 1 else (inner, *geometry.channels)[-1]
+        runs, products = self.chain(geometry)
+        along = inner if is_wide else (inner, *geometry.channels)[-1]
         # A warp whose threads read different cache lines is served one line at a time.
-        strides = along.x_stride, along.h_stride if self.team > 1 or along is not inner else 0
-        spread = max(*map(abs, strides), 1 if self.team > 1 else ceil_div(WARP, along.m))
+        strides = along.x_stride, along.h_stride if is_wide or along is not inner else 0
+        spread = max(*map(abs, strides), 1 if is_wide else ceil_div(WARP // self.team, along.m))
         lines = 1 + min(spread, WARP) / 4
+        crew = "team" if is_wide else "quad" if self.team == QUAD else "alone"
         work = Work(
-            kind=f"general {self.types.sum} {'alone' if self.team == 1 else 'team'}",
+            kind=f"general {self.types.sum} {crew}",
             launches=1,
             traffic=traffic(geometry, along),
             arithmetic=threads * products * lines,
@@ -47,9 +56,12 @@ class GeneralPlan:
 
 def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[GeneralPlan]:
     types = sum_types(geometry)
-    inner = geometry.axes[-1]
+    inner, last = geometry.axes[-1], len(geometry.axes) - 1
     teams = [team for team in (WARP, THREADS) if inner.k >= 2 * team]
     # With long rows and few outputs in each, lone threads would wait on a cache line apiece.
     if not teams or inner.m >= WARP or geometry.channels:
         teams.insert(0, 1)
-    return (GeneralPlan(slab, types, team) for team in teams)
+    yield from (GeneralPlan(slab, types, team, last) for team in teams)
+    if math.prod(slab) <= _MAX_QUAD_OUTPUTS and geometry.taps >= QUAD * QUAD:
+        quads = (GeneralPlan(slab, types, QUAD, axis) for axis in range(last + 1))
+        yield min(quads, key=lambda plan: plan.works(geometry)[0].depth)

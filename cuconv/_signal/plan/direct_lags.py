@@ -71,7 +71,7 @@ class LagPlan:
             conjugate_output=geometry.conjugate_output,
         )
         team = direct_general.THREADS if self.shares > 8 * WARP else WARP
-        return GeneralPlan(sums.shape, SumTypes(total, one, self.types.y, total), team), sums
+        return GeneralPlan(sums.shape, SumTypes(total, one, self.types.y, total), team, 0), sums
 
     def works(self, geometry: Geometry) -> list[Work]:
         inner, chunks = geometry.axes[-1], math.prod(self.chunks(geometry))
