@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -108,17 +109,39 @@ class TilePlan(NamedTuple):
     def cost(self, limits: Limits) -> float:
         """Cycles of shared memory for an output, and more if few warps are there to fill them."""
         filtering, words = self.filtering, self.filtering.sample_bytes / 4
-        planes = ceil_div(min(filtering.advance, filtering.phase_taps), self.shares)
-        taps = planes * max(filtering.phase_taps / filtering.advance, 1)
-        loads = taps * (1 + words * (self.cycles + self.patch - 1) / self.patch) + 3 * planes
-        if self.bundle > 1:
-            loads = self.reach * (self.bundle + words * self.cycles + 3)
+        loads = self._bundle_loads() if self.bundle > 1 else self._phase_loads()
         warps = ceil_div(self.threads, WARP)
         moving = (self.samples + self.sums) * (2 + words) + filtering.taps
         tile = warps * (loads + 40) + moving / WARP
         blocks = min(limits.shared_bytes // self.shared_bytes, 48 // warps)
         outputs = self.tile_cycles * filtering.period / self.phase_tiles
         return tile / outputs * (1 + 8 / (blocks * warps) + 1 / blocks)
+
+    def _phase_loads(self) -> float:
+        filtering, words = self.filtering, self.filtering.sample_bytes / 4
+        planes = ceil_div(min(filtering.advance, filtering.phase_taps), self.shares)
+        taps = planes * max(filtering.phase_taps / filtering.advance, 1)
+        return taps * (1 + words * (self.cycles + self.patch - 1) / self.patch) + 3 * planes
+
+    def _bundle_loads(self) -> int:
+        """With the bank conflicts of the first warp's first step, which depend on the ratio."""
+        _, up, down, tap_bytes, sample_bytes = filtering = self.filtering
+        reach, pitch, samples, taps = self.reach, self.pitch, [], []
+        for lane in range(WARP):
+            group, phase = divmod(lane * self.bundle, self.phases)
+            index = round_up(phase * down // up, reach)
+            slot, plane = divmod(index, filtering.advance)
+            samples.append(plane * pitch + slot + group * self.cycles)
+            taps.append(phase * down - index * up)
+        step = self.cycles * _turns(samples, sample_bytes) + self.bundle * _turns(taps, tap_bytes)
+        return reach * step
+
+
+def _turns(places: list[int], itemsize: int) -> int:
+    """The cycles in which shared memory serves each lane of a warp the element at its place."""
+    lanes = BANK_BYTES // itemsize
+    together = (set(places[first : first + lanes]) for first in range(0, WARP, lanes))
+    return sum(max(Counter(place % lanes for place in each).values()) for each in together)
 
 
 def choose(filtering: Filtering, limits: Limits) -> TilePlan | None:
@@ -130,7 +153,8 @@ def candidates(filtering: Filtering, limits: Limits) -> Iterator[TilePlan]:
     if filtering.up * filtering.down * MAX_THREADS >= 2**31:  # The kernel counts in 32 bits.
         return
     ways = [(shares, 1) for shares in _SHARES if shares <= filtering.advance]
-    ways += [(1, bundle) for bundle in _BUNDLES if bundle <= filtering.period]
+    if filtering.tap_bytes == 4:  # With wider ones, a bundle's idle products often cost too much.
+        ways += [(1, bundle) for bundle in _BUNDLES if bundle <= filtering.period]
     plans = set()
     for threads, (shares, bundle), cycles in itertools.product(_THREADS, ways, _CYCLES):
         bundles = even_part(ceil_div(filtering.period, bundle), threads // shares)

@@ -10,10 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._resample import gpu, plan
 from cuconv._resample.problem import MODES
 from tests.data import fewer, lay_out, layouts, random_array
-from tests.planning import forcing
+from tests.resample.cases import tiled
 
 factors = st.integers(1, 7) | st.sampled_from([1, 1, 16, 40])
 modes = st.sampled_from(list(MODES))
@@ -35,15 +34,6 @@ def wide(array):
 def assert_close(got, want, dtype):
     assert (got.dtype, got.shape) == (np.dtype(dtype), want.shape)
     np.testing.assert_allclose(got, want, 0, 40 * np.finfo(dtype).eps * abs(want).max(initial=1))
-
-
-def tiled(pick, wanted=lambda _: True):
-    """Make the planner take one of the tiles, and check that it ran."""
-
-    def has_run(_, stages):
-        return stages[-1].name == "polyphase_tile"
-
-    return forcing(plan, gpu.tile_plan.cache_clear, wanted, pick, has_run)
 
 
 @given(signals(), st.integers(1, 50), factors, factors, modes, layouts, st.sampled_from([0, -2.5]))

@@ -1,0 +1,13 @@
+"""What the tests of resampling share."""
+
+from cuconv._resample import gpu, plan
+from tests.planning import forcing
+
+
+def tiled(pick, wanted=lambda _: True):
+    """Make the planner take one of the tiles, and check that it ran."""
+
+    def has_run(_, stages):
+        return stages[-1].name == "polyphase_tile"
+
+    return forcing(plan, gpu.tile_plan.cache_clear, wanted, pick, has_run)
