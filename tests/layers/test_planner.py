@@ -64,6 +64,11 @@ def test_a_deep_layer_with_few_outputs_fills_the_card(capability):
     assert choice.blocks >= H100.multiprocessors // 2
 
 
+def test_shares_that_save_a_third_are_worth_their_launch():
+    """They take 0.031 ms on an H200, and whole sums 0.045 ms."""
+    assert chosen(Layer((5, 270, 1171), (270, 3, 31), 3, transposed=True)).shares > 1
+
+
 def test_a_transposed_layer_multiplies_each_tap_once():
     layer = LAYER_ROWS["C08-fp16"].layer
     portable, pipelined = plan.choose(layer.geometry, card(80)), chosen(layer)
