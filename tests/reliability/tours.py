@@ -18,6 +18,7 @@ from tests.data import lay_out, random_array
 from tests.gradients import test_layers as layer_gradients
 from tests.layers import cases as layers
 from tests.lut import cases as lut
+from tests.resample.cases import tiled
 from tests.signal import cases as signals
 from tests.sparse import cases as sparse
 from tests.volterra import cases as series
@@ -41,6 +42,8 @@ def _signal(backend, limits):
             with signals.forced(kind, pick=-pick):
                 cuconv.convolve(lay_out(backend, x, layout), backend.put(h))
     x = backend.put(random_array((9, 501), "float32"))
+    with signals.forced(signal_plans.GeneralPlan, lambda plan: plan.team == 4):
+        cuconv.convolve(x, x[:7, :3])
     filter_gradient(x, x, (3, 31), (1, 15))
 
 
@@ -48,6 +51,8 @@ def _resample(backend, limits):
     h = random_array(61, "float32")
     for dtype, up, down in ("float32", 7, 3), ("complex64", 1, 8), ("int16", 3, 1):
         cuconv.upfirdn(h, backend.put(random_array(100_003, dtype)), up, down, mode="symmetric")
+    with tiled(0, lambda tile: tile.bundle == 3):
+        cuconv.resample_poly(backend.put(random_array(100_003, "float32")), 7, 9)
     cuconv.resample_poly(backend.put(random_array((37, 41), "float64")), 2, 3)
 
 

@@ -36,6 +36,22 @@ def test_benchmark_rows_get_their_kind_of_plan(row, kind):
     assert isinstance(plan.choose(case.problem, case.geometry, H100), kind)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "x_shape", "h_shape"),
+    [
+        ("float16", (34, 257, 36), (4, 4, 8)),
+        ("float16", (719, 8), (136, 1)),
+        ("float32", (68, 13, 19), (3, 9, 3)),
+        ("float32", (21, 306, 73), (7, 5, 4)),
+    ],
+)
+def test_a_small_problem_does_not_wait_on_a_long_chain_of_loads(dtype, x_shape, h_shape):
+    """Lone threads, or tall tiles that cross the edge, take 1.5 to 2.7 times as long (H200)."""
+    case = Case(dtype, x_shape, h_shape)
+    chosen = plan.choose(case.problem, case.geometry, H100)
+    assert chosen.team > 1 if isinstance(chosen, plan.GeneralPlan) else chosen.tile.rows <= 2
+
+
 @settings(max_examples=600)
 @given(
     dtype=st.sampled_from(["int8", "int64", "float16", "float64", "complex64", "complex128"]),

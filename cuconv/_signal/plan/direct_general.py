@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from cuconv._core.device import WARP
+from cuconv._core.device import SECTOR_BYTES, WARP
 from cuconv._core.integers import ceil_div
 from cuconv._signal.geometry import Geometry
-from cuconv._signal.plan.cost import Work, traffic
+from cuconv._signal.plan.cost import Work, moved_bytes, traffic
 from cuconv._signal.plan.sums import SumTypes, sum_types
 
 THREADS = 256
@@ -33,6 +33,13 @@ class GeneralPlan:
         taps[self.shared_axis] = ceil_div(taps[self.shared_axis], self.team)
         return math.prod(taps[:-1]), math.prod(taps)
 
+    def latency(self, geometry: Geometry) -> float:
+        """In products. A thread waits to begin, for each run's first loads and for each sector."""
+        runs, products = self.chain(geometry)
+        step = self.team if self.shared_axis == len(geometry.axes) - 1 else 1
+        fetched = moved_bytes(products, step * geometry.axes[-1].x_stride, geometry.x_dtype)
+        return 80 + products + 12 * runs + 4 * fetched / SECTOR_BYTES
+
     def works(self, geometry: Geometry) -> list[Work]:
         inner, is_wide = geometry.axes[-1], self.team >= WARP
         threads = math.prod(geometry.shape) * self.team
@@ -49,7 +56,7 @@ class GeneralPlan:
             traffic=traffic(geometry, along),
             arithmetic=threads * products * lines,
             elements=threads * (runs + 1),
-            depth=products + 4 * runs,
+            depth=products + 4 * runs if is_wide else self.latency(geometry),
         )
         return [work]
 
@@ -64,4 +71,4 @@ def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[General
     yield from (GeneralPlan(slab, types, team, last) for team in teams)
     if math.prod(slab) <= _MAX_QUAD_OUTPUTS and geometry.taps >= QUAD * QUAD:
         quads = (GeneralPlan(slab, types, QUAD, axis) for axis in range(last + 1))
-        yield min(quads, key=lambda plan: plan.works(geometry)[0].depth)
+        yield min(quads, key=lambda plan: plan.latency(geometry))

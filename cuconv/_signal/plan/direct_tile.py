@@ -23,6 +23,8 @@ MAX_PATCH_ROWS = 16
 MAX_SEGMENT_COLS = 32
 # Vectors of outputs a multiprocessor, under which the usual tiles leave much of the card idle.
 _SMALL_VECTORS = 2048
+# A row of a tile at the edge, in operations of one thread. A conversion waits for its load.
+_EDGE_ROW, _CONVERTED_EDGE_ROW = 60, 160
 
 
 class Tile(NamedTuple):
@@ -84,6 +86,17 @@ class TilePlan:
     def arrange(self, geometry: Geometry) -> Geometry:
         return _arrange(geometry, self.across_channels, deep=self.tile.threads_z > 1)
 
+    def edge_rows(self, geometry: Geometry) -> int:
+        """Those that one thread stages in turn, for a tile that crosses the top or bottom."""
+        height, (depth, rows, cols) = geometry.axes[1], self.tile.outputs
+        reach = round_up(height.m, rows) + height.k - 1
+        if 0 <= height.origin <= height.n - reach:
+            return 0
+        planes, rows = depth + self.segment[0] - 1, rows + self.segment[1] - 1
+        columns = ceil_div(self.copy.lead + cols + self.segment[2] - 1, self.copy.length)
+        groups = self.tile.threads // columns
+        return ceil_div(planes, groups) * rows if depth > 1 else planes * ceil_div(rows, groups)
+
     def works(self, geometry: Geometry) -> list[Work]:
         geometry = self.arrange(geometry)
         tile, (patch_rows, patch_cols) = self.tile, self.patch
@@ -100,13 +113,15 @@ class TilePlan:
         loading = loads * 64 / self.types.tap.itemsize
         operations = math.hypot(products, loading)
         staging = segments * self.staged + math.prod(tile.outputs)
+        edge_row = _EDGE_ROW if self.types.x == self.types.sum else _CONVERTED_EDGE_ROW
+        edge = segments * self.edge_rows(geometry) * edge_row
         work = Work(
             kind=f"tile {self.types.sum} {self.shape}" + " in segments" * (segments > 1),
             launches=1,
             traffic=traffic(geometry, geometry.axes[-1]),
             arithmetic=blocks * tile.threads * operations,
             elements=blocks * staging,
-            depth=operations + 16 * staging / tile.threads,
+            depth=operations + 16 * staging / tile.threads + edge,
         )
         return [work]
 
