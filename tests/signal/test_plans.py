@@ -157,7 +157,7 @@ def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch,
 
 @pytest.mark.parametrize("boundary", ["fill", "symm"])
 @pytest.mark.parametrize(
-    ("taps", "axis"), [((1031,), 0), ((7, 3), 0), ((2, 9, 2), 1), ((2, 2, 18), 2)]
+    ("taps", "axis"), [((1031, 1), 0), ((7, 3), 0), ((2, 9, 2), 1), ((2, 2, 16, 2), 2)]
 )
 def test_a_quad_shares_the_taps_of_any_axis(device, taps, axis, boundary):
     x, h = operands(tuple(k + 6 for k in taps), taps, "float32", 0)

@@ -69,6 +69,8 @@ def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[General
     if not teams or inner.m >= WARP or geometry.channels:
         teams.insert(0, 1)
     yield from (GeneralPlan(slab, types, team, last) for team in teams)
-    if math.prod(slab) <= _MAX_QUAD_OUTPUTS and geometry.taps >= QUAD * QUAD:
+    is_small = math.prod(slab) <= _MAX_QUAD_OUTPUTS and geometry.taps >= QUAD * QUAD
+    # On plain rows a quad would win at few lengths, for one more kernel to compile.
+    if is_small and (last or geometry.channels):
         quads = (GeneralPlan(slab, types, QUAD, axis) for axis in range(last + 1))
         yield min(quads, key=lambda plan: plan.latency(geometry))
