@@ -69,13 +69,7 @@ def tile_plan(device: Device, key: Filter) -> planner.TilePlan | None:
 @lru_cache(maxsize=256)
 def tile_launch(device: Device, key: Filter, plan: planner.TilePlan) -> Launch:
     filtering, shape = plan.filtering, (plan.bundle, plan.cycles, plan.patch, planner.MAX_THREADS)
-    counts = (
-        filtering.advance,
-        plan.phases,
-        plan.phases // plan.bundle,
-        plan.groups,
-        plan.phase_tiles,
-    )
+    counts = filtering.advance, plan.phases, plan.bundles, plan.groups, plan.phase_tiles
     sizes = (
         filtering.phase_taps,
         plan.reach,

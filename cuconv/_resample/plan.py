@@ -50,13 +50,16 @@ class TilePlan(NamedTuple):
     def __str__(self) -> str:
         tile = f"{self.phases} phases by {self.groups}x{self.cycles} cycles"
         shares = f", {self.shares} shares" * (self.shares > 1)
-        return f"polyphase, tiles of {tile}{shares}" + f", bundles of {self.bundle}" * (
-            self.bundle > 1
-        )
+        bundles = f", bundles of {self.bundle}" * (self.bundle > 1)
+        return f"polyphase, tiles of {tile}{shares}{bundles}"
+
+    @property
+    def bundles(self) -> int:
+        return self.phases // self.bundle
 
     @property
     def threads(self) -> int:
-        return self.phases // self.bundle * self.groups * self.shares
+        return self.bundles * self.groups * self.shares
 
     @property
     def phase_tiles(self) -> int:
