@@ -36,17 +36,21 @@ class PlainCalls:
     """Decorates `prepare(device, options, *signatures)`, which gives a function or None.
 
     That function may be handed tensors, so it may only index, assign to and launch on its arrays.
+    With `any_rows`, the first array's shape lacks its first axis, and all lengths share a function.
     """
 
-    def __init__(self, prepare: Callable[..., Callable[..., Any] | None]) -> None:
-        self._prepare = prepare
+    def __init__(
+        self, prepare: Callable[..., Callable[..., Any] | None], *, any_rows: bool = False
+    ) -> None:
+        self._prepare, self._any_rows = prepare, any_rows
         self._find = lru_cache(maxsize=1024)(self._prepare_if_plain)
         self.cache_clear = self._find.cache_clear
 
     def __call__(self, options: Hashable, arrays: Sequence[Array], *others: Any) -> Any:
         """`function(*others, *arrays)`, or None if the call is not plain."""
         kind: type = type(arrays[0])
-        found = self._find(options, *map(signer_of(kind), arrays))
+        signed = map(signer_of(kind), arrays)
+        found = self._find(options, *(_without_rows(*signed) if self._any_rows else signed))
         if found is None:
             return None
         device, function = found
@@ -66,3 +70,10 @@ class PlainCalls:
         with device.make_current():
             function = self._prepare(device, options, *signatures)
         return (device, function) if function else None
+
+
+def _without_rows(first: Any, *others: Any) -> tuple[Any, ...]:
+    if first is None:
+        return (None,)
+    device, shape, dtype, strides, misalignment = first
+    return (device, shape[1:], dtype, strides, misalignment), *others

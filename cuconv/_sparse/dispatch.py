@@ -1,12 +1,15 @@
 """Takes a sparse layer's arrays, states its problem, and hands it to the GPU or the host."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from cuconv._core.arrays import check_size
 from cuconv._core.checks import as_count, check_choice
-from cuconv._core.device import Array
+from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import PRECISIONS, DType
-from cuconv._core.operands import Operands
+from cuconv._core.operands import TOO_LARGE_REMEDY, Operands
+from cuconv._core.plain import PlainCalls, Signature
 from cuconv._sparse import cpu, gpu
 from cuconv._sparse.links import Links
 from cuconv._sparse.problem import METHODS, check_rows, state_problem
@@ -27,10 +30,13 @@ def run(
     check_choice("method", method, METHODS)
     check_choice("precision", precision, PRECISIONS)
     streams = as_count("parallel", parallel)
+    options = links.kernel_shape, bool(flip), method, precision
+    arrays = (x, weights) if bias is None else (x, weights, bias)
+    if out is None and (y := _run_plain(options, arrays, links, streams)) is not None:
+        return y
     operands = Operands(("features", "weights"), x, weights, bias, out, _same, links.device)
     (x_shape, dtype), weights_form, bias_form = operands.forms
     check_rows(x_shape, links.inputs)
-    options = links.kernel_shape(weights_form[0]), bool(flip), method, precision
     problem = state_problem(x_shape[1], dtype, weights_form, bias_form, *options)
     return operands.compute(
         (links.outputs, problem.out_channels),
@@ -38,6 +44,33 @@ def run(
         partial(cpu.apply, problem, links.neighbors),
         partial(gpu.apply, problem, links.tables_on, streams),
     )
+
+
+def _prepare_plain(
+    device: Device, options: Any, x: Signature, weights: Signature, bias: Signature | None = None
+) -> Callable[..., Array] | None:
+    """One function for all clouds. It leaves an empty or a mismatched one to the general way."""
+    if len(x.shape) != 1 or 0 in weights.shape:
+        return None
+    problem = state_problem(*x.shape, x.dtype, weights.form, bias.form if bias else None, *options)
+    channels, dtype = problem.out_channels, problem.dtype
+    y_layout = (channels * dtype.itemsize, dtype.itemsize), 0
+    layouts = x.layout, weights.strides, bias.strides[0] if bias else None, y_layout
+
+    def call(links: Links, streams: int, x: Array, *parameters: Array) -> Array:
+        if not (len(x) == links.inputs > 0 and links.outputs and links.device in (device, None)):
+            return None
+        shape = links.outputs, channels
+        check_size(shape, dtype, device, remedy=TOO_LARGE_REMEDY)
+        tables, y = links.tables_on(device), device.empty(shape, dtype)
+        step = gpu.prepared_step(device, problem, tables.census, *layouts)
+        step(tables, streams, x, parameters[0], parameters[-1], y)
+        return y
+
+    return call
+
+
+_run_plain = PlainCalls(_prepare_plain, any_rows=True)
 
 
 def _same(dtype: DType) -> DType:

@@ -15,7 +15,16 @@ from cuconv._core.interop.exchange import current_origin, exchanges
 from cuconv._core.interop.origin import Keeper
 from cuconv._sparse.cpu import mapping as cpu
 from cuconv._sparse.gpu import mapping as gpu
-from cuconv._sparse.grid import MAX_RANK, Cloud, Sites, Window, centred_window, check_map_size
+from cuconv._sparse.gpu.tables import Tables
+from cuconv._sparse.grid import (
+    MAX_RANK,
+    Cloud,
+    Mapping,
+    Sites,
+    Window,
+    centred_window,
+    check_map_size,
+)
 from cuconv._sparse.links import Links, invert
 
 MODES = ("same", "full")
@@ -206,15 +215,23 @@ def make_map(
         check_map_size(window.taps, len(targets.coords), device)
     check_map_size(window.taps, rows, device)
 
-    with on_device(device):
-        if device is None:
-            found, tables = cpu.find_mapping(cloud, window, mode, targets), None
-        else:
-            cloud = _moved(cloud, sources, device)
-            targets = targets and _moved(targets, target_sources, device)
-            found, tables = gpu.find_mapping(device, cloud, window, mode, targets)
-        links = Links(device, found.neighbors, rows, window, found.inputs is found.outputs, tables)
-    return KernelMap._make(links, found[1:])
+    if device is None:
+        return _map_of(None, cpu.find_mapping(cloud, window, mode, targets), window, None)
+    with device.make_current():
+        cloud = _moved(cloud, sources, device)
+        targets = targets and _moved(targets, target_sources, device)
+        found, tables, finish = gpu.begin_mapping(device, cloud, window, mode, targets)
+        kmap = _map_of(device, found, window, tables)
+        finish()
+    return kmap
+
+
+def _map_of(
+    device: Device | None, found: Mapping, window: Window, tables: Tables | None
+) -> KernelMap:
+    neighbors, inputs, outputs = found
+    links = Links(device, neighbors, len(inputs.keys), window, inputs is outputs, tables)
+    return KernelMap._make(links, (inputs, outputs))
 
 
 @lru_cache(maxsize=256)

@@ -29,7 +29,7 @@ class Links:
     ) -> None:
         self.device, self.neighbors, self.window = device, neighbors, window
         self.inputs, self.outputs, self.same_rows = inputs, neighbors.shape[1], same_rows
-        self._any_rank = any_rank
+        self.kernel_shape = None if any_rank else window.shape
         self._tables: dict[Device, Tables] = {}
         self._transposed: dict[None, Links] = {}
         self._original: weakref.ref[Links] | None = None  # A cycle would hold on to GPU memory.
@@ -45,18 +45,16 @@ class Links:
         """Whether the transposed links are these with the taps reversed."""
         return self.same_rows and all(size % 2 for size in self.window.shape)
 
-    def kernel_shape(self, weights_shape: tuple[int, ...]) -> tuple[int, ...]:
-        """What the weights must have."""
-        return (1,) * max(len(weights_shape) - 2, 1) if self._any_rank else self.window.shape
-
     def tables_on(self, device: Device) -> Tables:
         """Links from the host are copied to a card when they are first used there."""
 
         def make() -> Tables:
             neighbors = move(self.neighbors, self.device, device)
-            return Tables(device, neighbors, self.window, self.same_rows)
+            tables = Tables(device, neighbors, self.window, self.same_rows)
+            tables.wait()
+            return tables
 
-        return once(self._tables, device, make)
+        return self._tables.get(device) or once(self._tables, device, make)
 
     def transposed(self) -> "Links":
         """The first call waits."""
@@ -68,7 +66,7 @@ class Links:
         with on_device(self.device):
             inverse = invert(self.device, self.neighbors, self.inputs)
             sizes = self.outputs, self.window, self.same_rows
-            transposed = Links(self.device, inverse, *sizes, any_rank=self._any_rank)
+            transposed = Links(self.device, inverse, *sizes, any_rank=not self.kernel_shape)
         transposed._original = weakref.ref(self)
         return transposed
 

@@ -40,12 +40,15 @@ def state_problem(
     dtype: DType,
     weights: Form,
     bias: Form | None,
-    kernel_shape: Shape,
+    kernel_shape: Shape | None,
     flip: bool,
     method: str,
     precision: str,
 ) -> Problem:
-    """Raise if the arrays do not suit each other or the map. The options are known to be valid."""
+    """Raise if the arrays do not suit each other or the map. The options are known to be valid.
+
+    With no `kernel_shape`, the map has one tap and suits a kernel of any rank.
+    """
     dtype = dtype.newbyteorder("=")
     if not is_float(dtype):
         raise TypeError(
@@ -59,6 +62,7 @@ def state_problem(
             )
 
     shape = weights[0]
+    kernel_shape = kernel_shape or (1,) * max(len(shape) - 2, 1)
     if shape[:-2] != kernel_shape:
         raise ValueError(
             f"weights has shape {shape}, but kmap was made for a kernel of shape {kernel_shape}. "

@@ -128,19 +128,25 @@ def test_bad_neighbors(backend, neighbors, n_in, kernel_size, message):
         ({"out": EMULATED.put(ones(3, 5, dtype="float64"))}, ValueError, "out has dtype"),
     ],
 )
-def test_bad_arguments_of_a_layer(changes, error, message):
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_bad_arguments_of_a_layer(changes, error, message, is_plain):
     out = EMULATED.put(ones(3, 5))
-    call = {"features": ones(3, 2), "weights": ones(3, 3, 3, 2, 5), "kmap": KMAP, "out": out}
+    call = {"features": ones(3, 2), "weights": ones(3, 3, 3, 2, 5), "kmap": KMAP, **changes}
+    if is_plain:
+        call |= {
+            name: EMULATED.put(call[name]) for name in {"features", "weights", "bias"} & {*call}
+        }
     with cuconv.profile() as run, pytest.raises(error, match=message):
-        sparse_conv(**{**call, **changes})
+        sparse_conv(**{"out": None if is_plain else out, **call})
     assert not run.stages
     assert (out == 1).all()
 
 
-def test_a_map_on_another_card():
+@pytest.mark.parametrize("put", [np.asarray, EMULATED.put])
+def test_a_map_on_another_card(put):
     kmap = make_map(Backend("emulator", Emulator()), COORDS, 1)
     with pytest.raises(ValueError, match="on both"):
-        sparse_conv(EMULATED.put(ones(3, 2)), ones(1, 1, 1, 2, 2), kmap)
+        sparse_conv(EMULATED.put(ones(3, 2)), put(ones(1, 1, 1, 2, 2)), kmap)
 
 
 def test_a_map_is_shared_by_copies_and_not_pickled():

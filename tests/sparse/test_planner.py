@@ -1,5 +1,7 @@
 """The schedule, what the planner chooses, and that NVRTC compiles it for each card."""
 
+from unittest import mock
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 import cuconv
 from benchmarks.clouds import cloud
 from benchmarks.sparse_cases import SparseLayer
-from cuconv._sparse import gpu, plan
+from cuconv._sparse import dispatch, gpu, plan
 from cuconv._sparse.gpu.schedule import pattern_bits
 from tests.backends import EMULATED, Backend
 from tests.emulator import ARCHITECTURES, EMULATOR, H100, SHARED_BYTES, Collector, Witness, card
@@ -49,6 +51,15 @@ def test_similar_clouds_share_a_plan():
         kmap = make_map(EMULATED, random_cloud(530, (30, 30))[:rows], 3)
         cuconv.sparse_conv(features[:rows], weights, kmap)
     assert gpu.prepared_step.cache_info().misses - misses <= 3
+
+
+def test_plain_calls_on_clouds_of_any_size_are_checked_once():
+    features, weights, _ = map(EMULATED.put, operands(50, (3, 3), 7, 5, "float32"))
+    with mock.patch.object(dispatch, "state_problem", wraps=dispatch.state_problem) as check:
+        for rows in 50, 31, 1:
+            kmap = make_map(EMULATED, random_cloud(rows, (9, 9)), 3)
+            assert cuconv.sparse_conv(features[:rows], weights, kmap).shape == (rows, 5)
+    assert check.call_count == 1
 
 
 @given(

@@ -3,9 +3,11 @@
 A cloud of 10^5 points keeps the card busy for less time than the host needs to start the work. So
 there are few launches, the kernels work out the boxes themselves, and the host checks those only
 when it has to wait anyway: once at the end, and once to learn the number of new output sites.
+What the card does not depend on is done behind a launch, while the card is busy.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -56,10 +58,13 @@ class _Indexed(NamedTuple):
     reached_bits: int
 
 
-def find_mapping(
+def begin_mapping(
     device: Device, cloud: Cloud, window: Window, mode: str, targets: Cloud | None
-) -> tuple[Mapping, Tables | None]:
-    """The map, and its tables unless it has no outputs or no inputs. It waits."""
+) -> tuple[Mapping, Tables | None, Callable[[], None]]:
+    """The map; its tables, unless it has no outputs or no inputs; and a function that ends it.
+
+    That waits and makes the last checks, and must be called before the map is used.
+    """
     reaching = window.reaching(mode) if targets is None else None
     search, groups = _searcher(device, window, reaching is not None)
     inputs = _index(device, cloud, window, reaching)
@@ -81,10 +86,16 @@ def find_mapping(
         tables = Tables(device, neighbors, window, in_sites is out_sites, inputs.report)
     else:
         neighbors.fill(-1)
-        device.synchronize()
-    if inputs and not reaching:
-        _check(device, inputs, tables.findings if tables else Findings(device, inputs.report))
-    return Mapping(neighbors, in_sites, out_sites), tables
+
+    def finish() -> None:
+        if not inputs:
+            device.synchronize()
+            return
+        findings = tables.wait() if tables else Findings(device, inputs.report)
+        if not reaching:
+            _check(device, inputs, findings)
+
+    return Mapping(neighbors, in_sites, out_sites), tables, finish
 
 
 def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -> Array:
@@ -159,16 +170,18 @@ def _check(device: Device, indexed: _Indexed, findings: Findings) -> Bounds:
 
 
 def _sorted(device: Device, inputs: _Indexed, reaching: Window) -> Sites:
-    """Wait for the reached sites, check the inputs, and queue the sort."""
+    """Wait for the reached sites, queue their sort, and check the inputs while that runs."""
     findings = Findings(device, inputs.report)
-    bounds = _check(device, inputs, findings).reached(reaching)
-    volume, count = math.prod(Box.around("the output sites", bounds).extents), findings.reached
+    count, bits = findings.reached, findings.reached_key_bits(len(reaching.axes))
     check_map_size(inputs.window.taps, count, device)
     keys = device.empty((count,), UINT64)
-    passes, parts = ceil_div(volume.bit_length(), sorting.DIGIT_BITS) | 1, sorting.parts_of(count)
+    passes, parts = ceil_div(bits, sorting.DIGIT_BITS) | 1, sorting.parts_of(count)
     sizes = inputs.row_bits, inputs.reached_bits, count, parts, passes
     _sorter(device).over(2 * passes * parts, inputs.scratch, keys, inputs.report, *sizes)
-    return inputs.cloud.sites(keys, (inputs.report, 1), bounds if volume else None)
+
+    bounds = _check(device, inputs, findings).reached(reaching)
+    has_room = all(Box.around("the output sites", bounds).extents)
+    return inputs.cloud.sites(keys, (inputs.report, 1), bounds if has_room else None)
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,7 @@
 """`Report` of kernels_cu/sparse/sites.cuh."""
 
+import math
+
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import UINT64
 from cuconv._sparse.grid import MAX_RANK, Bounds
@@ -8,7 +10,8 @@ PLAN = "kernel map"  # What a profile shows beside the kernels that write one.
 
 _AXES = 1 + MAX_RANK
 _LEAST, _GREATEST = 5, 5 + _AXES
-_SHAPE = (_GREATEST + 5 * _AXES + 3,)
+_REACHED_EXTENTS = _GREATEST + 4 * _AXES
+_SHAPE = (_REACHED_EXTENTS + _AXES + 3,)
 
 
 def new_report(device: Device) -> Array:
@@ -21,6 +24,12 @@ class Findings:
     def __init__(self, device: Device, report: Array) -> None:
         self._words = words = device.download(report).tolist()
         self.pairs, self.strip_taps, self.band_taps, self.has_duplicates, self.reached = words[:5]
+
+    def reached_key_bits(self, axes: int) -> int:
+        """Those of a new output site's key. A box that needs more than 63 is refused."""
+        extents = self._words[_REACHED_EXTENTS : _REACHED_EXTENTS + axes]
+        bits: int = math.prod(extents).bit_length()
+        return min(bits, 63)
 
     def bounds(self, axes: int) -> Bounds:
         return Bounds(

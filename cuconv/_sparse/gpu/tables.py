@@ -10,7 +10,9 @@ from cuconv._sparse.plan import Census
 
 
 class Tables:
-    """Those of a map with outputs. Making them waits, and ends with the `findings` of a report."""
+    """Those of a map with outputs. Their work is only queued, so `wait` must precede any use."""
+
+    census: Census
 
     def __init__(
         self,
@@ -20,14 +22,17 @@ class Tables:
         same_rows: bool,
         report: Array | None = None,
     ) -> None:
-        report = new_report(device) if report is None else report
+        self._report = new_report(device) if report is None else report
         self.neighbors, self._device = neighbors, device
         self._centre = window.centre if same_rows else None
-        self.schedule = make_schedule(device, neighbors, window.shape, report)
-        self.findings = found = Findings(device, report)
-        work = found.pairs, found.strip_taps, found.band_taps
-        self.census = Census.rounded(neighbors.shape[1], *work)
+        self.schedule = make_schedule(device, neighbors, window.shape, self._report)
         self._lists: dict[None, PairLists] = {}
+
+    def wait(self) -> Findings:
+        found = Findings(self._device, self._report)
+        work = found.pairs, found.strip_taps, found.band_taps
+        self.census = Census.rounded(self.neighbors.shape[1], *work)
+        return found
 
     @property
     def lists(self) -> PairLists:
