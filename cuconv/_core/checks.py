@@ -47,6 +47,8 @@ def as_count(name: str, value: Any, least: int | None = 1) -> int:
 
 def as_integers(name: str, value: Any, least: int, depth: int = 1) -> Any:
     """An int, or sequences of them nested up to `depth` deep, as ints and tuples."""
+    if type(value) is int and least <= value < COUNT_LIMIT:  # Saves a small call microseconds.
+        return value
 
     def convert(item: Any, levels: int) -> Any:
         if levels and np.iterable(item) and not isinstance(item, str):
