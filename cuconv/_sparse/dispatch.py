@@ -8,6 +8,7 @@ from cuconv._core.arrays import check_size
 from cuconv._core.checks import as_count, check_choice
 from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import PRECISIONS, DType
+from cuconv._core.integers import contiguous_strides
 from cuconv._core.operands import TOO_LARGE_REMEDY, Operands
 from cuconv._core.plain import PlainCalls, Signature
 from cuconv._sparse import cpu, gpu
@@ -54,17 +55,17 @@ def _prepare_plain(
         return None
     problem = state_problem(*x.shape, x.dtype, weights.form, bias.form if bias else None, *options)
     channels, dtype = problem.out_channels, problem.dtype
-    y_layout = (channels * dtype.itemsize, dtype.itemsize), 0
+    y_layout = contiguous_strides((1, channels), dtype.itemsize), 0
     layouts = x.layout, weights.strides, bias.strides[0] if bias else None, y_layout
 
-    def call(links: Links, streams: int, x: Array, *parameters: Array) -> Array:
+    def call(links: Links, streams: int, x: Array, weights: Array, bias: Array = None) -> Array:
         if not (len(x) == links.inputs > 0 and links.outputs and links.device in (device, None)):
             return None
         shape = links.outputs, channels
         check_size(shape, dtype, device, remedy=TOO_LARGE_REMEDY)
         tables, y = links.tables_on(device), device.empty(shape, dtype)
         step = gpu.prepared_step(device, problem, tables.census, *layouts)
-        step(tables, streams, x, parameters[0], parameters[-1], y)
+        step(tables, streams, x, weights, weights if bias is None else bias, y)
         return y
 
     return call

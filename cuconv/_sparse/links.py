@@ -54,7 +54,7 @@ class Links:
             tables.wait()
             return tables
 
-        return self._tables.get(device) or once(self._tables, device, make)
+        return once(self._tables, device, make)
 
     def transposed(self) -> "Links":
         """The first call waits."""
