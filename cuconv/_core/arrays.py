@@ -15,6 +15,7 @@ from cuconv._core.dtypes import DType
 from cuconv._core.interop.origin import is_on_gpu, library_of
 
 _SWAP_ALLOWANCE = 4  # With swap space, a host array may be a few times the physical memory.
+_NUMBERS = {bool, int, float, complex, *np.sctypeDict.values()}
 
 
 def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
@@ -27,11 +28,26 @@ def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
     # `exchanges` has taken a call's arrays, but an option may be another library's too.
     library = library_of(value)
     device = library.device_of(name, value)
+    check_plain(name, value)
     try:
         value = library.view(name, value)
         return value if device else np.asarray(value), device
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+
+def check_plain(name: str, value: Any) -> None:
+    """Refuse what a conversion to NumPy would silently drop: a mask, or a derivative."""
+    if isinstance(value, list | tuple):
+        if not _NUMBERS.issuperset(map(type, value)):
+            for item in value:
+                library_of(item).check_constant(name, item)
+                check_plain(name, item)
+    elif isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has masked entries, whose hidden values would count as data. Pass "
+            f"{name}.filled(0), or {name}.filled(np.nan) to mark the outputs that they reach."
+        )
 
 
 def common_device(first: Device | None, second: Device | None) -> Device | None:

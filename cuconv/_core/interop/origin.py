@@ -22,6 +22,9 @@ class Library:
         find_device = DEVICE_FINDERS.get(type(value))
         return find_device(value) if find_device else None
 
+    def check_constant(self, name: str, value: Any) -> None:
+        """Raise if reading the value as plain numbers would lose a derivative."""
+
     def sign(self, value: Any) -> tuple[Any, ...] | None:
         """A device that takes the value as it is, if there is one, and its `plain.Signature`."""
         if not (find_device := DEVICE_FINDERS.get(type(value))):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from cuconv._core.device import VECTOR_BYTES, Array, Device
 from cuconv._core.dtypes import CUDA_TYPES, DType
@@ -19,16 +20,28 @@ _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in CUDA_TY
 
 
 class Torch(Library):
-    def device_of(self, name: str, value: Any) -> Device | None:
+    def check_constant(self, name: str, value: Any) -> None:
         if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(
-                f"{name} requires a gradient, which this function would not record. Use the "
-                f"function of the same name in cuconv.torch, or pass {name}.detach()."
+                f"{name} requires a gradient, which this call would not record. Pass "
+                f"{name}.detach(). Gradients exist for the signals, taps, weights and biases of "
+                "cuconv.torch's convolve, correlate, conv_nd, conv_transpose_nd, lut_conv, "
+                "sparse_conv and volterra_convolve."
             )
+        if may_be_transformed():
+            check_untransformed(name, value)
+
+    def device_of(self, name: str, value: Any) -> Device | None:
+        self.check_constant(name, value)
         if value.layout is not torch.strided or value.is_nested:
             raise TypeError(f"{name} is a sparse or nested tensor. Make it a dense one.")
         if value.dtype not in _NAMES:
             raise TypeError(f"{name} has dtype {value.dtype}. Convert it to one that NumPy has.")
+        if (value.is_cuda or value.is_cpu) and not _has_values(value):
+            raise TypeError(
+                f"{name} is a {type(value).__name__} with no memory of its own. Pass the plain "
+                "tensor that holds its values."
+            )
         if value.is_cuda:
             card: Device = _cupy_arrays().card(value.get_device())
             return card
@@ -39,15 +52,16 @@ class Torch(Library):
     def sign(self, value: Any) -> tuple[Any, ...] | None:
         if not value.is_cuda or value.layout is not torch.strided or value.is_nested:
             return None
-        if value.is_conj() or value.is_neg():
+        if value.is_conj() or value.is_neg() or not (address := value.data_ptr()):
             return None
-        misalignment = value.data_ptr() % VECTOR_BYTES
+        misalignment = address % VECTOR_BYTES
         return _signed(value.get_device(), value.shape, value.dtype, value.stride(), misalignment)
 
     def view(self, name: str, value: Any) -> Array:
-        is_resolved = not (value.is_conj() or value.is_neg())  # Neither shows in its memory.
+        # Memory does not show any of these states, and autograd's zero tensors have none.
+        is_resolved = not (value.is_conj() or value.is_neg() or value._is_zerotensor())
         if not is_resolved:
-            value = value.detach().resolve_conj().resolve_neg()
+            value = value.detach().clone()
         if value.is_cuda:
             form = value.data_ptr(), value.shape, value.dtype, value.stride(), value.get_device()
             return _known_view(*form) if is_resolved else _view(*form, owner=value)
@@ -83,6 +97,27 @@ class Torch(Library):
 
 
 TORCH = Torch()
+
+
+def may_be_transformed() -> bool:
+    """Whether forward mode or a transform of `torch.func` is under way."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def check_untransformed(name: str, tensor: torch.Tensor) -> None:
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    if is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None:
+        raise NotImplementedError(
+            f"{name} carries a tangent or belongs to a transform of torch.func, which cuconv does "
+            "not support. Use backward() or torch.autograd.grad on the functions of cuconv.torch."
+        )
+
+
+def _has_values(tensor: torch.Tensor) -> bool:
+    """A distributed, fake or other wrapping tensor has the address 0, as a freed one does."""
+    if not tensor.numel() or tensor._is_zerotensor():
+        return True
+    return bool(tensor.data_ptr() - tensor.storage_offset() * tensor.itemsize)
 
 
 @cache
