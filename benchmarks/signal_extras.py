@@ -1,18 +1,35 @@
-"""Time what no peer has: `Filter`, NaN that stays local, and `max_lag`."""
+"""Time what no peer has: `Filter`, accuracy and NaN that stay local, and `max_lag`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from benchmarks.report import table_command
 from benchmarks.rows import ROWS, spell
 from benchmarks.signal_cases import Case
 
 TRANSFORM_ROWS = "S02", "S09", "S04", "S10", "S12", "S14"
+MARKER, MARKER_SPACING, SECOND = -1e30, 10**6, 48000
+# The most that such data may cost in row S02, as a multiple of the time on noise.
+TARGETS = {"Markers": 1.5, "Silences": 2}
 LAG_SAMPLES = 2**24
 LAGS = 3, 10, 100, 1000, None
+
+
+def structured(noise: Any) -> dict[str, Any]:
+    """Each kind of data, made from the noise in the order of its memory."""
+    import cupy
+
+    place = cupy.arange(noise.size).reshape(noise.shape)
+    return {
+        "Markers": cupy.where(place % MARKER_SPACING == MARKER_SPACING // 2, MARKER, noise),
+        "Silences": cupy.where(place // SECOND % 2, 0, noise),
+        "Times 1e-20": noise * 1e-20,
+        "One NaN": cupy.where(place == noise.size // 2, cupy.nan, noise),
+        "1% NaN": cupy.where(noise > 2.326, cupy.nan, noise),
+    }
 
 
 def transform_table() -> Iterator[str]:
@@ -22,38 +39,37 @@ def transform_table() -> Iterator[str]:
     from benchmarks.data import random_array
     from benchmarks.timing import seconds_per_call
 
-    yield "| Row | `convolve` | `Filter` with `out` | Screening | One NaN | 1% NaN |"
-    yield "|---|--:|--:|--:|--:|--:|"
+    kinds = list(structured(cupy.ones(1, "float32")))
+    yield f"| Row | Noise | `Filter` with `out` | Guard | {' | '.join(kinds)} |"
+    yield "|---|" + "--:|" * (3 + len(kinds))
     for name in TRANSFORM_ROWS:
         row: Any = ROWS[name]
         x, h = random_array(row.x_shape, row.dtype), random_array(row.h_shape, row.dtype, 1)
-        one, many = x.copy(), cupy.where(x > 2.326, cupy.nan, x)
-        one.ravel()[x.size // 2] = cupy.nan
-        calls = [partial(cuconv.convolve, each, h, "same") for each in (x, one, many)]
-        calls.append(partial(cuconv.Filter(h, "same"), x, cupy.empty_like(x)))
-        clean, *spoiled, kept = (f"{seconds_per_call(call) * 1e3:#.3g}" for call in calls)
-        screening = _screening_cost(Case(*row[:3]), x, h)
-        yield f"| {name} | {clean} | {kept} | {screening:.1%} | {' | '.join(spoiled)} |"
+        clean = seconds_per_call(partial(cuconv.convolve, x, h, "same"))
+        kept = seconds_per_call(partial(cuconv.Filter(h, "same"), x, cupy.empty_like(x)))
+        cells = [f"{clean * 1e3:#.3g}", f"{kept * 1e3:#.3g}"]
+        cells.append(f"{_guard_cost(Case(*row[:3]), x, h):.1%}")
+        for kind, data in structured(x).items():
+            seconds = seconds_per_call(partial(cuconv.convolve, data, h, "same"))
+            cells.append(f"{seconds * 1e3:#.3g}")
+            if name == "S02" and kind in TARGETS:
+                cells[-1] += f" ({seconds / clean:.2f}x; target {TARGETS[kind]}x)"
+        yield f"| {name} | {' | '.join(cells)} |"
 
 
-def _screening_cost(case: Case, x: Any, h: Any) -> float:
-    """The chosen plan's extra time on clean data, over the same plan with no thought of NaN."""
+def _guard_cost(case: Case, x: Any, h: Any) -> float:
+    """The chosen plan's extra time on noise, over the same plan if it trusts its values."""
     from benchmarks.timing import in_turns
     from cuconv._core.cupy_device import card
     from cuconv._core.workspace import Workspace
     from cuconv._signal import gpu, plan
-    from cuconv._signal.gpu import passes, transforms
 
-    device, cutting = card(0), transforms._cutting
+    device = card(0)
     chosen = plan.choose(case.problem, case.geometry, device.limits)
-    screened = gpu.prepare(device, chosen, case.geometry)
-    with (
-        mock.patch.object(passes, "prepare_spreading", return_value=lambda *arrays: None),
-        mock.patch.object(transforms, "_cutting", lambda a, b, c, _: cutting(a, b, c, False)),
-    ):
-        bare = gpu.prepare(device, chosen, case.geometry)
+    guarded = gpu.prepare(device, chosen, case.geometry)
+    bare = gpu.prepare(device, chosen, replace(case.geometry, is_guarded=False))
     y = x.copy()
-    calls = [lambda: screened(x, h, y, Workspace(device)), lambda: bare(x, h, y, Workspace(device))]
+    calls = [lambda: guarded(x, h, y, Workspace(device)), lambda: bare(x, h, y, Workspace(device))]
     first, second = in_turns(calls, rounds=27)
     return first / second - 1
 

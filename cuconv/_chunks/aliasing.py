@@ -2,7 +2,8 @@
 
 import mmap
 import os
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -10,38 +11,58 @@ from numpy.lib.array_utils import byte_bounds
 from cuconv._core.device import HostArray
 
 _MOST_WORK = 1 << 20
+_MAPS = Path("/proc/self/maps")
 
 
-def may_alias(first: HostArray, second: HostArray) -> bool:
+class _FilePart(NamedTuple):
+    """Bytes of a file that an array maps. A `file` of None may be any."""
+
+    file: object
+    start: int
+    stop: int
+    shift: int  # From an address to the place in the file.
+
+
+def may_alias(out: HostArray, source: HostArray) -> bool:
     """Two maps of one file share its bytes at different addresses."""
-    maps = _map_behind(first), _map_behind(second)
-    if maps[0] is not maps[1] and maps[0] is not None and maps[1] is not None:
-        (a, b), (c, d) = _file_bounds(first, maps[0]), _file_bounds(second, maps[1])
-        return a < d and c < b and _is_same_file(maps[0].filename, maps[1].filename)
+    parts_of = _mapped_parts if _MAPS.exists() else _named_parts
+    for a in parts_of(out):
+        for b in parts_of(source):
+            is_same_file = a.file == b.file or None in (a.file, b.file)
+            if is_same_file and a.shift != b.shift and a.start < b.stop and b.start < a.stop:
+                return True
     try:
-        return bool(np.shares_memory(first, second, _MOST_WORK))  # type: ignore[arg-type]
+        return bool(np.shares_memory(out, source, _MOST_WORK))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _map_behind(array: Any) -> "np.memmap[Any, Any] | None":
-    while array is not None:
-        base = getattr(array, "base", None)
-        if isinstance(array, np.memmap) and isinstance(base, mmap.mmap):
-            return array
-        array = base
-    return None
+def _mapped_parts(array: HostArray) -> list[_FilePart]:
+    """Linux lists every map with its device and inode, whichever library has made it."""
+    (low, high), parts = byte_bounds(array), []
+    for line in _MAPS.read_bytes().splitlines():
+        addresses, _, offset, device, inode = line.split()[:5]
+        begin, end = (int(address, 16) for address in addresses.split(b"-"))
+        if inode != b"0" and begin < high and low < end:
+            shift = int(offset, 16) - begin
+            parts.append(
+                _FilePart((device, inode), max(low, begin) + shift, min(high, end) + shift, shift)
+            )
+    return parts
 
 
-def _file_bounds(array: HostArray, whole: "np.memmap[Any, Any]") -> tuple[int, int]:
+def _named_parts(array: HostArray) -> list[_FilePart]:
+    """Other systems have no such list, so the array's chain of owners has to tell."""
+    owner: Any = array
+    whole = None
+    while not isinstance(owner, mmap.mmap):
+        whole = owner if isinstance(owner, np.memmap) else whole
+        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        if owner is None:
+            return []
+    if whole is None:
+        return [_FilePart(None, 0, 2**63, id(owner))]
     (low, high), shift = byte_bounds(array), whole.offset - whole.ctypes.data
-    return low + shift, high + shift
-
-
-def _is_same_file(first: Any, second: Any) -> bool:
-    if first is None or second is None:  # A file that was opened without a name.
-        return False
-    try:
-        return os.path.samefile(first, second)
-    except OSError:  # One has been deleted since.
-        return bool(first == second)
+    name = whole.filename or ""
+    file = os.stat(name)[1:3] if os.path.exists(name) else None  # The inode and the device.
+    return [_FilePart(file, low + shift, high + shift, shift)]

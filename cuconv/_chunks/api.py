@@ -15,7 +15,7 @@ from cuconv._core.device import Array, HostArray
 from cuconv._core.interop.exchange import exchanges
 from cuconv._signal import dispatch
 from cuconv._signal.api import Axes
-from cuconv._signal.problem import Function
+from cuconv._signal.problem import Function, placed_taps
 
 
 @exchanges("in1", "in2", "out")
@@ -58,6 +58,7 @@ def convolve_chunked(
     """
     in1, in2, device = _on_host("in1", in1), _on_host("in2", in2), usable_card()
     memory = None if memory is None else as_count("memory", memory, least=None)
+    in2 = placed_taps(in1, in2, axes)
     problem = dispatch.state(Function.CONVOLVE, in1, in2, mode, "auto", axes, "fill", 0, device)
     if out is None:
         check_size(problem.shape, problem.dtype, None, remedy="Pass a memory map as out")
@@ -72,7 +73,9 @@ def convolve_chunked(
         if not problem.axes:  # A product is a convolution along an axis of one sample.
             arrays, spans = [array[None] for array in arrays], [Span(1, 1, 1), *spans]
         layouts = _layout(arrays[0]), _layout(arrays[1]), _layout(arrays[2])
-        chunks = plan.choose(spans, layouts, device.limits if device else None, memory)
+        chunks = plan.choose(
+            spans, layouts, device.limits if device else None, problem.channel, memory
+        )
         steps = (
             stream.through_card(device, chunks, *arrays)
             if device

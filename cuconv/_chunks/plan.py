@@ -18,7 +18,7 @@ from cuconv._core.integers import ceil_div, contiguous_strides
 from cuconv._core.operands import Shape
 from cuconv._signal import plan as planner
 from cuconv._signal.geometry import lay_out
-from cuconv._signal.problem import Function, Problem, state_problem
+from cuconv._signal.problem import Channel, Function, Problem, state_problem
 
 CARD_SLOTS = 2  # One chunk goes up while the one before comes down.
 _DEFAULT_BYTES = 1 << 30
@@ -58,6 +58,7 @@ class Chunks:
     layouts: tuple[Layout, Layout, Layout]
     shape: Shape
     limits: Limits | None  # None on the host.
+    whole: Channel | None
 
     @cached_property
     def counts(self) -> Shape:
@@ -86,15 +87,17 @@ class Chunks:
 
     @cached_property
     def problem(self) -> Problem:
-        """With x as in1."""
+        return self.problem_over(*self.boxes(0))
+
+    def problem_over(self, *boxes: Sequence[range]) -> Problem:
+        """That of these boxes of x, h and y, with x as in1."""
         axes = tuple(axis for axis, span in enumerate(self.spans) if span.is_filtered)
-        starts = [
-            span.first - x.start for span, x in zip(self.spans, self.boxes(0)[0], strict=True)
-        ]
-        kept = ((range(starts[a], starts[a] + self.shape[a]), self.spans[a].k) for a in axes)
-        x, h = ((self.shapes[n], self.layouts[n].dtype) for n in range(2))
-        options = "full", "auto", axes, "fill", 0, self.limits is not None, lags_of(kept)
-        return state_problem(Function.CONVOLVE, *x, *h, *options)
+        (x, h, y), (x_dtype, h_dtype, _) = boxes, (layout.dtype for layout in self.layouts)
+        starts = {a: self.spans[a].position(y[a].start) - x[a].start for a in axes}
+        lags = lags_of((range(at, at + len(y[a])), len(h[a])) for a, at in starts.items())
+        forms = tuple(map(len, x)), x_dtype, tuple(map(len, h)), h_dtype
+        options = "full", "auto", axes, "fill", 0, self.limits is not None, lags, self.whole
+        return state_problem(Function.CONVOLVE, *forms, *options)
 
     @property
     def sizes(self) -> list[int]:
@@ -142,10 +145,11 @@ def choose(
     spans: Sequence[Span],
     layouts: tuple[Layout, Layout, Layout],
     limits: Limits | None,
+    whole: Channel | None,
     memory: int | None,
 ) -> Chunks:
     """The largest chunks that fit `memory` and are worth their size. Some axis is filtered."""
-    series = [Chunks(tuple(spans), layouts, tuple(span.m for span in spans), limits)]
+    series = [Chunks(tuple(spans), layouts, tuple(span.m for span in spans), limits, whole)]
     while halves := list(series[-1].halves()):
         series.append(min(halves, key=attrgetter("effort")))
     if memory is None:

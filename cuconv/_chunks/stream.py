@@ -15,6 +15,7 @@ from cuconv._core.dtypes import DType
 from cuconv._core.integers import ceil_div
 from cuconv._core.operands import Shape
 from cuconv._signal import cpu, gpu
+from cuconv._signal.problem import Problem
 
 _HOST_SLOTS = CARD_SLOTS + 1  # The host empties and refills one while the card has the others.
 _MOST_THREADS = 16
@@ -47,6 +48,18 @@ class Slot:
             for rest in slice(side.start), slice(side.stop, None):
                 self.arrays[n][(*room[:axis], rest)] = 0
         return self.arrays[n][room], part
+
+    def operands(
+        self, chunks: Chunks, index: int, shapes: Sequence[Shape] | None
+    ) -> tuple[Problem, Array, Array, Array]:
+        """A chunk's problem with its x, h and y: whole, or cut to the `shapes` of the arrays."""
+        problem, arrays = chunks.problem, self.arrays
+        if shapes:
+            boxes = chunks.boxes(index)
+            inside = [list(map(within, *each)) for each in zip(boxes, shapes, strict=True)]
+            problem = chunks.problem_over(*inside)
+            arrays = [a[_room(*each)] for a, *each in zip(arrays, inside, boxes, strict=True)]
+        return problem, *problem.operands(*arrays[:2]), arrays[2]
 
     def drain(self, out: HostArray, box: list[range]) -> Copy:
         part, room = _overlap(out, box)
@@ -89,18 +102,30 @@ class _Staging:
 def _overlap(array: HostArray, box: list[range]) -> tuple[HostArray, tuple[slice, ...]]:
     """The part of an array that is in a box, and where it lies there."""
     inside = list(map(within, box, array.shape))
-    room = (range(a.start - b.start, a.stop - b.start) for a, b in zip(inside, box, strict=True))
-    return array[as_slices(inside)], as_slices(room)
+    return array[as_slices(inside)], _room(inside, box)
+
+
+def _room(inside: list[range], box: list[range]) -> tuple[slice, ...]:
+    pairs = zip(inside, box, strict=True)
+    return as_slices(range(a.start - b.start, a.stop - b.start) for a, b in pairs)
+
+
+def _shapes_to_keep(x: HostArray, h: HostArray, out: HostArray) -> list[Shape] | None:
+    """The zeros that pad a chunk would carry a NaN or Inf tap to outputs that it has no part in."""
+    with np.errstate(all="ignore"):
+        is_finite = h.dtype.kind in "biuO" or np.isfinite(h.sum(dtype=np.complex128))
+    return None if is_finite else [x.shape, h.shape, out.shape]
 
 
 def through_host(chunks: Chunks, x: HostArray, h: HostArray, out: HostArray) -> Generator[None]:
     """Yields as each chunk is finished."""
-    slot, problem = Slot(chunks, np.empty), chunks.problem
-    for boxes in map(chunks.boxes, range(len(chunks))):
+    slot, shapes = Slot(chunks, np.empty), _shapes_to_keep(x, h, out)
+    for index, boxes in enumerate(map(chunks.boxes, range(len(chunks)))):
         for n in slot.stale(boxes):
             np.copyto(*slot.fill(n, (x, h)[n], boxes[n]))
-        part, room = _overlap(out, boxes[2])
-        part[...] = cpu.convolve(problem, *problem.operands(*slot.arrays[:2]))[room]
+        problem, samples, taps, results = slot.operands(chunks, index, shapes)
+        results[...] = cpu.convolve(problem, samples, taps)
+        np.copyto(*slot.drain(out, boxes[2]))
         yield
 
 
@@ -111,7 +136,7 @@ def through_card(
 
     One thread copies at a fraction of the bus's rate, so the host's copies are shared among many.
     """
-    count, problem = len(chunks), chunks.problem
+    count, shapes = len(chunks), _shapes_to_keep(x, h, out)
     on_host = [_Staging(device, chunks, (x, h, out)) for _ in range(min(count, _HOST_SLOTS))]
     on_card = [Slot(chunks, device.empty) for _ in range(min(count, CARD_SLOTS))]
     device.synchronize()  # Earlier work may still use that memory, and copies do not wait for it.
@@ -121,7 +146,7 @@ def through_card(
         host, slot = on_host[index % _HOST_SLOTS], on_card[index % CARD_SLOTS]
         for n in slot.stale(chunks.boxes(index)):
             device.upload_aside(slot.stored[n], host.ends[n])
-        gpu.convolve(device, problem, *problem.operands(*slot.arrays[:2]), slot.arrays[2])
+        gpu.convolve(device, *slot.operands(chunks, index, shapes))
         arrivals.append(device.download_aside(host.ends[2], slot.stored[2]))
 
     threads = min(os.cpu_count() or 1, _MOST_THREADS)

@@ -73,8 +73,11 @@ class CupyDevice:
 
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
         array = cupy.ndarray(shape, dtype)
-        array.data.memset_async(0, array.nbytes)
+        self.clear(array)
         return array
+
+    def clear(self, array: Array) -> None:
+        array.data.memset_async(0, array.nbytes)
 
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
         return cupy.asarray(array, blocking=wait)

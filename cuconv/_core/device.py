@@ -74,6 +74,9 @@ class Device(Protocol):
 
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 
+    def clear(self, array: Array) -> None:
+        """Fill a contiguous array with zeros."""
+
     def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
         """Copy a contiguous host array that will not change. With `wait`, for any stream."""
 

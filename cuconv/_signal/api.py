@@ -36,12 +36,13 @@ def convolve(
     Parameters
     ----------
     in1, in2 : array_like
-        Arrays with the same number of axes, in any layout.
+        Arrays in any layout. `in2` has as many axes as `in1`, or just the `axes`, in their order.
     mode : {"full", "same", "valid"}
         Every output that the inputs reach; the central ones, as many as `in1` has; or those that
         need no padding, for which one input must cover the other.
     method : {"auto", "direct", "fft"}
-        "auto" takes the plan that should be fastest, and keeps integers exact.
+        "auto" takes the plan that should be fastest. Where SciPy would sum directly, each output is
+        as accurate as the samples in its own window allow. Integers are exact under every method.
     axes : int or sequence of ints, optional
         The axes to convolve along; all by default. The others broadcast.
     boundary : {"fill", "wrap", "symm", "reflect", "edge"}
@@ -69,7 +70,7 @@ def convolve(
 
     One filter along each row, with the rows continued by their edge samples:
 
-    >>> cuconv.convolve([[1, 2, 3], [4, 5, 6]], [[1, 1, 1]], "same", axes=1, boundary="edge")
+    >>> cuconv.convolve([[1, 2, 3], [4, 5, 6]], [1, 1, 1], "same", axes=1, boundary="edge")
     array([[ 4,  6,  8],
            [13, 15, 17]])
     """

@@ -13,8 +13,10 @@ from cuconv._core.boundary import Boundary
 from cuconv._core.device import HostArray
 from cuconv._core.dtypes import FLOAT32, FLOAT64, UINT64, is_exact, is_half
 from cuconv._core.profile import stage
+from cuconv._signal.cpu_direct import direct_sum
 from cuconv._signal.limbs import Limbs, wrapping_bits
 from cuconv._signal.problem import Extent, Problem
+from cuconv._signal.scipy_rule import scipy_sums_directly
 
 _PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
     Boundary.WRAP: "wrap",
@@ -22,9 +24,6 @@ _PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
     Boundary.REFLECT: "reflect",
     Boundary.EDGE: "edge",
 }
-# With this many products in a row, a call of np.convolve for each row pays for itself.
-_ROW_PRODUCTS = 2048
-_SPARE_OUTPUTS = 8  # It is about this many times as fast as a dot product for each output.
 # Overlap-add beats one large transform for a signal this long that is this many times its filter.
 _OVERLAP_ADD_SAMPLES = 2**14
 _OVERLAP_ADD_RATIO = 16
@@ -40,7 +39,7 @@ def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     with stage(None, f"host_{method}", f"{method}, on the CPU"), np.errstate(all="ignore"):
         if method == "direct":
             dtype = FLOAT32 if is_half(problem.dtype) else problem.dtype
-            y = _direct(
+            y = direct_sum(
                 *_operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
             )
         elif is_exact(problem.dtype):
@@ -55,13 +54,11 @@ def chosen_method(problem: Problem, x: HostArray, h: HostArray) -> str:
     """SciPy's choice for one member of the batch, unless an exact transform would cost more."""
     if problem.method != "auto":
         return problem.method
-    if problem.dtype.kind == "O" or 0 in problem.shape:
+    if problem.dtype.kind == "O" or 0 in problem.shape or problem.is_local:
         return "direct"
-    from scipy.signal import choose_conv_method
-
     extents = [extent for extent in problem.extents if extent.convolved]
     *shapes, mode = _as_scipy_call(extents, problem.swapped)
-    if choose_conv_method(*(np.broadcast_to(0.0, shape) for shape in shapes), mode) == "direct":
+    if scipy_sums_directly([*zip(*shapes, strict=True)], mode):
         return "direct"
     if not is_exact(problem.dtype):
         return "fft"
@@ -142,87 +139,51 @@ def _trimmed(
     return x[(*cuts, ...)], h, left
 
 
-def _direct(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
-    y = np.zeros([extent.m for extent in extents], x.dtype)
-    axes = [axis for axis, extent in enumerate(extents) if extent.convolved]
-    outputs = math.prod(extents[axis].m for axis in axes)
-    taps = math.prod(extents[axis].k for axis in axes)
-    if len(axes) == 1 and x.size and outputs * taps >= _ROW_PRODUCTS and _by_row(extents[axes[0]]):
-        _sum_by_row(y, x, h, axes[0], extents[axes[0]])
-    elif taps <= outputs:
-        _sum_by_tap(y, x, h, extents)
-    else:
-        _sum_by_output(y, x, h, extents)
-    return y
-
-
-def _is_valid(extent: Extent) -> bool:
-    return extent.m == extent.n - extent.k + 1 and extent.first == extent.k - 1
-
-
-def _by_row(extent: Extent) -> bool:
-    """Whether a mode of np.convolve has these outputs, and not very many more."""
-    return _is_valid(extent) or _SPARE_OUTPUTS * extent.m >= max(extent.n, extent.k)
-
-
-def _sum_by_row(y: HostArray, x: HostArray, h: HostArray, axis: int, extent: Extent) -> None:
-    valid = _is_valid(extent)
-    kept = slice(None) if valid else slice(extent.first, extent.first + extent.m)
-    y, x, h = (np.moveaxis(array, axis, -1) for array in (y, x, h))
-    x, h = (np.broadcast_to(array, y.shape[:-1] + array.shape[-1:]) for array in (x, h))
-    for row in np.ndindex(y.shape[:-1]):
-        y[row] = np.convolve(x[row], h[row], "valid" if valid else "full")[kept]
-
-
-def _sum_by_tap(y: HostArray, x: HostArray, h: HostArray, extents: list[Extent]) -> None:
-    """Add one shifted copy of the signal for each tap."""
-    for tap in np.ndindex(*(extent.k if extent.convolved else 1 for extent in extents)):
-        cuts = []
-        for j, (n, _, m, first, convolved, _) in zip(tap, extents, strict=True):
-            begin = max(0, j - first)
-            end = max(begin, min(m, n + j - first))
-            shifted = slice(begin + first - j, end + first - j)
-            cuts.append((slice(begin, end), shifted, slice(j, j + 1)) if convolved else _WHOLE)
-        y_cut, x_cut, h_cut = _by_array(cuts)
-        y[y_cut] += x[x_cut] * h[h_cut]
-
-
-def _sum_by_output(y: HostArray, x: HostArray, h: HostArray, extents: list[Extent]) -> None:
-    """Take one dot product for each output."""
-    axes = tuple(axis for axis, extent in enumerate(extents) if extent.convolved)
-    h = np.flip(h, axes)
-    for output in np.ndindex(*(extent.m if extent.convolved else 1 for extent in extents)):
-        cuts = []
-        for i, (n, k, _, first, convolved, _) in zip(output, extents, strict=True):
-            start = i + first - (k - 1)
-            begin = max(0, -start)
-            end = max(begin, min(k, n - start))
-            window = slice(start + begin, start + end)
-            cuts.append((slice(i, i + 1), window, slice(begin, end)) if convolved else _WHOLE)
-        y_cut, x_cut, h_cut = _by_array(cuts)
-        y[y_cut] = np.sum(x[x_cut] * h[h_cut], axes, y.dtype, keepdims=True)
-
-
-_WHOLE = (slice(None),) * 3
-
-
-def _by_array(cuts: list[tuple[slice, slice, slice]]) -> list[tuple[Any, ...]]:
-    """Slices of y, x and h for each axis, as one index for each array."""
-    return [(*(cut[array] for cut in cuts), ...) for array in range(3)]
-
-
 def _by_fft(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     dtype = problem.fft_dtype
     x, h, extents = _operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
     x_bad, h_bad = ~np.isfinite(x), ~np.isfinite(h)
     if x_bad.any() or h_bad.any():
-        y = _transform(np.where(x_bad, 0, x), np.where(h_bad, 0, h), extents)
+        y = _in_range(np.where(x_bad, 0, x), np.where(h_bad, 0, h), extents)
         # Count the products with a non-finite factor in each sum.
         reached = _transform(x_bad.astype(float), np.ones(h.shape), extents)
         reached += _transform(np.ones(x.shape), h_bad.astype(float), extents)
         y[reached > 0.5] = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
         return y
-    return _transform(x, h, extents)
+    return _in_range(x, h, extents)
+
+
+def _in_range(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
+    """`_transform`, with gains where it could overflow or underflow (see signal/range.cuh)."""
+    axes, held = tuple(a for a, e in enumerate(extents) if e.convolved), np.finfo(x.dtype)
+    x_exponents, h_exponents = (_exponents(array, axes) for array in (x, h))
+    if max(abs(x_exponents).max(), abs(h_exponents).max()) <= held.maxexp // 4:
+        return _transform(x, h, extents)
+    y = _transform(_scaled(x, -x_exponents), _scaled(h, -h_exponents), extents)
+    exponents = x_exponents + h_exponents
+    # Rounding error must not turn the largest finite number, a common marker, into infinity.
+    largest = np.ldexp(held.max, -exponents)
+    for part in _parts(y):
+        np.clip(part, -largest, largest, part, where=abs(part) * 0.9999 < largest)
+    return _scaled(y, exponents)
+
+
+def _parts(array: HostArray) -> tuple[HostArray, ...]:
+    return (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+
+
+def _exponents(array: HostArray, axes: tuple[int, ...]) -> HostArray:
+    """That of the largest magnitude in each member of the batch."""
+    ends = [end(part, axes, keepdims=True) for part in _parts(array) for end in (np.min, np.max)]
+    exponents: HostArray = np.frexp(np.abs(ends).max(axis=0))[1]
+    return exponents
+
+
+def _scaled(array: HostArray, exponents: HostArray) -> HostArray:
+    scaled = np.empty_like(array)
+    for source, target in zip(_parts(array), _parts(scaled), strict=True):
+        np.ldexp(source, exponents, target)
+    return scaled
 
 
 def _by_limbs(problem: Problem, x: HostArray, h: HostArray) -> HostArray:

@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
 from cuconv._core.arrays import (
     as_array,
     as_out,
@@ -18,7 +21,15 @@ from cuconv._core.integers import contiguous_strides
 from cuconv._core.plain import PlainCalls, Signature
 from cuconv._core.workspace import Workspace
 from cuconv._signal import cpu, gpu
-from cuconv._signal.problem import Function, Problem, as_fill, as_lags, state_problem
+from cuconv._signal.problem import (
+    Channel,
+    Function,
+    Problem,
+    as_fill,
+    as_lags,
+    placed_taps,
+    state_problem,
+)
 
 _TIMING_CALLS = 10
 _TIMING_SECONDS = 0.1
@@ -39,10 +50,11 @@ def run(
     out: Any = None,
     max_lag: Any = None,
     on_card: OnCard | None = None,
+    whole: Channel | None = None,
 ) -> Array:
     """Do what the public function does. Every check comes before any copy or launch."""
     options = mode, method, axes, boundary, fillvalue, max_lag
-    may_be_plain = out is on_card is None and are_literals(options)
+    may_be_plain = out is on_card is None and whole is None and are_literals(options)
     if may_be_plain and (y := run_plain((function, options), (in1, in2))) is not None:
         return y
 
@@ -53,7 +65,8 @@ def run(
     if out is not None:
         target, device = as_out(out, device)
 
-    problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device, max_lag)
+    in2 = placed_taps(in1, in2, axes)
+    problem = state(function, in1, in2, *options[:-1], device, max_lag, whole)
     if target is not None:
         check_out(target, problem.shape, problem.dtype)
     check_size(problem.shape, problem.dtype, device)
@@ -80,6 +93,9 @@ def run_plain(
     device: Device, settings: tuple[Function, Any], in1: Signature, in2: Signature
 ) -> Callable[[Array, Array], Array] | None:
     function, (mode, method, axes, boundary, fillvalue, max_lag) = settings
+    if len(in2.shape) < len(in1.shape):
+        taps = placed_taps(in1, as_strided(np.empty(0, in2.dtype), in2.shape, in2.strides), axes)
+        in2 = in2._replace(shape=taps.shape, strides=taps.strides)
     problem = state(function, in1, in2, mode, method, axes, boundary, fillvalue, device, max_lag)
     shape, dtype, swapped = problem.shape, problem.dtype, problem.swapped
     check_size(shape, dtype, device)
@@ -112,6 +128,7 @@ def state(
     fillvalue: Any,
     device: Device | None,
     max_lag: Any = None,
+    whole: Channel | None = None,
 ) -> Problem:
     """`state_problem`, with the options in a form that can key its cache."""
     if axes is not None:
@@ -121,7 +138,7 @@ def state(
     if max_lag is not None:
         max_lag = as_lags(max_lag)
     shapes_and_dtypes = in1.shape, in1.dtype, in2.shape, in2.dtype
-    options = mode, method, axes, boundary, fillvalue, bool(device), max_lag
+    options = mode, method, axes, boundary, fillvalue, bool(device), max_lag, whole
     arguments = function, *shapes_and_dtypes, *options
     try:
         return state_problem(*arguments)

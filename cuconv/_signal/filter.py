@@ -17,7 +17,7 @@ from cuconv._core.once import once
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal import dispatch, gpu
 from cuconv._signal.api import Axes
-from cuconv._signal.problem import Function, Problem, as_fill
+from cuconv._signal.problem import Function, Problem, as_fill, placed_taps
 
 KEPT_CALLS = 16
 
@@ -64,7 +64,10 @@ class Filter(Keeper):
         self._options = mode, method, axes, boundary, fillvalue
         # Whatever no signal could put right is refused now.
         widest = np.broadcast_to(np.complex128(), taps.shape)
-        dispatch.state(Function.CONVOLVE, widest, taps, *self._options, device)
+        # As many axes as the taps have may be those of a signal with more.
+        own_axes = None if axes and len(set(axes)) == len(axes) == taps.ndim else axes
+        options = mode, method, own_axes, boundary, fillvalue
+        dispatch.state(Function.CONVOLVE, widest, taps, *options, device)
 
         with on_device(device):
             self._taps = readable(taps, device, device).copy()
@@ -86,7 +89,7 @@ class Filter(Keeper):
 
         def fill(target: Array) -> None:
             def prepare() -> tuple[Step, Array, Workspace]:
-                in2 = self._taps_for(device)
+                in2 = placed_taps(in1, self._taps_for(device), self._options[2])
                 strides = problem.operands(in1.strides, in2.strides)
                 step = gpu.prepared_step(device, problem, *strides, target.strides)
                 return step, in2, Workspace(device, fixed_taps=not problem.swapped)

@@ -67,6 +67,7 @@ class Geometry:
     conjugate_taps: bool = False
     conjugate_output: bool = False
     cyclic: bool = False  # Whether the first axis is a circle. Only a transform makes such one.
+    is_guarded: bool = True  # Whether the values are the caller's: of any size, and perhaps NaN.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,7 +131,29 @@ class Geometry:
             y_dtype=self.y_dtype,
             x_offset=self.h_offset + sum((axis.k - 1) * axis.h_stride for axis in self.axes),
             conjugate_output=self.conjugate_taps,
+            is_guarded=self.is_guarded,
         )
+
+    def numbering(self, *, signals: bool = False, filters: bool = False) -> list[int]:
+        """Strides that follow `shape`, by which a kernel finds its signal/range_flags.cuh.
+
+        They count the distinct signals or filters. With both, the filters count from bit 32.
+        """
+        strides, rank = [0] * len(self.shape), len(self.batch)
+        steps = signals * self.is_guarded, filters * self.is_guarded << 32 * signals
+        for step, name in zip(steps, ("x_stride", "h_stride"), strict=True):
+            for index in reversed(range(rank)):
+                if getattr(self.batch[index], name):
+                    strides[index] += step
+                    step *= self.batch[index].m
+        return strides
+
+    def numbered(self, strides: Sequence[int]) -> "Geometry":
+        """The same with a `numbering` in the place of h, for a kernel that reads no taps."""
+        axes = [
+            a._replace(h_stride=s) for a, s in zip(self.batch + self.axes, strides, strict=True)
+        ]
+        return replace(self._over(axes), h_offset=0)
 
     def reading(self, strides: Sequence[int], dtype: DType) -> "Geometry":
         """The same, with x in a scratch array. `strides` follow `shape`."""

@@ -9,7 +9,7 @@ butterflies or more. So a transform of N points is within d = 24 u log2(N), in n
 path from an input to an output. By Cauchy-Schwarz each of the three transforms then moves a sum by
 at most d |x| |h|, in 2-norms, and the product of the spectra by 3u |x| |h|. This is Percival's
 argument (Mathematics of Computation 72, 2003), with the constants of common/block_fft.cuh.
-The host applies the same bound to SciPy's FFT, for which it is not proved.
+The same bound is applied to SciPy's FFT and to cuFFT, for which it is not proved.
 """
 
 import math

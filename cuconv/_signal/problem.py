@@ -11,9 +11,10 @@ import numpy as np
 
 from cuconv._core.arrays import as_array
 from cuconv._core.boundary import Boundary
-from cuconv._core.checks import as_count, check_axes, check_choice
+from cuconv._core.checks import as_axes, as_count, check_axes, check_choice
 from cuconv._core.device import Array
 from cuconv._core.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
+from cuconv._signal.scipy_rule import scipy_sums_directly
 
 MODES = ("valid", "same", "full")
 METHODS = ("auto", "direct", "fft")
@@ -57,6 +58,18 @@ class Extent(NamedTuple):
     flipped: bool = False  # Whether in2 is read backwards, as a correlation does.
 
 
+class Channel(NamedTuple):
+    """One member of a call's batch: the lengths of in1 and in2 along its axes, and the mode."""
+
+    lengths: tuple[tuple[int, int], ...]
+    mode: str
+
+    def is_summed_by_scipy(self) -> bool:
+        """An axis along which an input has one element may as well be part of the batch."""
+        convolved = [pair for pair in self.lengths if 1 not in pair]
+        return any(scipy_sums_directly(each, self.mode) for each in (self.lengths, convolved))
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Problem:
     """A checked call. The signal x and the taps h are in1 and in2, or the reverse if `swapped`.
@@ -74,6 +87,12 @@ class Problem:
     fill: Any
     swapped: bool
     conjugated: bool  # Whether in2 is.
+    channel: Channel | None = None  # Only a call with method="auto" has one.
+
+    @property
+    def is_local(self) -> bool:
+        """Whether each output must be as accurate as the samples in its own window allow."""
+        return self.channel is not None and self.channel.is_summed_by_scipy()
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -123,6 +142,30 @@ def as_lags(max_lag: Any) -> Lags:
     return as_count("max_lag", max_lag, least=0)
 
 
+def places_of_taps(
+    shape1: Sequence[int], shape2: Sequence[int], axes: Any
+) -> tuple[list[int], tuple[slice | None, ...]] | None:
+    """How an in2 that has only the `axes` gets the rank of in1: a transposition, then an index."""
+    if axes is None or len(shape2) >= len(shape1):
+        return None
+    axes = as_axes(axes)
+    ascending = check_axes(axes, len(shape1))
+    if len(axes) != len(shape2):
+        raise ValueError(
+            f"in2 should have the same dimensionality as in1, or one axis for each of axes={axes}; "
+            f"got shapes {tuple(shape1)} and {tuple(shape2)}."
+        )
+    given = [axis % len(shape1) for axis in axes]
+    index = [slice(None) if axis in given else None for axis in range(len(shape1))]
+    return [given.index(axis) for axis in ascending], tuple(index)
+
+
+def placed_taps(in1: Array, in2: Array, axes: Any) -> Array:
+    """in2, or a view of it with the rank of in1 if it has only the `axes`."""
+    places = places_of_taps(in1.shape, in2.shape, axes)
+    return in2 if places is None else in2.transpose(places[0])[places[1]]
+
+
 def as_fill(fillvalue: Any, boundary: str) -> Any:
     """`fillvalue` as a scalar that can key a cache, or 0 if the boundary ignores it."""
     if boundary not in ("fill", "pad"):
@@ -151,8 +194,12 @@ def state_problem(
     fillvalue: Any,
     on_gpu: bool,
     max_lag: Lags | None = None,
+    whole: Channel | None = None,
 ) -> Problem:
-    """Check everything about a call but `out`, and return its problem."""
+    """Check everything about a call but `out`, and return its problem.
+
+    A piece of a larger problem keeps the accuracy that is promised for the `whole`.
+    """
     planar = function in (Function.CONVOLVE2D, Function.CORRELATE2D)
     check_dtype("in1", dtype1, on_gpu=on_gpu)
     check_dtype("in2", dtype2, on_gpu=on_gpu)
@@ -191,6 +238,8 @@ def state_problem(
 
     if not any(extent.convolved for extent in extents):
         method = "direct"
+    if whole is None and method == "auto" and function is not Function.FFTCONVOLVE:
+        whole = Channel(tuple((shape1[axis], shape2[axis]) for axis in convolved), mode)
     return Problem(
         extents=tuple(extents),
         shape=tuple(extent.m for extent in extents),
@@ -202,6 +251,7 @@ def state_problem(
         fill=fill,
         swapped=swapped,
         conjugated=correlating,
+        channel=whole,
     )
 
 
@@ -216,7 +266,11 @@ def _check_ranks(
     if len(shape1) != len(shape2):
         raise ValueError(
             f"in1 and in2 should have the same dimensionality; got shapes {shape1} and {shape2}. "
-            "Give the one with fewer axes some of length 1, as in h[None, :]."
+            + (
+                "Name the axes of in1 that in2 lies along, as in axes=0 for the first."
+                if 0 < len(shape2) < len(shape1)
+                else "Add axes of length 1 to the one with fewer."
+            )
         )
 
 

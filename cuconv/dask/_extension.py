@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 
 from cuconv._chunks.cutting import Span
+from cuconv._core.arrays import check_plain
 from cuconv._core.device import Array
 from cuconv._resample.extension import beyond
 from cuconv._resample.problem import Extension
@@ -36,6 +37,7 @@ def _past_the_ends(
     ends: Array, axis: int, n: int, places: range, extension: Extension, fill: Any
 ) -> Array:
     """`ends` has the n samples, less some from the middle."""
+    check_plain("chunk", ends)
     rows = np.moveaxis(ends, axis, -1)
     kept = rows.shape[-1]
     found = np.full_like(rows, fill, shape=(*rows.shape[:-1], len(places)))

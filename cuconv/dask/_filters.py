@@ -42,7 +42,7 @@ def upfirdn(
     axis, zero_padded = problem.axis, problem._replace(extension=Extension.CONSTANT, fill=0)
     span = Span(x.shape[axis], len(h), problem.outputs, up=problem.up, down=problem.down)
     runs = _runs(x, axis, span)
-    if (problem.extension != Extension.CONSTANT or problem.fill) and span.m:
+    if not problem.is_zero_padded and span.m:
         x, span = extended(x.astype(problem.dtype), axis, span, problem.extension, problem.fill)
 
     def recipe(box: Box) -> tuple[Callable[..., Array], list[Box]]:

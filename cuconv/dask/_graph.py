@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 import dask.array as da
 import numpy as np
 from dask.array.chunk import getitem
-from dask.base import tokenize
+from dask.base import is_dask_collection, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from cuconv._chunks.cutting import Span, as_slices
-from cuconv._core.arrays import as_array
+from cuconv._core.arrays import as_array, check_plain
 from cuconv._core.device import Array, HostArray
 from cuconv._core.dtypes import DType
 from cuconv._core.integers import ceil_div
@@ -30,6 +30,13 @@ Recipe: TypeAlias = Callable[[Box], tuple[Callable[..., Array], Sequence[Box]]]
 
 
 def as_lazy(name: str, value: Any) -> Lazy:
+    if is_dask_collection(value) and not isinstance(value, da.Array):
+        # A labelled array, such as xarray's, would compute all its data to become a NumPy one.
+        if not isinstance(getattr(value, "data", None), da.Array):
+            raise TypeError(
+                f"{name} is a lazy {type(value).__name__}. Pass the Dask array that it stands for."
+            )
+        value = value.data
     if not isinstance(value, da.Array):
         return da.from_array(as_array(name, value)[0], chunks=-1)
     if any(map(math.isnan, value.shape)):
@@ -129,6 +136,8 @@ def _parts(edges: list[int], window: range) -> list[tuple[int, range]]:
 
 
 def _joined(counts: tuple[int, ...], *parts: Array) -> Array:
+    for part in parts:  # Joining would drop a mask.
+        check_plain("chunk", part)
     for axis, count in reversed(list(enumerate(counts))):
         if count > 1:
             rows = (parts[first : first + count] for first in range(0, len(parts), count))

@@ -11,7 +11,7 @@ from cuconv._core.dtypes import check_dtype
 from cuconv._resample.problem import Extension
 from cuconv._signal import dispatch
 from cuconv._signal.api import Axes
-from cuconv._signal.problem import Function, LagRanges
+from cuconv._signal.problem import Channel, Function, LagRanges, placed_taps
 from cuconv.dask._extension import extended
 from cuconv.dask._graph import Box, Lazy, any_on_gpu, as_lazy, build, follow, stand_in
 
@@ -64,6 +64,7 @@ def correlate(
 
 def _lazily(function: Function, in1: Any, in2: Any, mode: str, method: str, *options: Any) -> Lazy:
     in1, in2, (*settings, max_lag) = as_lazy("in1", in1), as_lazy("in2", in2), options
+    in2 = placed_taps(in1, in2, settings[0])
     for name, array in ("in1", in1), ("in2", in2):
         check_dtype(name, array.dtype, on_gpu=any_on_gpu([in1, in2]))
     arguments: tuple[Any, ...] = mode, method, *settings, None, max_lag
@@ -90,12 +91,18 @@ def _lazily(function: Function, in1: Any, in2: Any, mode: str, method: str, *opt
             for a in problem.axes
         }
         lags = lags_of((range(at, at + len(box[a])), len(taps[a])) for a, at in starts.items())
-        return partial(_block, problem.method, problem.axes, lags), [samples, taps]
+        return partial(_block, problem.method, problem.axes, lags, problem.channel), [samples, taps]
 
-    return build(function.value, (spans, method), [x, h], runs, problem.dtype, recipe)
+    return build(
+        function.value, (spans, method, problem.channel), [x, h], runs, problem.dtype, recipe
+    )
 
 
-def _block(method: str, axes: tuple[int, ...], lags: LagRanges, x: Array, h: Array) -> Array:
+def _block(
+    method: str, axes: tuple[int, ...], lags: LagRanges, whole: Channel | None, x: Array, h: Array
+) -> Array:
     if axes:
-        return dispatch.run(Function.CONVOLVE, x, h, "full", method, axes, max_lag=lags)
+        return dispatch.run(
+            Function.CONVOLVE, x, h, "full", method, axes, max_lag=lags, whole=whole
+        )
     return dispatch.run(Function.CONVOLVE, x[None], h[None], "full", method, 0)[0, ...]

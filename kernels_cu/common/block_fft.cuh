@@ -60,6 +60,13 @@ class BlockFft {
     return shared_memory<Complex<R>>() + team_offset + padded(index) * kSlotStride;
   }
 
+  // Outside a transform each member has 16 words for exchanges. They lie in the slots that it is
+  // the first to write in `forward` and the last to read in `inverse`, so neither needs a barrier
+  // before the member's own stores to them.
+  __device__ unsigned* word(int owner, int index) const {
+    return reinterpret_cast<unsigned*>(slot(owner + index * kTeamSize));
+  }
+
   // The bin that `forward` leaves in point `position` % 16 of member `position` / 16.
   __device__ static constexpr int bin(unsigned position) {
     int found = 0;
@@ -79,27 +86,53 @@ class BlockFft {
     }
   }
 
-  // The first barrier also counts votes: it returns whether any thread that `meet` holds has one.
+  // A team's `meet`, which returns whether any of the threads that it holds has a vote.
+  __device__ static bool any(bool vote) {
+    if constexpr (kTeamSize * kSlotStride <= kWarp) {
+      __syncwarp();
+      return __ballot_sync(kAllLanes, vote) != 0;
+    } else {
+      return __syncthreads_or(vote);
+    }
+  }
+
+  // The OR of the words of each aligned run of members.
+  template <int kMembers>
+  __device__ static unsigned or_of_run(unsigned word) {
+    static_assert(kMembers * kSlotStride <= kWarp, "the run is longer than a warp's share");
+    return or_of_warp<kSlotStride, kMembers * kSlotStride>(word);
+  }
+
+  // The team's highest `value`, with the lowest bit set if that of any is. It reads the members'
+  // last word after its barrier, so another must come before a transform.
+  __device__ unsigned highest_with_flag(unsigned value) const {
+    constexpr int kInWarp = lesser(kTeamSize, kWarp / kSlotStride);
+    value = max_of_warp<kSlotStride, kInWarp * kSlotStride>(value) | or_of_run<kInWarp>(value) & 1;
+    if constexpr (kInWarp < kTeamSize) {
+      *word(member, kRadix - 1) = value;
+      meet();
+      unsigned flags = 0;
+#pragma unroll
+      for (int other = 0; other < kTeamSize; other += kInWarp) {
+        value = greater(value, *word(other, kRadix - 1));
+        flags |= *word(other, kRadix - 1);
+      }
+      value |= flags & 1;
+    }
+    return value;
+  }
+
   template <int kSpan = kSize>
-  __device__ __forceinline__ bool forward(Points& points, const Complex<R>* table,
-                                          bool vote = false) const {
+  __device__ __forceinline__ void forward(Points& points, const Complex<R>* table) const {
     transform<kSpan, false>(points);
     if constexpr (kSpan > kRadix) {
       constexpr int kStride = kSpan / kRadix;
       twiddle_pass<kStride>(points, table);
       scatter<kStride>(points);
-      if constexpr (kSpan < kSize) {
-        meet<kStride>();
-      } else if constexpr (kTeamSize * kSlotStride <= kWarp) {
-        __syncwarp();
-        vote = __ballot_sync(kAllLanes, vote);
-      } else {
-        vote = __syncthreads_or(vote);
-      }
+      meet<kStride>();
       gather<next_stride(kStride)>(points);
       forward<kStride>(points, table + 2 * kTableRows * kStride);
     }
-    return vote;
   }
 
   // Undoes `forward`, but for a factor of kSize.
@@ -116,6 +149,17 @@ class BlockFft {
       twiddle_pass<kStride>(points, table + kTableRows * kStride);
     }
     transform<kSpan, true>(points);
+  }
+
+  // Multiplies the points' bins by those of a filter, which lie as `forward` leaves them.
+  __device__ __forceinline__ void convolve(Points& points, const Complex<R>* __restrict__ bins,
+                                           const Complex<R>* table) const {
+    forward(points, table);
+#pragma unroll
+    for (int i = 0; i < kRadix; ++i) {
+      points[i] = points[i] * bins[i * kTeamSize + member];
+    }
+    inverse(points, table);
   }
 
  private:

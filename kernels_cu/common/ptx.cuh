@@ -177,6 +177,13 @@ __device__ inline T* opaque(T* global) {
   return global;
 }
 
+// A pointer inside the arguments of a function that is not inlined might point to any memory.
+template <typename T>
+__device__ inline T* in_global_memory(T* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 // Each of the selector's four low digits names a byte: 0 to 3 of `low`, and 4 to 7 of `high`. With
 // 8 added, it gives eight copies of that byte's top bit.
 __device__ inline unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
@@ -202,6 +209,20 @@ __device__ inline int add_halves(unsigned halves, unsigned factors, int sum) {
   }
 #undef CUCONV_DP2A
   return sum;
+}
+
+// A finite product never rounds to infinity.
+__device__ inline float multiply_towards_zero(float a, float b) {
+  return __fmul_rz(a, b);
+}
+
+// (a - b) * scale. CuPy compiles with subnormals flushed to zero, but these instructions keep them.
+__device__ inline float scaled_difference(float a, float b, float scale) {
+  float result;
+  asm("{ sub.rn.f32 %0, %1, %2; mul.rn.f32 %0, %0, %3; }"
+      : "=&f"(result)
+      : "f"(a), "f"(b), "f"(scale));
+  return result;
 }
 
 __device__ inline float half_bits_to_float(unsigned short bits) {

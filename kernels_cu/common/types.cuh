@@ -135,6 +135,15 @@ __device__ inline bool is_finite(T value) {
 }
 
 template <typename T>
+__device__ inline bool is_nan(T value) {
+  if constexpr (kIsComplex<T>) {
+    return is_nan(value.re) || is_nan(value.im);
+  } else {
+    return value != value;
+  }
+}
+
+template <typename T>
 __device__ inline T not_a_number() {
   if constexpr (kIsComplex<T>) {
     return {not_a_number<Real<T>>(), not_a_number<Real<T>>()};

@@ -36,6 +36,28 @@ __device__ inline T sum_of_warp(T value) {
   return across_warp<kApart, kRun>(value, [](T a, T b) { return a + b; });
 }
 
+template <int kApart = 1, int kRun = kWarp>
+__device__ inline unsigned max_of_warp(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kApart == 1 && kRun == kWarp) {
+    value = __reduce_max_sync(kAllLanes, value);
+  } else
+#endif
+    value = across_warp<kApart, kRun>(value, [](unsigned a, unsigned b) { return a < b ? b : a; });
+  return value;
+}
+
+template <int kApart = 1, int kRun = kWarp>
+__device__ inline unsigned or_of_warp(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kApart == 1 && kRun == kWarp) {
+    value = __reduce_or_sync(kAllLanes, value);
+  } else
+#endif
+    value = across_warp<kApart, kRun>(value, [](unsigned a, unsigned b) { return a | b; });
+  return value;
+}
+
 // A bit for each lane whose value is this lane's. A vote on each bit beats match.any, which takes a
 // turn for each distinct value.
 template <int kBits>

@@ -1,48 +1,88 @@
-// The spectrum of each segment of a signal or a filter:  bins = FFT(scale * x).
+// The spectrum of each segment of a signal or a filter along one axis:  bins = FFT(x).
 //
 // Padding, extension and conversion happen in the load, and a filter is a signal read backwards.
 // The bins stay in the order in which the threads hold them.
 //
 // Mapping  One team of BlockFft per segment, or per column of a split one (segment.cuh).
+//          Neighbouring threads take neighbouring columns.
 // Cost     One read and one write.
-// Needs    The first axis's y_stride is that of the bins' columns. With `screens`, a flag for each
-//          block (flags.cuh). `bins` may be x, if each thread's bins take its samples' places.
-#include "signal/flags.cuh"
+// Needs    The axis's y_stride is that of the bins' columns. `bins` may be x in a kPlain launch, if
+//          each thread's bins take its samples' places.
+#include "signal/range_flags.cuh"
 #include "signal/segment.cuh"
 
 namespace cuconv {
 
-template <typename X, typename T, int kRank, int kSize, int kTeams, bool kInterleaved, bool kSplit,
-          int kMinBlocks>
-__global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void forward_pass(
-    const X* x, Complex<Real<T>>* bins, bool* __restrict__ flags,
-    const Complex<Real<T>>* __restrict__ table, T fill, Real<T> scale,
-    const __grid_constant__ Geometry<kRank> geometry,
-    const __grid_constant__ Cutting<kRank> cutting) {
-  const Segment<T, kRank, kSize, kTeams, kInterleaved, kSplit> segment(geometry, cutting);
-  const Axis& axis = geometry.axes[0];
-  Complex<Real<T>> points[kRadix];
-  segment.load(points, x, axis.x_stride, fill);
-  const unsigned marks = segment.screen(points);
-  if (scale != 1 || geometry.conjugate_output) {
+template <typename Share, typename R>
+__device__ __forceinline__ void transform_and_store(const Share& segment,
+                                                    Complex<R> (&points)[kRadix], Complex<R>* bins,
+                                                    const Complex<R>* table) {
+  if (Share::kHeld == kRadix && segment.geometry.conjugate_output) {
 #pragma unroll
-    for (int i = 0; i < segment.kHeld; ++i) {
-      segment.held(points, i) = geometry.template output<T>(scale * segment.held(points, i));
+    for (Complex<R>& point : points) {
+      point.im = -point.im;
     }
   }
-
   segment.fft.forward(points, table);
   segment.template twiddle_columns<false>(points);
   if (!segment.is_spare) {
-    bins += segment.offset.y + segment.bin_offset(axis.y_stride);
+    const index_t stride = segment.geometry.axes[0].y_stride;
+    bins += segment.offset.y + segment.bin_offset(stride);
 #pragma unroll
-    for (int i = 0; i < kRadix; ++i, bins += segment.bin_step(axis.y_stride)) {
+    for (int i = 0; i < kRadix; ++i, bins += segment.bin_step(stride)) {
       *bins = points[i];
     }
   }
-  if (cutting.screens) {
-    set_block_flag(flags, marks != 0);
+}
+
+// The second launch. As a function of its own it takes no registers from the first.
+template <typename Share, int kTeams, typename X, typename T>
+__device__ __noinline__ void repeat_with_gains(const X* x, Complex<Real<T>>* bins,
+                                               const RangeFlags* flags,
+                                               const Complex<Real<T>>* table, T fill,
+                                               const Geometry<1>& geometry,
+                                               const Cutting<1>& cutting) {
+#pragma unroll 1
+  for (unsigned block = blockIdx.x; block * kTeams < geometry.items; block += gridDim.x) {
+    const Share segment(geometry, cutting, block);
+    const Gain gain = flags[1 + segment.offset.h].gain();
+    if (__syncthreads_or(gain.steps != 0)) {
+      Complex<Real<T>> points[kRadix];
+      segment.load(points, x, fill);
+      segment.drop_from(points, kInfinite<Real<T>>);
+      segment.apply(points, gain);
+      transform_and_store(segment, points, bins, table);
+    }
   }
+}
+
+template <typename X, typename T, int kSize, int kTeams, bool kSplit, int kMinBlocks>
+__global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void forward_pass(
+    const X* x, Complex<Real<T>>* bins, RangeFlags* flags,
+    const Complex<Real<T>>* __restrict__ table, T fill, Screening screening,
+    const __grid_constant__ Geometry<1> geometry, const __grid_constant__ Cutting<1> cutting) {
+  using R = Real<T>;
+  using Share = Segment<T, 1, kSize, kTeams, true, kSplit>;
+  if (screening == Screening::kRescaling) {
+    if (flags->has_outer_band()) {
+      repeat_with_gains<Share, kTeams>(x, bins, flags, table, fill, geometry, cutting);
+    }
+    return;
+  }
+  const Share segment(geometry, cutting, blockIdx.x);
+  Complex<R> points[kRadix];
+  segment.load(points, x, fill);
+  if (screening == Screening::kFlagging) {
+    const RangeFlags seen = flags[1 + segment.offset.h];
+    Level level = Survey::of(points).level();
+    const bool has_non_finite = level >= kInfinite<R>;
+    if (has_non_finite) {
+      segment.drop_from(points, kInfinite<R>);
+      level = Survey::of(points).level();
+    }
+    note_range(flags, segment.offset.h, seen, level, has_non_finite);
+  }
+  transform_and_store(segment, points, bins, table);
 }
 
 }  // namespace cuconv

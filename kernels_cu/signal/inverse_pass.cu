@@ -4,16 +4,21 @@
 //          Neighbouring threads take neighbouring columns.
 // Cost     One read and one write.
 // Needs    The axis's x_stride is that of the bins' columns. y may be `bins`, if each thread's
-//          results take its bins' places.
+//          results take its bins' places. Unless the launch is kPlain, it undoes the operands'
+//          gains.
+#include "signal/range_flags.cuh"
 #include "signal/segment.cuh"
 
 namespace cuconv {
 
 template <typename Y, typename T, int kSize, int kTeams, bool kSplit, int kMinBlocks>
 __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void inverse_pass(
-    const Complex<Real<T>>* bins, Y* y, const Complex<Real<T>>* __restrict__ table,
-    const __grid_constant__ Geometry<1> geometry, const __grid_constant__ Cutting<1> cutting) {
-  const Segment<T, 1, kSize, kTeams, true, kSplit> segment(geometry, cutting);
+    const Complex<Real<T>>* bins, Y* y, const RangeFlags* __restrict__ x_flags,
+    const RangeFlags* __restrict__ h_flags, const Complex<Real<T>>* __restrict__ table,
+    Screening screening, const __grid_constant__ Geometry<1> geometry,
+    const __grid_constant__ Cutting<1> cutting) {
+  using Share = Segment<T, 1, kSize, kTeams, true, kSplit>;
+  const Share segment(geometry, cutting, blockIdx.x);
   const Axis& axis = geometry.axes[0];
   Complex<Real<T>> points[kRadix];
   bins += segment.offset.x + segment.bin_offset(axis.x_stride);
@@ -21,10 +26,17 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void inverse_p
   for (int i = 0; i < kRadix; ++i, bins += segment.bin_step(axis.x_stride)) {
     points[i] = *bins;
   }
-  const auto targets = segment.targets(y, axis.y_stride);
+  const auto targets = segment.targets(y);
+  const bool undoes =
+      screening != Screening::kPlain && (x_flags->has_outer_band() || h_flags->has_outer_band());
   segment.template twiddle_columns<true>(points);
   segment.fft.inverse(points, table);
-  segment.store(points, targets);
+  if (undoes) {
+    // Keeping the offset through the transform would cost registers.
+    const Share again(geometry, cutting, opaque(int(blockIdx.x)));
+    segment.undo(points, joint_gain(x_flags, h_flags, again.offset.h));
+  }
+  targets.store(points);
 }
 
 }  // namespace cuconv

@@ -14,6 +14,7 @@
 
 #include "common/block_fft.cuh"
 #include "signal/geometry.cuh"
+#include "signal/range.cuh"
 
 namespace cuconv {
 
@@ -25,27 +26,30 @@ struct Cutting {
   int overlap[kRank];
   int span_bits[kRank];
   int pitch_bits;
-  bool screens;  // Whether the samples are the caller's, which may be NaN or Inf.
 };
 
 // One thread's share of a segment of samples of type T: kHeld of them, evenly spaced along the
 // first axis. A mask has a bit for each.
-template <typename T, int kRank, int kSize, int kTeams, bool kInterleaved, bool kSplit>
+template <typename T, int kSegmentRank, int kSize, int kTeams, bool kInterleaved, bool kSplit>
 class Segment {
  public:
+  static constexpr int kRank = kSegmentRank;
   using R = Real<T>;
   using Fft = BlockFft<R, kSize, kTeams, kInterleaved, !kIsComplex<T>>;
   using Points = typename Fft::Points;
   static constexpr int kHeld = kRadix * sizeof(Complex<R>) / sizeof(T);
+  static constexpr unsigned kAllHeld = (1ull << kHeld) - 1;
 
+  const Geometry<kRank>& geometry;
+  const Cutting<kRank>& cutting;
   const Fft fft{};
   bool is_spare;  // Such teams repeat the last item, because every thread must reach the barriers.
   Offsets offset;
 
   // The other spans multiply to at most kTeamSize. A split axis has a tile for each column.
-  __device__ Segment(const Geometry<kRank>& geometry, const Cutting<kRank>& cutting)
+  __device__ Segment(const Geometry<kRank>& geometry, const Cutting<kRank>& cutting, unsigned block)
       : geometry(geometry), cutting(cutting) {
-    const unsigned index = blockIdx.x * kTeams + fft.team;
+    const unsigned index = block * kTeams + fft.team;
     const Item<kRank> item = geometry.locate(lesser(index, geometry.items - 1));
     is_spare = index >= geometry.items;
     offset = item.offset;
@@ -64,7 +68,8 @@ class Segment {
     place[0] = (member << pitch_bits()) + column;
   }
 
-  __device__ static T& held(Points& points, int index) {
+  template <typename MaybeConstPoints>
+  __device__ static auto& held(MaybeConstPoints& points, int index) {
     if constexpr (kIsComplex<T>) {
       return points[index];
     } else {
@@ -72,15 +77,11 @@ class Segment {
     }
   }
 
-  // The output along axis `a` that held sample `index` turns into.
-  __device__ index_t output(int a, int index = 0) const {
-    const int further = a == 0 ? index << spacing_bits : 0;
-    return first_output(a) + (place[a] + further - cutting.overlap[a]);
-  }
-
-  // `stride` is that of the first axis, which a caller may know at compile time.
-  template <typename X>
-  __device__ __forceinline__ void load(Points& points, const X* x, index_t stride, T fill) const {
+  // Returns the mask of the samples that take part in sums, which zero padding does not.
+  // kUnitStride is that of the first axis.
+  template <bool kUnitStride = false, typename X>
+  __device__ __forceinline__ unsigned load(Points& points, const X* x, T fill) const {
+    const index_t stride = kUnitStride ? 1 : geometry.axes[0].x_stride;
     x += offset.x;
     bool in_padding = false;
 #pragma unroll
@@ -97,7 +98,7 @@ class Segment {
       for (int i = 0; i < kHeld; ++i, next += step) {
         held(points, i) = convert<T>(*next);
       }
-      return;
+      return kAllHeld;
     }
     const int end = in_padding ? 0 : clamp_to(geometry.axes[0].n - start(0), span);
     const unsigned inside = between(clamp_to(-start(0), span), end);
@@ -115,18 +116,46 @@ class Segment {
         held(points, i) = convert<T>(*next);
       }
     }
+    return geometry.boundary == Boundary::kZero ? inside : kAllHeld;
   }
 
-  // All that `store` needs, so that the rest need not outlive a transform.
-  template <typename Y>
+  // Where the results go. Nothing else of the segment has to outlive a transform.
+  template <typename Y, bool kUnitStride>
   struct Targets {
     Y* first;
-    index_t step;
+    index_t given_step;
     unsigned wanted;
+    bool conjugates;
+
+    // A constant step becomes part of each store instruction.
+    __device__ index_t step() const {
+      return kUnitStride && kRank == 1 && !kSplit ? Fft::kTeamSize : given_step;
+    }
+
+    __device__ __forceinline__ void store(const Points& points) const {
+      Y* y = in_global_memory(first);
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i, y += step()) {
+        if (wanted >> i & 1) {
+          *y = convert<Y>(conjugate_if(conjugates, held(points, i)));
+        }
+      }
+    }
+
+    // Stores `result(index)` as it is, for the results in a mask.
+    template <typename Result>
+    __device__ void store_each(unsigned mask, const Result& result) const {
+#pragma unroll 1
+      for (; mask != 0; mask &= mask - 1) {
+        const int index = __ffs(mask) - 1;
+        first[index * step()] = convert<Y>(result(index));
+      }
+    }
   };
 
-  template <typename Y>
-  __device__ Targets<Y> targets(Y* y, index_t stride) const {
+  template <bool kUnitStride = false, typename Y>
+  __device__ Targets<Y, kUnitStride> targets(Y* y) const {
+    const index_t stride = kUnitStride ? 1 : geometry.axes[0].y_stride;
     y += offset.y + output(0) * stride;
     bool has_outputs = !is_spare;
 #pragma unroll
@@ -138,42 +167,62 @@ class Segment {
     const unsigned left = geometry.axes[0].m - first_output(0);
     const int count = has_outputs ? lesser(left, cutting.hop[0]) : 0;
     const unsigned wanted = between(cutting.overlap[0], cutting.overlap[0] + count);
-    return {y, stride * (1 << spacing_bits), unsigned(opaque(wanted))};
+    return {y, stride * (1 << spacing_bits), unsigned(opaque(wanted)),
+            kIsComplex<T> && geometry.conjugate_output};
   }
 
-  template <typename Y>
-  __device__ __forceinline__ void store(Points& points, const Targets<Y>& targets) const {
-    Y* y = targets.first;
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i, y += targets.step) {
-      if (targets.wanted >> i & 1) {
-        *y = geometry.template output<Y>(held(points, i));
-      }
-    }
-  }
-
-  // Puts zeros for NaN and Inf, and returns where. A sum of products is finite only if all its
-  // factors are, and is the cheapest test of them all.
-  __device__ __forceinline__ unsigned screen(Points& points) const {
-    if (!cutting.screens) {
-      return 0;
-    }
-    R sum = 0;
-#pragma unroll
-    for (int i = 0; i < kRadix; ++i) {
-      sum += points[i].re * points[i].im;
-    }
+  // The mask of the held samples that pass a test.
+  template <typename Test>
+  __device__ __forceinline__ static unsigned where(const Points& points, const Test& test) {
     unsigned marks = 0;
-    if (!is_finite(sum)) {
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) {
-        if (!is_finite(held(points, i))) {
-          held(points, i) = T{};
-          marks |= 1u << i;
-        }
-      }
+    for (int i = 0; i < kHeld; ++i) {
+      marks |= unsigned{test(held(points, i))} << i;
     }
     return marks;
+  }
+
+  // The mask of the samples, all finite, that reach a level. Shifting in the sign of a difference
+  // takes two instructions for each, where a comparison would take three.
+  __device__ __forceinline__ static unsigned at_least(const Points& points, Level level) {
+    const R least = from_level<R>(level);
+    unsigned below = 0;
+#pragma unroll
+    for (int i = kHeld - 1; i >= 0; --i) {
+      below = __funnelshift_l(top_bits(larger_part(held(points, i)) - least), below, 1);
+    }
+    return ~below & kAllHeld;
+  }
+
+  // Puts zeros for the samples from a level on.
+  __device__ __forceinline__ static void drop_from(Points& points, Level level) {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      held(points, i) = level_of(held(points, i)) < level ? held(points, i) : T{};
+    }
+  }
+
+  // A barrier must come between this and a transform, or the next survey.
+  __device__ __forceinline__ Survey survey_team(const Points& points) const {
+    return {fft.highest_with_flag(Survey::of(points).bits)};
+  }
+
+  __device__ __forceinline__ static void apply(Points& points, Gain gain) {
+    if (gain.steps != 0) {
+#pragma unroll
+      for (Complex<R>& point : points) {
+        point = gain.applied(point);
+      }
+    }
+  }
+
+  __device__ __forceinline__ static void undo(Points& points, Gain gain) {
+    if (gain.steps != 0) {
+#pragma unroll
+      for (Complex<R>& point : points) {
+        point = gain.undone(point);
+      }
+    }
   }
 
   // Where this thread's first bin lies among spectra whose columns are `stride` apart.
@@ -200,10 +249,6 @@ class Segment {
   }
 
  private:
-  static constexpr unsigned kAllHeld = (1ull << kHeld) - 1;
-
-  const Geometry<kRank>& geometry;
-  const Cutting<kRank>& cutting;
   unsigned tile[kRank];
   int place[kRank];  // Of the first held sample, within the segment.
   unsigned column;
@@ -215,6 +260,11 @@ class Segment {
 
   __device__ index_t first_output(int a) const {
     return tile[a] * cutting.hop[a];
+  }
+
+  // The output along axis `a` that the first held sample turns into.
+  __device__ index_t output(int a) const {
+    return first_output(a) + (place[a] - cutting.overlap[a]);
   }
 
   // The segment's first sample.

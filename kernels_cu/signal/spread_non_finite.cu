@@ -1,15 +1,15 @@
 // Sets to NaN the outputs that a non-finite sample or tap takes part in, after transforms that took
 // such values as zeros and raised a flag.
 //
-// Mapping  Each block reads all the flags, which is all that clean data cost. If one is up, warps
-//          search the operand, and paint the box of outputs that each bad value reaches.
+// Mapping  Each block reads the two flags, which is all that clean data cost. If one is up, warps
+//          search that operand, and paint the box of outputs that each bad value reaches.
 // Cost     A box leaves out what the nearest earlier bad value along each axis reaches too. So an
 //          output is painted once in 1-D, and at worst once for each row of taps in N-D.
 // Needs    Each operand as the signal of a geometry, whose items are the samples in its window;
 //          under Boundary::kZero only those that exist.
 #include "common/warp.cuh"
-#include "signal/flags.cuh"
 #include "signal/geometry.cuh"
+#include "signal/range_flags.cuh"
 
 namespace cuconv {
 
@@ -94,19 +94,14 @@ class Search {
 template <typename X, typename H, typename Y, typename T, int kRank, int kThreads>
 __global__ __launch_bounds__(kThreads) void spread_non_finite(
     const X* __restrict__ x, const H* __restrict__ h, Y* __restrict__ y,
-    const FlagVector* __restrict__ x_flags, const FlagVector* __restrict__ h_flags,
-    unsigned x_vectors, unsigned h_vectors, T fill, const __grid_constant__ Geometry<kRank> of_x,
-    const __grid_constant__ Geometry<kRank> of_h) {
-  bool in_x = false;
-  bool in_h = false;
-  for (unsigned index = threadIdx.x; index < greater(x_vectors, h_vectors); index += kThreads) {
-    in_x |= any_flag(x_flags, index, x_vectors);
-    in_h |= any_flag(h_flags, index, h_vectors);
-  }
-  if (__syncthreads_or(in_x)) {
+    const RangeFlags* __restrict__ x_flags, const RangeFlags* __restrict__ h_flags, T fill,
+    const __grid_constant__ Geometry<kRank> of_x, const __grid_constant__ Geometry<kRank> of_h) {
+  const bool in_x = x_flags->has(RangeFlags::kNonFinite);
+  const bool in_h = h_flags->has(RangeFlags::kNonFinite);
+  if (in_x) {
     Search<T, X, kRank>(x, fill, of_x).template paint_all<kThreads>(y);
   }
-  if (__syncthreads_or(in_h)) {
+  if (in_h) {
     Search<T, H, kRank>(h, T{}, of_h).template paint_all<kThreads>(y);
   }
 }

@@ -1,5 +1,6 @@
 """`convolve_chunked` gives the one-shot result within any budget."""
 
+import mmap
 import re
 import sys
 import tracemalloc
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._chunks import api, plan, stream
+from cuconv._chunks import aliasing, api, plan, stream
 from cuconv._core.availability import usable_card
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
@@ -107,6 +108,16 @@ def test_a_nan_stays_local(card):
     np.testing.assert_allclose(y, np.convolve(x, h), rtol=1e-5)
 
 
+@pytest.mark.parametrize("mode", ["full", "same"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_nan_tap_does_not_meet_the_padding(card, mode, value):
+    x, h = np.ones((40, 50), np.float32), np.ones((5, 4), np.float32)
+    h[0, 3] = value
+    y = cuconv.convolve_chunked(x, h, mode, memory=least_memory(x, h, mode) + 8000)
+    np.testing.assert_array_equal(y, cuconv.convolve(x, h, mode, "direct"))
+    assert np.isfinite(y).any()
+
+
 def test_scalars_products_and_empty_batches(card):
     assert cuconv.convolve_chunked(2, 3.5) == 7
     np.testing.assert_array_equal(cuconv.convolve_chunked([[1], [2]], [[3, 4]]), [[3, 4], [6, 8]])
@@ -141,7 +152,7 @@ def test_an_error_midway_leaves_the_next_call_whole(card):
         least_memory(x, h) + 10_000,
         f"cuconv._signal.{'gpu' if card else 'cpu'}.convolve",
     )
-    failing = mock.patch(target, side_effect=[np.zeros(5000)] * 3 + [KeyboardInterrupt])
+    failing = mock.patch(target, side_effect=[0] * 3 + [KeyboardInterrupt])
     with failing, pytest.raises(KeyboardInterrupt):
         cuconv.convolve_chunked(x, h, memory=memory)
     np.testing.assert_array_equal(cuconv.convolve_chunked(x, h, memory=memory), np.convolve(x, h))
@@ -221,6 +232,25 @@ def test_a_bad_out_is_refused_before_anything_is_written(tmp_path):
         np.testing.assert_array_equal(out, before)
     with pytest.raises(ValueError, match="shares memory with in2"):
         cuconv.convolve_chunked(x[:3], h, "same", out=h)
+
+
+@pytest.mark.parametrize("has_list_of_maps", [True, False])
+@pytest.mark.parametrize("route", ["descriptor", "renamed", "mmap", "tensor"])
+def test_one_file_is_known_by_any_route(tmp_path, monkeypatch, route, has_list_of_maps):
+    if not has_list_of_maps:
+        monkeypatch.setattr(aliasing, "_MAPS", tmp_path / "absent")
+    with open(tmp_path / "x", "w+b") as file:
+        np.ones(100).tofile(file)
+        with open(file.fileno(), "r+b", closefd=False) as unnamed:
+            x = np.memmap(unnamed if route == "descriptor" else file, float)
+        if route == "mmap":
+            x = np.frombuffer(mmap.mmap(file.fileno(), 0))
+    if route == "tensor":
+        x = pytest.importorskip("torch").from_numpy(x) if has_list_of_maps else x
+    out = np.memmap((tmp_path / "x").rename(tmp_path / "y"), float, "r+")
+    with pytest.raises(ValueError, match="shares memory with in1"):
+        cuconv.convolve_chunked(x, [1, 1], "same", out=out)
+    assert (out == 1).all()
 
 
 def test_out_may_be_another_part_of_the_inputs_file_or_array(tmp_path):

@@ -166,3 +166,17 @@ def test_without_dask_the_import_says_what_to_install():
     script = "import sys; sys.modules['dask'] = None; import cuconv.dask"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'ImportError: cuconv.dask needs Dask: pip install "dask[array]"' in done.stderr
+
+
+def test_a_wrapper_of_a_dask_array_is_not_computed():
+    class Labelled:
+        def __init__(self, data):
+            self.data, self.__dask_graph__ = data, da.ones(9).__dask_graph__
+
+        def __array__(self, dtype=None, copy=None):
+            raise AssertionError("it was loaded whole")
+
+    y = lazy.convolve(Labelled(da.arange(9, chunks=3)), [1, 1], "valid")
+    np.testing.assert_array_equal(y.compute(), range(1, 17, 2))
+    with pytest.raises(TypeError, match="lazy Labelled"):
+        lazy.convolve(Labelled(None), [1, 1])

@@ -31,7 +31,7 @@ def test_profile_lists_each_stage(device):
     with cuconv.profile() as run:
         cuconv.convolve(x, h, method="fft")
     cuconv.convolve(x, h)
-    assert [stage.name for stage in run.stages] == ["forward_pass", "overlap_save"]
+    assert [stage.name for stage in run.stages] == ["filter_spectrum", "overlap_save"]
     for stage, line in zip(run.stages, str(run).splitlines(), strict=True):
         assert stage.seconds > 0
         assert stage.scratch_bytes >= 256 * 8

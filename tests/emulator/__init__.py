@@ -77,6 +77,9 @@ class Emulator:
     def zeros(self, shape, dtype):
         return self.upload(np.zeros(shape, dtype))
 
+    def clear(self, array):
+        array[...] = 0
+
     def upload(self, array, *, wait=False):
         copy = self.empty(array.shape, array.dtype)
         copy[...] = array

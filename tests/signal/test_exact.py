@@ -89,3 +89,7 @@ def test_limbs_add_up_to_their_value(bits, width, seed):
         biased = (value + limbs.bias) % 2**64
         total = sum(((biased >> i) % (2 * half) - half) << i for i, _ in limbs.pairs)
         assert (total - value) % 2**64 == 0
+
+
+def test_integers_of_four_axes_are_exact_under_a_transform(backend):
+    check(backend, *operands((5, 6, 4, 7), (2, 3, 2, 3), "int64", 0), "fft")

@@ -51,8 +51,8 @@ def test_a_warm_call_allocates_nothing(kind, dtype, x_shape, h_shape, in_place):
 @pytest.mark.parametrize(
     ("kind", "stage", "each"),
     [
-        (OverlapSavePlan, "forward_pass", 0),
-        (PassPlan, "forward_pass", 1),
+        (OverlapSavePlan, "filter_spectrum", 0),
+        (PassPlan, "forward_pass", 2),
         (CufftPlan, "cufft_forward", 1),
     ],
 )

@@ -63,7 +63,7 @@ def test_slabs_share_their_filters_spectrum():
     with forced(PassPlan), cuconv.profile() as run:
         check(backend, x, h, "fft", axes=1)
     assert launches_of("inverse_pass", run) > 1
-    assert launches_of("forward_pass", run) == launches_of("inverse_pass", run) + 2
+    assert launches_of("forward_pass", run) == 2 * launches_of("inverse_pass", run) + 3
 
 
 def test_a_bank_is_cut_to_its_scratch(monkeypatch):

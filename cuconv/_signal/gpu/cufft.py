@@ -15,9 +15,16 @@ from cuconv._core.profile import stage
 from cuconv._core.sources import Kernel
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal.geometry import Geometry
-from cuconv._signal.gpu.non_finite import flag_bytes, prepare_spreading
+from cuconv._signal.gpu.screening import (
+    FirstKernel,
+    Screening,
+    grid_blocks,
+    prepare_spreading,
+    screened,
+)
 from cuconv._signal.gpu.structs import fill_argument, pack
 from cuconv._signal.plan.cufft import Circle, CufftPlan, circles
+from cuconv._signal.plan.screening import flag_sizes
 
 _THREADS, _PER_THREAD = 256, 8
 
@@ -29,11 +36,14 @@ def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
     x_window = _padded(_signal(geometry, around), lengths, dtype)
     h_window = _padded(geometry.reversed_taps(), lengths, dtype)
     y_shape = (*geometry.shape[: -len(lengths)], *lengths)
-    pad_x = _copy_window(device, x_window, dtype, 1, label, screens=True)
-    pad_h = _copy_window(device, h_window, dtype, 1 / math.prod(lengths), label, screens=True)
-    crop = _copy_window(device, _cropped(geometry, around, y_shape, dtype), dtype, 1, label)
-    x_flag_bytes, h_flag_bytes = flag_bytes(_blocks(x_window)), flag_bytes(_blocks(h_window))
-    spread = prepare_spreading(device, geometry, dtype, x_flag_bytes, h_flag_bytes, label)
+    pad_x = _pad(device, x_window.numbered(geometry.numbering(signals=True)), 1, label)
+    scale = 1 / math.prod(lengths)
+    pad_h = _pad(device, h_window.numbered(geometry.numbering(filters=True)), scale, label)
+    y_window = _cropped(geometry, around, y_shape, dtype)
+    y_window = y_window.numbered(geometry.numbering(signals=True, filters=True))
+    crop = _copy_window(device, y_window, dtype, 1, label, Screening.of(geometry), crops=True)
+    x_flag_bytes, h_flag_bytes = flag_sizes(geometry)
+    spread = prepare_spreading(device, geometry, dtype, label)
     x_fft, h_fft, y_fft = (
         Fft(device, shape, len(lengths), dtype)
         for shape in (x_window.shape, h_window.shape, y_shape)
@@ -41,7 +51,12 @@ def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
     key, of_taps = repr(h_window), [(h_fft.bins, point), ((h_flag_bytes,), BYTE)]
 
     def transform(
-        pad: Launch, fft: Fft, array: Array, workspace: Workspace, spectrum: Array, flags: Array
+        pad: FirstKernel,
+        fft: Fft,
+        array: Array,
+        workspace: Workspace,
+        spectrum: Array,
+        flags: Array,
     ) -> None:
         padded = workspace.array("padded", fft.shape, dtype)
         pad(array, padded, flags)
@@ -62,7 +77,7 @@ def prepare_cufft(device: Device, plan: CufftPlan, geometry: Geometry) -> Step:
             np.multiply(spectrum, factor, out=product)
         with stage(device, "cufft_inverse", *label):
             y_fft.inverse(product, result, workspace)
-        crop(result, y, x_flags)
+        crop(result, y, x_flags, h_flags)
         spread(x, h, y, x_flags, h_flags)
 
     return run
@@ -94,23 +109,30 @@ def _cropped(
     return replace(geometry, axes=axes).reading(contiguous_strides(shape), dtype)
 
 
+def _pad(device: Device, window: Geometry, scale: float, label: tuple[str, int]) -> FirstKernel:
+    def prepare(screening: Screening) -> FirstKernel:
+        launch = _copy_window(device, window, window.y_dtype, scale, label, screening)
+        return lambda operand, padded, flags: launch(operand, padded, flags, flags)
+
+    return screened(device, window, prepare)
+
+
 def _copy_window(
     device: Device,
     window: Geometry,
     dtype: DType,
     scale: float,
     label: tuple[str, int],
+    screening: Screening,
     *,
-    screens: bool = False,
+    crops: bool = False,
 ) -> Launch:
     types = window.x_dtype, window.y_dtype, dtype
     kernel = Kernel.instance(
-        "signal/copy_window.cu", *types, len(window.axes), screens, _THREADS, _PER_THREAD
+        "signal/copy_window.cu", *types, len(window.axes), crops, _THREADS, _PER_THREAD
     )
-    packed, _ = pack(window)
-    constants = fill_argument(window, dtype), real_dtype(dtype).type(scale), packed
-    return Launch(device, kernel, Grid(_blocks(window), _THREADS), constants, *label)
-
-
-def _blocks(window: Geometry) -> int:
-    return ceil_div(math.prod(window.shape), _THREADS * _PER_THREAD)
+    packed, items = pack(window)
+    fill, factor = fill_argument(window, dtype), real_dtype(dtype).type(scale)
+    blocks = grid_blocks(device, ceil_div(items, _THREADS * _PER_THREAD), screening)
+    constants = fill, factor, np.int32(screening), packed
+    return Launch(device, kernel, Grid(blocks, _THREADS), constants, *label)

@@ -14,7 +14,7 @@ def prepare_overlap_save(device: Device, plan: OverlapSavePlan, geometry: Geomet
     size = plan.scratch_bytes(geometry)
     label, key = (str(plan), size), repr(geometry.reversed_taps())
     transform_filters = filter_spectra(device, plan.transform, geometry, 1, label)
-    convolve = fused(device, plan.transform, geometry, label, screens=True)
+    convolve = fused(device, plan.transform, geometry, label)
 
     def run(x: Array, h: Array, y: Array, workspace: Workspace) -> None:
         convolve(x, h, y, *workspace.of_taps(key, [((size,), BYTE)], partial(transform_filters, h)))

@@ -8,38 +8,27 @@ from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import BYTE
 from cuconv._core.workspace import Step, Workspace
 from cuconv._signal.geometry import Geometry
-from cuconv._signal.gpu.non_finite import flag_bytes, prepare_spreading
-from cuconv._signal.gpu.transforms import (
-    TransformLaunch,
-    filter_spectra,
-    forward_pass,
-    fused,
-    inverse_pass,
-)
+from cuconv._signal.gpu.screening import FirstKernel, prepare_spreading
+from cuconv._signal.gpu.transforms import filter_spectra, forward_pass, fused, inverse_pass
 from cuconv._signal.plan.overlap_save import spectra_bytes
 from cuconv._signal.plan.passes import PassPlan
+from cuconv._signal.plan.screening import flag_sizes
 from cuconv._signal.plan.stages import stages_of
 
 
 def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
     stages, label = stages_of(geometry, plan.passes), (str(plan), plan.scratch_bytes(geometry))
     inner, turns = stages[-1].inner, plan.turns(stages)
-    # Only the first pass screens. Later ones would hide an overflow.
     x_passes, h_passes = (
-        [
-            forward_pass(device, stage.transform, side(stage), label, screens=stage is stages[0])
-            for stage in stages
-        ]
+        [forward_pass(device, stage.transform, side(stage), label) for stage in stages]
         for side in (attrgetter("x"), attrgetter("h"))
     )
     y_passes = [inverse_pass(device, stage.transform, stage.y, label) for stage in stages]
     scale = 1 / math.prod(transform.size for transform in plan.passes)
     core_filters = filter_spectra(device, plan.core, inner, scale, label)
-    core = fused(device, plan.core, inner, label, screens=False)
-    x_flag_bytes, h_flag_bytes = flag_bytes(x_passes[0].blocks), flag_bytes(h_passes[0].blocks)
-    spread = prepare_spreading(
-        device, geometry, plan.passes[0].dtype, x_flag_bytes, h_flag_bytes, label
-    )
+    core = fused(device, plan.core, inner, label)
+    x_flag_bytes, h_flag_bytes = flag_sizes(geometry)
+    spread = prepare_spreading(device, geometry, plan.passes[0].dtype, label)
     buffer_bytes = plan.buffer_bytes(stages)
     key = repr([*(stage.h for stage in stages), inner.reversed_taps()])
     of_taps = [((size,), BYTE) for size in (spectra_bytes(plan.core, inner), h_flag_bytes)]
@@ -54,14 +43,14 @@ def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:
         targets = [y, *(buffers[turn] for turn in turns.y)]
         core(_forward(x_passes, turns.x, x, buffers, x_flags), spectra, targets[-1], spectra)
         for level in reversed(range(len(stages))):
-            y_passes[level](targets[level + 1], targets[level])
+            y_passes[level](targets[level + 1], targets[level], x_flags, h_flags)
         spread(x, h, y, x_flags, h_flags)
 
     return run
 
 
 def _forward(
-    passes: list[TransformLaunch],
+    passes: list[FirstKernel],
     turns: list[int],
     source: Array,
     buffers: list[Array],

@@ -87,9 +87,12 @@ def _transform_plans(
     if geometry.samples <= TINY_SAMPLES:
         dtype = transform_dtype(dtype, FLOAT64)
     budget = scratch_budget(geometry, dtype, limits)
-    plans: list[TransformPlan] = [*limb_plans(geometry, slab, budget, limits)] if exact else []
-    if not exact or (problem.method == "fft" and not plans):
+    plans: list[TransformPlan] = []
+    if exact:
+        plans += limb_plans(geometry, slab, budget, limits)
+    else:
         plans += overlap_save_plans(geometry, slab, dtype, limits)
+    if not (exact or problem.is_local):  # Only the fused kernel guards each output's accuracy.
         plans += pass_plans(geometry, slab, dtype, budget, limits)
         plans += cufft_plans(geometry, slab, dtype, budget, limits)
     sizes = [plan.scratch_bytes(geometry.slab(plan.slab)) for plan in plans]

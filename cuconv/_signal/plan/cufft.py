@@ -14,7 +14,7 @@ from cuconv._core.fft import MAX_FFT_RANK
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.plan.cost import Work, traffic
 from cuconv._signal.plan.memory import fit_slab
-from cuconv._signal.plan.non_finite import can_spread
+from cuconv._signal.plan.screening import can_screen, flag_sizes
 
 _COPIES = 3  # The padded signal, its spectrum, and cuFFT's work area.
 
@@ -40,7 +40,7 @@ class CufftPlan:
         # A bank's products need room of their own, and so does turning more than three axes.
         copies = _COPIES + any(not axis.x_stride for axis in geometry.batch) + (rank > MAX_FFT_RANK)
         buffers = copies * geometry.members + geometry.filters
-        return buffers * _points(geometry) * self.dtype.itemsize
+        return buffers * _points(geometry) * self.dtype.itemsize + sum(flag_sizes(geometry))
 
     def works(self, geometry: Geometry) -> list[Work]:
         points = _points(geometry)
@@ -65,7 +65,7 @@ def cufft_plans(
     units = [axis.k for axis in geometry.axes]
     slab = fit_slab(geometry, slab, units, CufftPlan(slab, dtype).scratch_bytes, budget)
     part = geometry.slab(slab)
-    if part.members * _points(part) <= limits.max_blocks and can_spread(part, limits):
+    if part.members * _points(part) <= limits.max_blocks and can_screen(part, limits):
         yield CufftPlan(slab, dtype)
 
 

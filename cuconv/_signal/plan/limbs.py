@@ -12,6 +12,7 @@ from cuconv._core.dtypes import FLOAT64
 from cuconv._signal.geometry import Axis, Buffer, Geometry, batch_axis
 from cuconv._signal.limbs import Limbs, signed_bits, wrapping_bits
 from cuconv._signal.plan.cost import Work, predicted_seconds, slab_count
+from cuconv._signal.plan.cufft import CufftPlan, cufft_plans
 from cuconv._signal.plan.memory import fit_slab
 from cuconv._signal.plan.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.plan.passes import PassPlan, pass_plans
@@ -20,8 +21,7 @@ MAX_PAIRS = 32  # kMaxPairs of signal/limbs.cuh.
 _INNER_SHARE = 0.4  # Of the budget. The rest is for the limbs and their sums.
 _PLANS_TRIED = 2
 
-# cuFFT's error has no known bound.
-InnerPlan: TypeAlias = OverlapSavePlan | PassPlan
+InnerPlan: TypeAlias = OverlapSavePlan | PassPlan | CufftPlan
 
 
 class Layout(NamedTuple):
@@ -95,6 +95,8 @@ def _inner_plans(geometry: Geometry, pairs: int, budget: int, limits: Limits) ->
         *overlap_save_plans(inner, inner.shape, FLOAT64, limits),
         *pass_plans(inner, inner.shape, FLOAT64, budget, limits),
     ]
+    # The bound on the error is proved for those two, and only assumed for cuFFT.
+    plans = plans or [*cufft_plans(inner, inner.shape, FLOAT64, budget, limits)]
 
     def order(plan: InnerPlan) -> tuple[bool, float]:
         too_large = plan.scratch_bytes(inner.slab(plan.slab)) > budget
@@ -107,7 +109,13 @@ def _limbs(geometry: Geometry, plan: InnerPlan) -> Limbs:
     filled = geometry.boundary is Boundary.CONSTANT
     x_bits = signed_bits(geometry.y_dtype if filled else geometry.x_dtype)
     widths = x_bits, signed_bits(geometry.h_dtype), wrapping_bits(geometry.y_dtype)
-    return Limbs.widest(plan.volume, geometry.taps, *widths)
+    # No circle of cuFFT's is twice as long as its window.
+    volume = (
+        math.prod(2 * a.window for a in geometry.axes)
+        if isinstance(plan, CufftPlan)
+        else plan.volume
+    )
+    return Limbs.widest(volume, geometry.taps, *widths)
 
 
 def _limb_bytes(geometry: Geometry, pairs: int) -> int:
@@ -143,6 +151,7 @@ def lay_out_limbs(geometry: Geometry, pairs: int) -> Layout:
         (batch_axis(pairs, x.size, h.size, y.size), *batch),
         *(FLOAT64, FLOAT64, FLOAT64),
         h_offset=math.prod(axis.k for axis in axes) - 1,
+        is_guarded=False,
     )
     return Layout(
         signal.writing(x.strides, FLOAT64),

@@ -24,6 +24,7 @@ from cuconv._signal.plan.transform import (
 MAX_RANK = 3
 SIZES = tuple(2**power for power in range(8, 15))
 SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.
+_SUMMARY_BINS = 16
 _MIN_BOX_SIZE = 1024
 _MIN_ROW = 16  # Samples. A shorter one would use little of each cache line.
 _SPANS = tuple(2**power for power in range(2, 16))
@@ -56,7 +57,12 @@ def describe(transform: Transform) -> str:
 
 
 def spectra_bytes(transform: Transform, geometry: Geometry) -> int:
-    return geometry.filters * transform.size * transform.point.itemsize
+    return geometry.filters * _spectrum_bytes(transform, geometry)
+
+
+def _spectrum_bytes(transform: Transform, geometry: Geometry) -> int:
+    """Of `Spectrum` in signal/spectrum.cuh."""
+    return (transform.size + _SUMMARY_BINS * geometry.is_guarded) * transform.point.itemsize
 
 
 def fused_work(transform: Transform, geometry: Geometry) -> Work:
@@ -80,7 +86,7 @@ def overlap_save_plans(
     geometry: Geometry, slab: tuple[int, ...], dtype: DType, limits: Limits
 ) -> Iterator[OverlapSavePlan]:
     for transform in fused_transforms(geometry, dtype, limits):
-        filters = SPECTRA_BYTES // (transform.size * transform.point.itemsize)
+        filters = SPECTRA_BYTES // _spectrum_bytes(transform, geometry)
         yield OverlapSavePlan(_bank_slab(geometry, slab, filters), transform)
 
 

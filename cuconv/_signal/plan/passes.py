@@ -22,7 +22,7 @@ from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 from cuconv._signal.plan import overlap_save
 from cuconv._signal.plan.cost import Work, moved_bytes, seconds
 from cuconv._signal.plan.memory import fit_slab
-from cuconv._signal.plan.non_finite import can_spread, spreading_work
+from cuconv._signal.plan.screening import can_screen, flag_sizes, screening_work
 from cuconv._signal.plan.stages import Pass, Stage, stages_of
 from cuconv._signal.plan.transform import (
     Transform,
@@ -90,12 +90,12 @@ class PassPlan:
     def scratch_bytes(self, geometry: Geometry) -> int:
         stages = stages_of(geometry, self.passes)
         spectra = overlap_save.spectra_bytes(self.core, stages[-1].inner)
-        return sum(self.buffer_bytes(stages)) + spectra
+        return sum(self.buffer_bytes(stages)) + spectra + sum(flag_sizes(geometry))
 
     def works(self, geometry: Geometry) -> list[Work]:
         stages = stages_of(geometry, self.passes)
         passes = [_pass_work(s.transform, each) for s in stages for each in (s.h, s.x, s.y)]
-        return [*passes, overlap_save.fused_work(self.core, stages[-1].inner), spreading_work()]
+        return [*passes, overlap_save.fused_work(self.core, stages[-1].inner), screening_work()]
 
 
 def _pass_work(transform: Transform, launch: Pass) -> Work:
@@ -177,5 +177,5 @@ def _can_launch(plan: PassPlan, geometry: Geometry, limits: Limits) -> bool:
     return (
         all(len(each.batch) <= MAX_BATCH_RANK for each in geometries)
         and all(each.points // RADIX <= limits.max_blocks for each in passes)
-        and can_spread(geometry, limits)
+        and can_screen(geometry, limits)
     )

@@ -62,15 +62,26 @@ def _stage(geometry: Geometry, transform: Transform) -> Stage:
     x, h, y = (Buffer.of(each, order) for each in (x_extents, h_extents, y_extents))
 
     def one_pass(
-        whole: Geometry, extents: list[int], sources: Sequence[int], targets: Sequence[int]
+        whole: Geometry,
+        extents: list[int],
+        sources: Sequence[int],
+        numbers: Sequence[int],
+        targets: Sequence[int],
     ) -> Geometry:
-        others = (batch_axis(extents[a], sources[a], 0, targets[a]) for a in order if a != first)
+        others = (
+            batch_axis(extents[a], sources[a], numbers[a], targets[a]) for a in order if a != first
+        )
         axis = whole.axes[0]._replace(x_stride=sources[first], y_stride=targets[first])
-        return replace(whole, axes=(axis,), batch=tuple(merged(others)), cyclic=geometry.cyclic)
+        batch = tuple(merged(others))
+        return replace(whole, axes=(axis,), batch=batch, h_offset=0, cyclic=geometry.cyclic)
 
-    x_pass = one_pass(geometry, x_extents, [axis.x_stride for axis in axes], x.strides)
-    h_pass = one_pass(taps, h_extents, [a.x_stride for a in taps.batch + taps.axes], h.strides)
-    y_pass = one_pass(geometry, y_extents, y.strides, [axis.y_stride for axis in axes])
+    x_strides, h_strides = (
+        [a.x_stride for a in each.batch + each.axes] for each in (geometry, taps)
+    )
+    x_pass = one_pass(geometry, x_extents, x_strides, geometry.numbering(signals=True), x.strides)
+    h_pass = one_pass(taps, h_extents, h_strides, geometry.numbering(filters=True), h.strides)
+    both = geometry.numbering(signals=True, filters=True)
+    y_pass = one_pass(geometry, y_extents, y.strides, both, [axis.y_stride for axis in axes])
     point = transform.point
     return Stage(
         transform,
@@ -113,4 +124,5 @@ def _inner(
         h_offset=h_offset,
         boundary=geometry.boundary if len(geometry.axes) > 1 else Boundary.ZERO,
         cyclic=pitch > 1,
+        is_guarded=False,
     )

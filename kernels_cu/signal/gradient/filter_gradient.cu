@@ -101,35 +101,67 @@ struct LineLoader {
     return round_up(terms, 4 * kSliceWords) / kSliceWords;
   }
 
-  __device__ void fetch(unsigned step, int stage) const {
+  // The samples that one column meets in one step.
+  struct Line {
+    const E* x;  // The rows of both operands.
+    const E* g;
+    index_t first;  // The step's first term.
+    unsigned column;
+    bool present;
+  };
+
+  __device__ Line find_line(unsigned step, unsigned tile_column) const {
     unsigned row = share.first_step + step;
     const index_t first = index_t{layout.row_steps.peel(row)} * kLength;
-    // Lane l finds line l.
-    unsigned tap = share.first_column + lane() % kLines * kSpread;
-    const unsigned column = layout.line_columns.peel(tap);
+    unsigned tap = share.first_column + tile_column;
+    Line line{x, g, first, layout.line_columns.peel(tap), true};
     unsigned item = share.item;
-    index_t x_offset = 0;
-    index_t g_offset = 0;
-    bool present = true;
 #pragma unroll
     for (const OuterAxis& axis : layout.outer) {
       const unsigned output = axis.outputs.peel(row) + axis.items.peel(item);
       index_t sample = axis.origin + output + axis.taps.peel(tap);
-      present &= find_source<Boundary::kZero>(sample, axis.samples);
-      x_offset += sample * axis.x_stride;
-      g_offset += output * axis.g_stride;
+      line.present &= find_source<Boundary::kZero>(sample, axis.samples);
+      line.x += sample * axis.x_stride;
+      line.g += output * axis.g_stride;
     }
-    const unsigned lines = __ballot_sync(kAllLanes, present && tap == 0);
+    line.present &= tap == 0;
+    return line;
+  }
+
+  // One of the tile's sums, over just the terms that have both factors. The GEMM puts zeros for the
+  // others, and a NaN or an infinity that meets one would spoil a tap that never sees it.
+  __device__ T clipped_sum(int delay, unsigned tile_column) const {
+    T total{};
+#pragma unroll 1
+    for (unsigned step = 0; step < share.steps && !is_nan(total); ++step) {
+      const Line line = find_line(step, tile_column);
+      const index_t advance = layout.origin + line.column * kFineTaps;
+      const index_t end = lesser(lesser(layout.outputs + delay, layout.samples - advance),
+                                 line.present ? line.first + kLength : 0);
+      T sum{};
+#pragma unroll 4
+      for (index_t i = greater(greater<index_t>(delay, -advance), line.first); i < end; ++i) {
+        sum = multiply_add(convert<T>(line.g[(i - delay) * layout.g_stride]),
+                           convert<T>(line.x[(i + advance) * layout.x_stride]), sum);
+      }
+      total = total + sum;
+    }
+    return total;
+  }
+
+  __device__ void fetch(unsigned step, int stage) const {
+    const Line own = find_line(step, lane() % kLines * kSpread);  // Lane l finds line l.
+    const unsigned lines = __ballot_sync(kAllLanes, own.present);
 
     T* const delayed = buffer(stage);
-    stage_line<kDelayed, false>(delayed, g + g_offset, layout.g_stride, first - kFineTaps,
+    stage_line<kDelayed, false>(delayed, own.g, layout.g_stride, own.first - kFineTaps,
                                 layout.outputs);
-    const index_t start = first + layout.origin + shuffle(column, 0) * kFineTaps;
+    const index_t start = own.first + layout.origin + shuffle(own.column, 0) * kFineTaps;
 #pragma unroll 1
     for (int line = 0; line < kLines; ++line) {
       stage_line<Columns::kSamples, true>(delayed + kDelayed + line * Columns::kPitch,
-                                          x + shuffle(x_offset, line), layout.x_stride, start,
-                                          lines >> line & 1 ? layout.samples : 0);
+                                          x + shuffle<index_t>(own.x - x, line), layout.x_stride,
+                                          start, lines >> line & 1 ? layout.samples : 0);
     }
   }
 
@@ -182,10 +214,19 @@ __global__ __launch_bounds__(kWarp) void filter_gradient(
   gemm<Multiply, 2>(loader, [&](const Sums<T, Tile>& sums) {
     T* const own = share.matrix(partials, sum) + quad() +
                    (index_t{share.first_column} + 2 * quad_member()) * kFineTaps;
+    unsigned suspects = 0;
 #pragma unroll
-    for (int j = 0; j < sums.kColumns; ++j) {
-      own[(j / 2 * 8 + j % 2) * kFineTaps] = sums.at(0, j);
-      own[(j / 2 * 8 + j % 2) * kFineTaps + 8] = sums.at(1, j);
+    for (int index = 0; index < 2 * sums.kColumns; ++index) {
+      const int i = index % 2, j = index / 2;
+      own[(j / 2 * 8 + j % 2) * kFineTaps + 8 * i] = sums.at(i, j);
+      suspects |= is_nan(sums.at(i, j)) << index;
+    }
+#pragma unroll 1
+    for (; suspects != 0; suspects &= suspects - 1) {
+      const int i = (__ffs(suspects) - 1) % 2, j = (__ffs(suspects) - 1) / 2;
+      const int column = j / 2 * 8 + j % 2;
+      own[column * kFineTaps + 8 * i] =
+          loader.clipped_sum(quad() + 8 * i, column + 2 * quad_member());
     }
   });
 }

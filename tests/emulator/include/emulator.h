@@ -168,6 +168,20 @@ inline unsigned __umulhi(unsigned a, unsigned b) {
   return static_cast<unsigned long long>(a) * b >> 32;
 }
 
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) << shift >> 32;
+}
+
+template <typename R>
+inline R fabs(R value) {
+  return __builtin_fabs(value);
+}
+
+template <typename R>
+inline R fmax(R first, R second) {
+  return first < second ? second : first;
+}
+
 inline void sincospi(double half_turns, double* sine, double* cosine) {
   const long double angle = 3.14159265358979323846264L * half_turns;
   *sine = __builtin_sinl(angle);
@@ -181,6 +195,8 @@ inline void sincospif(float half_turns, float* sine, float* cosine) {
 
 #define __uint_as_float(bits) __builtin_bit_cast(float, static_cast<unsigned>(bits))
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, value)
+#define __longlong_as_double(bits) __builtin_bit_cast(double, static_cast<long long>(bits))
+#define __double_as_longlong(value) __builtin_bit_cast(long long, value)
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
 #define copysignf __builtin_copysignf

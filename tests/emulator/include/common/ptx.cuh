@@ -83,6 +83,11 @@ inline T opaque(T value) {
   return value;
 }
 
+template <typename T>
+inline T* in_global_memory(T* address) {
+  return address;
+}
+
 inline unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
   unsigned picked = 0;
   for (int i = 0; i < 4; ++i, selector >>= 4) {
@@ -100,6 +105,16 @@ inline int add_halves(unsigned halves, unsigned factors, int sum) {
     sum += (kSignedHalves ? static_cast<short>(half) : half) * factor;
   }
   return sum;
+}
+
+inline float multiply_towards_zero(float a, float b) {
+  const double exact = double{a} * b;
+  const float nearest = exact;
+  return __uint_as_float(__float_as_uint(nearest) - (fabs<double>(nearest) > fabs(exact)));
+}
+
+inline float scaled_difference(float a, float b, float scale) {
+  return (a - b) * scale;
 }
 
 inline float half_bits_to_float(unsigned short bits) {

@@ -1,0 +1,79 @@
+// Finds the results of a segment whose windows hold certain samples.
+//
+// Samples and results are both given as masks of a thread's share (segment.cuh). A result lies
+// where the last sample of its window does. All threads of a block make every call together.
+#pragma once
+
+#include "signal/segment.cuh"
+
+namespace cuconv {
+
+template <typename Share>
+class Windows {
+ public:
+  static constexpr int kRank = Share::kRank;
+
+  __device__ explicit Windows(const Share& segment) : segment(segment), fft(segment.fft) {}
+
+  // A quick test that every window of the block holds a marked sample. It may miss that they do.
+  // Seven neighbouring samples always include an aligned run of four.
+  __device__ bool surely_all_hold(unsigned marks) const {
+    constexpr int kRun = 4;
+    const unsigned runs = fft.template or_of_run<kRun>(marks);
+    return !fft.any(runs != Share::kAllHeld || taps(kRank - 1) < 2 * kRun - 1);
+  }
+
+  // Those of the `sought` results whose window holds a marked sample.
+  __device__ unsigned holding(unsigned marks, unsigned sought) const {
+    int word = 0;
+    int stride = 1;
+#pragma unroll
+    for (int a = kRank - 1; a >= 0; stride <<= segment.cutting.span_bits[a--]) {
+      // Each round adds the marks of the samples `step` earlier, which doubles their reach.
+#pragma unroll 1
+      for (int reach = 1; reach < taps(a); reach *= 2, word ^= 1) {
+        *fft.word(fft.member, word) = marks;
+        if (!fft.any(sought & ~marks)) {
+          return sought;
+        }
+        marks |= earlier(word, lesser(reach, taps(a) - reach) * stride);
+      }
+    }
+    fft.meet();
+    return sought & marks;
+  }
+
+  // The marks that the team has put in `word`, moved on by `distance` places of the segment.
+  __device__ unsigned earlier(int word, int distance) const {
+    constexpr unsigned kTeamSize = Share::Fft::kTeamSize;
+    const unsigned rows = (distance - fft.member + kTeamSize - 1) / kTeamSize;
+    const unsigned long long marks = *fft.word(fft.member - distance + rows * kTeamSize, word);
+    return marks << rows;
+  }
+
+  // Calls `visit(tap, distance)` for each tap, with the distance from its sample to the result.
+  template <int kAxis = kRank - 1, typename H, typename Visit>
+  __device__ void for_each_tap(const H* h, const Visit& visit, int distance = 0,
+                               int stride = 1) const {
+    if constexpr (kAxis < 0) {
+      visit(*h, distance);
+    } else {
+      const index_t h_stride = segment.geometry.axes[kAxis].h_stride;
+#pragma unroll 1
+      for (int j = taps(kAxis) - 1; j >= 0; --j, distance += stride) {
+        for_each_tap<kAxis - 1>(h + j * h_stride, visit, distance,
+                                stride << segment.cutting.span_bits[kAxis]);
+      }
+    }
+  }
+
+ private:
+  const Share& segment;
+  const typename Share::Fft& fft;
+
+  __device__ int taps(int axis) const {
+    return segment.geometry.axes[axis].k;
+  }
+};
+
+}  // namespace cuconv
