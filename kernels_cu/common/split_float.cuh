@@ -1,20 +1,34 @@
-// A float as two parts in TF32, for products that gather in one set of sums.
+// A float as two parts in TF32, for 3xTF32:  whole = high + low / kLowScale.
+//
+// The split holds over float32's whole range. The high part never rounds up to infinity, and the
+// low part is scaled, since it would otherwise underflow for values below about 1e-31.
 #pragma once
 
 #include "common/mma.cuh"
 
 namespace cuconv {
 
+// The scaled low part is still smaller than the whole, so its products overflow no sooner.
+constexpr float kLowScale = 0x1p10f;
+
 __device__ inline float to_tf32(float value) {
   return __uint_as_float(round_to_tf32(__float_as_uint(value)));
+}
+
+// An infinity gets a low part of NaN.
+__device__ inline void split_finite(float whole, float& high, float& low) {
+  // The factor adds about half a unit of TF32's last place, so the cut is nearly a rounding.
+  const float raised = multiply_towards_zero(whole, 1 + 0x1.66p-12f);
+  high = __uint_as_float(__float_as_uint(raised) & kTf32Bits);
+  low = scaled_difference(whole, high, kLowScale);
 }
 
 // An infinity or NaN is its own low part, and has a high part of 1 or -1. So it meets only high
 // parts, which are zero just where their floats are, and gives what a plain product would.
 __device__ inline void split_float(float whole, float& high, float& low) {
-  const float rounded = to_tf32(whole);
-  high = is_finite(rounded) ? rounded : copysignf(1, whole);
-  low = is_finite(rounded) ? whole - rounded : rounded;
+  split_finite(whole, high, low);
+  high = is_finite(whole) ? high : copysignf(1, whole);
+  low = is_finite(whole) ? low : whole;
 }
 
 }  // namespace cuconv

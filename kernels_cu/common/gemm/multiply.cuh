@@ -11,8 +11,8 @@
 #pragma once
 
 #include "common/gemm/operands.cuh"
+#include "common/product_group.cuh"
 #include "common/split_float.cuh"
-#include "common/wgmma.cuh"
 
 namespace cuconv {
 
@@ -176,20 +176,13 @@ struct Tf32Parts {
   unsigned high[kCount];
   unsigned low[kCount];
 
+  // Without kAnyValue it is faster, but an infinity gets a low part of NaN.
+  template <bool kAnyValue>
   __device__ void split(const unsigned (&words)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      high[i] = round_to_tf32(words[i]);
-      low[i] = __float_as_uint(__uint_as_float(words[i]) - __uint_as_float(high[i]));
-    }
-  }
-
-  // Slower, but an infinity makes no NaN.
-  __device__ void split_any(const unsigned (&words)[kCount]) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
       float parts[2];
-      split_float(__uint_as_float(words[i]), parts[0], parts[1]);
+      (kAnyValue ? split_float : split_finite)(__uint_as_float(words[i]), parts[0], parts[1]);
       high[i] = __float_as_uint(parts[0]);
       low[i] = __float_as_uint(parts[1]);
     }
@@ -218,7 +211,7 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
       for (int down = 0; down < Tile::kDown; ++down) {
         unsigned words[4];
         rows.load_fragment(words, first + slice, down);
-        left[down][slice].split(words);
+        left[down][slice].template split<false>(words);
       }
     }
 #pragma unroll
@@ -227,7 +220,7 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
         Tf32Parts<2> right;
-        right.split(columns.fragment(first + slice, across).items);
+        right.split<false>(columns.fragment(first + slice, across).items);
 #pragma unroll
         for (int down = 0; down < Tile::kDown; ++down) {
           auto& correction = corrections.fragments[down][across];
@@ -251,16 +244,44 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
 #pragma unroll
       for (int j = 0; j < total.kColumns; ++j) {
         const float sum = this->sums.at(i, j);
-        total.at(i, j) = is_finite(sum) ? sum + corrections.at(i, j) : sum;
+        total.at(i, j) = is_finite(sum) ? sum + corrections.at(i, j) / kLowScale : sum;
       }
     }
     return total;
   }
 };
 
+// Adds 3xTF32 products whose left operand is in registers. `right(slice, is_low)` describes the
+// other.
+template <int kAcross, int kSlices, typename Right, typename Release>
+__device__ __forceinline__ void add_split_products(float (&sums)[kAcross][4],
+                                                   float (&products)[kAcross][4],
+                                                   const Tf32Parts<4> (&left)[kSlices],
+                                                   const Right& right, const Release& release) {
+  add_product_group(
+      sums, products, 1 / kLowScale,
+      [&] {
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          start_product_of_words(products, left[slice].low, right(slice, false), slice > 0);
+          start_product_of_words(products, left[slice].high, right(slice, true));
+        }
+      },
+      [] {});
+  add_product_group(
+      sums, products, 1,
+      [&] {
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          start_product_of_words(products, left[slice].high, right(slice, false), slice > 0);
+        }
+      },
+      release);
+}
+
 // The same by Hopper's warp groups, which take the left operand from registers, and so from any
-// layout. The right one is `SplitColumns`. All three products of a batch gather in one set of sums,
-// the small ones first. While a group splits or adds, others keep the tensor cores busy.
+// layout. The right one is `SplitColumns`. While a group splits or adds, others keep the tensor
+// cores busy.
 template <typename L, typename R, typename T, typename Tile, int kSlicesABatch>
 struct SplitWarpGroups : MultiplyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
@@ -280,26 +301,13 @@ struct SplitWarpGroups : MultiplyBase<L, R, T, Tile> {
       for (int slice = 0; slice < kSlices; ++slice) {
         unsigned words[4];
         rows.load_fragment(words, first + slice, down);
-        left[slice].split_any(words);
+        left[slice].template split<true>(words);
       }
       const Columns right = columns.from(first);
-      open_product_group();
-#pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) {
-        start_product_of_words(products, left[slice].low, right.high(slice), slice > 0);
-        start_product_of_words(products, left[slice].high, right.low(slice));
-      }
-#pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) {
-        start_product_of_words(products, left[slice].high, right.high(slice));
-      }
-      close_product_group();
-      wait_for_product_groups<0>();
-      hold_back(products);
-#pragma unroll
-      for (int i = 0; i < 4 * Tile::kAcross; ++i) {
-        this->sums.fragments[down][i / 4][i % 4] += products[i / 4][i % 4];
-      }
+      add_split_products(
+          this->sums.fragments[down], products, left,
+          [&](int slice, bool is_low) { return is_low ? right.low(slice) : right.high(slice); },
+          [] {});
     }
   }
 };

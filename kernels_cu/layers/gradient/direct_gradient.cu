@@ -79,7 +79,7 @@ __device__ __forceinline__ void add_patch(T (&sums)[Shape::kRows][Shape::kColumn
   T factors[Shape::kRun];
 #pragma unroll
   for (unsigned i = 0; i < Shape::kRun; ++i) {
-    factors[i] = convert<T>(load_or_zero(g, i >= repeated));
+    factors[i] = convert<T>(load_or_zero(g));
     g = opaque(add_bytes(g, axes[kDown].g_stride));
   }
   const index_t pitch = Shape::kDense ? sizeof(E) : axes[kAcross].dilation * axes[kAcross].x_stride;
@@ -93,7 +93,10 @@ __device__ __forceinline__ void add_patch(T (&sums)[Shape::kRows][Shape::kColumn
 #pragma unroll
       for (int i = 0; i < Shape::kRun; ++i) {
         if (const int tap = row - i * Shape::kStep; tap >= 0 && tap < Shape::kRows) {
-          sums[tap][column] += factors[i] * sample;
+          // A factor of zero for a repeated position would make NaN of an infinite sample.
+          if (i >= repeated) {
+            sums[tap][column] += factors[i] * sample;
+          }
         }
       }
     }

@@ -45,17 +45,18 @@ __device__ __forceinline__ void split_steps(Ring<1> ring, unsigned offset, const
   using Group = Stager<Panel, kGroupThreads>;
   const auto hand_over = [&](typename Group::Pieces& pieces) {
     const unsigned origin = ring.back() + offset;
-    // Tensor cores ignore a float's last bits, so each value serves as its own high part.
-    Group::store(origin, pieces);
+    typename Group::Pieces lows;
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
 #pragma unroll
-      for (float& value : pieces[0][row].items) {
+      for (int i = 0; i < kVectorLength<float>; ++i) {
+        float& value = pieces[0][row].items[i];
         totals[row] += value;
-        value -= __uint_as_float(__float_as_uint(value) & kTf32Bits);
+        split_float(value, value, lows[0][row].items[i]);
       }
     }
-    Group::store(origin + Panel::kBytes, pieces);
+    Group::store(origin, pieces);
+    Group::store(origin + Panel::kBytes, lows);
     publish_to_warp_groups();
     ring.push();
   };
@@ -73,8 +74,6 @@ __device__ __forceinline__ void split_steps(Ring<1> ring, unsigned offset, const
   }
 }
 
-// Tensor cores round towards zero as they add, so they gather one step only, the small cross
-// products first, and an ordinary addition takes that into the sum.
 template <typename Rows, typename Columns, typename Tile>
 __device__ __forceinline__ void multiply_steps(Sums<float, Tile>& sums, Ring<1> ring,
                                                unsigned steps) {
@@ -88,30 +87,13 @@ __device__ __forceinline__ void multiply_steps(Sums<float, Tile>& sums, Ring<1> 
     for (int slice = 0; slice < kSlices; ++slice) {
       unsigned words[4];
       PanelRows<Rows, Tile>(origin).load_fragment(words, slice, 0);
-      left[slice].split(words);
+      left[slice].template split<true>(words);
     }
     const MatrixDescriptor high = describe_rows<Columns::kRowBytes>(origin + Rows::kBytes);
     const auto right = [&](int slice, bool is_low) {
       return advanced(high, is_low * Columns::kBytes + slice * kSliceWords * sizeof(float));
     };
-    open_product_group();
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      start_product_of_words(products, left[slice].low, right(slice, false), slice > 0);
-      start_product_of_words(products, left[slice].high, right(slice, true));
-    }
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      start_product_of_words(products, left[slice].high, right(slice, false));
-    }
-    close_product_group();
-    wait_for_product_groups<0>();
-    arrive(ring.pop());
-    hold_back(products);
-#pragma unroll
-    for (int i = 0; i < 4 * Tile::kAcross; ++i) {
-      sums.fragments[0][i / 4][i % 4] += products[i / 4][i % 4];
-    }
+    add_split_products(sums.fragments[0], products, left, right, [&] { arrive(ring.pop()); });
   }
 }
 

@@ -4,8 +4,9 @@
 //   result()                      the finished sums.
 #pragma once
 
+#include "common/product_group.cuh"
 #include "common/ring.cuh"
-#include "common/wgmma.cuh"
+#include "common/split_float.cuh"
 
 namespace cuconv::pipeline {
 
@@ -74,28 +75,20 @@ struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
   }
 };
 
-// float32 at full accuracy, from the parts of sample_box.cuh.
-//
-// Tensor cores round towards zero as they add, so they gather one step only, the small cross
-// products first, and an ordinary addition takes that into the sum. Meanwhile another warp group
-// keeps them busy.
+// float32 at full accuracy, from the parts of sample_box.cuh. The cross products are scaled, so
+// they are added apart.
 template <int kRowBytes, int kAcross>
 struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
   float step[kAcross][4] = {};
 
   __device__ __forceinline__ void add(Operand weights, Operand samples, Hold hold) {
-    open_product_group();
-    this->start(step, weights.low_rows(), samples.rows, false);
-    this->start(step, weights.rows, samples.low_rows());
-    this->start(step, weights.rows, samples.rows);
-    close_product_group();
-    wait_for_product_groups<0>();
-    hold.end();
-    hold_back(step);
-#pragma unroll
-    for (int i = 0; i < 4 * kAcross; ++i) {
-      this->sums[i / 4][i % 4] += step[i / 4][i % 4];
-    }
+    const auto start_cross_products = [&] {
+      this->start(step, weights.low_rows(), samples.rows, false);
+      this->start(step, weights.rows, samples.low_rows());
+    };
+    const auto start_main_product = [&] { this->start(step, weights.rows, samples.rows, false); };
+    add_product_group(this->sums, step, 1 / kLowScale, start_cross_products, [] {});
+    add_product_group(this->sums, step, 1, start_main_product, [&] { hold.end(); });
   }
 
   __device__ const auto& result() const {
