@@ -29,15 +29,16 @@ def lut_conv(
     """Apply `conv_nd` with each product ``w * x`` replaced by ``table[code(w), code(x)]``.
 
     Operands outside their encoding's range are clamped. Padding is the value 0, and is looked up
-    like any other. The sums are exact at any depth.
+    like any other. The sums are exact at any depth. A NaN makes NaN of the outputs that it takes
+    part in.
 
     Parameters
     ----------
     x, weight : array_like
         Shaped as for `conv_nd`. Both hold integers, or both hold floats.
     table : array_like or LookupTable
-        Integers of up to 32 bits, ``2**b`` square with b from 1 to 8. The weight picks the row.
-        Make a `LookupTable` of one that is used again: it may then run far faster.
+        Whole numbers of up to 32 bits, ``2**b`` square with b from 1 to 8. The weight picks the
+        row. Make a `LookupTable` of one that is used again: it may then run far faster.
     bias : array_like, optional
         ``(out_channels,)``, converted to the result's dtype. Integer operands need integers.
     stride, padding, dilation, groups
@@ -49,7 +50,7 @@ def lut_conv(
         its own.
     inv_scale : float, or a pair for x and weight
         Steps per unit, which floats need: v becomes ``round(v * inv_scale)``, with halves away from
-        zero and NaN as 0. The second of a pair may have a value for each output channel.
+        zero. The second of a pair may have a value for each output channel.
     out : array, optional
         Receives the result.
 

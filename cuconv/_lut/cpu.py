@@ -41,12 +41,21 @@ def apply(
             sums = sums.reshape(-1, len(target), *target.shape[2:]).swapaxes(0, 1)
             if y.dtype != sums.dtype:
                 sums = sums / (scales.x * weight_scales[:, 0])
+                _spread_nan(sums, windows, weight, layer.groups)
             if bias is not None:
                 sums += (
                     bias.astype(y.dtype).astype(sums.dtype).reshape(-1, *[1] * len(layer.sweeps))
                 )
             # A GPU rounds to the 16-bit dtypes by way of float32.
             target[...] = sums.astype(np.float32) if y.itemsize == 2 else sums
+
+
+def _spread_nan(sums: HostArray, windows: HostArray, weight: HostArray, groups: int) -> None:
+    """`sums` is (member, channel, *output), and `windows` is (channel, *tap, member, *output)."""
+    sums[:, np.isnan(weight).reshape(len(weight), -1).any(axis=1)] = np.nan
+    by_group = np.isnan(windows).reshape(groups, weight[0].size, len(sums), *sums.shape[2:])
+    if (spoilt := by_group.any(axis=1)).any():
+        sums[spoilt.repeat(len(weight) // groups, axis=0).swapaxes(0, 1)] = np.nan
 
 
 def _sums(table: HostArray, rows: HostArray, columns: HostArray) -> HostArray:

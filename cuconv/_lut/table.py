@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cuconv._core.arrays import as_array
 from cuconv._core.device import Array, Device
+from cuconv._core.dtypes import is_float
 from cuconv._core.handles import make_handle
 from cuconv._core.interop.exchange import exchanges
 from cuconv._core.interop.origin import HOST, Keeper
@@ -52,7 +53,7 @@ class LookupTable(Keeper):
 
     Parameters
     ----------
-    table : array_like of int
+    table : array_like
         As for `lut_conv`. It is copied, which waits for the GPU if it is on one.
     encoding : str or pair of str
         As for `lut_conv`.
@@ -107,13 +108,13 @@ def names_for(table: Any, encoding: Any) -> tuple[str, str] | None:
 
 
 def as_table(table: Any) -> Table:
-    """A raw one of 64 bits on a GPU has to be fetched, to see whether its values fit."""
+    """A raw one of floats or of 64 bits on a GPU is fetched, to see whether its values fit."""
     if isinstance(table, LookupTable):
         return table._table
     entries, device = _as_entries(table)
     if device is None:
         return Table(_narrowed(entries), None)
-    if entries.itemsize == 8:
+    if entries.itemsize == 8 or is_float(entries.dtype):
         narrow = _narrowed(_on_host(entries, device))
         with device.make_current():
             entries = device.upload(narrow)
@@ -126,8 +127,10 @@ def in_order(entries: NDArray[Any], x: Encoding, weight: Encoding) -> NDArray[np
 
 def _as_entries(table: Any) -> tuple[Array, Device | None]:
     entries, device = as_array("table", table)
-    if entries.dtype.kind not in "iu":
-        raise TypeError(f"table must hold integers of up to 32 bits; got dtype {entries.dtype}.")
+    if entries.dtype.kind not in "iu" and not is_float(entries.dtype):
+        raise TypeError(
+            f"table must hold whole numbers of up to 32 bits; got dtype {entries.dtype}."
+        )
     if entries.ndim != 2 or entries.shape[0] != entries.shape[1]:
         raise ValueError(
             f"table must be square, with a row for each code of the weights and a column for each "
@@ -149,6 +152,12 @@ def _on_host(entries: Array, device: Device | None) -> Array:
 
 def _narrowed(entries: NDArray[Any]) -> NDArray[Any]:
     """A copy in the fewest planes of 16 bits."""
+    if is_float(entries.dtype):
+        entries = entries.astype(np.float64)
+        if not (is_whole := np.isfinite(entries) & (entries == np.trunc(entries))).all():
+            raise ValueError(
+                f"table must hold whole numbers; got {entries[~is_whole][0]}. Scale it, and round."
+            )
     least, greatest = int(entries.min()), int(entries.max())
     for held in _ENTRY_DTYPES:
         if held.min <= least and greatest <= held.max:

@@ -4,45 +4,9 @@
 // Cost     It quantises both operands of every product, and needs no copy. That wins on tiny and on
 //          depthwise layers, which would fill few of a slab's entries.
 // Needs    Planes from split_table.cu, whose rows are the weight's.
-#include "lut/numbers.cuh"
+#include "lut/layer.cuh"
 
 namespace cuconv {
-
-// The batch is the first. Strides count bytes.
-struct DirectAxis {
-  index_t n;
-  index_t outputs;
-  index_t origin;
-  index_t step;  // Samples from one output to the next.
-  index_t x_stride;
-  index_t y_stride;
-};
-
-template <int kRank>
-struct DirectTap {
-  index_t reach[kRank];  // Samples from the first tap.
-  index_t x_offset;
-  index_t weight_offset;
-};
-
-template <int kRank>
-struct DirectLayer {
-  DirectAxis axes[kRank];
-  index_t outputs;
-  index_t taps;
-  index_t in_channels;  // Of a group.
-  index_t out_channels;
-  index_t all_out_channels;
-  index_t x_channel_stride;
-  index_t y_channel_stride;
-  index_t weight_out_stride;
-  index_t weight_in_stride;
-  index_t bias_stride;
-  Encoding x_encoding;
-  Encoding weight_encoding;
-  bool has_bias;
-  bool channels_inner;
-};
 
 // `Entry` is the table's, and `Index` holds the number of outputs.
 template <typename X, typename W, typename Y, typename Entry, typename Index, int kRank>
@@ -79,17 +43,16 @@ __global__ __launch_bounds__(kItemThreads) void direct_lookup(
   const double weight_scale = kIsInteger<W> ? 1 : scales.of_weight(by_channel, channel);
 
   index_t sum = 0;
+  bool has_nan = false;
   for (const DirectTap<kRank>* tap = taps; tap < taps + layer.taps; ++tap) {
-    bool inside = true;
-#pragma unroll
-    for (int a = 1; a < kRank; ++a) {
-      inside &= static_cast<unsigned long long>(first[a] + tap->reach[a]) < layer.axes[a].n;
-    }
+    const bool inside = meets_sample(layer, first, *tap);
     const X* sample = add_bytes(x, tap->x_offset);
     const W* factor = add_bytes(weight, tap->weight_offset);
     for (int c = 0; c < layer.in_channels; ++c) {
+      const X element = load_or_zero(sample, inside);
+      has_nan |= is_nan_operand(*factor) || is_nan_operand(element);
       const int a = layer.weight_encoding.value_of(*factor, weight_scale);
-      const int b = layer.x_encoding.value_of(load_or_zero(sample, inside), scales.x);
+      const int b = layer.x_encoding.value_of(element, scales.x);
       const int index =
           layer.weight_encoding.index_of(a) * kTableSide + layer.x_encoding.index_of(b);
       const unsigned high = sizeof(Entry) == 4 ? planes[kPlaneEntries + index] : 0;
@@ -99,9 +62,9 @@ __global__ __launch_bounds__(kItemThreads) void direct_lookup(
       factor = add_bytes(factor, layer.weight_in_stride);
     }
   }
-  *add_bytes(y, channel * layer.y_channel_stride) =
-      result_of(sum, scales.x * weight_scale,
-                load_or_zero(add_bytes(bias, channel * layer.bias_stride), layer.has_bias));
+  const double divisor = has_nan ? not_a_number<double>() : scales.x * weight_scale;
+  *add_bytes(y, channel * layer.y_channel_stride) = result_of(
+      sum, divisor, load_or_zero(add_bytes(bias, channel * layer.bias_stride), layer.has_bias));
 }
 
 }  // namespace cuconv

@@ -4,20 +4,22 @@
 //          the two share a launch.
 // Cost     One read of each operand.
 // Needs    Fewer than 2^31 cells in each.
+#include "common/block_flags.cuh"
 #include "lut/codes.cuh"
 #include "lut/operand.cuh"
 
 namespace cuconv {
 
+// Returns whether the cell held a NaN.
 template <bool kSigns, typename E, int kRank>
-__device__ inline void encode_cell(const E* source, CodeCell<kSigns>* cells,
+__device__ inline bool encode_cell(const E* source, CodeCell<kSigns>* cells,
                                    const double* by_channel, const Scales& scales,
                                    const Operand<kRank>& operand, unsigned item) {
   unsigned group = item;
   const unsigned position = operand.positions.peel(group);
   const unsigned cell = operand.cells.peel(group);
   int values[kStepCodes];
-  operand.read(values, source, scales, by_channel, position, group, cell);
+  const bool has_nan = operand.read(values, source, scales, by_channel, position, group, cell);
 
   CodeCell<kSigns> codes;
 #pragma unroll
@@ -26,20 +28,26 @@ __device__ inline void encode_cell(const E* source, CodeCell<kSigns>* cells,
     codes.items[k] = operand.encoding.index_of(values[k]) | sign << 8;
   }
   store_whole(cells + item, codes);
+  return has_nan;
 }
 
 // `cells` holds those of x, and then those of the weights.
 template <typename X, typename W, int kRank, bool kSigns>
 __global__ __launch_bounds__(kItemThreads) void encode_codes(
     const X* __restrict__ x, const W* __restrict__ weights, CodeCell<kSigns>* __restrict__ cells,
-    const double* __restrict__ by_channel, const Scales scales,
+    bool* __restrict__ nan_flags, const double* __restrict__ by_channel, const Scales scales,
     const __grid_constant__ Operand<kRank> of_x,
     const __grid_constant__ Operand<kRank> of_weights) {
   const index_t item = item_index();
+  bool has_nan = false;
   if (item < of_weights.items) {
-    encode_cell<kSigns>(weights, cells + of_x.items, by_channel, scales, of_weights, item);
+    has_nan =
+        encode_cell<kSigns>(weights, cells + of_x.items, by_channel, scales, of_weights, item);
   } else if (item < of_weights.items + of_x.items) {
-    encode_cell<kSigns>(x, cells, by_channel, scales, of_x, item - of_weights.items);
+    has_nan = encode_cell<kSigns>(x, cells, by_channel, scales, of_x, item - of_weights.items);
+  }
+  if constexpr (!kIsInteger<X>) {
+    set_block_flag(nan_flags, has_nan);
   }
 }
 

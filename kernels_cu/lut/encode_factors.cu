@@ -7,14 +7,16 @@
 // Cost     One read of each operand, and a byte written for each term.
 // Needs    Fewer than 2^31 cells in each. Channels past the last become zeros, whatever the factor
 //          of 0 is.
+#include "common/block_flags.cuh"
 #include "lut/operand.cuh"
 
 namespace cuconv {
 
 constexpr int kFactorPitch = 2 * kTableSide;
 
+// Returns whether the cell held a NaN.
 template <typename E, int kRank, int kCount>
-__device__ inline void encode_cell(const E* source, Vector<unsigned char, kCount>* encoded,
+__device__ inline bool encode_cell(const E* source, Vector<unsigned char, kCount>* encoded,
                                    const unsigned char* factors, const double* by_channel,
                                    const Scales& scales, int terms, const Operand<kRank>& operand,
                                    unsigned position) {
@@ -22,7 +24,7 @@ __device__ inline void encode_cell(const E* source, Vector<unsigned char, kCount
   encoded += index_t{position} * terms * operand.cells.value + cell;
   const unsigned group = operand.groups.peel(position);
   int values[kCount];
-  operand.read(values, source, scales, by_channel, position, group, cell);
+  const bool has_nan = operand.read(values, source, scales, by_channel, position, group, cell);
 
   const int channels_left = operand.channels - cell * kCount;
   factors -= operand.encoding.least;
@@ -34,6 +36,7 @@ __device__ inline void encode_cell(const E* source, Vector<unsigned char, kCount
     }
     store_whole(encoded + index_t{term} * operand.cells.value, bytes);
   }
+  return has_nan;
 }
 
 // `encoded` and `factors` hold those of x, and then those of the weights.
@@ -41,15 +44,20 @@ template <typename X, typename W, int kRank, int kCount>
 __global__ __launch_bounds__(kItemThreads) void encode_factors(
     const X* __restrict__ x, const W* __restrict__ weights,
     Vector<unsigned char, kCount>* __restrict__ encoded, const unsigned char* __restrict__ factors,
-    const double* __restrict__ by_channel, const Scales scales, const int terms,
-    const __grid_constant__ Operand<kRank> of_x,
+    bool* __restrict__ nan_flags, const double* __restrict__ by_channel, const Scales scales,
+    const int terms, const __grid_constant__ Operand<kRank> of_x,
     const __grid_constant__ Operand<kRank> of_weights) {
   const index_t item = item_index();
+  bool has_nan = false;
   if (item < of_weights.items) {
-    encode_cell(weights, encoded + of_x.items * terms, factors + terms * kFactorPitch, by_channel,
-                scales, terms, of_weights, item);
+    has_nan = encode_cell(weights, encoded + of_x.items * terms, factors + terms * kFactorPitch,
+                          by_channel, scales, terms, of_weights, item);
   } else if (item < of_weights.items + of_x.items) {
-    encode_cell(x, encoded, factors, by_channel, scales, terms, of_x, item - of_weights.items);
+    has_nan =
+        encode_cell(x, encoded, factors, by_channel, scales, terms, of_x, item - of_weights.items);
+  }
+  if constexpr (!kIsInteger<X>) {
+    set_block_flag(nan_flags, has_nan);
   }
 }
 

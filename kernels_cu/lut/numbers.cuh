@@ -11,13 +11,23 @@ namespace cuconv {
 template <typename E>
 constexpr bool kIsInteger = !kIsFloat<E> && !kSame<E, Half> && !kSame<E, BFloat16>;
 
+template <typename E>
+__device__ inline bool is_nan_operand(E operand) {
+  if constexpr (kIsInteger<E>) {
+    return false;
+  } else {
+    return is_nan(convert<Select<kSame<E, double>, double, float>>(operand));
+  }
+}
+
 // The values that an encoding has codes for.
 struct Encoding {
   int least;
   int greatest;
   int by_magnitude;
 
-  // An operand as one of those values. Only floats are scaled.
+  // An operand as one of those values. Only floats are scaled. NaN is 0 here, and makes
+  // NaN of its outputs afterwards.
   template <typename E>
   __device__ int value_of(E operand, double inv_scale) const {
     if constexpr (kSame<E, unsigned long long>) {

@@ -31,9 +31,10 @@ struct Operand {
   Divisor cells;  // Of a group's channels.
   Divisor groups;
 
-  // The values of a cell's channels. Padding is zero, and so are channels past the last.
+  // The values of a cell's channels. Padding is zero, and so are channels past the last. Returns
+  // whether any was NaN.
   template <typename E, int kCount>
-  __device__ void read(int (&values)[kCount], const E* operand, const Scales& scales,
+  __device__ bool read(int (&values)[kCount], const E* operand, const Scales& scales,
                        const double* by_channel, unsigned position, unsigned group,
                        unsigned cell) const {
     operand = add_bytes(operand, group * group_stride + cell * kCount * channel_stride);
@@ -51,11 +52,14 @@ struct Operand {
       inv_scale = scales.of_weight(by_channel, out_channel);
     }
     const int channels_left = inside ? channels - cell * kCount : 0;
+    bool has_nan = false;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const E element = load_or_zero(add_bytes(operand, i * channel_stride), i < channels_left);
       values[i] = encoding.value_of(element, inv_scale);
+      has_nan |= is_nan_operand(element);
     }
+    return has_nan;
   }
 };
 

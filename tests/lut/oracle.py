@@ -22,8 +22,6 @@ def code_and_sign(value, encoding, side):
 
 
 def rounded(steps):
-    if math.isnan(steps):
-        return 0
     size = math.floor(Fraction(min(abs(steps), 1e6)) + Fraction(1, 2))
     return -size if steps < 0 else size
 

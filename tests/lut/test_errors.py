@@ -20,8 +20,9 @@ BAD_TABLES = [
     (np.ones((6, 6), int), ValueError, r"power of two from 2 to 256; got shape \(6, 6\)"),
     (np.ones((1, 1), int), ValueError, "power of two"),
     (np.ones((512, 512), int), ValueError, "power of two"),
-    (np.ones((4, 4)), TypeError, "table must hold integers.*float64"),
-    (TABLE > 0, TypeError, "table must hold integers"),
+    (np.full((4, 4), 0.5), ValueError, "table must hold whole numbers; got 0.5"),
+    (np.full((4, 4), np.inf), ValueError, "table must hold whole numbers; got inf"),
+    (TABLE > 0, TypeError, "table must hold whole numbers"),
     (np.array([[-1, 0], [0, 2**31]]), ValueError, "from -1 to 2147483648, but must fit int32"),
     (EMULATED.put(np.full((2, 2), 2**32)), ValueError, "must fit int32 or uint32"),
 ]

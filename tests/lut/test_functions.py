@@ -61,14 +61,16 @@ def test_a_zero_magnitude_gives_zero(backend):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_halves_go_away_from_zero_and_nan_is_zero(backend, dtype):
+def test_halves_go_away_from_zero_and_nan_stays_nan(backend, dtype):
     below = np.nextafter(np.array(0.25, dtype), np.array(0, dtype))
     x = np.array([[0.25, -0.25, 0.75, 1.25, below, -below, np.nan, np.inf, -np.inf, 1e38]], dtype)
     table = LookupTable(exact_table("sign_magnitude"), "sign_magnitude")
     for kind in kinds_on(backend):
         with kind:
             y = lut_conv(backend.put(x), [[[1.0]]], table, inv_scale=(2, 1))
-        assert (2 * backend.get(y)).tolist() == [[1, -1, 2, 3, 0, 0, 0, 255, -255, 255]]
+        np.testing.assert_array_equal(
+            2 * backend.get(y), [[1, -1, 2, 3, 0, 0, np.nan, 255, -255, 255]]
+        )
 
 
 def test_the_product_with_the_scale_is_taken_in_float32(backend):
@@ -186,3 +188,9 @@ class TestFactors:
 
     def test_a_random_table_has_none(self):
         assert self.terms(random_array((256, 256), "int16")) is None
+
+
+def test_a_table_may_hold_whole_floats(backend):
+    table, x = exact_table("unsigned"), np.array([[255, 3]], "uint8")
+    for each in backend.put(table.astype("float32")), LookupTable(table * 1.0, "unsigned"):
+        assert backend.get(lut_conv(backend.put(x), [[[255]]], each)).tolist() == [[65025, 765]]

@@ -13,6 +13,7 @@ from cuconv._layers.gpu.structs import tiled_layer
 from cuconv._lut.factor import Term
 from cuconv._lut.gpu import structs
 from cuconv._lut.gpu.call import Call, Step
+from cuconv._lut.gpu.nan import flag_bytes, prepare_spreading
 from cuconv._lut.plan import TABLE_SIDE, FactoredPlan
 
 
@@ -24,10 +25,13 @@ def prepare_factored(device: Device, plan: FactoredPlan) -> Step:
     x_bytes, weight_bytes = (each.cells * cell * plan.terms for each in (of_x, of_weights))
     pack, tables, packed_bytes = prepare_operands(device, gemm, str(plan))
     label = str(plan), x_bytes + weight_bytes + packed_bytes
+    encode_blocks = item_blocks(of_x.cells + of_weights.cells)
+    flags_shape = (flag_bytes(encode_blocks),)
+    spread = prepare_spreading(device, geometry, encode_blocks, label)
     encode = Launch(
         device,
         Kernel.instance("lut/encode_factors.cu", of_x.dtype, of_weights.dtype, of_x.rank, cell),
-        Grid(item_blocks(of_x.cells + of_weights.cells), ITEM_THREADS),
+        Grid(encode_blocks, ITEM_THREADS),
         (np.int32(plan.terms), of_x.struct, of_weights.struct),
         *label,
     )
@@ -43,8 +47,10 @@ def prepare_factored(device: Device, plan: FactoredPlan) -> Step:
         factors, terms, kinds = call.table.derive(device, ("factors", chunks), upload)
         scales = call.channel_scales, call.scales
         encoded = device.empty((x_bytes + weight_bytes,), BYTE)
-        encode(call.x, call.weight, encoded, factors, *scales)
+        flags = device.empty(flags_shape, BYTE)
+        encode(call.x, call.weight, encoded, factors, flags, *scales)
         multiplier(kinds)(encoded, pack(encoded[x_bytes:]), call.bias, y, *tables, terms, *scales)
+        spread(call, y, flags)
 
     return run
 

@@ -13,6 +13,7 @@ from cuconv._core.sources import Kernel
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 from cuconv._lut.gpu import structs
 from cuconv._lut.gpu.call import Call, Step, planes_of
+from cuconv._lut.gpu.nan import flag_bytes, prepare_spreading
 from cuconv._lut.plan import STEP_CODES, LookupPlan
 
 
@@ -26,10 +27,13 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     partials_shape = problem.planes, most_tiles * plan.tile_partials
     label = str(plan), codes_shape[0] + 4 * partials_shape[0] * partials_shape[1]
 
+    encode_blocks = item_blocks(of_x.cells + of_weights.cells)
+    flags_shape = (flag_bytes(encode_blocks),)
+    spread = prepare_spreading(device, geometry, encode_blocks, label)
     encode = Launch(
         device,
         Kernel.instance("lut/encode_codes.cu", of_x.dtype, of_weights.dtype, of_x.rank, signs),
-        Grid(item_blocks(of_x.cells + of_weights.cells), ITEM_THREADS),
+        Grid(encode_blocks, ITEM_THREADS),
         (of_x.struct, of_weights.struct),
         *label,
     )
@@ -55,8 +59,8 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
     def run(call: Call, y: Array) -> None:
         planes = planes_of(device, problem, call.table, x_picks=swapped)
         scales = call.channel_scales, call.scales
-        codes = device.empty(codes_shape, BYTE)
-        encode(call.x, call.weight, codes, *scales)
+        codes, flags = device.empty(codes_shape, BYTE), device.empty(flags_shape, BYTE)
+        encode(call.x, call.weight, codes, flags, *scales)
         partials = device.empty(partials_shape, INT32)
         # An array stands for its first plane, and indexing costs half as much as a launch.
         by_plane = [(planes, partials), *[(planes[n], partials[n]) for n in range(1, len(lookups))]]
@@ -65,6 +69,7 @@ def prepare_lookup(device: Device, plan: LookupPlan) -> Step:
                 look_up.over(int(tiles) * shares, codes, codes, plane, steps, sums, first)
             blocks = item_blocks(int(tiles) * tile_rows)
             add.over(blocks, partials, call.bias, y, *scales, first, tiles)
+        spread(call, y, flags)
 
     return run
 

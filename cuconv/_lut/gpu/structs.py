@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cuconv._core.device import Array, Device
 from cuconv._core.dtypes import DType
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._layers.problem import is_channels_last
 from cuconv._lut.encoding import Encoding
 from cuconv._lut.geometry import Geometry
 
@@ -89,3 +91,34 @@ def side(
     spare = rank - len(extents)
     walk = [*strides, *[0] * spare], list(map(divisor, [*extents, *[1] * spare]))
     return walk, group_stride, math.prod(extents), divisor(tiles)
+
+
+def direct_layer(device: Device, geometry: Geometry) -> tuple[Array, NDArray[np.void]]:
+    """The table of `DirectTap` and the `DirectLayer` of lut/layer.cuh."""
+    problem, layer = geometry.problem, geometry.problem.layer
+    axes, rank = geometry.axes, len(geometry.axes)
+    places = np.indices([axis.taps for axis in axes], np.int64).reshape(rank, -1).T
+    reaches = places * [axis.dilation for axis in axes]
+    offsets = reaches @ [a.x_stride for a in axes], places @ [a.weight_stride for a in axes]
+    taps = device.upload(np.ascontiguousarray(np.column_stack([reaches, *offsets])), wait=True)
+
+    layout = struct(
+        axes=(np.int64, (rank, 6)),
+        counts=(np.int64, (5,)),
+        strides=(np.int64, (5,)),
+        encodings=(ENCODING, (2,)),
+        has_bias=np.bool_,
+        channels_inner=np.bool_,
+    )
+    channels = layer.in_channels, layer.out_channels, layer.groups * layer.out_channels
+    strides = geometry.x_channel_stride, geometry.y_channel_stride, *geometry.weight_strides[:2]
+    fields = by_value(
+        layout,
+        [(a.n, a.outputs, a.origin, a.step, a.x_stride, a.y_stride) for a in axes],
+        (geometry.outputs, geometry.taps, *channels),
+        (*strides, geometry.bias_stride or 0),
+        [encoding_fields(problem.x_encoding), encoding_fields(problem.weight_encoding)],
+        geometry.bias_stride is not None,
+        is_channels_last(layer.shape, geometry.y.strides, rank - 1),
+    )
+    return taps, fields

@@ -1,0 +1,35 @@
+"""Launcher of lut/spread_nan.cu, which ends the plans that encode float operands."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cuconv._core.device import VECTOR_BYTES, Array, Device, Grid
+from cuconv._core.dtypes import is_exact
+from cuconv._core.integers import round_up
+from cuconv._core.launch import ITEM_THREADS, Launch
+from cuconv._core.sources import Kernel
+from cuconv._lut.geometry import Geometry
+from cuconv._lut.gpu.call import Call
+from cuconv._lut.gpu.structs import direct_layer
+
+
+def flag_bytes(blocks: int) -> int:
+    """Of common/block_flags.cuh, for an encoder with so many blocks."""
+    return round_up(blocks, VECTOR_BYTES)
+
+
+def prepare_spreading(
+    device: Device, geometry: Geometry, blocks: int, label: tuple[str, int]
+) -> Callable[[Call, Array, Array], None]:
+    """Is called with the call, y, and the flags that an encoder with so many blocks has set."""
+    layer = geometry.problem.layer
+    if is_exact(layer.dtype):
+        return lambda call, y, flags: None
+    taps, fields = direct_layer(device, geometry)
+    dtypes = layer.x_dtype, layer.weight_dtype, layer.dtype
+    kernel = Kernel.instance("lut/spread_nan.cu", *dtypes, len(geometry.axes))
+    constants = np.uint32(flag_bytes(blocks) // VECTOR_BYTES), fields
+    grid = Grid(device.limits.multiprocessors, ITEM_THREADS)
+    launch = Launch(device, kernel, grid, constants, *label)
+    return lambda call, y, flags: launch(call.x, call.weight, y, taps, flags)

@@ -1,0 +1,56 @@
+// A layer over the caller's own arrays, for the kernels that need no encoded copy.
+#pragma once
+
+#include "lut/numbers.cuh"
+
+namespace cuconv {
+
+// The batch is the first. Strides count bytes.
+struct DirectAxis {
+  index_t n;
+  index_t outputs;
+  index_t origin;
+  index_t step;  // Samples from one output to the next.
+  index_t x_stride;
+  index_t y_stride;
+};
+
+template <int kRank>
+struct DirectTap {
+  index_t reach[kRank];  // Samples from the first tap.
+  index_t x_offset;
+  index_t weight_offset;
+};
+
+template <int kRank>
+struct DirectLayer {
+  DirectAxis axes[kRank];
+  index_t outputs;
+  index_t taps;
+  index_t in_channels;  // Of a group.
+  index_t out_channels;
+  index_t all_out_channels;
+  index_t x_channel_stride;
+  index_t y_channel_stride;
+  index_t weight_out_stride;
+  index_t weight_in_stride;
+  index_t bias_stride;
+  Encoding x_encoding;
+  Encoding weight_encoding;
+  bool has_bias;
+  bool channels_inner;
+};
+
+// Whether a tap of the window that starts at `first` meets a sample, and not padding.
+template <int kRank>
+__device__ inline bool meets_sample(const DirectLayer<kRank>& layer, const index_t (&first)[kRank],
+                                    const DirectTap<kRank>& tap) {
+  bool inside = true;
+#pragma unroll
+  for (int a = 1; a < kRank; ++a) {
+    inside &= static_cast<unsigned long long>(first[a] + tap.reach[a]) < layer.axes[a].n;
+  }
+  return inside;
+}
+
+}  // namespace cuconv
