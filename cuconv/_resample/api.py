@@ -9,7 +9,7 @@ import numpy as np
 
 from cuconv._core.arrays import as_array, check_size, common_device, on_device, readable
 from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
+from cuconv._core.dtypes import FLOAT64, DType, is_exact, real_dtype, transform_dtype
 from cuconv._core.integers import ceil_div
 from cuconv._core.interop.exchange import exchanges
 from cuconv._resample.dispatch import check_result, run
@@ -139,8 +139,9 @@ def resample_poly(
     axis = check_axis(axis, x.shape)
     n, taps = x.shape[axis], 2 * _HALF_LENGTH * max(up, down) + 1 if h is None else len(h)
     h_dtype = _design_dtype(x.dtype) if h is None else h.dtype
-    dtype = result_dtype(x.dtype, h_dtype)
     level = _LEVELS.get(padtype) if isinstance(padtype, str) else None
+    has_float_level = level in (np.mean, np.median) and is_exact(x.dtype)
+    dtype = result_dtype(FLOAT64 if has_float_level else x.dtype, h_dtype)
     extension = Extension.CONSTANT if level else as_extension("padtype", padtype, n, (*_LEVELS,))
     ends = extension, as_fill(0 if cval is None else cval, dtype)
     gain = 1 if h is None else up
@@ -149,7 +150,7 @@ def resample_poly(
 
     with on_device(device):
         if h is None:
-            h = _designed(device, taps, up, down, window, h_dtype)
+            h = _designed(device, taps, up, down, _hashable(window), h_dtype)
         else:
             h = readable(h, h_device, device)
         x = readable(x, x_device, device)
@@ -164,10 +165,20 @@ def resample_poly(
 
 
 def _design_dtype(x_dtype: DType) -> DType:
-    """SciPy designs a filter in the precision of x."""
-    if x_dtype.name == "bfloat16":
-        return FLOAT32
-    return real_dtype(x_dtype.newbyteorder("=")) if x_dtype.kind in "fc" else FLOAT64
+    """SciPy designs a filter in the precision of x, but float16 is too coarse for the result."""
+    return real_dtype(transform_dtype(x_dtype))
+
+
+def _hashable(window: Any) -> Any:
+    """A window whose parameters are numbers and tuples, so that it can key a cache."""
+    if isinstance(window, tuple | list):
+        return tuple(map(_hashable, window))
+    if not hasattr(window, "shape"):
+        return window
+    array, device = as_array("window", window)
+    if device is not None:
+        raise TypeError("the parameters of window must be host values; got a GPU array.")
+    return _hashable(array.tolist())
 
 
 @lru_cache(maxsize=32)
@@ -180,11 +191,13 @@ def _designed(
 
 
 def _low_pass(taps: int, period: int, window: Any) -> Array:
+    """As `scipy.signal.firwin` designs it."""
     # To import scipy.signal would add a second to a first call.
-    if isinstance(window, tuple) and window == _DEFAULT_WINDOW:
-        h = np.sinc((np.arange(taps) - taps // 2) / period) * np.kaiser(taps, window[1])
-        return h / h.sum()
+    if window == _DEFAULT_WINDOW:
+        taper = np.kaiser(taps, window[1])
+    else:
+        from scipy.signal import get_window
 
-    from scipy.signal import firwin
-
-    return firwin(taps, 1 / period, window=window)
+        taper = get_window(window, taps, fftbins=False)
+    h = np.sinc((np.arange(taps) - taps // 2) / period) * taper
+    return h / h.sum()

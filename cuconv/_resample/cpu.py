@@ -20,10 +20,13 @@ def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
         before = ceil_div(len(h), up) - 1
         last = (problem.shift + (problem.outputs - 1) * down) // up
         rows = np.moveaxis(x, problem.axis, -1).astype(dtype, copy=False)
-        rows = _extend(rows, before, max(last + 1 - rows.shape[-1], 0), problem)
-        shift = problem.shift + before * up
-        # SciPy fills the filter up with zeros, which would spread a NaN.
-        filter_rows = _by_scipy if np.isfinite(rows).all() else _by_taps
+        shift = problem.shift
+        # Zero padding would spread a NaN tap, and the zeros that SciPy adds to h a NaN sample.
+        has_finite_taps = np.isfinite(h).all()
+        if has_finite_taps or not problem.is_zero_padded:
+            rows = _extend(rows, before, max(last + 1 - rows.shape[-1], 0), problem)
+            shift += before * up
+        filter_rows = _by_scipy if has_finite_taps and np.isfinite(rows).all() else _by_taps
         np.moveaxis(y, problem.axis, -1)[...] = filter_rows(rows, h, shift, problem)
     return y
 
@@ -45,7 +48,8 @@ def _by_taps(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> Hos
     newest, phases = np.divmod(shift + np.arange(problem.outputs) * problem.down, problem.up)
     y = np.zeros((*rows.shape[:-1], problem.outputs), rows.dtype)
     for back, first in enumerate(range(0, len(h), problem.up)):
-        (outputs,) = (first + phases < len(h)).nonzero()
+        has_sample = (back <= newest) & (newest < rows.shape[-1] + back)
+        (outputs,) = (has_sample & (first + phases < len(h))).nonzero()
         y[..., outputs] += h[first + phases[outputs]] * rows[..., newest[outputs] - back]
     return y
 

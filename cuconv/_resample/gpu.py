@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuconv._core.boundary import Boundary
 from cuconv._core.device import SECTOR_BYTES, Array, Device, Grid
 from cuconv._core.dtypes import DType, real_dtype
 from cuconv._core.integers import ceil_div
@@ -43,7 +44,8 @@ def resample(device: Device, problem: Problem, x: Array, h: Array) -> Array:
     x = x.reshape(outer, n, inner)
     dtypes, steps = (x.dtype, h.dtype, y.dtype), [step // x.itemsize for step in x.strides]
     key = Filter(dtypes, len(h), h.strides[0] // h.itemsize, problem.gain, problem.up, problem.down)
-    rows = indices(outer, inner, n, problem.outputs, problem.shift, *steps, problem.extension)
+    extension = Boundary.ZERO if problem.is_zero_padded else problem.extension
+    rows = indices(outer, inner, n, problem.outputs, problem.shift, *steps, extension)
     arguments = x, h, y, y.dtype.type(problem.fill), rows
 
     # Tiles read along a row. Where rows lie side by side, threads that span them read better.

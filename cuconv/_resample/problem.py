@@ -45,6 +45,10 @@ class Problem(NamedTuple):
     extension: Extension = Extension.CONSTANT
     fill: Any = 0
 
+    @property
+    def is_zero_padded(self) -> bool:
+        return self.extension == Extension.CONSTANT and not self.fill
+
     def shape(self, x_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*x_shape[: self.axis], self.outputs, *x_shape[self.axis + 1 :])
 

@@ -17,21 +17,7 @@ __global__ __launch_bounds__(kItemThreads) void polyphase_general(
     return;
   }
   x += line / rows.m * rows.outer_stride + item_index() % rows.inner * rows.inner_stride;
-  const index_t position = rows.shift + line % rows.m * filter.down;
-  index_t sample = position / filter.up;
-  index_t tap = position % filter.up;
-  const auto tap_at = [&](index_t i) { return convert<Tap<H, T>>(h[i * filter.stride]); };
-  T sum = {};
-  if (sample < rows.n && filter.taps <= position + 1) {  // Every tap meets a sample of x.
-#pragma unroll 4
-    for (; tap < filter.taps; tap += filter.up, --sample) {
-      sum = multiply_add(tap_at(tap), convert<T>(x[sample * rows.stride]), sum);
-    }
-  }
-  for (; tap < filter.taps; tap += filter.up, --sample) {
-    sum = multiply_add(tap_at(tap), sample_at(x, rows, fill, sample), sum);
-  }
-  y[item_index()] = filter.amplify(sum);
+  y[item_index()] = plain_output(x, h, fill, rows, filter, line % rows.m);
 }
 
 }  // namespace cuconv

@@ -188,6 +188,16 @@ __device__ inline void stage_taps(A* taps, const H* h, const Filter& filter, int
   stage([&](int i) { return taps + done + i; }, h + done, filter.stride, count - done, threads);
 }
 
+template <typename A>
+__device__ inline bool has_non_finite(const A* taps, int count, int threads) {
+  bool found = false;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < count; i += threads) {
+    found |= !is_finite(taps[i]);
+  }
+  return __syncthreads_or(found);
+}
+
 template <typename X, typename H, typename T, int kBundle, int kCycles, int kPatch, int kMaxThreads>
 __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     const X* __restrict__ x, const H* __restrict__ h, T* __restrict__ y, const T fill,
@@ -207,7 +217,8 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   Tap<H, T>* const taps = shared_memory<Tap<H, T>>();
   T* const planes = reinterpret_cast<T*>(shared_memory<char>() + tiling.taps_bytes);
   x += outer * rows.outer_stride + column * rows.inner_stride;
-  stage_samples(planes, x, newest - (tiling.phase_taps - 1), rows, fill, tiling);
+  const index_t oldest = newest - (tiling.phase_taps - 1);
+  stage_samples(planes, x, oldest, rows, fill, tiling);
   stage_taps(taps, h, filter, tiling.threads);
 
   unsigned share = threadIdx.x;
@@ -217,6 +228,24 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   wait_for_copies();
   __syncthreads();
 
+  y += (outer * rows.m + first_output) * rows.inner + column;
+  const int outputs_left = clamp_to(rows.m - first_output, 1 << 30);
+  const int period = tiling.period;
+  const int phases = lesser<int>(tiling.phases.value, period);  // A bundle may overhang.
+  // The staged zeros would carry a NaN or Inf tap to outputs that it takes no part in.
+  const bool is_padded =
+      rows.extension == kZero && (oldest < 0 || oldest + tiling.samples > rows.n);
+  if (is_padded && has_non_finite(taps, filter.taps, tiling.threads)) {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < tile_cycles * phases; i += tiling.threads) {
+      const int place = i % phases, output = i / phases * period + place;
+      if (first_phase + place < period && output < outputs_left) {
+        y[output * rows.inner] = plain_output(x, h, fill, rows, filter, first_output + output);
+      }
+    }
+    return;
+  }
+
   T sums[kBundle][kCycles] = {};
   const T* const own_planes = planes + group * kCycles;
   if constexpr (kBundle > 1) {
@@ -225,10 +254,6 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     add_phase<kPatch>(sums[0], own_planes, taps, own_position, share, filter, tiling);
   }
 
-  y += (outer * rows.m + first_output) * rows.inner + column;
-  const int outputs_left = clamp_to(rows.m - first_output, 1 << 30);
-  const int period = tiling.period;
-  const int phases = lesser<int>(tiling.phases.value, period);  // A bundle may overhang.
   const unsigned y_stride = rows.inner * sizeof(T);
   const auto store = [&](int cycle, int place, T sum) {
     const int output = cycle * period + place;

@@ -3,6 +3,7 @@
 //   y[i] = gain * sum_t h[p % up + t * up] * x[p / up - t],
 //
 // over the taps that exist. So no inserted zero is multiplied, and no dropped output computed.
+// Zero padding takes no part either, so a NaN tap that meets it does no harm.
 //
 // cuconv/_resample/gpu.py fills these structs. Strides count elements.
 #pragma once
@@ -12,7 +13,7 @@
 namespace cuconv {
 
 // The values are those of cuconv/_resample/problem.py. The first six are those of `Boundary`.
-enum Extension : index_t { kConstant = 1, kAntisymmetric = 6, kAntireflect, kSmooth, kLine };
+enum Extension : index_t { kZero, kConstant, kAntisymmetric = 6, kAntireflect, kSmooth, kLine };
 
 struct Filter {
   index_t taps;
@@ -79,6 +80,34 @@ template <typename T, typename X>
 __device__ inline T sample_at(const X* row, const Rows& rows, T fill, index_t index) {
   const bool inside = index >= 0 && index < rows.n;
   return inside ? convert<T>(row[index * rows.stride]) : sample_beyond(row, rows, fill, index);
+}
+
+// Output `index` of a row, straight from global memory.
+template <typename T, typename X, typename H>
+__device__ inline T plain_output(const X* row, const H* h, T fill, const Rows& rows,
+                                 const Filter& filter, index_t index) {
+  const index_t position = rows.shift + index * filter.down;
+  index_t sample = position / filter.up;
+  index_t tap = position % filter.up;
+  index_t end = filter.taps;
+  if (rows.extension == kZero) {
+    const index_t skipped = greater<index_t>(sample - (rows.n - 1), 0);
+    sample -= skipped;
+    tap += skipped * filter.up;
+    end = lesser(end, position + 1);
+  }
+  const auto tap_at = [&](index_t i) { return convert<Tap<H, T>>(h[i * filter.stride]); };
+  T sum = {};
+  if (sample < rows.n && end <= position + 1) {  // Every tap meets a sample of x.
+#pragma unroll 4
+    for (; tap < end; tap += filter.up, --sample) {
+      sum = multiply_add(tap_at(tap), convert<T>(row[sample * rows.stride]), sum);
+    }
+  }
+  for (; tap < end; tap += filter.up, --sample) {
+    sum = multiply_add(tap_at(tap), sample_at(row, rows, fill, sample), sum);
+  }
+  return filter.amplify(sum);
 }
 
 }  // namespace cuconv

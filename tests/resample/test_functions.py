@@ -80,7 +80,7 @@ def test_resample_poly(backend, signal, up, down, padtype, window):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["bool", "uint8", "int16", "int64", "float16", "float32", "complex64", "complex128"]
+    "dtype", ["bool", "uint8", "int16", "int64", "float32", "complex64", "complex128"]
 )
 def test_dtypes_are_scipy_s(backend, dtype):
     x, h = random_array(40, dtype), random_array(7, dtype, 1)
@@ -90,8 +90,34 @@ def test_dtypes_are_scipy_s(backend, dtype):
         assert_close(backend.get(getattr(cuconv, name)(*placed)), want, want.dtype)
 
 
-def test_bfloat16_counts_as_float32(backend):
-    x = random_array(40, ml_dtypes.bfloat16)
+@pytest.mark.parametrize("padtype", ["mean", "median", "minimum"])
+def test_a_level_widens_integers_as_in_scipy(backend, padtype):
+    x, options = np.arange(50, dtype="int16"), {"window": np.ones(5, "float32"), "padtype": padtype}
+    want = scipy.signal.resample_poly(x, 2, 3, **options)
+    assert_close(
+        backend.get(cuconv.resample_poly(backend.put(x), 2, 3, **options)), want, want.dtype
+    )
+
+
+@pytest.mark.parametrize(
+    ("window", "alike"),
+    [
+        (("general_cosine", [0.5, 0.5]), "hann"),
+        (("general_cosine", np.array([0.54, 0.46])), "hamming"),
+        (("kaiser", np.array(6.0)), 6.0),
+    ],
+)
+def test_a_window_may_have_an_array_as_a_parameter(backend, window, alike):
+    x = random_array(40, "float64")
+    y = cuconv.resample_poly(backend.put(x), 2, 3, window=window)
+    assert_close(backend.get(y), scipy.signal.resample_poly(x, 2, 3, window=alike), "float64")
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16])
+def test_16_bits_count_as_float32(backend, dtype):
+    x = random_array(40, dtype)
+    y = cuconv.upfirdn(x[:7], backend.put(x), 3, 2)
+    assert_close(backend.get(y), scipy.signal.upfirdn(wide(x[:7]), wide(x), 3, 2), "float32")
     y = cuconv.resample_poly(backend.put(x), 2, 3)
     assert_close(backend.get(y), scipy.signal.resample_poly(x.astype("float32"), 2, 3), "float32")
 
