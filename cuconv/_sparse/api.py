@@ -23,6 +23,8 @@ def sparse_kernel_map(
     """Find the output sites of a sparse layer, and the input row under each of their taps.
 
     Tap `j` of output site `q` lies at ``q * stride + (j - (kernel_size - 1) // 2) * dilation``.
+    Under mode="same", an axis without dilation whose kernel is at least its stride starts no
+    earlier than ``q * stride - (kernel_size - stride)``, so that every input site is seen.
     If any array is on a GPU the map is built there, and the call waits for it.
 
     Parameters

@@ -35,6 +35,12 @@ class Axis(NamedTuple):
     def centred(cls, taps: int, stride: int = 1, dilation: int = 1) -> "Axis":
         return cls(taps, stride, dilation, -((taps - 1) // 2) * dilation, (taps - 1) * dilation)
 
+    def covering(self) -> "Axis":
+        """The same, moved on until its taps include the `stride` sites of its cell, if they can."""
+        if self.taps < self.stride or self.dilation > 1:
+            return self
+        return self._replace(first=max(self.first, self.stride - self.taps))
+
 
 class Window:
     """Equal ones from `centred_window` are the same object, so it is hashed by identity."""
@@ -54,6 +60,12 @@ class Window:
     def cells(self) -> "Window":
         """The window that reaches `floor(p / stride)` from each site p."""
         return Window(*(Axis(a.stride, a.stride, 1, 0, a.stride - 1) for a in self.axes[1:]))
+
+    @cached_property
+    def covering(self) -> "Window":
+        """The window of mode="same", under which a strided layer still sees every site."""
+        axes = [axis.covering() for axis in self.axes[1:]]
+        return self if axes == list(self.axes[1:]) else Window(*axes)
 
     def reaching(self, mode: str) -> "Window | None":
         """The window that reaches the mode's output sites, unless those are the inputs."""

@@ -213,6 +213,8 @@ def make_map(
         targets, target_sources = _as_targets(out_coords, batch is not None, rank)
         device = common_device(device, common_device(*target_sources))
         check_map_size(window.taps, len(targets.coords), device)
+    elif mode == "same":
+        window = window.covering
     check_map_size(window.taps, rows, device)
 
     if device is None:

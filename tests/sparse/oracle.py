@@ -8,9 +8,14 @@ from ml_dtypes import finfo
 from tests.layers.oracle import forward, per_axis
 
 
-def offsets_of(kernel_size, dilation, rank):
-    sizes, steps = per_axis(kernel_size, rank), per_axis(dilation, rank)
-    along = ([(j - (k - 1) // 2) * d for j in range(k)] for k, d in zip(sizes, steps, strict=True))
+def offsets_of(kernel_size, dilation, rank, covered_stride=1):
+    """Centred, but no earlier than lets the taps of an undilated axis reach `covered_stride`."""
+    along = []
+    for k, d, s in zip(
+        *(per_axis(v, rank) for v in (kernel_size, dilation, covered_stride)), strict=True
+    ):
+        before = min((k - 1) // 2, k - s) if k >= s and d == 1 else (k - 1) // 2
+        along.append([(j - before) * d for j in range(k)])
     return list(itertools.product(*along))
 
 
@@ -24,7 +29,8 @@ def reference_map(coords, kernel_size, stride=1, dilation=1, mode="same", batch=
     """The output sites, and the neighbours."""
     rank = np.shape(coords)[1]
     strides = 1, *per_axis(stride, rank)
-    offsets = [(0, *offset) for offset in offsets_of(kernel_size, dilation, rank)]
+    covered = stride if mode == "same" and outputs is None else 1
+    offsets = [(0, *offset) for offset in offsets_of(kernel_size, dilation, rank, covered)]
     inputs = sites_of(coords, batch)
     if outputs is None and mode == "full":
         shifted = ([p - o for p, o in zip(a, b, strict=True)] for a in inputs for b in offsets)
@@ -43,10 +49,12 @@ def reference_map(coords, kernel_size, stride=1, dilation=1, mode="same", batch=
     return outputs, np.array(neighbors, np.int32).reshape(len(offsets), len(outputs))
 
 
-def dense_layer(inputs, features, weights, outputs, stride=1, dilation=1):
+def dense_layer(inputs, features, weights, outputs, stride=1, dilation=1, mode="same"):
     """The layer on a grid that holds the features and zeros, read at the output sites."""
     rank = weights.ndim - 2
-    offsets = np.array(offsets_of(weights.shape[:rank], dilation, rank))
+    offsets = np.array(
+        offsets_of(weights.shape[:rank], dilation, rank, stride if mode == "same" else 1)
+    )
     inputs, outputs = (np.array(sites).reshape(-1, rank + 1) for sites in (inputs, outputs))
     firsts = outputs * [1, *per_axis(stride, rank)] + [0, *offsets[0]]
     span = np.array([0, *(offsets[-1] - offsets[0])])

@@ -40,7 +40,12 @@ def test_it_is_a_dense_correlation_read_at_the_output_sites(backend, call, metho
     )
 
     inputs, (outputs, _) = sites_of(call["coords"], call["batch"]), reference_map(**call)
-    options = {"outputs": outputs, "stride": call["stride"], "dilation": call["dilation"]}
+    options = {
+        "outputs": outputs,
+        "stride": call["stride"],
+        "dilation": call["dilation"],
+        "mode": call["mode"],
+    }
     weights = np.flip(weights, range(weights.ndim - 2)) if flip else weights
     if outputs:
         assert_follows(y, partial(dense_layer, inputs, **options), features, weights, bias)

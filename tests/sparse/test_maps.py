@@ -33,7 +33,12 @@ def test_sites_and_neighbors(backend, call):
     kmap = make_map(backend, **call)
     assert_is_reference(backend, kmap, **call)
     assert (kmap.out_batch is None) == (call["batch"] is None)
-    offsets = offsets_of(call["kernel_size"], call["dilation"], call["coords"].shape[1])
+    offsets = offsets_of(
+        call["kernel_size"],
+        call["dilation"],
+        call["coords"].shape[1],
+        call["stride"] if call["mode"] == "same" else 1,
+    )
     assert list(map(tuple, backend.get(kmap.offsets).tolist())) == offsets
 
 
@@ -161,3 +166,18 @@ def test_a_map_from_neighbors(backend, kernel_size, layout):
     np.testing.assert_array_equal(backend.get(kmap.offsets), backend.get(made.offsets))
     assert kmap.out_coords is kmap.out_batch is kmap.T.out_coords is None
     assert "from 300 to" in repr(kmap)
+
+
+@pytest.mark.parametrize(
+    ("size", "stride"), [(2, 2), (3, 3), (4, 4), (5, 4), (3, 2), ((4, 3), (4, 1))]
+)
+def test_a_strided_layer_sees_every_site(backend, size, stride):
+    coords = np.argwhere(np.ones((9, 8))) - 3
+    kmap = cuconv.sparse_kernel_map(backend.put(coords), size, stride=stride)
+    neighbors, outputs, offsets = map(backend.get, (kmap.neighbors, kmap.out_coords, kmap.offsets))
+    assert set(neighbors.flat) >= set(range(len(coords)))
+    assert (backend.get(kmap.T.neighbors) >= 0).any(axis=0).all()
+    taps, rows = (neighbors >= 0).nonzero()
+    np.testing.assert_array_equal(
+        coords[neighbors[taps, rows]], outputs[rows] * stride + offsets[taps]
+    )
