@@ -31,10 +31,13 @@ from cuconv.volterra._layout import (
     state_problem,
 )
 from cuconv.volterra._model import Model
+from cuconv.volterra._precision import fit_needs_double
 from cuconv.volterra._series import Codes, factors_of, span_of
 from cuconv.volterra._terms import Term, as_terms
 
 _THREADS = 256
+_USUAL_RCOND = 1e-6
+_ROUNDING = 16 * np.finfo(np.float64).eps  # Of a factorisation, as a share of its norm.
 _HOST_BLOCK_ELEMENTS = 2**19
 _GPU_BLOCK_ELEMENTS = 2**21
 
@@ -46,7 +49,7 @@ def fit(
     terms: Iterable[Term],
     *,
     ridge: float = 0.0,
-    rcond: float = 1e-6,
+    rcond: float | None = None,
     axis: int = -1,
 ) -> Model:
     """Find the coefficients with which `terms` of `x` come closest to `y`. It waits for the GPU.
@@ -61,8 +64,9 @@ def fit(
     terms : iterable of Term
     ridge : float
         The weight of the coefficients' squared norm, on the scaled columns.
-    rcond : float
+    rcond : float, optional
         Singular values below this share of the largest are dropped, so terms may be dependent.
+        By default that share is 1e-6, unless keeping the smaller ones at least halves the residual.
     axis : int
         The axis of time.
 
@@ -81,7 +85,7 @@ def fit(
     """
     (x, x_device), (y, y_device) = as_array("x", x), as_array("y", y)
     device, terms = common_device(x_device, y_device), as_terms(terms)
-    for name, value in ("ridge", ridge), ("rcond", rcond):
+    for name, value in ("ridge", ridge), ("rcond", 0 if rcond is None else rcond):
         if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
             raise ValueError(f"{name} must be a finite number of at least 0; got {value!r}.")
     check_numbers("y", y.dtype, on_gpu=device is not None)
@@ -105,7 +109,7 @@ def fit(
         _check_finite(x, y)
         with stage(None, "host_fit", "QR by blocks, on the CPU"), np.errstate(all="ignore"):
             triangle = _triangle_on_host(problem, span, factors, x, y, dtype)
-        return Model(terms, _solve(triangle, ridge, rcond))
+        return _model(terms, triangle, ridge, rcond, None)
     with device.make_current():
         x, y = (
             readable(x, x_device, device),
@@ -113,7 +117,7 @@ def fit(
         )
         _check_finite(x, y)
         triangle = _triangle_on_gpu(device, problem, span, factors, x, y, dtype)
-        return Model(terms, device.upload(_solve(triangle, ridge, rcond)))
+        return _model(terms, triangle, ridge, rcond, device)
 
 
 def _check_finite(x: Array, y: Array) -> None:
@@ -177,17 +181,46 @@ def _triangle_on_gpu(
     return device.download(matrix[:columns])
 
 
-def _solve(triangle: NDArray[Any], ridge: float, rcond: float) -> NDArray[Any]:
+def _model(
+    terms: tuple[Term, ...],
+    triangle: NDArray[Any],
+    ridge: float,
+    rcond: float | None,
+    device: Device | None,
+) -> Model:
     """R has the column norms and the singular values of the whole matrix."""
-    matrix, wanted = triangle[:-1, :-1], triangle[:-1, -1]
+    matrix, wanted = triangle[:, :-1], triangle[:, -1]
     with np.errstate(all="ignore"):
         norms = np.hypot.reduce(abs(matrix), axis=0)
     if not (np.isfinite(norms).all() and np.isfinite(wanted).all()):
         raise ValueError("the terms of x overflow float64. Scale x down.")
     norms[norms == 0] = 1
-    left, values, right = np.linalg.svd(matrix / norms)
-    kept = (values >= rcond * values[0]) & (values > 0)
-    gains = values[kept] / (values[kept] ** 2 + ridge)
-    scaled = right[kept].conj().T @ (gains * (left[:, kept].conj().T @ wanted))
-    coefficients: NDArray[Any] = scaled / norms
-    return coefficients
+    coefficients = _solve(matrix / norms, wanted, ridge, rcond) / norms
+    model = Model(terms, device.upload(coefficients) if device else coefficients)
+    if fit_needs_double(norms, coefficients, _norm(matrix @ coefficients)):
+        model._needs_double = True
+    return model
+
+
+def _solve(
+    matrix: NDArray[Any], wanted: NDArray[Any], ridge: float, rcond: float | None
+) -> NDArray[Any]:
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+
+    def solution(share: float) -> NDArray[Any]:
+        kept = (values >= share * values[0]) & (values > 0)
+        gains = values[kept] / (values[kept] ** 2 + ridge)
+        found: NDArray[Any] = right[kept].conj().T @ (gains * (left[:, kept].conj().T @ wanted))
+        return found
+
+    if rcond is not None:
+        return solution(rcond)
+    # Small singular values mostly fit noise, but on a signal with an offset they hold its orders.
+    usual, full = solution(_USUAL_RCOND), solution(_ROUNDING)
+    before, after = (_norm(wanted - matrix @ each) for each in (usual, full))
+    return full if before >= 2 * max(after, _ROUNDING * len(values) * _norm(wanted)) else usual
+
+
+def _norm(vector: NDArray[Any]) -> float:
+    """Its squares could overflow."""
+    return float(np.hypot.reduce(abs(vector)))

@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._core.checks import as_count, check_choice
-from cuconv._core.dtypes import FLOAT64, DType, check_dtype, complex_dtype, is_exact, sum_dtype
+from cuconv._core.dtypes import (
+    FLOAT64,
+    DType,
+    check_dtype,
+    complex_dtype,
+    is_exact,
+    sum_dtype,
+    transform_dtype,
+)
 from cuconv._core.operands import Shape
 from cuconv._core.structs import DIVISOR, by_value, divisor, struct
 
@@ -25,6 +33,7 @@ class Problem(NamedTuple):
     axis: int
     outputs: range
     dtype: DType
+    in_double: bool = False  # Whether to work in double precision, whatever the dtypes are.
 
     @property
     def shape(self) -> Shape:
@@ -36,12 +45,15 @@ class Problem(NamedTuple):
 
     @property
     def sum_dtype(self) -> DType:
-        return sum_dtype(self.dtype)
+        return self._working(self.dtype)
 
     @property
     def sample_dtype(self) -> DType:
         """Real samples stay real among complex sums."""
-        return sum_dtype(_float_dtype(self.x_dtype))
+        return self._working(_float_dtype(self.x_dtype))
+
+    def _working(self, dtype: DType) -> DType:
+        return transform_dtype(dtype, FLOAT64) if self.in_double else sum_dtype(dtype)
 
 
 def check_numbers(name: str, dtype: DType, *, on_gpu: bool) -> None:

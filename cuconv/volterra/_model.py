@@ -19,6 +19,7 @@ from cuconv.volterra._kernels import as_kernels
 from cuconv.volterra._layout import Problem, check_numbers
 from cuconv.volterra._nest import Nest
 from cuconv.volterra._packing import arrange, symmetrise
+from cuconv.volterra._precision import coefficients_need_double
 from cuconv.volterra._program import Program
 from cuconv.volterra._series import Series, factors_of, listed_series, terms_of
 from cuconv.volterra._terms import Term, as_terms
@@ -30,7 +31,8 @@ class Model(Keeper):
     """The series ``y[n] = sum_t coefficients[t] * terms[t]``, to be called on signals.
 
     It copies its coefficients, and never changes. Threads and streams may share one. If the
-    coefficients are on a GPU, making the model waits for them, and every call runs there.
+    coefficients are on a GPU, making the model waits for them, and every call runs there. A model
+    whose terms would cancel or overflow in float32 works in float64, and rounds its result once.
 
     Parameters
     ----------
@@ -102,6 +104,11 @@ class Model(Keeper):
     def terms(self) -> tuple[Term, ...]:
         return terms_of(self._series.factors())
 
+    @cached_property
+    def _needs_double(self) -> bool:
+        """`fit` sets this if its own signal shows the need."""
+        return coefficients_need_double(self._series.factors(), self._sums)
+
     @property
     @exchanges("self")
     def coefficients(self) -> Array:
@@ -135,6 +142,8 @@ class Model(Keeper):
         _, place = as_array("coefficients", self._coefficients)
         call = check_call(x, mode, MODES, axis, out, self.span, self._sums.dtype.kind == "c", place)
         problem, device = call.problem, call.device
+        if problem.sum_dtype.char in "fF" and self._needs_double:
+            problem = problem._replace(in_double=True)
         if device is None:
             return call.finish_on_host(_cpu.evaluate(problem, self._series, self._sums, call.x))
 

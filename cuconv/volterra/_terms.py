@@ -1,6 +1,7 @@
 """A term of a series, and the usual families of them."""
 
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from cuconv._core.checks import as_count
 
 LAG_LIMIT = 2**27
 MAX_FACTORS = 64
+MAX_TERMS = 2**24  # As objects, so many take gigabytes.
 
 
 @dataclass(frozen=True, init=False, slots=True)
@@ -57,7 +59,13 @@ def triangular(order: int, memory: int, *, band: int | None = None) -> tuple[Ter
     [(0,), (1,), (0, 0), (0, 1), (1, 1)]
     """
     order, memory = as_count("order", order), as_count("memory", memory)
-    band = memory if band is None else as_count("band", band)
+    band = memory if band is None else min(as_count("band", band), memory)
+    _check_size(order, 0)
+    # A full band follows each of the first lags, and the last band holds all its own products.
+    _check_size(
+        order,
+        (memory - band) * math.comb(band + order - 1, band) + math.comb(band + order, band) - 1,
+    )
     return tuple(
         Term((first, *rest))
         for more in range(order)
@@ -78,6 +86,7 @@ def memory_polynomial(order: int, memory: int) -> tuple[Term, ...]:
     Term(lags=(1,), conj_lags=(), abs_lags=(1, 1))
     """
     order, memory = as_count("order", order), as_count("memory", memory)
+    _check_size(order, order * memory)
     return tuple(Term((m,), (), (m,) * k) for k in range(order) for m in range(memory))
 
 
@@ -102,17 +111,33 @@ def generalized_memory_polynomial(
     >>> len(generalized_memory_polynomial((7, 20), (2, 20, 2), (2, 20, 2)))
     300
     """
-    terms = memory_polynomial(*_counts("aligned", aligned, "(order, memory)", 2, least=1))
-    for name, sizes, sign in ("lagging", lagging, 1), ("leading", leading, -1):
-        if sizes is not None:
-            powers, memory, offsets = _counts(name, sizes, "(J, Q, M)", 3, least=0)
-            terms += tuple(
-                Term((q,), (), (q + sign * m,) * k)
-                for k in range(1, powers + 1)
-                for q in range(memory)
-                for m in range(1, offsets + 1)
-            )
-    return terms
+    order, aligned_memory = _counts("aligned", aligned, "(order, memory)", 2, least=1)
+    parts = [
+        (sign, _counts(name, sizes, "(J, Q, M)", 3, least=0))
+        for name, sizes, sign in (("lagging", lagging, 1), ("leading", leading, -1))
+        if sizes is not None
+    ]
+    parts = [(sign, sizes) for sign, sizes in parts if all(sizes)]
+    factors = max([order, *(sizes[0] + 1 for _, sizes in parts)])
+    _check_size(factors, order * aligned_memory + sum(math.prod(sizes) for _, sizes in parts))
+    return memory_polynomial(order, aligned_memory) + tuple(
+        Term((q,), (), (q + sign * m,) * k)
+        for sign, (powers, memory, offsets) in parts
+        for k in range(1, powers + 1)
+        for q in range(memory)
+        for m in range(1, offsets + 1)
+    )
+
+
+def _check_size(factors: int, terms: int) -> None:
+    """Before a builder starts, since it would otherwise run for hours to the same end."""
+    if factors > MAX_FACTORS:
+        raise ValueError(f"a term has at most {MAX_FACTORS} factors; got an order of {factors}.")
+    if terms > MAX_TERMS:
+        raise ValueError(
+            f"that would be {terms:,} terms, and a builder makes at most 2^24. Lower the order or "
+            "the memory, or give triangular a band."
+        )
 
 
 def as_terms(terms: Any) -> tuple[Term, ...]:

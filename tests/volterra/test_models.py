@@ -164,3 +164,62 @@ def test_the_hosts_memory_does_not_grow_with_the_signal():
         tracemalloc.stop()
         np.testing.assert_allclose(y, x, atol=1e-9)
     assert peaks[1] < 1.1 * peaks[0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_fit_keeps_the_orders_of_a_signal_with_an_offset(backend, dtype):
+    """The counts of an unsigned 16-bit converter, and an exact cubic of them."""
+    x = (32768 + 300 * random_array(3000, "float64")).round()
+    y = np.polynomial.polynomial.polyval((x - 32768) / 300, [0, 1, 0.1, -0.2])
+    terms = [Term([0] * order) for order in range(4)]
+    fitted = fit(backend.put(x.astype(dtype)), y, terms)
+    for model in fitted, Model(terms, fitted.coefficients):
+        got = backend.get(model(backend.put(x.astype(dtype))))
+        assert got.dtype == dtype
+        np.testing.assert_allclose(got, y, atol=1e-6 * abs(y).max())
+
+
+@pytest.mark.parametrize("level", [1e6, 1e-7])
+def test_a_fitted_model_stays_in_range_on_its_own_float32_input(backend, level):
+    x = random_array(500, "float32") * np.float32(level)
+    y = x - 1e-3 * x * (x.astype(float) / level) ** 6
+    model = fit(backend.put(x), y, memory_polynomial(7, 2))
+    np.testing.assert_allclose(backend.get(model(backend.put(x))), y, atol=1e-6 * abs(y).max())
+
+
+def test_terms_that_cancel_between_lags_are_summed_in_double(backend):
+    """A low-pass filter on a tone near the Nyquist rate, which its taps alone do not show."""
+    x = np.cos(np.arange(500) * 3.13).astype("float32")
+    y = np.convolve(x.astype(float), [1.1, 2.2, 1.1])[:500]
+    got = backend.get(fit(backend.put(x), y, triangular(1, 3))(backend.put(x), "valid"))
+    np.testing.assert_allclose(got, y[2:], atol=1e-6 * abs(y[2:]).max())
+
+
+def test_an_ordinary_model_stays_in_single_precision():
+    x, terms = random_array(500, "float32"), memory_polynomial(5, 3)
+    assert not Model(terms, random_array(len(terms), "float64"))._needs_double
+    assert not fit(x, np.tanh(x), triangular(3, 2))._needs_double
+
+
+@pytest.mark.parametrize(
+    ("build", "arguments", "message"),
+    [
+        (triangular, (8, 100), "352,025,629,370 terms"),
+        (triangular, (10**9, 10**9), "at most 64 factors"),
+        (memory_polynomial, (65, 10**6), "at most 64 factors"),
+        (memory_polynomial, (2, 10**9), "2,000,000,000 terms"),
+        (generalized_memory_polynomial, ((2, 10**6), (9, 10**4, 10**4)), "902,000,000 terms"),
+        (generalized_memory_polynomial, ((2, 10**6), None, (64, 1, 1)), "at most 64 factors"),
+    ],
+)
+def test_a_builder_refuses_at_once(build, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        build(*arguments)
+
+
+@given(st.integers(1, 4), st.integers(1, 6), st.integers(1, 7))
+def test_the_limit_counts_the_terms_of_a_band_exactly(order, memory, band):
+    count = len(triangular(order, memory, band=band))
+    with mock.patch("cuconv.volterra._terms.MAX_TERMS", count - 1):  # noqa: SIM117
+        with pytest.raises(ValueError, match=f" {count:,} terms"):
+            triangular(order, memory, band=band)
