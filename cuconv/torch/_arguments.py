@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cuconv._core.arrays import check_plain
 from cuconv._core.checks import COUNT_LIMIT, as_integers
 from cuconv._core.interop.torch_tensors import numpy_dtype
 from cuconv._core.operands import Form
@@ -40,10 +41,30 @@ def _beside(value: Any, lead: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return value.to(lead.device) if value.is_cpu else value
     if not isinstance(value, int | float | complex | list | tuple):
+        check_plain("an operand", value)
         return torch.as_tensor(np.array(value), device=lead.device)
+    if isinstance(value, list | tuple) and not _is_literal(value):
+        items = [_beside(item, lead) for item in value]  # Their gradients pass through the stack.
+        return torch.stack([_in_dtype_of(lead, item) for item in items])
     tensor = torch.tensor(value, device=lead.device)
-    holds = lead.is_complex() or (lead.is_floating_point() and not tensor.is_complex())
-    return torch.tensor(value, dtype=lead.dtype, device=lead.device) if holds else tensor
+    if _holds(lead, tensor):
+        return torch.tensor(value, dtype=lead.dtype, device=lead.device)
+    return tensor
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether this is a number, or nested lists of numbers."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_literal, value))
+    return isinstance(value, int | float | complex | np.generic)
+
+
+def _holds(lead: Tensor, other: Tensor) -> bool:
+    return lead.is_complex() or (lead.is_floating_point() and not other.is_complex())
+
+
+def _in_dtype_of(lead: Tensor, item: Tensor) -> Tensor:
+    return item.to(lead.dtype) if _holds(lead, item) else item
 
 
 def autocast(operands: list[Tensor]) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """`use_lookup_table`."""
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -50,6 +51,7 @@ _CONVERTED: dict[type, type] = {
     nn.Conv3d: LookupConv3d,
 }
 _CONVERTED |= {kind: kind for kind in _CONVERTED.values()}
+_OPERATOR = re.compile(r"(^|aten::)(conv[123]d|_?convolution)\b")
 
 
 def use_lookup_table(
@@ -70,7 +72,8 @@ def use_lookup_table(
     Raises
     ------
     TypeError, ValueError
-        Naming a layer that cannot be converted, such as a subclass with a `forward` of its own.
+        Naming a layer that cannot be converted, such as a scripted one, or one with a `forward` of
+        its own.
 
     Examples
     --------
@@ -88,7 +91,7 @@ def use_lookup_table(
         raise TypeError(f"model must be a torch.nn.Module; got a {type(model).__name__}.")
     modules = dict(model.named_modules(remove_duplicate=False))
     if not isinstance(inv_scale, Mapping):
-        layers = (name for name, each in modules.items() if isinstance(each, tuple(_CONVERTED)))
+        layers = (name for name, each in modules.items() if _convolves(each))
         if not (inv_scale := dict.fromkeys(layers, inv_scale)):
             raise ValueError("model has no Conv1d, Conv2d or Conv3d layer to convert.")
     scales = {name: _checked(name, modules.get(name), value) for name, value in inv_scale.items()}
@@ -99,10 +102,35 @@ def use_lookup_table(
 
     converted = copy.deepcopy(model)
     for name, pair in scales.items():
+        _check_copied(model, converted, name)
         layer: Any = converted.get_submodule(name)
         layer.__class__ = _CONVERTED[type(layer)]
         layer.table, layer.inv_scale = table, pair
     return converted
+
+
+def _convolves(module: nn.Module) -> bool:
+    """Whether it is a layer to convert, or a recorded program that holds one."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return hasattr(module, "forward") and bool(_OPERATOR.search(str(module.inlined_graph)))
+    if isinstance(graph := getattr(module, "graph", None), torch.fx.Graph):
+        calls = (node.target for node in graph.nodes if node.op == "call_function")
+        return any(_OPERATOR.search(getattr(call, "__name__", "")) for call in calls)
+    return isinstance(module, tuple(_CONVERTED))
+
+
+def _check_copied(model: nn.Module, converted: nn.Module, name: str) -> None:
+    """A function that was set as a `forward` is not copied, and goes on calling `model`."""
+    parts = name.split(".")
+    for parent in (".".join(parts[:count]) for count in range(len(parts))):
+        original, copied = (
+            vars(m.get_submodule(parent)).get("forward") for m in (model, converted)
+        )
+        if original is not None and original is copied:
+            raise TypeError(
+                f"layer {name!r} cannot be converted: the forward of {parent or 'the model'} has "
+                "been replaced by a function that a copy would share. Convert the model first."
+            )
 
 
 def _checked(name: str, layer: Any, inv_scale: Any) -> tuple[float, float | Tensor]:
@@ -113,6 +141,11 @@ def _checked(name: str, layer: Any, inv_scale: Any) -> tuple[float, float | Tens
         raise TypeError(
             f"layer {name!r} cannot be converted: it is a {type(layer).__name__}, and not a plain "
             "Conv1d, Conv2d or Conv3d. Replace it with one, or give inv_scale as a dict without it."
+        )
+    if patched := sorted({"forward", "_conv_forward"} & vars(layer).keys()):
+        raise TypeError(
+            f"layer {name!r} cannot be converted: its {patched[0]} has been replaced, as hook "
+            "libraries do. Convert the model first, or give inv_scale as a dict without it."
         )
     if not layer.weight.is_floating_point():
         raise TypeError(f"layer {name!r} cannot be converted: its dtype is {layer.weight.dtype}.")

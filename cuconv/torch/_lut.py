@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cuconv._core.arrays import check_plain
 from cuconv._core.checks import PerAxis
 from cuconv._core.dtypes import INT8, INT32
 from cuconv._core.handles import target_of
 from cuconv._core.interop.exchange import exchanges
-from cuconv._core.interop.torch_tensors import numpy_dtype, tensor_dtype
+from cuconv._core.interop.torch_tensors import TORCH, numpy_dtype, tensor_dtype
 from cuconv._layers.problem import Options, checked_options, outline
 from cuconv._lut import dispatch
 from cuconv._lut.encoding import Encoding, product_dtype
@@ -60,7 +61,10 @@ def lut_conv(
     """
     operands, names = as_operands("lut_conv", x, weight, bias), names_for(table, encoding)
     scales, is_analysed = _as_scales(inv_scale), isinstance(table, LookupTable)
-    if not (is_analysed or isinstance(table, Tensor)):
+    if isinstance(table, Tensor):
+        TORCH.check_constant("table", table)
+    elif not is_analysed:
+        check_plain("table", table)
         table = torch.as_tensor(np.array(table), device="cpu")
     if is_eager(operands):
         options = _options(stride, padding, dilation, groups)
@@ -85,7 +89,7 @@ def run_layer(layer: Any, x: Tensor, padding: Any) -> Tensor:
     if not is_eager(operands):
         return lut_conv(x, layer.weight, table, layer.bias, *placement, inv_scale=layer.inv_scale)
     options = _known_options(*placement)
-    return _LOOKUP.eager(operands, table._table, options, table._names, layer.inv_scale)
+    return _LOOKUP.eager(operands, table._table, options, table._names, _as_scales(layer.inv_scale))
 
 
 def _options(stride: Any, padding: Any, dilation: Any, groups: Any) -> Options:
@@ -100,11 +104,21 @@ def _as_scales(inv_scale: Any) -> tuple[float, float | Tensor] | None:
     if inv_scale is None:
         return None
     x, weight = as_pair(inv_scale)
+    _check_constant(x)
+    _check_constant(weight)
     if isinstance(weight, int | float):
         return float(x), float(weight)
     if not isinstance(weight, Tensor):
         weight = torch.tensor(weight, dtype=torch.float64, device="cpu")
     return float(x), weight
+
+
+def _check_constant(scale: Any) -> None:
+    if isinstance(scale, Tensor):
+        TORCH.check_constant("inv_scale", scale)
+    elif isinstance(scale, list | tuple):
+        for each in scale:
+            _check_constant(each)
 
 
 def _layer_options(*placement: Any) -> Options:
@@ -188,10 +202,10 @@ def _dequantised(operand: Tensor, encoding: Encoding, scale: Any) -> tuple[Tenso
     """The values that the table saw, and where those were clamped. See `Encoding.quantise`."""
     dtype = tensor_dtype(product_dtype(numpy_dtype(operand.dtype)))
     scale = scale.to(dtype) if isinstance(scale, Tensor) else scale
-    steps = (operand.to(dtype) * scale).nan_to_num_()
+    steps = (operand.to(dtype) * scale).nan_to_num_(nan=torch.nan)
     steps = steps.trunc() + (2 * steps.frac()).trunc_()
-    held = steps.clamp(encoding.least, encoding.greatest)
-    return held / scale, held != steps
+    clamped = (steps < encoding.least) | (steps > encoding.greatest)
+    return steps.clamp(encoding.least, encoding.greatest) / scale, clamped
 
 
 _LOOKUP = Operator(

@@ -1,12 +1,14 @@
 """Makes a function and its gradients into a pair of PyTorch's custom operators."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+
+from cuconv._core.interop.torch_tensors import check_untransformed, may_be_transformed
 
 Gradients: TypeAlias = Sequence[Tensor | None]
 
@@ -85,6 +87,7 @@ class Operator:
         ]
 
     def _differentiate(self, context: Any, g: Tensor) -> tuple[Any, ...]:
+        check_derivatives([g])
         wanted, saved = list(context.needs_input_grad[0]), context.saved_tensors
         operands, tensors = list(saved[: len(wanted)]), saved[len(wanted) :]
         pairs = zip(tensors, context.options, strict=True)
@@ -110,20 +113,44 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        check_derivatives([g])
+        operands = context.saved_tensors
+        arguments = g, operands, context.needs_input_grad[2:], *context.options
+        find = partial(context.operator.gradients, *arguments)
         # The guard takes as long as a launch, and only a pass that records a graph needs it.
-        return (_guarded_gradients if torch.is_grad_enabled() else _eager_gradients)(context, g)
+        if not torch.is_grad_enabled():
+            return None, None, *find()
+        return None, None, *_FirstOrder.apply(find, g, *operands)  # type: ignore[no-untyped-call]
 
 
-def _eager_gradients(context: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-    arguments = g, context.saved_tensors, context.needs_input_grad[2:], *context.options
-    return None, None, *context.operator.gradients(*arguments)
+class _FirstOrder(torch.autograd.Function):
+    """Gradients that raise if they are differentiated by anything that they depend on.
+
+    `once_differentiable` looks at g alone, and so takes a gradient penalty for a constant.
+    """
+
+    @staticmethod
+    def forward(context: Any, find: Callable[[], Gradients], *sources: Tensor) -> Gradients:
+        return tuple(find())
+
+    @staticmethod
+    def backward(context: Any, *_: Tensor) -> NoReturn:
+        raise NotImplementedError(
+            "cuconv.torch has first derivatives only, and this pass differentiates one, as a "
+            "Hessian or a gradient penalty does. Use PyTorch's own convolution in that layer."
+        )
 
 
-_guarded_gradients = once_differentiable(_eager_gradients)
+def check_derivatives(operands: Sequence[Tensor]) -> None:
+    """Refuse the kinds of derivative that an operator would silently drop."""
+    if may_be_transformed():
+        for operand in operands:
+            check_untransformed("an operand", operand)
 
 
 def is_eager(operands: list[Tensor]) -> bool:
     """Whether no compiler, tracer, mode or subclass of tensors has to see the operator."""
+    check_derivatives(operands)
     if torch.compiler.is_compiling() or not _PLAIN_TYPES.issuperset(map(type, operands)):
         return False
     is_observed = torch.overrides.has_torch_function(operands) or torch.jit.is_tracing()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from cuconv._core.boundary import Boundary
@@ -12,7 +13,14 @@ from cuconv._core.interop.exchange import exchanges
 from cuconv._core.interop.torch_tensors import tensor_dtype
 from cuconv._signal import dispatch, gradient
 from cuconv._signal.api import Axes
-from cuconv._signal.problem import Function, LagRanges, Problem, as_fill, state_problem
+from cuconv._signal.problem import (
+    Function,
+    LagRanges,
+    Problem,
+    as_fill,
+    places_of_taps,
+    state_problem,
+)
 from cuconv.torch._arguments import as_list, as_operands, form_of
 from cuconv.torch._extension import extend, fold
 from cuconv.torch._operator import Gradients, Operator
@@ -47,7 +55,7 @@ def convolve(
     tensor([6., 3.])
     """
     options = _as_options(mode, method, axes, boundary, fillvalue, None)
-    return _CONVOLVE(as_operands("convolve", in1, in2), *options)
+    return _CONVOLVE(_as_operands("convolve", in1, in2, options[2]), *options)
 
 
 def correlate(
@@ -73,7 +81,13 @@ def correlate(
     tensor([2., 4., 8.])
     """
     options = _as_options(mode, method, axes, boundary, fillvalue, max_lag)
-    return _CORRELATE(as_operands("correlate", in1, in2), *options)
+    return _CORRELATE(_as_operands("correlate", in1, in2, options[2]), *options)
+
+
+def _as_operands(name: str, in1: Any, in2: Any, axes: list[int] | None) -> list[Tensor]:
+    x, h = as_operands(name, in1, in2)
+    places = places_of_taps(x.shape, h.shape, axes)
+    return [x, h if places is None else h.permute(places[0])[places[1]]]
 
 
 def _as_options(
@@ -122,7 +136,12 @@ def _backward(
     """Those of a convolution with zero padding, of an extended in1 and perhaps a reversed in2."""
     if not (g.numel() and all(operand.numel() for operand in operands)):
         return [operand.new_zeros(operand.shape) for operand in operands]
-    problem, (x, h) = _problem(function, operands, *options), (t.to(g.dtype) for t in operands)
+    problem = _problem(function, operands, *options)
+    if (
+        problem.boundary > Boundary.CONSTANT
+    ):  # `fold` adds partial sums, which 16 bits may not hold.
+        g = _widened(g)
+    x, h = (operand.to(g.dtype) for operand in operands)
     flipped = [axis for axis, extent in enumerate(problem.extents) if extent.flipped]
     if function is Function.CORRELATE:
         h = h.flip(flipped).conj()
@@ -158,15 +177,20 @@ def operand_gradient(
     """
     axes = [axis for axis, first in enumerate(firsts) if first is not None]
     if not axes:
-        return (g * other.conj()).sum_to_size(shape)
+        return (_widened(g) * other.conj()).sum_to_size(shape)
     taps, samples = (math.prod(sizes[axis] for axis in axes) for sizes in (shape, other.shape))
     is_worth_summing = len(axes) == 1 and (taps in _SUMMED_TAPS or samples <= _SHORT_ROW)
-    # `correlate` would round each row's sums to 16 bits before they are added.
+    is_batch_summed = any(
+        n < m for n, m, first in zip(shape, g.shape, firsts, strict=True) if first is None
+    )
+    # That kernel also spares 16-bit operands the copies below.
     is_worth_summing |= g.element_size() == 2 and taps < _SUMMED_TAPS.stop
     is_summed = {"direct": True, "auto": is_worth_summing, "fft": False}[method]
     if g.is_cuda and is_summed and taps <= samples:
         return _filter_gradient(g, other.conj(), tuple(shape), tuple(firsts))
 
+    if is_batch_summed:  # A row's sums may overflow 16 bits where the total does not.
+        g, other = _widened(g), _widened(other)
     lags = [
         range(-first, n - first)
         for n, first in zip(shape, firsts, strict=True)
@@ -178,6 +202,10 @@ def operand_gradient(
         before = max(1 - other.shape[axis] - wanted.start, 0)
         found = extend(found, axis, before, len(wanted) - before - found.shape[axis], Boundary.ZERO)
     return found
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 _CONVOLVE, _CORRELATE = (

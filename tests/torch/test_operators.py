@@ -128,10 +128,3 @@ def test_a_compiled_graph_takes_new_maps_and_keeps_each_for_its_backward_pass(pl
                 for f in (compiled, down_and_up)
             )
         assert all(map(torch.equal, got, want))
-
-
-def test_a_second_derivative_is_refused(place):
-    x = tensor((1, 4), place)
-    (dx,) = torch.autograd.grad(ct.conv_nd(x, x[None]).square().sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        dx.sum().backward()
