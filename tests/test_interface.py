@@ -78,7 +78,7 @@ INTERFACE = {
         "Model.terms": ATTRIBUTE,
         "Model.coefficients": ATTRIBUTE,
         "Model.span": ATTRIBUTE,
-        "fit": "x, y, terms, *, ridge=0.0, rcond=1e-06, axis=-1",
+        "fit": "x, y, terms, *, ridge=0.0, rcond=None, axis=-1",
     },
     "cuconv.torch": {
         "convolve": CONVOLVE,
