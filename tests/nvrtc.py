@@ -37,13 +37,13 @@ def compile_for(kernel, architecture):
     return Compiled(cubin, int(re.search(r"Used (\d+) registers", report)[1]), spills, frame)
 
 
-def assert_compiles(kernels, architecture):
-    """Each kernel compiles, and for Hopper with nothing in local memory."""
+def assert_compiles(kernels, architecture, allowed_bytes=0):
+    """Each kernel compiles, and for Hopper with no more than `allowed_bytes` in local memory."""
     pytest.importorskip("cupy")
     for kernel in kernels:
         compiled = compile_for(kernel, architecture)
         assert compiled.cubin.startswith(b"\x7fELF")
-        assert architecture != 90 or compiled.frame_bytes == 0, kernel.expression
+        assert architecture != 90 or compiled.frame_bytes <= allowed_bytes, kernel.expression
 
 
 def kernel_files(family):

@@ -15,20 +15,23 @@ __device__ inline float to_tf32(float value) {
   return __uint_as_float(round_to_tf32(__float_as_uint(value)));
 }
 
+// The factor adds about half a unit of TF32's last place, so the cut is nearly a rounding.
+__device__ inline float high_part(float whole) {
+  const float raised = multiply_towards_zero(whole, 1 + 0x1.66p-12f);
+  return __uint_as_float(__float_as_uint(raised) & kTf32Bits);
+}
+
 // An infinity gets a low part of NaN.
 __device__ inline void split_finite(float whole, float& high, float& low) {
-  // The factor adds about half a unit of TF32's last place, so the cut is nearly a rounding.
-  const float raised = multiply_towards_zero(whole, 1 + 0x1.66p-12f);
-  high = __uint_as_float(__float_as_uint(raised) & kTf32Bits);
+  high = high_part(whole);
   low = scaled_difference(whole, high, kLowScale);
 }
 
 // An infinity or NaN is its own low part, and has a high part of 1 or -1. So it meets only high
 // parts, which are zero just where their floats are, and gives what a plain product would.
 __device__ inline void split_float(float whole, float& high, float& low) {
-  split_finite(whole, high, low);
-  high = is_finite(whole) ? high : copysignf(1, whole);
-  low = is_finite(whole) ? low : whole;
+  high = is_finite(whole) ? high_part(whole) : copysignf(1, whole);
+  low = scaled_difference(whole, high, kLowScale);
 }
 
 }  // namespace cuconv

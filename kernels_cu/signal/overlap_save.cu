@@ -36,9 +36,10 @@ __global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void overlap_s
       convolve_in_rounds<Share, kUnitStride>(x, h, y, spectra, table, fill, geometry, cutting);
     }
   } else {
-    const auto targets = segment.template targets<kUnitStride>(y);
     segment.fft.convolve(points, spectrum.bins, table);
-    targets.store(points);
+    // Keeping the segment through the transforms would cost registers.
+    const Share again(geometry, cutting, opaque(int(blockIdx.x)));
+    again.template targets<kUnitStride>(y).store(points);
   }
 }
 

@@ -19,7 +19,7 @@ def test_out_in_any_layout(device, kind, dtype, x_shape, h_shape, layout, mode):
     x, h = operands(x_shape, h_shape, dtype, 0)
     out = lay_out(device, np.zeros_like(cuconv.convolve(x, h, mode)), layout)
     with forced(kind):
-        assert cuconv.convolve(device.put(x), device.put(h), mode, out=out) is out
+        assert cuconv.convolve(device.put(x), device.put(h), mode, kind.method, out=out) is out
     assert_follows_scipy(device.get(out), x, h, dtype, by_fft=True, mode=mode)
     if layout in ("sliced", "shifted"):  # Nothing around it was written.
         assert (out.base == 99).sum() == out.base.size - out.size

@@ -108,7 +108,7 @@ def test_memory_is_bounded_but_outlives_a_capture():
         ((["a"],), {}, "not a number"),
         (([1], "half"), {}, "mode"),
         (([1], "full", "slow"), {}, "method"),
-        (([1],), {"axes": 1}, "axes"),
+        (([1],), {"axes": (0, 1)}, "axes"),
         (([1],), {"boundary": "mirror"}, "boundary"),
         (([1],), {"fillvalue": [1, 2]}, "fillvalue"),
     ],

@@ -129,7 +129,7 @@ def test_direct_tile_over_batch_axes(device, x_shape, h_shape, axes, call, seed,
         *((CufftPlan, "float32", rank) for rank in (1, 2, 3, 4)),
         (CufftPlan, "complex128", 5),
         (CufftPlan, "float64 complex64", 2),
-        (CufftPlan, "int8", 4),
+        (CufftPlan, "int8 float32", 4),
         (CufftPlan, "float16", 1),
     ],
 )

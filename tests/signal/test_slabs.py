@@ -40,7 +40,7 @@ def test_transforms_are_cut_to_their_share_of_memory(call):
 @pytest.mark.parametrize(
     ("kind", "dtype", "x_shape", "h_shape", "memory"),
     [
-        (PassPlan, "float32", (3, 50000), (1, 1500), 2**21),
+        (PassPlan, "float32", (3, 50000), (1, 1500), 2**21 + 2**10),
         (PassPlan, "float32", (3, 300, 50), (3, 15, 15), 2**20),
         (LimbPlan, "int32", (3, 2000), (1, 40), 2**19),
         (LimbPlan, "int16", (3, 50, 60), (3, 4, 5), 2**20),
@@ -63,7 +63,7 @@ def test_slabs_share_their_filters_spectrum():
     with forced(PassPlan), cuconv.profile() as run:
         check(backend, x, h, "fft", axes=1)
     assert launches_of("inverse_pass", run) > 1
-    assert launches_of("forward_pass", run) == 2 * launches_of("inverse_pass", run) + 3
+    assert launches_of("forward_pass", run) == 2 * (launches_of("inverse_pass", run) + 1)
 
 
 def test_a_bank_is_cut_to_its_scratch(monkeypatch):

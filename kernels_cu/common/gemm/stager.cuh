@@ -100,12 +100,16 @@ struct Stager {
     for (int i = 0; i < Own::kTermCount; ++i) {
 #pragma unroll
       for (int j = 0; j < Own::kRowCount; ++j) {
-        if constexpr (sizeof(Piece) == 16) {
-          store_shared(Own::address(origin, i, j), pieces[i][j]);
-        } else {
-          *shared_at<Piece>(Own::address(origin, i, j)) = pieces[i][j];
-        }
+        store(origin, i, j, pieces[i][j]);
       }
+    }
+  }
+
+  __device__ __forceinline__ static void store(unsigned origin, int i, int j, const Piece& piece) {
+    if constexpr (sizeof(Piece) == 16) {
+      store_shared(Own::address(origin, i, j), piece);
+    } else {
+      *shared_at<Piece>(Own::address(origin, i, j)) = piece;
     }
   }
 

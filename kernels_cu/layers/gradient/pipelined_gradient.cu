@@ -43,20 +43,19 @@ __device__ __forceinline__ void split_steps(Ring<1> ring, unsigned offset, const
                                             unsigned first, unsigned end, float (&totals)[kRows]) {
   using Panel = typename Source::Panel;
   using Group = Stager<Panel, kGroupThreads>;
-  const auto hand_over = [&](typename Group::Pieces& pieces) {
+  const auto hand_over = [&](const typename Group::Pieces& pieces) {
     const unsigned origin = ring.back() + offset;
-    typename Group::Pieces lows;
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
+      typename Group::Piece high, low;
 #pragma unroll
-      for (int i = 0; i < kVectorLength<float>; ++i) {
-        float& value = pieces[0][row].items[i];
-        totals[row] += value;
-        split_float(value, value, lows[0][row].items[i]);
+      for (int i = 0; i < Panel::kPieceTerms; ++i) {
+        totals[row] += pieces[0][row].items[i];
+        split_float(pieces[0][row].items[i], high.items[i], low.items[i]);
       }
+      Group::store(origin, 0, row, high);
+      Group::store(origin + Panel::kBytes, 0, row, low);
     }
-    Group::store(origin, pieces);
-    Group::store(origin + Panel::kBytes, lows);
     publish_to_warp_groups();
     ring.push();
   };
