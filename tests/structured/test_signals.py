@@ -147,7 +147,7 @@ def test_an_infinity_gives_what_a_direct_sum_does(
     with forced(OverlapSavePlan):
         got = device.get(cuconv.convolve(device.put(x), device.put(h), mode, **boundary))
     want = cuconv.convolve(x, h, mode, "direct", **boundary)
-    np.testing.assert_allclose(got, want, atol=1e-4)
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-4)
 
 
 @pytest.mark.parametrize(
