@@ -76,6 +76,8 @@ __device__ __forceinline__ void convolve_and_store(const Complex<R> (&points)[kR
     convolve_and_store<Share>(points, bins, table, targets, gain, clamps, each...,
                               points[sizeof...(each)]);
   } else {
+    // Unless it knows that the warp is converged, the callee cannot keep its uniform registers.
+    __syncwarp();
     convolve_points<Share>(bins, table, targets, gain, clamps, each...);
   }
 }
