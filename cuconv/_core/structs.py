@@ -1,5 +1,6 @@
 """C structs that kernels take by value, described as NumPy dtypes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,16 @@ def struct(**fields: DTypeLike) -> DType:
     return np.dtype(list(fields.items()), align=True)
 
 
+def records(layout: DType, rows: Sequence[tuple[Any, ...]]) -> NDArray[np.void]:
+    """An array of structs. Their padding is zero, so that equal structs have equal bytes."""
+    array = np.zeros(len(rows), layout)
+    array[:] = rows
+    return array
+
+
 def by_value(layout: DType, *fields: Any) -> NDArray[np.void]:
     """A kernel argument: CuPy passes a host array of one element by value."""
-    return np.array([fields], layout).view((np.void, layout.itemsize))
+    return records(layout, [fields]).view((np.void, layout.itemsize))
 
 
 def indices(*values: int) -> NDArray[np.void]:

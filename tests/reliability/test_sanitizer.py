@@ -8,7 +8,7 @@ import pytest
 from cuconv._core.sources import KERNEL_ROOT
 from tests.backends import Backend
 from tests.emulator import Collector, Witness
-from tests.reliability.tours import TOURS
+from tests.reliability.tours import NEED_RESULTS, TOURS
 
 TOOLS = {
     "memcheck": ["--padding=64"],
@@ -22,8 +22,7 @@ TOOLS = {
 def test_the_tours_reach_every_kernel():
     reached = set()
     for family, tour in TOURS.items():
-        # A map and a fit need their kernels' results.
-        card = Witness() if family in ("sparse", "volterra") else Collector()
+        card = Witness() if family in NEED_RESULTS else Collector()
         tour(Backend("emulator", card), card.limits)
         reached |= {KERNEL_ROOT / kernel.path for kernel in card.kernels}
     assert reached == set(KERNEL_ROOT.rglob("*.cu"))

@@ -140,6 +140,7 @@ TOURS = {
     "lut": _lut,
     "sparse": _sparse,
 }
+NEED_RESULTS = "sparse", "volterra"  # The host reads what the kernels of a map or a fit wrote.
 
 if __name__ == "__main__":
     import cupy

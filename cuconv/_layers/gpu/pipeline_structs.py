@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cuconv._core.dtypes import BYTE
 from cuconv._core.integers import contiguous_strides
 from cuconv._core.operands import Shape
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._core.structs import DIVISOR, by_value, divisor, records, struct
 from cuconv._layers.plan.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, PipelinePlan
 from cuconv._layers.plan.sources import AXES, Slab, Source
 from cuconv._layers.plan.tiling import Tiling, spacing
@@ -146,7 +146,7 @@ def _steps(plan: PipelinePlan, tap_steps: Shape) -> list[NDArray[np.void]]:
         for phase in together:
             y_offset = geometry.y_offset(phase[AXES - len(geometry.axes) :])
             phases.append((y_offset, [len(each.outputs) for each in phase], first_box, len(boxes)))
-    return [np.array(phases, _PHASE), np.array(boxes, _BOX), np.array(taps, _TAP)]
+    return [records(_PHASE, phases), records(_BOX, boxes), records(_TAP, taps)]
 
 
 def _positions(shape: Sequence[int]) -> NDArray[np.int64]:

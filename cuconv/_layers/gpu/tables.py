@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cuconv._core.gemm import SLICE_WORDS
 from cuconv._core.packing import PAIRED
+from cuconv._core.structs import records
 from cuconv._layers.gpu import structs
 from cuconv._layers.plan.gemm import GemmPlan
 from cuconv._layers.plan.halo import box_origins
@@ -44,8 +45,8 @@ def make_tables(plan: GemmPlan) -> Tables:
     table = np.concatenate(words)
     rank = len(geometry.axes)
     return Tables(
-        np.array(phases, structs.phase_layout(rank)),
-        np.array(boxes, structs.box_layout(rank)),
+        records(structs.phase_layout(rank), phases),
+        records(structs.box_layout(rank), boxes),
         table[:, PAIRED, 0].astype(np.int32).ravel(),
         table[:, range(SLICE_WORDS) if plan.multiply.on_warp_groups else PAIRED, 1:],
     )

@@ -1,0 +1,150 @@
+"""Prints every launch of the benchmarks' rows, the random rows and the tours. Needs no GPU.
+
+A change that must not affect what the GPU does leaves the output of `python -m tests.trace` as it
+was. Each line has a kernel, its grid and its arguments. Buffers are numbered by their first use,
+and tables, structs and TMA layouts appear as hashes of their bytes.
+"""
+
+import hashlib
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+
+import cuconv
+from benchmarks.random_rows import random_rows
+from benchmarks.rows import FAMILIES
+from tests.backends import Backend
+from tests.emulator import Collector, EmulatedArray, Emulator, card
+from tests.reliability.dry_run import dry_run
+from tests.reliability.tours import NEED_RESULTS, TOURS
+
+CAPABILITIES = 75, 86, 90
+
+
+def digest(content):
+    return hashlib.sha256(content).hexdigest()[:10]
+
+
+class Tracing:
+    """Makes a device note its work in `lines`."""
+
+    def __init__(self, limits):
+        super().__init__(limits)
+        self.lines = []
+        self._arrays = []  # No address is used twice while its array lives.
+        self._names, self._maps, self._buffers = {}, {}, 0
+
+    def empty(self, shape, dtype):
+        self._arrays.append(array := super().empty(shape, dtype))
+        return array
+
+    def upload(self, array, **options):
+        copy = super().upload(array, **options)
+        self._names[copy.ctypes.data] = f"table:{digest(array.tobytes())}"
+        return copy
+
+    def zeros(self, shape, dtype):
+        self.clear(array := self.empty(shape, dtype))
+        return array
+
+    def clear(self, array):
+        self.lines.append(f"clear {self._name(array)} {array.nbytes}")
+        super().clear(array)
+
+    def bind(self, kernel, grid, constants):
+        launch = super().bind(kernel, grid, constants)
+        generated = f" generated:{digest(kernel.generated.encode())}" * bool(kernel.generated)
+
+        def traced(arguments, blocks=0):
+            extent = blocks or grid.blocks, grid.threads, grid.shared_bytes
+            named = " ".join(map(self._name, arguments + constants))
+            self.lines.append(f"{kernel.expression}{generated} {extent} {named}")
+            launch(arguments, blocks)
+
+        return traced
+
+    def bind_map(self, layout):
+        encode = super().bind_map(layout)
+
+        def traced(array):
+            encoded = encode(array)
+            self._maps[encoded.tobytes()] = f"map:{digest(repr(layout[:]).encode())}", array
+            return encoded
+
+        return traced
+
+    def plan_fft(self, *form):
+        transform = super().plan_fft(*form)
+
+        def traced(source, target, inverse):
+            self.lines.append(f"fft {form} {inverse} {self._name(source)} {self._name(target)}")
+            transform(source, target, inverse)
+
+        return traced
+
+    def _name(self, argument):
+        if isinstance(argument, EmulatedArray):
+            if argument.ctypes.data not in self._names:
+                self._names[argument.ctypes.data] = f"buffer{self._buffers}"
+                self._buffers += 1
+            return self._names[argument.ctypes.data]
+        content = np.array(argument).tobytes()
+        if mapped := self._maps.get(content):
+            return f"{mapped[0]}@{self._name(mapped[1])}"
+        return digest(content)
+
+
+class DryTracer(Tracing, Collector):
+    pass
+
+
+class RunningTracer(Tracing, Emulator):
+    pass
+
+
+def _with_out(device):
+    x, h = device.empty((3, 70_001), "float32"), device.empty((1, 255), "float32")
+    cuconv.convolve(x, h, "same", out=device.empty(x.shape, x.dtype))
+    cuconv.conv_nd(x, device.empty((5, 3, 7), x.dtype), out=device.empty((5, 69_995), x.dtype))
+    cuconv.volterra_convolve(x, [None, h[0]], "same", out=device.empty(x.shape, x.dtype))
+
+
+def _filters(device):
+    x = device.empty((1 << 20,), "float32")
+    for taps in 7, 255, 65_535:
+        smooth = cuconv.Filter(np.ones(taps, "float32"), "same")
+        smooth(smooth(x))
+
+
+def _tour(name, device):
+    TOURS[name](Backend("emulator", device), device.limits)
+
+
+def scenarios(group):
+    """Each one's name, its kind of device, and a function that makes calls on one."""
+    if group in FAMILIES:
+        for name, row in [*FAMILIES[group].items(), *enumerate(random_rows(group))]:
+            yield f"{group} {name}", DryTracer, partial(dry_run, row)
+        return
+    yield "out", DryTracer, _with_out
+    yield "Filter", DryTracer, _filters
+    for name in TOURS:
+        tracer = RunningTracer if name in NEED_RESULTS else DryTracer
+        yield f"tour {name}", tracer, partial(_tour, name)
+
+
+def trace(group, capability):
+    lines = []
+    for name, tracer, calls in scenarios(group):
+        calls(device := tracer(card(capability)))
+        lines += [f"sm_{capability} {name}: {line}\n" for line in device.lines]
+    return lines
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor() as pool:
+        groups = sys.argv[1:] or [*FAMILIES, "others"]
+        for job in [pool.submit(trace, g, each) for g in groups for each in CAPABILITIES]:
+            sys.stdout.writelines(job.result())
