@@ -8,8 +8,8 @@ import numpy as np
 
 import cuconv
 from benchmarks import rows
-from cuconv._core.device import Array, Device
-from cuconv._core.operands import Shape
+from cuconv._planning.operands import Shape
+from cuconv._runtime.device import Array, Device
 
 
 def laid_out(

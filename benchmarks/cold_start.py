@@ -16,7 +16,7 @@ from typing import Any
 import cuconv
 from benchmarks.report import table_command
 from benchmarks.rows import FAMILIES, ROWS
-from cuconv._core.integers import ceil_div
+from cuconv._base.integers import ceil_div
 
 COMPILING_TARGETS = dict.fromkeys(FAMILIES, 2) | {"layers": 5}
 CACHED_TARGET, IMPORT_TARGET = 0.2, 0.05
@@ -29,7 +29,7 @@ _FIRST_CALL = """if True:
     import cupy
     from benchmarks.calls import call_of
     from benchmarks.rows import ROWS
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     cupy.arange(9).get()
     call = call_of(ROWS[sys.argv[1]], card(0))

@@ -32,7 +32,7 @@ def measure_points(curves: list[str], saved: Path) -> None:
     from benchmarks.signal_trial import signal_trial
     from benchmarks.timing import copy_bandwidth
     from benchmarks.variants import compile_plans, time_plans
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     bandwidth = copy_bandwidth()
     points = (

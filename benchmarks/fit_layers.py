@@ -8,9 +8,8 @@ from pathlib import Path
 from benchmarks.fitting import Groups, main, worthwhile_plans
 from benchmarks.layer_cases import Layer
 from benchmarks.rows import LAYER_ROWS, precisions
-from cuconv._core.device import Limits
-from cuconv._layers import gpu
-from cuconv._layers import plan as planner
+from cuconv._layers import gpu, planner
+from cuconv._runtime.device import Limits
 
 # Of image, volume and audio networks.
 TYPICAL = [
@@ -59,7 +58,7 @@ def measure(
     from benchmarks.data import layer_operands
     from benchmarks.timing import queued_seconds
     from benchmarks.variants import compile_all
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     device = card(0)
     trials = {layer: choose(layer, device.limits) for layer in wanted}

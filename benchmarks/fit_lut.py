@@ -11,10 +11,9 @@ from benchmarks.layer_cases import Layer
 from benchmarks.lut_cases import LutLayer
 from benchmarks.rows import LUT_ROWS
 from cuconv import LookupTable
-from cuconv._core.device import Limits
-from cuconv._lut import gpu
-from cuconv._lut import plan as planner
+from cuconv._lut import gpu, planner
 from cuconv._lut.gpu.call import Call
+from cuconv._runtime.device import Limits
 
 INT8, FLOAT32 = (partial(Layer, dtype=dtype) for dtype in ("int8", "float32"))
 TYPICAL = [
@@ -48,7 +47,7 @@ def plans_to_time(case: LutLayer, limits: Limits) -> list[planner.Plan]:
 def measure(path: Path) -> None:
     from benchmarks.data import lut_operands
     from benchmarks.timing import queued_seconds
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     device = card(0)
     with path.open("w") as file:

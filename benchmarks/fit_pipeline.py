@@ -9,8 +9,8 @@ from benchmarks.fitting import main
 from benchmarks.layer_cases import Layer
 from benchmarks.random_rows import COUNT, random_rows
 from benchmarks.rows import LAYER_ROWS, LayerRow, precisions
-from cuconv._core.device import Limits
-from cuconv._layers import plan as planner
+from cuconv._layers import planner
+from cuconv._runtime.device import Limits
 
 PLANS_OF_A_KIND = 2
 RANDOM_LAYERS = 160

@@ -18,9 +18,9 @@ from scipy.sparse import coo_array, eye_array, kron, vstack
 from benchmarks.random_rows import COUNT, random_rows
 from benchmarks.rows import SignalRow
 from benchmarks.signal_cases import CURVES, Case
-from cuconv._core.device import Limits
-from cuconv._signal import plan as planner
-from cuconv._signal.plan.cost import RATES_FILE, Rates, Work, fitted_rates, model, slab_count
+from cuconv._runtime.device import Limits
+from cuconv._signal import planner
+from cuconv._signal.algorithms.cost import RATES_FILE, Rates, Work, fitted_rates, model, slab_count
 
 DTYPES = {"float32": 7, "float64": 2, "complex64": 2, "complex128": 2, "int32": 1, "int64": 1}
 # Plans that the present rates expect to lose by more than this are not worth their time.
@@ -97,7 +97,7 @@ def worthwhile_plans(case: Case, limits: Limits) -> list[planner.Plan]:
 
 def measure(count: int, path: Path) -> None:
     from benchmarks.variants import compile_plans, time_plans
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     limits = card(0).limits
     cases = itertools.chain(*CURVES.values(), random_cases(count), awkward_cases(count // 2))

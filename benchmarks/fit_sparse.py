@@ -9,9 +9,8 @@ from benchmarks.clouds import cloud
 from benchmarks.fitting import Groups, main, worthwhile_plans
 from benchmarks.sparse_cases import SparseLayer
 from cuconv import sparse_kernel_map
-from cuconv._core.device import Limits
-from cuconv._sparse import gpu
-from cuconv._sparse import plan as planner
+from cuconv._runtime.device import Limits
+from cuconv._sparse import gpu, planner
 
 INDOOR, AERIAL, SWEEP = "indoor_rgbd", "aerial_lidar", "lidar_sweep"
 # Of U-Nets, whose deeper levels have fewer sites and more channels.
@@ -68,7 +67,7 @@ def measure(path: Path) -> None:
     from benchmarks.data import random_array
     from benchmarks.timing import queued_seconds
     from benchmarks.variants import compile_all
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     device, trials = card(0), []
     for layer in TYPICAL:

@@ -1,4 +1,4 @@
-"""Fits the rates of cuconv/_core/cost.py to the times of plans."""
+"""Fits the rates of cuconv/_planning/cost.py to the times of plans."""
 
 import argparse
 import json
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from benchmarks.fit_signals import PRIOR_WEIGHT, summarise
-from cuconv._core.cost import RATES_FILE, Amounts, Cost, fitted_rates
-from cuconv._core.device import Limits
+from cuconv._planning.cost import RATES_FILE, Amounts, Cost, fitted_rates
+from cuconv._runtime.device import Limits
 
 BEST_PLANS, OTHER_PLANS = 8, 6  # How many of each problem's are timed.
 HOPELESS_RATIO = 2

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.operands import Shape
 from cuconv._layers.geometry import Geometry, Layout, lay_out
 from cuconv._layers.problem import (
     Problem,
@@ -14,6 +13,7 @@ from cuconv._layers.problem import (
     result_dtype,
     state_problem,
 )
+from cuconv._planning.operands import Shape
 
 
 class Layer(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.layer_cases import Layer
-from cuconv._core.integers import contiguous_strides
+from cuconv._base.integers import contiguous_strides
 from cuconv._layers.geometry import Layout
 from cuconv._layers.problem import Options
 from cuconv._lut.geometry import Geometry

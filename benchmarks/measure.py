@@ -12,7 +12,7 @@ import cupy
 import cuconv
 from benchmarks.report import Result
 from benchmarks.timing import in_turns, seconds_per_call
-from cuconv._core.cupy_device import card
+from cuconv._runtime.cupy_device import card
 
 # Where even the best peer is this quick, the times are the host's, whose speed drifts. So cuconv
 # and the peers within that drift of the best are timed again, in turns. Longer calls are not: a

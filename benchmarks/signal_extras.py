@@ -60,9 +60,10 @@ def transform_table() -> Iterator[str]:
 def _guard_cost(case: Case, x: Any, h: Any) -> float:
     """The chosen plan's extra time on noise, over the same plan if it trusts its values."""
     from benchmarks.timing import in_turns
-    from cuconv._core.cupy_device import card
-    from cuconv._core.workspace import Workspace
-    from cuconv._signal import gpu, plan
+    from cuconv._planning.workspace import Workspace
+    from cuconv._runtime.cupy_device import card
+    from cuconv._signal import gpu
+    from cuconv._signal import planner as plan
 
     device = card(0)
     chosen = plan.choose(case.problem, case.geometry, device.limits)
@@ -90,7 +91,7 @@ def lag_table() -> Iterator[str]:
 
 
 def measure(path: Path) -> None:
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
 
     lines = [f"{card(0).name}; times in ms.", "", *transform_table(), "", *lag_table()]
     path.write_text("\n".join(lines))

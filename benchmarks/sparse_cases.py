@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuconv._core.integers import contiguous_strides
+from cuconv._base.integers import contiguous_strides
 from cuconv._sparse.geometry import Geometry, lay_out
 from cuconv._sparse.problem import state_problem
 

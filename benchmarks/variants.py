@@ -9,14 +9,14 @@ import cupy
 from benchmarks.data import random_array
 from benchmarks.signal_cases import Case
 from benchmarks.timing import queued_seconds, seconds_per_call
-from cuconv._core.cost import smooth_maximum
-from cuconv._core.cupy_device import card
-from cuconv._core.device import Array, Device
-from cuconv._core.launch import HOST_LAUNCH_SECONDS
-from cuconv._core.profile import profile
-from cuconv._core.workspace import Workspace
+from cuconv._planning.cost import smooth_maximum
+from cuconv._planning.workspace import Workspace
+from cuconv._runtime.cupy_device import card
+from cuconv._runtime.device import Array, Device
+from cuconv._runtime.launch import HOST_LAUNCH_SECONDS
+from cuconv._runtime.profile import profile
 from cuconv._signal import gpu
-from cuconv._signal.plan import Plan
+from cuconv._signal.planner import Plan
 
 
 def compile_all(preparations: Iterable[Callable[[Device], object]]) -> None:

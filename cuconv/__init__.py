@@ -7,12 +7,12 @@ import typing as _typing
 if _typing.TYPE_CHECKING:
     from cuconv import volterra
     from cuconv._chunks.api import convolve_chunked
-    from cuconv._core.profile import profile
     from cuconv._layers.api import conv_nd, conv_transpose_nd
     from cuconv._lut.api import lut_conv
     from cuconv._lut.table import LookupTable
     from cuconv._resample.api import resample_poly, upfirdn
-    from cuconv._resample.stream import BlockFilter
+    from cuconv._resample.block_filter import BlockFilter
+    from cuconv._runtime.profile import profile
     from cuconv._signal.api import (
         choose_conv_method,
         convolve,
@@ -26,7 +26,7 @@ if _typing.TYPE_CHECKING:
     from cuconv._signal.filter import Filter
     from cuconv._sparse.api import sparse_conv, sparse_kernel_map
     from cuconv._sparse.kernel_map import KernelMap
-    from cuconv.volterra._api import volterra_convolve
+    from cuconv._volterra.api import volterra_convolve
 
 __version__ = "0.1.0"
 
@@ -58,7 +58,7 @@ __all__ = [
 
 # A family loads when one of its names is first used. All of them take longer than NumPy does.
 _MODULES = {
-    "BlockFilter": "_resample.stream",
+    "BlockFilter": "_resample.block_filter",
     "Filter": "_signal.filter",
     "KernelMap": "_sparse.kernel_map",
     "LookupTable": "_lut.table",
@@ -74,13 +74,13 @@ _MODULES = {
     "fftconvolve": "_signal.api",
     "lut_conv": "_lut.api",
     "oaconvolve": "_signal.api",
-    "profile": "_core.profile",
+    "profile": "_runtime.profile",
     "resample_poly": "_resample.api",
     "sparse_conv": "_sparse.api",
     "sparse_kernel_map": "_sparse.api",
     "upfirdn": "_resample.api",
     "volterra": "volterra",
-    "volterra_convolve": "volterra._api",
+    "volterra_convolve": "_volterra.api",
 }
 # Two threads that enter a package by different modules could each wait for the other's.
 _LOADING = _threading.RLock()

@@ -8,7 +8,7 @@ import scipy
 import scipy.signal
 
 import cuconv
-from cuconv._core.availability import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 __all__ = ["gpu_problem", "main"]
 
@@ -27,7 +27,7 @@ def main() -> int:
     else:
         import cupy
 
-        from cuconv._core.cupy_device import card
+        from cuconv._runtime.cupy_device import card
 
         device = card(cupy.cuda.Device().id)
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))

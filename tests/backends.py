@@ -25,7 +25,7 @@ class Backend:
     @property
     def limits(self):
         if self.name == "gpu":
-            from cuconv._core import cupy_device
+            from cuconv._runtime import cupy_device
 
             return cupy_device.card(0).limits
         return self.emulator.limits

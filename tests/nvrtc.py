@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from cuconv._core.sources import KERNEL_ROOT
+from cuconv._runtime.sources import KERNEL_ROOT
 
 
 class Compiled(NamedTuple):

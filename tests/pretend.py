@@ -2,13 +2,13 @@
 
 import re
 
-from cuconv._core import sources
+from cuconv._runtime import sources
 from tests.emulator import SHARED_BYTES
 
 
 def pretend(capability, monkeypatch):
     """The driver then refuses any launch that needs more than the older card's shared memory."""
-    from cuconv._core.cupy_device import CupyDevice
+    from cuconv._runtime.cupy_device import CupyDevice
 
     initialise, read_source = CupyDevice.__init__, sources.read_source
 

@@ -33,7 +33,7 @@ def source(tmp_path):
 def install_and_convolve(requirement, tmp_path):
     site = tmp_path / "site"
     run(*PIP, "install", *OFFLINE, "--target", site, requirement, cwd=tmp_path)
-    where = "from cuconv._core.sources import KERNEL_ROOT; print(KERNEL_ROOT)"
+    where = "from cuconv._runtime.sources import KERNEL_ROOT; print(KERNEL_ROOT)"
     found = run(sys.executable, "-c", where, cwd=tmp_path, PYTHONPATH=str(site))
     assert Path(found.strip()) == site / "cuconv" / "kernels_cu"
     report = run(sys.executable, "-m", "cuconv", cwd=tmp_path, PYTHONPATH=str(site))

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from cuconv._base.checks import as_count
 from cuconv._chunks import plan, stream
 from cuconv._chunks.aliasing import may_alias
 from cuconv._chunks.cutting import Span, spans_of
-from cuconv._core.arrays import as_array, check_out, check_size
-from cuconv._core.availability import usable_card
-from cuconv._core.checks import as_count
-from cuconv._core.device import Array, HostArray
-from cuconv._core.interop.exchange import exchanges
+from cuconv._interop.arrays import as_array, check_out, check_size
+from cuconv._interop.exchange import exchanges
+from cuconv._runtime.availability import usable_card
+from cuconv._runtime.device import Array, HostArray
 from cuconv._signal import dispatch
 from cuconv._signal.api import Axes
 from cuconv._signal.problem import Function, placed_taps

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cuconv._core.integers import ceil_div
+from cuconv._base.integers import ceil_div
 from cuconv._signal.problem import LagRanges, Problem
 
 

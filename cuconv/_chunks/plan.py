@@ -11,12 +11,12 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._chunks.cutting import Span, lags_of
-from cuconv._core.device import Limits
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.operands import Shape
-from cuconv._signal import plan as planner
+from cuconv._planning.operands import Shape
+from cuconv._runtime.device import Limits
+from cuconv._signal import planner
 from cuconv._signal.geometry import lay_out
 from cuconv._signal.problem import Channel, Function, Problem, state_problem
 

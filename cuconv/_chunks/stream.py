@@ -8,13 +8,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div
 from cuconv._chunks.cutting import as_slices, within
 from cuconv._chunks.plan import CARD_SLOTS, Chunks
-from cuconv._core.device import Array, Device, HostArray
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div
-from cuconv._core.operands import Shape
-from cuconv._signal import cpu, gpu
+from cuconv._planning.operands import Shape
+from cuconv._runtime.device import Array, Device, HostArray
+from cuconv._signal import gpu
+from cuconv._signal import host as cpu
 from cuconv._signal.problem import Problem
 
 _HOST_SLOTS = CARD_SLOTS + 1  # The host empties and refills one while the card has the others.

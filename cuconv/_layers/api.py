@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cuconv._core.checks import PerAxis
-from cuconv._core.device import Array
-from cuconv._core.interop.exchange import exchanges
+from cuconv._base.checks import PerAxis
+from cuconv._interop.exchange import exchanges
 from cuconv._layers import dispatch
 from cuconv._layers.problem import checked_options
+from cuconv._runtime.device import Array
 
 
 @exchanges("x", "weight", "bias", "out")

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cuconv._core.arrays import check_size
-from cuconv._core.device import Array, Device
-from cuconv._core.operands import TOO_LARGE_REMEDY, Operands
-from cuconv._core.plain import PlainCalls, Signature
-from cuconv._layers import cpu, gpu
+from cuconv._interop.arrays import check_size
+from cuconv._layers import gpu, host
 from cuconv._layers.problem import Options, is_channels_last, result_dtype, state_problem
+from cuconv._planning.operands import TOO_LARGE_REMEDY, Operands
+from cuconv._planning.plain import PlainCalls, Signature
+from cuconv._runtime.device import Array, Device
 
 
 def run(x: Any, weight: Any, bias: Any, options: Options, out: Any) -> Array:
@@ -19,7 +19,7 @@ def run(x: Any, weight: Any, bias: Any, options: Options, out: Any) -> Array:
         return y
     operands = Operands(("x", "weight"), x, weight, bias, out, result_dtype)
     problem = state_problem(*operands.forms, options)
-    ways = partial(cpu.apply, problem), partial(gpu.apply, problem)
+    ways = partial(host.apply, problem), partial(gpu.apply, problem)
     return operands.compute(problem.shape, problem.dtype, *ways, problem.allocator_like(operands.x))
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from cuconv._core.device import SECTOR_BYTES, VECTOR_BYTES
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.operands import Shape
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import contiguous_strides
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
+from cuconv._planning.operands import Shape
+from cuconv._runtime.device import SECTOR_BYTES, VECTOR_BYTES
 
 
 class Layout(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.boundary import Boundary
-from cuconv._core.checks import COUNT_LIMIT, are_literals, as_integers, check_choice, per_axis
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.operands import Form, Shape
+from cuconv._base.boundary import Boundary
+from cuconv._base.checks import COUNT_LIMIT, are_literals, as_integers, check_choice, per_axis
+from cuconv._base.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
+from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
+from cuconv._planning.operands import Form, Shape
+from cuconv._runtime.device import Array, Device
 
 MAX_RANK = 6
 PADDINGS = ("valid", "same", "causal")

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cuconv._core.arrays import check_size
-from cuconv._core.device import Array, Device
-from cuconv._core.operands import TOO_LARGE_REMEDY, Operands
-from cuconv._core.plain import PlainCalls, Signature
+from cuconv._interop.arrays import check_size
 from cuconv._layers.problem import Options, is_channels_last
-from cuconv._lut import cpu, gpu
+from cuconv._lut import gpu, host
 from cuconv._lut.problem import result_dtype, state_problem
 from cuconv._lut.table import Table
+from cuconv._planning.operands import TOO_LARGE_REMEDY, Operands
+from cuconv._planning.plain import PlainCalls, Signature
+from cuconv._runtime.device import Array, Device
 
 
 def run(
@@ -34,7 +34,7 @@ def run(
     return operands.compute(
         layer.shape,
         layer.dtype,
-        partial(cpu.apply, problem, table.entries, scales),
+        partial(host.apply, problem, table.entries, scales),
         partial(gpu.apply, problem, table, scales),
         layer.allocator_like(operands.x),
     )

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.checks import check_choice
-from cuconv._core.dtypes import FLOAT32, FLOAT64, DType, is_exact
+from cuconv._base.checks import check_choice
+from cuconv._base.dtypes import FLOAT32, FLOAT64, DType, is_exact
 
 ENCODINGS = ("twos_complement", "unsigned", "offset", "sign_magnitude")
 _DEFAULTS = {"int8": "twos_complement", "uint8": "unsigned"}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from cuconv._core.integers import ceil_div
-from cuconv._core.operands import Shape
+from cuconv._base.integers import ceil_div
 from cuconv._layers.geometry import Layout
 from cuconv._lut.problem import Problem
+from cuconv._planning.operands import Shape
 
 
 class Axis(NamedTuple):

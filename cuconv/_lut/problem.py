@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.arrays import as_array
-from cuconv._core.dtypes import INT8, INT32, INT64, DType, is_float, is_half
-from cuconv._core.operands import Form, Shape
+from cuconv._base.dtypes import INT8, INT32, INT64, DType, is_float, is_half
+from cuconv._interop.arrays import as_array
 from cuconv._layers import problem as layers
 from cuconv._layers.problem import Options
 from cuconv._lut.encoding import Encoding, default_name, product_dtype
+from cuconv._planning.operands import Form, Shape
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.arrays import as_array
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import is_float
-from cuconv._core.handles import make_handle
-from cuconv._core.interop.exchange import exchanges
-from cuconv._core.interop.origin import HOST, Keeper
-from cuconv._core.once import once
-from cuconv._core.operands import Form
+from cuconv._base.dtypes import is_float
+from cuconv._base.once import once
+from cuconv._interop.arrays import as_array
+from cuconv._interop.exchange import exchanges
+from cuconv._interop.handles import make_handle
+from cuconv._interop.origin import HOST, Keeper
 from cuconv._lut.encoding import Encoding, as_names
 from cuconv._lut.factor import Term, factor
+from cuconv._planning.operands import Form
+from cuconv._runtime.device import Array, Device
 
 _SIDES = [2**bits for bits in range(1, 9)]
 _ENTRY_DTYPES = [np.iinfo(name) for name in ("int16", "uint16", "int32", "uint32")]

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._core.arrays import as_array, check_size, common_device, on_device, readable
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import FLOAT64, DType, is_exact, real_dtype, transform_dtype
-from cuconv._core.integers import ceil_div
-from cuconv._core.interop.exchange import exchanges
+from cuconv._base.dtypes import FLOAT64, DType, is_exact, real_dtype, transform_dtype
+from cuconv._base.integers import ceil_div
+from cuconv._interop.arrays import as_array, check_size, common_device, on_device, readable
+from cuconv._interop.exchange import exchanges
 from cuconv._resample.dispatch import check_result, run
 from cuconv._resample.problem import (
     Extension,
@@ -24,6 +23,7 @@ from cuconv._resample.problem import (
     result_dtype,
     state_upfirdn,
 )
+from cuconv._runtime.device import Array, Device
 
 # NumPy hands these to CuPy for its arrays.
 _LEVELS: dict[str, Callable[..., Array]] = {

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cuconv._core.device import Array
 from cuconv._resample.problem import Extension
+from cuconv._runtime.device import Array
 
 
 def beyond(take: Callable[[Array], Array], n: int, places: Array, extension: Extension) -> Array:

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.boundary import Boundary
-from cuconv._core.device import SECTOR_BYTES, Array, Device, Grid
-from cuconv._core.dtypes import DType, real_dtype
-from cuconv._core.integers import ceil_div
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import DIVISOR, by_value, divisor, indices, struct
-from cuconv._resample import plan as planner
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import DType, real_dtype
+from cuconv._base.integers import ceil_div
+from cuconv._resample import planner
 from cuconv._resample.problem import Problem, split_shape
+from cuconv._runtime.device import SECTOR_BYTES, Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, indices, struct
 
 _TILING = struct(
     period=np.int64,

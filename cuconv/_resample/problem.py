@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.arrays import as_array
-from cuconv._core.checks import COUNT_LIMIT
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import CUDA_TYPES, FLOAT32, DType, is_half
-from cuconv._core.integers import ceil_div
+from cuconv._base.checks import COUNT_LIMIT
+from cuconv._base.dtypes import CUDA_TYPES, FLOAT32, DType, is_half
+from cuconv._base.integers import ceil_div
+from cuconv._interop.arrays import as_array
+from cuconv._runtime.device import Array, Device
 
 
 class Extension(IntEnum):

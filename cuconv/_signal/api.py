@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.arrays import check_size
-from cuconv._core.device import Array
-from cuconv._core.interop.exchange import exchanges
+from cuconv._interop.arrays import check_size
+from cuconv._interop.exchange import exchanges
+from cuconv._runtime.device import Array
 from cuconv._signal import dispatch
 from cuconv._signal.problem import MODES, Function, as_lags, lag_window, lags_by_axis, output_window
 

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from cuconv._core.arrays import (
+from cuconv._base.checks import are_literals, as_axes
+from cuconv._base.integers import contiguous_strides
+from cuconv._interop.arrays import (
     as_array,
     as_out,
     check_out,
@@ -15,12 +17,10 @@ from cuconv._core.arrays import (
     common_device,
     move,
 )
-from cuconv._core.checks import are_literals, as_axes
-from cuconv._core.device import Array, Device
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.plain import PlainCalls, Signature
-from cuconv._core.workspace import Workspace
-from cuconv._signal import cpu, gpu
+from cuconv._planning.plain import PlainCalls, Signature
+from cuconv._planning.workspace import Workspace
+from cuconv._runtime.device import Array, Device
+from cuconv._signal import gpu, host
 from cuconv._signal.problem import (
     Channel,
     Function,
@@ -72,7 +72,7 @@ def run(
     check_size(problem.shape, problem.dtype, device)
 
     if device is None:
-        y = cpu.convolve(problem, *problem.operands(in1, in2))
+        y = host.convolve(problem, *problem.operands(in1, in2))
         if out is None:
             return y if y.ndim else y[()]
         out[...] = y
@@ -156,7 +156,7 @@ def choose_method(in1: Any, in2: Any, mode: str) -> str:
         return "direct"
     problem = state(Function.CONVOLVE, in1, in2, mode, "auto", None, "fill", 0, device)
     if device is None:
-        return cpu.chosen_method(problem, *problem.operands(in1, in2))
+        return host.chosen_method(problem, *problem.operands(in1, in2))
     with device.make_current():
         in1, in2 = move(in1, device1, device), move(in2, device2, device)
         return gpu.chosen_method(device, problem, *problem.operands(in1, in2))

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, as_array, fill_out, on_device, readable
-from cuconv._core.checks import as_axes
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import DType
-from cuconv._core.interop.exchange import current_origin, exchanges
-from cuconv._core.interop.origin import Keeper
-from cuconv._core.once import once
-from cuconv._core.workspace import Step, Workspace
+from cuconv._base.checks import as_axes
+from cuconv._base.dtypes import DType
+from cuconv._base.once import once
+from cuconv._interop.arrays import aligned, as_array, fill_out, on_device, readable
+from cuconv._interop.exchange import current_origin, exchanges
+from cuconv._interop.origin import Keeper
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._runtime.device import Array, Device
 from cuconv._signal import dispatch, gpu
 from cuconv._signal.api import Axes
 from cuconv._signal.problem import Function, Problem, as_fill, placed_taps

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from cuconv._core.boundary import Boundary
-from cuconv._core.dtypes import DType
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import DType
 from cuconv._signal.problem import Problem
 
 MAX_BATCH_RANK = 8

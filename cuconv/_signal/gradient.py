@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core import shares
-from cuconv._core.arrays import aligned, as_array
-from cuconv._core.device import WARP, Array, Device, Grid
-from cuconv._core.dtypes import DType, is_half, sum_dtype
-from cuconv._core.gemm import Tile, choose_multiply, resident_blocks
-from cuconv._core.integers import ceil_div, contiguous_strides, round_up
-from cuconv._core.launch import Launch
-from cuconv._core.long_sum import LongSum, check_count
-from cuconv._core.operands import Shape
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.dtypes import DType, is_half, sum_dtype
+from cuconv._base.integers import ceil_div, contiguous_strides, round_up
+from cuconv._interop.arrays import aligned, as_array
+from cuconv._planning.operands import Shape
+from cuconv._primitives import shares
+from cuconv._primitives.gemm import Tile, choose_multiply, resident_blocks
+from cuconv._primitives.long_sum import LongSum, check_count
+from cuconv._runtime.device import WARP, Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 _FINE_TAPS = 16
 _OUTER_AXIS = struct(

@@ -16,8 +16,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div
 
 _ERROR_PER_STAGE = 75 * 2.0**-53
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cuconv._core.arrays import as_array
-from cuconv._core.boundary import Boundary
-from cuconv._core.checks import as_axes, as_count, check_axes, check_choice
-from cuconv._core.device import Array
-from cuconv._core.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
+from cuconv._base.boundary import Boundary
+from cuconv._base.checks import as_axes, as_count, check_axes, check_choice
+from cuconv._base.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
+from cuconv._interop.arrays import as_array
+from cuconv._runtime.device import Array
 from cuconv._signal.scipy_rule import scipy_sums_directly
 
 MODES = ("valid", "same", "full")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cuconv._core.checks import PerAxis
-from cuconv._core.device import Array
-from cuconv._core.interop.exchange import exchanges
+from cuconv._base.checks import PerAxis
+from cuconv._interop.exchange import exchanges
+from cuconv._runtime.device import Array
 from cuconv._sparse import dispatch
 from cuconv._sparse.kernel_map import KernelMap, check_map, make_map
 

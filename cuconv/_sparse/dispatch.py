@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cuconv._core.arrays import check_size
-from cuconv._core.checks import as_count, check_choice
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import PRECISIONS, DType
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.operands import TOO_LARGE_REMEDY, Operands
-from cuconv._core.plain import PlainCalls, Signature
-from cuconv._sparse import cpu, gpu
+from cuconv._base.checks import as_count, check_choice
+from cuconv._base.dtypes import PRECISIONS, DType
+from cuconv._base.integers import contiguous_strides
+from cuconv._interop.arrays import check_size
+from cuconv._planning.operands import TOO_LARGE_REMEDY, Operands
+from cuconv._planning.plain import PlainCalls, Signature
+from cuconv._runtime.device import Array, Device
+from cuconv._sparse import gpu, host
 from cuconv._sparse.links import Links
 from cuconv._sparse.problem import METHODS, check_rows, state_problem
 
@@ -42,7 +42,7 @@ def run(
     return operands.compute(
         (links.outputs, problem.out_channels),
         problem.dtype,
-        partial(cpu.apply, problem, links.neighbors),
+        partial(host.apply, problem, links.neighbors),
         partial(gpu.apply, problem, links.tables_on, streams),
     )
 

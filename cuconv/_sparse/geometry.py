@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from cuconv._core.device import VECTOR_BYTES
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import round_up
-from cuconv._core.operands import Shape
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import round_up
+from cuconv._planning.operands import Shape
+from cuconv._runtime.device import VECTOR_BYTES
 from cuconv._sparse.problem import Problem
 
 

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuconv._core.arrays import aligned, as_array
-from cuconv._core.device import Array, Device, Grid, HostArray, Limits
-from cuconv._core.dtypes import sum_dtype
-from cuconv._core.gemm import Multiply, choose_multiply, resident_blocks, shared_bytes_each
-from cuconv._core.integers import ceil_div
-from cuconv._core.launch import Launch
-from cuconv._core.long_sum import LongSum, Panel, choose_tile
-from cuconv._core.operands import layout_of
-from cuconv._core.profile import stage
-from cuconv._core.shares import Axis, prepare_total
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import indices
+from cuconv._base.dtypes import sum_dtype
+from cuconv._base.integers import ceil_div
+from cuconv._interop.arrays import aligned, as_array
+from cuconv._planning.operands import layout_of
+from cuconv._primitives.gemm import Multiply, choose_multiply, resident_blocks, shared_bytes_each
+from cuconv._primitives.long_sum import LongSum, Panel, choose_tile
+from cuconv._primitives.shares import Axis, prepare_total
+from cuconv._runtime.device import Array, Device, Grid, HostArray, Limits
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.profile import stage
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import indices
 from cuconv._sparse.geometry import Rows
 from cuconv._sparse.links import Links
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.arrays import check_size
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import INT32, INT64, DType
+from cuconv._base.dtypes import INT32, INT64, DType
+from cuconv._interop.arrays import check_size
+from cuconv._runtime.device import Array, Device
 
 MAX_RANK = 6
 MAX_ROWS = 2**30

@@ -6,14 +6,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cuconv._core.arrays import as_array, common_device, on_device, readable
-from cuconv._core.checks import PerAxis, as_count, as_integers, check_choice, per_axis
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import INT32, DType
-from cuconv._core.handles import make_handle
-from cuconv._core.interop.exchange import current_origin, exchanges
-from cuconv._core.interop.origin import Keeper
-from cuconv._sparse.cpu import mapping as cpu
+from cuconv._base.checks import PerAxis, as_count, as_integers, check_choice, per_axis
+from cuconv._base.dtypes import INT32, DType
+from cuconv._interop.arrays import as_array, common_device, on_device, readable
+from cuconv._interop.exchange import current_origin, exchanges
+from cuconv._interop.handles import make_handle
+from cuconv._interop.origin import Keeper
+from cuconv._runtime.device import Array, Device
+from cuconv._sparse import host_mapping as cpu
 from cuconv._sparse.gpu import mapping as gpu
 from cuconv._sparse.gpu.tables import Tables
 from cuconv._sparse.grid import (

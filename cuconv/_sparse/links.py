@@ -2,10 +2,10 @@
 
 import weakref
 
-from cuconv._core.arrays import move, on_device
-from cuconv._core.device import Array, Device
-from cuconv._core.once import once
-from cuconv._sparse.cpu import mapping as cpu
+from cuconv._base.once import once
+from cuconv._interop.arrays import move, on_device
+from cuconv._runtime.device import Array, Device
+from cuconv._sparse import host_mapping as cpu
 from cuconv._sparse.gpu import mapping as gpu
 from cuconv._sparse.gpu.tables import Tables
 from cuconv._sparse.grid import Window, check_map_size

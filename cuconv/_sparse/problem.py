@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cuconv._core.checks import COUNT_LIMIT
-from cuconv._core.dtypes import DType, is_float
-from cuconv._core.operands import Form, Shape
+from cuconv._base.checks import COUNT_LIMIT
+from cuconv._base.dtypes import DType, is_float
+from cuconv._planning.operands import Form, Shape
 
 METHODS = ("auto", "fused", "staged")
 

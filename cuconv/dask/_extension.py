@@ -7,10 +7,10 @@ import dask.array as da
 import numpy as np
 
 from cuconv._chunks.cutting import Span
-from cuconv._core.arrays import check_plain
-from cuconv._core.device import Array
+from cuconv._interop.arrays import check_plain
 from cuconv._resample.extension import beyond
 from cuconv._resample.problem import Extension
+from cuconv._runtime.device import Array
 from cuconv.dask._graph import Lazy
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import cuconv
 from cuconv._chunks.cutting import Span
-from cuconv._core.arrays import as_array, common_device, on_device, readable
-from cuconv._core.device import Array
+from cuconv._interop.arrays import as_array, common_device, on_device, readable
 from cuconv._resample import dispatch
 from cuconv._resample.problem import Extension, Problem, as_taps, check_positions, state_upfirdn
+from cuconv._runtime.device import Array
+from cuconv._volterra.api import MODES
+from cuconv._volterra.kernels import as_kernels, check_list
+from cuconv._volterra.problem import as_axis, check_numbers, output_bounds, result_dtype
 from cuconv.dask._extension import extended
 from cuconv.dask._graph import Box, Lazy, any_on_gpu, as_lazy, build, follow, stand_in, whole
-from cuconv.volterra._api import MODES
-from cuconv.volterra._kernels import as_kernels, check_list
-from cuconv.volterra._layout import as_axis, check_numbers, output_bounds, result_dtype
 
 
 def upfirdn(

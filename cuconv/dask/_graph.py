@@ -16,12 +16,12 @@ from dask.base import is_dask_collection, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div
 from cuconv._chunks.cutting import Span, as_slices
-from cuconv._core.arrays import as_array, check_plain
-from cuconv._core.device import Array, HostArray
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div
-from cuconv._core.interop.origin import is_on_gpu
+from cuconv._interop.arrays import as_array, check_plain
+from cuconv._interop.origin import is_on_gpu
+from cuconv._runtime.device import Array, HostArray
 
 Lazy: TypeAlias = da.Array
 Box: TypeAlias = Sequence[range]

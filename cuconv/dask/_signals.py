@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import check_dtype
 from cuconv._chunks.cutting import Span, lags_of, spans_of
-from cuconv._core.boundary import Boundary
-from cuconv._core.device import Array
-from cuconv._core.dtypes import check_dtype
 from cuconv._resample.problem import Extension
+from cuconv._runtime.device import Array
 from cuconv._signal import dispatch
 from cuconv._signal.api import Axes
 from cuconv._signal.problem import Channel, Function, LagRanges, placed_taps

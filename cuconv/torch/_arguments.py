@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cuconv._core.arrays import check_plain
-from cuconv._core.checks import COUNT_LIMIT, as_integers
-from cuconv._core.interop.torch_tensors import numpy_dtype
-from cuconv._core.operands import Form
+from cuconv._base.checks import COUNT_LIMIT, as_integers
+from cuconv._interop.arrays import check_plain
+from cuconv._interop.torch_tensors import numpy_dtype
+from cuconv._planning.operands import Form
 
 
 def as_operands(name: str, first: Any, *others: Any) -> list[Tensor]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from cuconv._core.interop.torch_tensors import numpy_dtype
+from cuconv._interop.torch_tensors import numpy_dtype
 from cuconv._lut.problem import as_scales
 from cuconv._lut.table import LookupTable, names_for
 from cuconv.torch._lut import run_layer

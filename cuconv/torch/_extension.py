@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cuconv._core.boundary import Boundary
+from cuconv._base.boundary import Boundary
 
 
 def extend(

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cuconv._core.checks import COUNT_LIMIT, PerAxis, as_count, as_integers
-from cuconv._core.interop.exchange import exchanges
-from cuconv._core.interop.torch_tensors import tensor_dtype
+from cuconv._base.checks import COUNT_LIMIT, PerAxis, as_count, as_integers
+from cuconv._interop.exchange import exchanges
+from cuconv._interop.torch_tensors import tensor_dtype
 from cuconv._layers import dispatch, gradient
 from cuconv._layers.problem import (
     Options,

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cuconv._core.arrays import check_plain
-from cuconv._core.checks import PerAxis
-from cuconv._core.dtypes import INT8, INT32
-from cuconv._core.handles import target_of
-from cuconv._core.interop.exchange import exchanges
-from cuconv._core.interop.torch_tensors import TORCH, numpy_dtype, tensor_dtype
+from cuconv._base.checks import PerAxis
+from cuconv._base.dtypes import INT8, INT32
+from cuconv._interop.arrays import check_plain
+from cuconv._interop.exchange import exchanges
+from cuconv._interop.handles import target_of
+from cuconv._interop.torch_tensors import TORCH, numpy_dtype, tensor_dtype
 from cuconv._layers.problem import Options, checked_options, outline
 from cuconv._lut import dispatch
 from cuconv._lut.encoding import Encoding, product_dtype

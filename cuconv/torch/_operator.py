@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeAlias
 import torch
 from torch import Tensor
 
-from cuconv._core.interop.torch_tensors import check_untransformed, may_be_transformed
+from cuconv._interop.torch_tensors import check_untransformed, may_be_transformed
 
 Gradients: TypeAlias = Sequence[Tensor | None]
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cuconv._core.boundary import Boundary
-from cuconv._core.interop.exchange import exchanges
-from cuconv._core.interop.torch_tensors import tensor_dtype
+from cuconv._base.boundary import Boundary
+from cuconv._interop.exchange import exchanges
+from cuconv._interop.torch_tensors import tensor_dtype
 from cuconv._signal import dispatch, gradient
 from cuconv._signal.api import Axes
 from cuconv._signal.problem import (

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cuconv._core.checks import as_count
-from cuconv._core.handles import target_of
-from cuconv._core.interop.exchange import exchanges
+from cuconv._base.checks import as_count
+from cuconv._interop.exchange import exchanges
+from cuconv._interop.handles import target_of
 from cuconv._sparse import dispatch, gradient
 from cuconv._sparse.kernel_map import KernelMap, check_map
 from cuconv._sparse.links import Links

@@ -7,17 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cuconv._core.checks import as_count
-from cuconv._core.interop.exchange import exchanges
-from cuconv._core.interop.torch_tensors import numpy_dtype, tensor_dtype
+from cuconv._base.checks import as_count
+from cuconv._interop.exchange import exchanges
+from cuconv._interop.torch_tensors import numpy_dtype, tensor_dtype
+from cuconv._volterra import api, gradient
+from cuconv._volterra.kernels import check_list, check_order
+from cuconv._volterra.problem import as_axis, output_bounds, result_dtype
 from cuconv.torch._arguments import as_operands
 from cuconv.torch._operator import Gradients, Operator
 from cuconv.torch._signals import operand_gradient
-from cuconv.volterra import _api, _gradient
-from cuconv.volterra._kernels import check_list, check_order
-from cuconv.volterra._layout import as_axis, output_bounds, result_dtype
 
-_kernel_gradients = exchanges("g", "x")(_gradient.kernel_gradients)
+_kernel_gradients = exchanges("g", "x")(gradient.kernel_gradients)
 
 
 def volterra_convolve(
@@ -62,14 +62,14 @@ def _memory(kernels: Sequence[Tensor]) -> Any:
 
 def _forward(operands: Sequence[Tensor], mode: str, band: int | None, axis: int) -> Tensor:
     x, *kernels = operands
-    y: Tensor = _api.volterra_convolve(x, _by_order(kernels), mode, band=band, axis=axis)
+    y: Tensor = api.volterra_convolve(x, _by_order(kernels), mode, band=band, axis=axis)
     return y
 
 
 def _fake(operands: Sequence[Tensor], mode: str, band: int | None, axis: int) -> Tensor:
     (x, *kernels), shape = operands, list(operands[0].shape)
     axis = as_axis(axis, tuple(shape))
-    start, stop = output_bounds(mode, _api.MODES, shape[axis], (_memory(kernels) - 1, 0))
+    start, stop = output_bounds(mode, api.MODES, shape[axis], (_memory(kernels) - 1, 0))
     shape[axis] = stop - start
     dtype = result_dtype(numpy_dtype(x.dtype), any(kernel.is_complex() for kernel in kernels))
     return x.new_empty(shape, dtype=tensor_dtype(dtype))
@@ -87,7 +87,7 @@ def _backward(
         return [operand.new_zeros(operand.shape) for operand in operands]
     (x, *kernels), axis, memory = operands, axis % g.ndim, _memory(operands[1:])
     band = min(band or memory, memory)
-    outputs = range(*output_bounds(mode, _api.MODES, x.shape[axis], (memory - 1, 0)))
+    outputs = range(*output_bounds(mode, api.MODES, x.shape[axis], (memory - 1, 0)))
     sought = _by_order([k for k, w in zip(kernels, wanted[1:], strict=True) if w])
     shapes = tuple(None if kernel is None else tuple(kernel.shape) for kernel in sought)
     sums = _kernel_gradients(g, x, shapes, band, axis, outputs) if any(wanted[1:]) else ()
@@ -112,7 +112,7 @@ def _samples_gradient(
     x = x.to(torch.promote_types(x.dtype, torch.float32))
     for lag in range(max(map(len, derivatives), default=0)):
         series = _by_order([each[lag] for each in derivatives if lag < len(each)])
-        slopes = _api.volterra_convolve(x, series, band=band, axis=axis)
+        slopes = api.volterra_convolve(x, series, band=band, axis=axis)
         start, stop = max(lag, outputs.start), min(n + lag, outputs.stop, slopes.shape[axis])
         if (count := stop - start) > 0:
             factors = (

@@ -1,8 +1,8 @@
 """Pruned Volterra series: terms, models made of them, and fitting. See docs/volterra.md."""
 
-from cuconv.volterra._fit import fit
-from cuconv.volterra._model import Model
-from cuconv.volterra._terms import (
+from cuconv._volterra.fit import fit
+from cuconv._volterra.model import Model
+from cuconv._volterra.terms import (
     Term,
     generalized_memory_polynomial,
     memory_polynomial,

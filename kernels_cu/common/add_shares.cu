@@ -16,7 +16,7 @@ struct SharedAxis {
   Divisor extent;
 };
 
-// cuconv/_core/shares.py fills this. Strides count elements.
+// cuconv/_primitives/shares.py fills this. Strides count elements.
 template <int kRank>
 struct Shares {
   SharedAxis axes[kRank];  // Innermost first.

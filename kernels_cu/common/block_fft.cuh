@@ -5,7 +5,7 @@
 //          through shared memory. The last pass takes whatever factor is left.
 // Order    Thread t holds samples t + i * kTeamSize. `forward` leaves the bins digit-reversed and
 //          `inverse` takes them so: a convolution does not care, and no pass is spent on sorting.
-// Needs    The table of cuconv/_core/twiddles.py; every thread of the block makes every call.
+// Needs    The table of cuconv/_primitives/twiddles.py; every thread of the block makes every call.
 //
 // With kRightAngle, sample j is first weighted by i^(j / kSize), which lowers each bin's frequency
 // by a quarter. A product of such spectra convolves modulo z^kSize - i. So if the imaginary parts

@@ -5,7 +5,7 @@
 
 namespace cuconv {
 
-// The values are those of cuconv/_core/boundary.py.
+// The values are those of cuconv/_base/boundary.py.
 enum class Boundary : int { kZero, kConstant, kWrap, kSymmetric, kReflect, kEdge };
 
 // Which of n samples stands at `index` of the extended axis, or -1 for the fill value.

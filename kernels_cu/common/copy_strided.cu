@@ -13,7 +13,7 @@ namespace cuconv {
 
 constexpr int kCopiedEach = 4;
 
-// cuconv/_core/copying.py fills these structs. Strides count bytes.
+// cuconv/_runtime/copying.py fills these structs. Strides count bytes.
 struct CopyAxis {
   index_t source_stride;
   index_t target_stride;

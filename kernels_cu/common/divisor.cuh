@@ -3,7 +3,7 @@
 
 namespace cuconv {
 
-// Filled in by cuconv/_core/structs.py.
+// Filled in by cuconv/_runtime/structs.py.
 struct Divisor {
   unsigned value;
   unsigned multiplier;

@@ -1,4 +1,4 @@
-// Launches with one thread for each item of a flat list. cuconv/_core/launch.py makes them.
+// Launches with one thread for each item of a flat list. cuconv/_runtime/launch.py makes them.
 #pragma once
 
 #include "common/types.cuh"

@@ -9,7 +9,7 @@ namespace cuconv {
 constexpr int kMapRank = 5;
 constexpr int kBarrierBytes = 8;
 
-// An array and the shape of a box of it; see cuconv/_core/tensor_map.py.
+// An array and the shape of a box of it; see cuconv/_runtime/tensor_map.py.
 struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };

@@ -6,7 +6,7 @@
 // their inner factor, and one thread holds its sums. A step multiplies the columns of one sheet by
 // the run of last factors that any of them has, so a symmetric kernel's zeros are mostly skipped.
 //
-// cuconv/volterra/_nest.py makes these tables.
+// cuconv/_volterra/nest.py makes these tables.
 #pragma once
 
 #include "volterra/signals.cuh"

@@ -11,7 +11,7 @@
 
 namespace cuconv {
 
-// cuconv/volterra/_gpu.py fills this. Offsets into shared memory count elements.
+// cuconv/_volterra/gpu.py fills this. Offsets into shared memory count elements.
 struct NestLayout {
   int origins[Factor::kKinds];  // Of the value at the tile's first output; negative if not in use.
   int stages;                   // Where they begin.

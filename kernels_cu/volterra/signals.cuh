@@ -1,7 +1,7 @@
 // What every Volterra kernel is told about its signals, and how it names a factor of a term.
 //
 // Output i of a signal is the series at time `first + i`, with x = 0 outside [0, n).
-// cuconv/volterra/_layout.py fills these structs field for field. Strides count elements.
+// cuconv/_volterra/problem.py fills these structs field for field. Strides count elements.
 #pragma once
 
 #include "common/boundary.cuh"
@@ -10,7 +10,7 @@
 
 namespace cuconv {
 
-// A factor is a function of the sample `lag` steps back. cuconv/volterra/_series.py makes the
+// A factor is a function of the sample `lag` steps back. cuconv/_volterra/series.py makes the
 // codes.
 struct Factor {
   enum Kind { kOne, kMagnitude, kConjugate, kSample };

@@ -7,7 +7,7 @@ namespace cuconv {
 
 constexpr int kMaxOrder = 8;
 
-// cuconv/volterra/_packing.py fills these. An order with no kernel has the type kAbsent.
+// cuconv/_volterra/packing.py fills these. An order with no kernel has the type kAbsent.
 struct DenseKernel {
   static constexpr int kAbsent = -1;
 

@@ -1,6 +1,6 @@
 // A series whose terms are written out as code:  y[n] = sum_t c[t] * (the product of t's factors).
 //
-// cuconv/volterra/_program.py writes the `Terms` type. It nests the terms by their shared factors,
+// cuconv/_volterra/codegen.py writes the `Terms` type. It nests the terms by their shared factors,
 // so each costs one multiply-add, and loops over those that differ only by a delay.
 //
 // Mapping  One block per tile of outputs. It stages their samples, and each thread sums kEach

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._chunks import aliasing, api, plan, stream
-from cuconv._core.availability import usable_card
+from cuconv._runtime.availability import usable_card
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
 from tests.emulator import EMULATOR, Collector

@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from cuconv._core.background import begin
+from cuconv._runtime.background import begin
 
 
 def test_jobs_run_side_by_side_and_once():
@@ -30,7 +30,7 @@ def test_a_failure_reaches_the_caller_and_is_not_kept():
 def test_a_job_can_begin_while_python_exits():
     program = """if True:
         import atexit
-        from cuconv._core.background import begin
+        from cuconv._runtime.background import begin
         atexit.register(lambda: print(begin(lambda: 7)()))
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "7\n"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuconv._core import copying
-from cuconv._core.arrays import as_array
-from cuconv._core.copying import Side, prepare_copy
+from cuconv._interop.arrays import as_array
+from cuconv._runtime import copying
+from cuconv._runtime.copying import Side, prepare_copy
 from tests.data import around, fewer, lay_out, layouts, random_array
 
 shapes = st.lists(st.integers(1, 7), min_size=1, max_size=3).map(tuple) | st.tuples(around(1024))

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._core import sources
-from cuconv._core.structs import divisor
+from cuconv._runtime import sources
+from cuconv._runtime.structs import divisor
 
 
 @settings(max_examples=500)

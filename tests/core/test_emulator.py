@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cuconv._core.device import Grid
-from cuconv._core.sources import Kernel
-from cuconv._core.tensor_map import TensorMap
+from cuconv._runtime.device import Grid
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.tensor_map import TensorMap
 from tests.emulator import EMULATOR, KernelFault
 
 PLANTED = str(Path(__file__).with_name("planted.cu"))

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.fft
 from numpy.lib.array_utils import byte_bounds
 
-from cuconv._core.device import DEVICE_FINDERS, Limits
+from cuconv._runtime.device import DEVICE_FINDERS, Limits
 from tests.emulator import build, tensor_map
 
 POISON = 0xFF

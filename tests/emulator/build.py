@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from cuconv._core.sources import KERNEL_ROOT, read_source
+from cuconv._runtime.sources import KERNEL_ROOT, read_source
 
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".cache" / "emulator"

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from cuconv._core.structs import by_value, struct
+from cuconv._runtime.structs import by_value, struct
 
 # `TensorMap` of include/emulator.h.
 _MAP = struct(

@@ -5,17 +5,17 @@ import pytest
 
 from benchmarks.networks import resnet50, unet3d
 from benchmarks.rows import LAYER_ROWS, precisions
-from cuconv._core.long_sum import SCRATCH_BYTES
-from cuconv._core.sources import KERNEL_ROOT
 from cuconv._layers import gradient
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gradient import plan
 from cuconv._layers.gradient.direct import DirectPlan
 from cuconv._layers.problem import dense_strides
+from cuconv._primitives.long_sum import SCRATCH_BYTES
+from cuconv._runtime.sources import KERNEL_ROOT
 from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse import gradient as sparse
 from cuconv._sparse.geometry import Rows
-from cuconv.volterra._gradient import kernel_gradients
+from cuconv._volterra.gradient import kernel_gradients
 from tests.emulator import Collector, card
 from tests.nvrtc import assert_compiles
 

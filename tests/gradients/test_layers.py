@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._core.gemm import Tile, choose_multiply
-from cuconv._core.long_sum import tiles_for
 from cuconv._layers import dispatch, gradient
 from cuconv._layers.gradient import plan
 from cuconv._layers.problem import Options, checked_options
+from cuconv._primitives.gemm import Tile, choose_multiply
+from cuconv._primitives.long_sum import tiles_for
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, random_array
 from tests.emulator import H100

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cuconv._volterra.gradient import kernel_gradients
 from cuconv.volterra import Term
-from cuconv.volterra._gradient import kernel_gradients
 from tests.data import fewer, lay_out, layouts, random_array
 from tests.gradients.cases import assert_sums_follow, variants
 from tests.volterra.cases import loops

@@ -122,7 +122,7 @@ def test_jax_has_no_out_and_is_not_traced():
 
 
 def test_bfloat16_names_what_to_install(monkeypatch):
-    from cuconv._core.interop.torch_tensors import numpy_dtype
+    from cuconv._interop.torch_tensors import numpy_dtype
 
     numpy_dtype.cache_clear()
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)

@@ -5,7 +5,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._layers import dispatch, gpu, plan
+from cuconv._layers import dispatch, gpu
+from cuconv._layers import planner as plan
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference

@@ -16,8 +16,8 @@ SHAPES = r"x has shape \(.*\) and weight has shape \(.*\)"
 def no_work():
     """Fails the test if a call gets past its checks."""
     with (
-        mock.patch("cuconv._core.operands.readable", side_effect=AssertionError),
-        mock.patch("cuconv._layers.cpu.apply", side_effect=AssertionError),
+        mock.patch("cuconv._planning.operands.readable", side_effect=AssertionError),
+        mock.patch("cuconv._layers.host.apply", side_effect=AssertionError),
     ):
         yield
 

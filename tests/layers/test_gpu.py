@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from cuconv._layers.plan import sources
+from cuconv._layers.algorithms import sources
 from tests.backends import GPU
 from tests.data import random_array
 from tests.layers.cases import check, forced, operands

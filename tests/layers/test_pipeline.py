@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import cuconv
 from benchmarks.layer_cases import Layer
-from cuconv._layers import plan
-from cuconv._layers.plan import sources
-from cuconv._layers.plan.tiling import COLUMN_COUNTS
+from cuconv._layers import planner as plan
+from cuconv._layers.algorithms import sources
+from cuconv._layers.algorithms.tiling import COLUMN_COUNTS
 from tests.backends import GPU, Backend
 from tests.data import fewer, random_array
 from tests.emulator import H100, Emulator

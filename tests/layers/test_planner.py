@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import cuconv
 from benchmarks.layer_cases import Layer
 from benchmarks.rows import LAYER_ROWS
-from cuconv._layers import gpu, plan
+from cuconv._layers import gpu
+from cuconv._layers import planner as plan
 from tests.emulator import ARCHITECTURES, H100, SHARED_BYTES, Emulator, card
 from tests.layers.cases import kernel_of, kernels_of
 from tests.nvrtc import assert_compiles, kernel_files

@@ -6,7 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._lut import gpu, plan
+from cuconv._lut import gpu
+from cuconv._lut import planner as plan
 from cuconv._lut.encoding import ENCODINGS
 from tests.backends import CPU
 from tests.data import lay_out, random_array

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from cuconv._lut.plan import DirectPlan, FactoredPlan, LookupPlan
+from cuconv._lut.planner import DirectPlan, FactoredPlan, LookupPlan
 from tests.backends import GPU
 from tests.data import random_array
 from tests.lut.cases import KERNELS, analysed, check, forced, truncated_table

@@ -7,7 +7,8 @@ import cuconv
 from benchmarks.layer_cases import Layer
 from benchmarks.lut_cases import LutLayer
 from benchmarks.rows import LUT_ROWS
-from cuconv._lut import gpu, plan
+from cuconv._lut import gpu
+from cuconv._lut import planner as plan
 from tests.backends import EMULATED, Backend
 from tests.data import random_array
 from tests.emulator import ARCHITECTURES, H100, Collector, Emulator, card

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._lut import plan
-from cuconv._lut.plan import DirectPlan, FactoredPlan, LookupPlan
+from cuconv._lut import planner as plan
+from cuconv._lut.planner import DirectPlan, FactoredPlan, LookupPlan
 from tests.backends import CPU
 from tests.data import around, fewer, random_array
 from tests.lut.cases import analysed, check, encodings, forced, kinds_on, layers

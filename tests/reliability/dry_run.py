@@ -3,7 +3,8 @@
 from benchmarks.calls import call_of
 from benchmarks.rows import SparseRow
 from benchmarks.sparse_cases import SparseLayer
-from cuconv._sparse import gpu, plan
+from cuconv._sparse import gpu
+from cuconv._sparse import planner as plan
 
 
 def dry_run(row, device):

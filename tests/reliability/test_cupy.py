@@ -11,7 +11,7 @@ from unittest import mock
 
 import pytest
 
-from cuconv._core.device import Grid
+from cuconv._runtime.device import Grid
 
 cupy = pytest.importorskip("cupy")
 
@@ -19,7 +19,7 @@ COMPILE = """if True:
     import sys
     from unittest import mock
     from cupy.cuda import compiler
-    import cuconv._core.cupy_device
+    import cuconv._runtime.cupy_device
     from benchmarks.signal_cases import Case
     from tests.signal.cases import kernels_of
 
@@ -95,14 +95,15 @@ def test_a_cache_that_cannot_be_made_is_explained(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "finder"), [("cupy_device", "card"), ("interop.tensor_device", "tensor_card")]
+    ("module", "finder"),
+    [("_runtime.cupy_device", "card"), ("_interop.tensor_device", "tensor_card")],
 )
 def test_threads_that_race_to_a_card_get_one_object(monkeypatch, module, finder):
     """Two objects would count as two GPUs, and a call with an array of each is refused."""
     if finder == "tensor_card":
         pytest.importorskip("torch")
     find, both_inside = (
-        getattr(import_module(f"cuconv._core.{module}"), finder),
+        getattr(import_module(f"cuconv.{module}"), finder),
         threading.Barrier(2),
     )
 
@@ -118,7 +119,7 @@ def test_threads_that_race_to_a_card_get_one_object(monkeypatch, module, finder)
 
 
 def test_kernels_compile_side_by_side_and_a_launch_waits_for_its_own(monkeypatch):
-    from cuconv._core import cupy_device
+    from cuconv._runtime import cupy_device
 
     both_compiling, functions = threading.Barrier(2), {"a": mock.Mock(), "b": mock.Mock()}
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cuconv._core.sources import KERNEL_ROOT
+from cuconv._runtime.sources import KERNEL_ROOT
 from tests.backends import Backend
 from tests.emulator import Collector, Witness
 from tests.reliability.tours import NEED_RESULTS, TOURS

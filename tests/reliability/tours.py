@@ -7,13 +7,13 @@ import numpy as np
 
 import cuconv
 from cuconv import volterra
-from cuconv._core.gemm import Tile
 from cuconv._layers.gradient import gradients
 from cuconv._layers.problem import checked_options
-from cuconv._signal import plan as signal_plans
+from cuconv._primitives.gemm import Tile
+from cuconv._signal import planner as signal_plans
 from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse.gradient import weight_gradient
-from cuconv.volterra._gradient import kernel_gradients
+from cuconv._volterra.gradient import kernel_gradients
 from tests.data import lay_out, random_array
 from tests.gradients import test_layers as layer_gradients
 from tests.layers import cases as layers
@@ -145,7 +145,7 @@ NEED_RESULTS = "sparse", "volterra"  # The host reads what the kernels of a map 
 if __name__ == "__main__":
     import cupy
 
-    from cuconv._core.cupy_device import card
+    from cuconv._runtime.cupy_device import card
     from tests.backends import GPU
 
     cupy.cuda.set_allocator(None)  # A pool would hide where an array ends, and that it is unset.

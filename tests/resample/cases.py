@@ -1,6 +1,7 @@
 """What the tests of resampling share."""
 
-from cuconv._resample import gpu, plan
+from cuconv._resample import gpu
+from cuconv._resample import planner as plan
 from tests.planning import forcing
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal import dispatch, gpu, plan
+from cuconv._signal import dispatch, gpu
+from cuconv._signal import planner as plan
 from tests.data import lay_out, layouts, random_array
 from tests.emulator import H100, Collector
 from tests.planning import forcing, ran

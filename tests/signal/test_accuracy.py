@@ -5,7 +5,7 @@ import pytest
 import scipy.signal
 
 import cuconv
-from cuconv._signal.plan import (
+from cuconv._signal.planner import (
     CufftPlan,
     GeneralPlan,
     LagPlan,

@@ -20,7 +20,7 @@ def no_work():
         mock.patch("cuconv._signal.dispatch.move", side_effect=AssertionError),
         mock.patch("cuconv._signal.gpu.prepared_step", side_effect=AssertionError),
         mock.patch("cuconv._signal.gpu.convolve", side_effect=AssertionError),
-        mock.patch("cuconv._signal.cpu.convolve", side_effect=AssertionError),
+        mock.patch("cuconv._signal.host.convolve", side_effect=AssertionError),
     ):
         yield
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal.limbs import Limbs
-from cuconv._signal.plan import LimbPlan, OverlapSavePlan, PassPlan
+from cuconv._signal.planner import LimbPlan, OverlapSavePlan, PassPlan
 from tests.backends import CPU
 from tests.data import around, fewer, random_array, seeds
 from tests.signal.cases import any_shapes, calls, check, covering, forced, operands
@@ -33,7 +33,7 @@ def test_int64_equals_pythons_integers(device, inner, n, k, seed):
     x, h = operands(n, k, "int64", seed)
     with pytest.MonkeyPatch.context() as patch:
         other = "pass_plans" if inner is OverlapSavePlan else "overlap_save_plans"
-        patch.setattr(f"cuconv._signal.plan.limbs.{other}", lambda *arguments: [])
+        patch.setattr(f"cuconv._signal.algorithms.limbs.{other}", lambda *arguments: [])
         with forced(LimbPlan, lambda plan: isinstance(plan.inner, inner)):
             got = device.get(cuconv.convolve(device.put(x), device.put(h)))
     np.testing.assert_array_equal(got, by_python(x, h))

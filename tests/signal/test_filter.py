@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal.filter import KEPT_CALLS
-from cuconv._signal.plan import CufftPlan, OverlapSavePlan, PassPlan
+from cuconv._signal.planner import CufftPlan, OverlapSavePlan, PassPlan
 from tests.backends import EMULATED, Backend
 from tests.data import random_array, seeds
 from tests.emulator import H100, Emulator

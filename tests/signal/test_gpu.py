@@ -8,7 +8,7 @@ import pytest
 import cuconv
 from benchmarks.rows import ROWS
 from cuconv._signal.filter import KEPT_CALLS
-from cuconv._signal.plan import (
+from cuconv._signal.planner import (
     CufftPlan,
     GeneralPlan,
     LimbPlan,

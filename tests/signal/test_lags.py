@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal.plan import LagPlan, LimbPlan, PassPlan
+from cuconv._signal.planner import LagPlan, LimbPlan, PassPlan
 from tests.data import around, fewer, random_array, seeds
 from tests.signal.cases import (
     SHORT_PLANS,

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal.plan import (
+from cuconv._signal.planner import (
     CufftPlan,
     GeneralPlan,
     LagPlan,

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuconv._signal.plan import PassPlan, passes
+from cuconv._signal.algorithms import passes
+from cuconv._signal.planner import PassPlan
 from tests.data import around, fewer, seeds
 from tests.signal.cases import batches, calls, check, forced, operands, picks
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 import cuconv
 from benchmarks.rows import ROWS
 from benchmarks.signal_cases import Case
-from cuconv._signal import gpu, plan
-from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS
+from cuconv._signal import gpu
+from cuconv._signal import planner as plan
+from cuconv._signal.algorithms.direct_tile import ROOMY_BLOCKS
 from tests.backends import EMULATED
 from tests.emulator import H100, Emulator
 from tests.signal.cases import kernels_of

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal.plan import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
+from cuconv._signal.planner import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
 from tests.data import around, seeds
 from tests.signal.cases import (
     any_shapes,

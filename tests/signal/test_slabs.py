@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 
 import cuconv
-from cuconv._signal.plan import CufftPlan, LimbPlan, OverlapSavePlan, PassPlan
-from cuconv._signal.plan import overlap_save as overlap_save_planner
+from cuconv._signal.algorithms import overlap_save as overlap_save_planner
+from cuconv._signal.planner import CufftPlan, LimbPlan, OverlapSavePlan, PassPlan
 from tests.backends import EMULATED, Backend
 from tests.data import fewer, random_array
 from tests.emulator import H100, Emulator

@@ -8,7 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._sparse import gpu, plan
+from cuconv._sparse import gpu
+from cuconv._sparse import planner as plan
 from tests.data import lay_out, random_array, seeds
 from tests.planning import forcing
 from tests.sparse.oracle import assert_follows, by_neighbors

@@ -48,7 +48,7 @@ def ones(*shape, dtype="float32"):
     ],
 )
 def test_bad_arguments_of_a_map(coords, options, error, message):
-    no_work = mock.patch("cuconv._sparse.cpu.mapping.find_mapping", side_effect=AssertionError)
+    no_work = mock.patch("cuconv._sparse.host_mapping.find_mapping", side_effect=AssertionError)
     with no_work, pytest.raises(error, match=message):
         sparse_kernel_map(coords, **{"kernel_size": 3, **options})
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import cuconv
 from benchmarks.clouds import cloud
 from benchmarks.sparse_cases import SparseLayer
-from cuconv._sparse import dispatch, gpu, plan
+from cuconv._sparse import dispatch, gpu
+from cuconv._sparse import planner as plan
 from cuconv._sparse.gpu.schedule import pattern_bits
 from tests.backends import EMULATED, Backend
 from tests.emulator import ARCHITECTURES, EMULATOR, H100, SHARED_BYTES, Collector, Witness, card

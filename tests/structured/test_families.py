@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import cuconv
 from cuconv import volterra
-from cuconv._core.gemm import Tile
 from cuconv._layers.gradient import gradients
 from cuconv._layers.problem import checked_options
+from cuconv._primitives.gemm import Tile
 from cuconv._signal.gradient import filter_gradient
 from tests.backends import CPU
 from tests.data import fewer, random_array, seeds

@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 import cuconv
 from benchmarks.signal_cases import Case
 from cuconv._chunks import api as chunks
-from cuconv._signal import plan
-from cuconv._signal.plan import CufftPlan, OverlapSavePlan, PassPlan
+from cuconv._signal import planner as plan
+from cuconv._signal.planner import CufftPlan, OverlapSavePlan, PassPlan
 from cuconv._signal.scipy_rule import scipy_sums_directly
 from tests.backends import CPU
 from tests.data import fewer, random_array, seeds

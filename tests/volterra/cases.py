@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from ml_dtypes import finfo
 
-from cuconv.volterra import Term, _api, _model, _plan
-from cuconv.volterra._program import program_of
+from cuconv._volterra import api, model, planner
+from cuconv._volterra.codegen import program_of
+from cuconv.volterra import Term
 from tests.planning import planned_by
 
 
@@ -71,14 +72,14 @@ def forced(kernel, pick=0, **changes):
 
     def choose(problem, series, limits):
         if kernel == "term_sum":
-            return replace(_plan.term_plan(problem, program_of(series), limits), **changes)
-        plans = [plan for plan in _plan.nest_plans(problem, series, limits) if plan.shares <= 3]
+            return replace(planner.term_plan(problem, program_of(series), limits), **changes)
+        plans = [plan for plan in planner.nest_plans(problem, series, limits) if plan.shares <= 3]
         return replace(plans[pick % len(plans)], **changes)
 
     def forget_plans():
-        _api.prepared.cache_clear()
-        _model.prepared.cache_clear()
+        api.prepared.cache_clear()
+        model.prepared.cache_clear()
 
-    with planned_by(choose, _plan, forget_plans) as run:
+    with planned_by(choose, planner, forget_plans) as run:
         yield
     assert kernel in [stage.name for stage in run.stages]

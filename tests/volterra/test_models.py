@@ -79,7 +79,7 @@ def test_terms_that_differ_by_a_delay(device, terms, staged):
 @pytest.mark.parametrize("mode", ["valid", "full"])
 @pytest.mark.parametrize("terms", [GMP, (Term(), *triangular(2, 150, band=2))])
 def test_the_host_loops_over_delays_in_blocks(terms, mode):
-    with mock.patch("cuconv.volterra._cpu._nest_passes", return_value=np.inf):
+    with mock.patch("cuconv._volterra.host._nest_passes", return_value=np.inf):
         check(CPU, terms, random_array((2, 1300), "complex128"), mode)
         check(CPU, terms, random_array((9, 160), "float32"), mode)
 
@@ -126,7 +126,7 @@ def test_fit_recovers_a_model_from_noiseless_data(backend, terms, dtype, layout,
     y = (y if x.dtype.kind == "c" else y.real).astype(coefficients.dtype)
     y[:, :2] = 99  # Their windows are not whole.
     x, y = (lay_out(backend, np.moveaxis(each, -1, axis), layout) for each in (x, y))
-    with mock.patch.multiple("cuconv.volterra._fit", _HOST_BLOCK_ELEMENTS=1, _GPU_BLOCK_ELEMENTS=1):
+    with mock.patch.multiple("cuconv._volterra.fit", _HOST_BLOCK_ELEMENTS=1, _GPU_BLOCK_ELEMENTS=1):
         model = fit(x, y, terms, axis=axis)
     assert model.terms == terms
     np.testing.assert_allclose(
@@ -220,6 +220,6 @@ def test_a_builder_refuses_at_once(build, arguments, message):
 @given(st.integers(1, 4), st.integers(1, 6), st.integers(1, 7))
 def test_the_limit_counts_the_terms_of_a_band_exactly(order, memory, band):
     count = len(triangular(order, memory, band=band))
-    with mock.patch("cuconv.volterra._terms.MAX_TERMS", count - 1):  # noqa: SIM117
+    with mock.patch("cuconv._volterra.terms.MAX_TERMS", count - 1):  # noqa: SIM117
         with pytest.raises(ValueError, match=f" {count:,} terms"):
             triangular(order, memory, band=band)

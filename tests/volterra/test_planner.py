@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import cuconv
+from cuconv._volterra.codegen import program_of
+from cuconv._volterra.nest import nest_of
+from cuconv._volterra.planner import choose
+from cuconv._volterra.problem import state_problem
+from cuconv._volterra.series import dense_series
 from cuconv.volterra import Model, fit, memory_polynomial
-from cuconv.volterra._layout import state_problem
-from cuconv.volterra._nest import nest_of
-from cuconv.volterra._plan import choose
-from cuconv.volterra._program import program_of
-from cuconv.volterra._series import dense_series
 from tests.emulator import H100, Collector
 from tests.nvrtc import compile_for, kernel_files
 

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-from cuconv._core.copying import Side, prepare_copy
-from cuconv._core.device import Array, Device
-from cuconv._core.operands import Shape, bias_or, layout_of
-from cuconv._core.plain import Signature
-from cuconv._layers import plan as planner
+from cuconv._layers import planner
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gpu.direct import prepare_direct
 from cuconv._layers.gpu.gemm import prepare_gemm
 from cuconv._layers.gpu.pipeline import prepare_pipeline
 from cuconv._layers.problem import Problem
+from cuconv._planning.operands import Shape, bias_or, layout_of
+from cuconv._planning.plain import Signature
+from cuconv._runtime.copying import Side, prepare_copy
+from cuconv._runtime.device import Array, Device
 
 # Is called with x, weight, bias and y. Without a bias, the third may be any array.
 Step: TypeAlias = Callable[[Array, Array, Array, Array], None]

@@ -8,14 +8,14 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.copying import Side, prepare_copy
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import BYTE, FLOAT32, DType, is_half
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.launch import Launch, capped
-from cuconv._core.sources import Kernel, template
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._layers.plan.direct import THREADS, DirectPlan, Pass
+from cuconv._base.dtypes import BYTE, FLOAT32, DType, is_half
+from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._layers.algorithms.direct import THREADS, DirectPlan, Pass
+from cuconv._runtime.copying import Side, prepare_copy
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import Launch, capped
+from cuconv._runtime.sources import Kernel, template
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 _AXIS = struct(
     **dict.fromkeys(["x_stride", "w_stride", "y_stride"], np.int32),

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import BYTE
-from cuconv._core.gemm import resident_blocks
-from cuconv._core.launch import Launch
-from cuconv._core.packing import Weights, prepare_packing
-from cuconv._core.shares import Axis, prepare_adding
-from cuconv._core.sources import Kernel, template
+from cuconv._base.dtypes import BYTE
+from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.gpu import structs
 from cuconv._layers.gpu.tables import make_tables
-from cuconv._layers.plan.gemm import GemmPlan
+from cuconv._primitives.gemm import resident_blocks
+from cuconv._primitives.packing import Weights, prepare_packing
+from cuconv._primitives.shares import Axis, prepare_adding
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel, template
 
 
 class Operands(NamedTuple):

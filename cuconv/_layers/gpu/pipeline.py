@@ -5,16 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import BYTE, FLOAT32
-from cuconv._core.launch import Launch
-from cuconv._core.operands import Shape
-from cuconv._core.sources import Kernel, template
-from cuconv._core.tensor_map import MAP_RANK, TensorMap
+from cuconv._base.dtypes import BYTE, FLOAT32
+from cuconv._layers.algorithms.pipeline import GROUP_ROWS, PipelinePlan
+from cuconv._layers.algorithms.sources import Source
 from cuconv._layers.gpu import pipeline_structs as structs
 from cuconv._layers.gpu.repack import prepare_repacking
-from cuconv._layers.plan.pipeline import GROUP_ROWS, PipelinePlan
-from cuconv._layers.plan.sources import Source
+from cuconv._planning.operands import Shape
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel, template
+from cuconv._runtime.tensor_map import MAP_RANK, TensorMap
 
 _GROUP_THREADS = 128
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.dtypes import BYTE
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.operands import Shape
-from cuconv._core.structs import DIVISOR, by_value, divisor, records, struct
-from cuconv._layers.plan.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, PipelinePlan
-from cuconv._layers.plan.sources import AXES, Slab, Source
-from cuconv._layers.plan.tiling import Tiling, spacing
+from cuconv._base.dtypes import BYTE
+from cuconv._base.integers import contiguous_strides
+from cuconv._layers.algorithms.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, PipelinePlan
+from cuconv._layers.algorithms.sources import AXES, Slab, Source
+from cuconv._layers.algorithms.tiling import Tiling, spacing
 from cuconv._layers.sweeps import Phase
+from cuconv._planning.operands import Shape
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, records, struct
 
 _EACH_AXIS = np.int32, (AXES,)
 _COLUMN = struct(y_offset=np.int32, place=np.uint32)

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from cuconv._core.device import VECTOR_BYTES, Device, Grid
-from cuconv._core.integers import ceil_div
-from cuconv._core.launch import Launch
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.integers import ceil_div
+from cuconv._layers.algorithms.pipeline import PipelinePlan
+from cuconv._layers.algorithms.sources import AXES, Source
 from cuconv._layers.gpu.pipeline_structs import SAMPLE_BOX, sample_box
-from cuconv._layers.plan.pipeline import PipelinePlan
-from cuconv._layers.plan.sources import AXES, Source
+from cuconv._runtime.device import VECTOR_BYTES, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 _THREADS, _POSITIONS = 256, 128  # Of a block.
 

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import VECTOR_BYTES
-from cuconv._core.dtypes import DType
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._layers.plan.gemm import GemmPlan
+from cuconv._base.dtypes import DType
+from cuconv._layers.algorithms.gemm import GemmPlan
+from cuconv._runtime.device import VECTOR_BYTES
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 _ROW_BITS = 9  # `RowOffsets::kBits`.
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.gemm import SLICE_WORDS
-from cuconv._core.packing import PAIRED
-from cuconv._core.structs import records
+from cuconv._layers.algorithms.gemm import GemmPlan
+from cuconv._layers.algorithms.halo import box_origins
 from cuconv._layers.gpu import structs
-from cuconv._layers.plan.gemm import GemmPlan
-from cuconv._layers.plan.halo import box_origins
 from cuconv._layers.sweeps import Phase
+from cuconv._primitives.gemm import SLICE_WORDS
+from cuconv._primitives.packing import PAIRED
+from cuconv._runtime.structs import records
 
 _FILLER = 2**30  # Past the end of shared memory, and past every channel.
 

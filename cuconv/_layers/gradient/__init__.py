@@ -5,11 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TypeAlias
 
-from cuconv._core.arrays import aligned, as_array
-from cuconv._core.device import Array, Device, HostArray
-from cuconv._core.plain import PlainCalls, Signature
-from cuconv._layers import cpu as layer_cpu
+from cuconv._interop.arrays import aligned, as_array
 from cuconv._layers import gpu as layer_gpu
+from cuconv._layers import host as layer_cpu
 from cuconv._layers import sweeps
 from cuconv._layers.geometry import Layout, lay_out
 from cuconv._layers.gradient import plan as planner
@@ -23,6 +21,8 @@ from cuconv._layers.problem import (
     is_channels_last,
     state_problem,
 )
+from cuconv._planning.plain import PlainCalls, Signature
+from cuconv._runtime.device import Array, Device, HostArray
 
 Wanted: TypeAlias = tuple[bool, bool, bool]  # By x, by the weights and by the bias.
 Gradients: TypeAlias = tuple[Array | None, Array | None, Array | None]

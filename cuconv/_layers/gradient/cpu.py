@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cuconv._core.device import HostArray
-from cuconv._core.dtypes import sum_dtype
-from cuconv._core.profile import stage
-from cuconv._layers.cpu import unfolded
+from cuconv._base.dtypes import sum_dtype
+from cuconv._layers.host import unfolded
 from cuconv._layers.problem import Problem
+from cuconv._runtime.device import HostArray
+from cuconv._runtime.profile import stage
 
 
 def sum_on_host(problem: Problem, x: HostArray, g: HostArray, dw: HostArray) -> None:

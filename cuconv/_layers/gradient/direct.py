@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core import shares
-from cuconv._core.device import WARP, Device, Grid, Limits
-from cuconv._core.dtypes import DType, sum_dtype
-from cuconv._core.integers import ceil_div, contiguous_strides, even_part, round_up
-from cuconv._core.launch import Launch
-from cuconv._core.long_sum import SCRATCH_BYTES
-from cuconv._core.sources import Kernel, template
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.dtypes import DType, sum_dtype
+from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
 from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
+from cuconv._primitives import shares
+from cuconv._primitives.long_sum import SCRATCH_BYTES
+from cuconv._runtime.device import WARP, Device, Grid, Limits
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel, template
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 _THREADS = 256
 _MOST_GROUP_PAIRS = 16  # At 64 the GEMM is faster (3x3 taps, H200).

@@ -6,15 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cuconv._core import shares
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import FLOAT32
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.launch import Launch
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.dtypes import FLOAT32
+from cuconv._base.integers import contiguous_strides
 from cuconv._layers.gradient import direct
 from cuconv._layers.gradient.plan import PIPELINE_THREADS, Operand, Plan
+from cuconv._primitives import shares
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 _AXIS = struct(
     stride=np.int64,

@@ -7,14 +7,20 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cuconv._core.device import VECTOR_BYTES, Limits
-from cuconv._core.dtypes import DType
-from cuconv._core.gemm import Multiply, Tile, choose_multiply, resident_blocks, shared_bytes_each
-from cuconv._core.integers import ceil_div, round_up
-from cuconv._core.long_sum import ROW_BYTES, LongSum, Panel, check_count, choose_tile
-from cuconv._core.sources import template
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div, round_up
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.gradient import direct
+from cuconv._primitives.gemm import (
+    Multiply,
+    Tile,
+    choose_multiply,
+    resident_blocks,
+    shared_bytes_each,
+)
+from cuconv._primitives.long_sum import ROW_BYTES, LongSum, Panel, check_count, choose_tile
+from cuconv._runtime.device import VECTOR_BYTES, Limits
+from cuconv._runtime.sources import template
 
 PIPELINE_THREADS = 512
 _PIPELINE_ROWS = 128

@@ -4,10 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from cuconv._core.device import Array, Device, HostArray
-from cuconv._core.operands import Shape, layout_of
 from cuconv._layers.geometry import Layout
-from cuconv._lut import plan as planner
+from cuconv._lut import planner
 from cuconv._lut.geometry import Geometry
 from cuconv._lut.gpu.call import Call, Step
 from cuconv._lut.gpu.direct import prepare_direct
@@ -15,6 +13,8 @@ from cuconv._lut.gpu.factored import prepare_factored
 from cuconv._lut.gpu.lookup import prepare_lookup
 from cuconv._lut.problem import Problem, Scales
 from cuconv._lut.table import Table
+from cuconv._planning.operands import Shape, layout_of
+from cuconv._runtime.device import Array, Device, HostArray
 
 
 def apply(

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cuconv._core.arrays import readable
-from cuconv._core.device import Array, Device
-from cuconv._core.launch import itemwise
-from cuconv._core.structs import indices
+from cuconv._interop.arrays import readable
 from cuconv._lut.encoding import Encoding
-from cuconv._lut.plan import PLANE_ENTRIES, TABLE_SIDE
+from cuconv._lut.planner import PLANE_ENTRIES, TABLE_SIDE
 from cuconv._lut.problem import Problem
 from cuconv._lut.table import Table
+from cuconv._runtime.device import Array, Device
+from cuconv._runtime.launch import itemwise
+from cuconv._runtime.structs import indices
 
 _UINT16 = np.dtype(np.uint16)
 

@@ -1,11 +1,11 @@
 """Launcher of lut/direct_lookup.cu."""
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
-from cuconv._core.sources import Kernel
 from cuconv._lut.gpu.call import Call, Step, planes_of
 from cuconv._lut.gpu.structs import direct_layer
-from cuconv._lut.plan import DirectPlan
+from cuconv._lut.planner import DirectPlan
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._runtime.sources import Kernel
 
 
 def prepare_direct(device: Device, plan: DirectPlan) -> Step:

@@ -4,17 +4,17 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import BYTE
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
-from cuconv._core.sources import Kernel, template
+from cuconv._base.dtypes import BYTE
 from cuconv._layers.gpu.gemm import halo_copy, prepare_operands
 from cuconv._layers.gpu.structs import tiled_layer
 from cuconv._lut.factor import Term
 from cuconv._lut.gpu import structs
 from cuconv._lut.gpu.call import Call, Step
 from cuconv._lut.gpu.nan import flag_bytes, prepare_spreading
-from cuconv._lut.plan import TABLE_SIDE, FactoredPlan
+from cuconv._lut.planner import TABLE_SIDE, FactoredPlan
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._runtime.sources import Kernel, template
 
 
 def prepare_factored(device: Device, plan: FactoredPlan) -> Step:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import BYTE, INT32
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.dtypes import BYTE, INT32
+from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._lut.gpu import structs
 from cuconv._lut.gpu.call import Call, Step, planes_of
 from cuconv._lut.gpu.nan import flag_bytes, prepare_spreading
-from cuconv._lut.plan import STEP_CODES, LookupPlan
+from cuconv._lut.planner import STEP_CODES, LookupPlan
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 
 def prepare_lookup(device: Device, plan: LookupPlan) -> Step:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cuconv._core.device import VECTOR_BYTES, Array, Device, Grid
-from cuconv._core.dtypes import is_exact
-from cuconv._core.integers import round_up
-from cuconv._core.launch import ITEM_THREADS, Launch
-from cuconv._core.sources import Kernel
+from cuconv._base.dtypes import is_exact
+from cuconv._base.integers import round_up
 from cuconv._lut.geometry import Geometry
 from cuconv._lut.gpu.call import Call
 from cuconv._lut.gpu.structs import direct_layer
+from cuconv._runtime.device import VECTOR_BYTES, Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch
+from cuconv._runtime.sources import Kernel
 
 
 def flag_bytes(blocks: int) -> int:

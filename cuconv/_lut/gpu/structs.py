@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import DType
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.dtypes import DType
 from cuconv._layers.problem import is_channels_last
 from cuconv._lut.encoding import Encoding
 from cuconv._lut.geometry import Geometry
+from cuconv._runtime.device import Array, Device
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 
 ENCODING = struct(least=np.int32, greatest=np.int32, by_magnitude=np.int32)
 _OPERAND_AXIS = struct(

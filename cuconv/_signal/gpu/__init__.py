@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-from cuconv._core.arrays import aligned, fill_out
-from cuconv._core.device import Array, Device
-from cuconv._core.integers import contiguous_strides
-from cuconv._core.launch import Launch
-from cuconv._core.workspace import Step, Workspace
-from cuconv._signal import plan as planner
+from cuconv._base.integers import contiguous_strides
+from cuconv._interop.arrays import aligned, fill_out
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._runtime.device import Array, Device
+from cuconv._runtime.launch import Launch
+from cuconv._signal import planner
 from cuconv._signal.geometry import Geometry, lay_out
 from cuconv._signal.gpu.cufft import prepare_cufft
 from cuconv._signal.gpu.direct import prepare_general, prepare_lags, prepare_line, prepare_tile

@@ -6,14 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import BYTE, DType, complex_dtype, real_dtype
-from cuconv._core.fft import Fft
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.launch import Launch
-from cuconv._core.profile import stage
-from cuconv._core.sources import Kernel
-from cuconv._core.workspace import Step, Workspace
+from cuconv._base.dtypes import BYTE, DType, complex_dtype, real_dtype
+from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._primitives.fft import Fft
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.profile import stage
+from cuconv._runtime.sources import Kernel
+from cuconv._signal.algorithms.cufft import Circle, CufftPlan, circles
+from cuconv._signal.algorithms.screening import flag_sizes
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.screening import (
     FirstKernel,
@@ -23,8 +25,6 @@ from cuconv._signal.gpu.screening import (
     screened,
 )
 from cuconv._signal.gpu.structs import fill_argument, pack
-from cuconv._signal.plan.cufft import Circle, CufftPlan, circles
-from cuconv._signal.plan.screening import flag_sizes
 
 _THREADS, _PER_THREAD = 256, 8
 

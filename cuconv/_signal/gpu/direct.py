@@ -5,20 +5,20 @@ from functools import cache, partial
 
 import numpy as np
 
-from cuconv._core.device import WARP, Array, Device, Grid
-from cuconv._core.dtypes import DType
-from cuconv._core.integers import ceil_div
-from cuconv._core.launch import Launch, capped
-from cuconv._core.sources import Kernel, template
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
-from cuconv._core.workspace import Step, Workspace
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._runtime.device import WARP, Array, Device, Grid
+from cuconv._runtime.launch import Launch, capped
+from cuconv._runtime.sources import Kernel, template
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
+from cuconv._signal.algorithms import direct_lags
+from cuconv._signal.algorithms.direct_general import THREADS, GeneralPlan
+from cuconv._signal.algorithms.direct_lags import LagPlan
+from cuconv._signal.algorithms.direct_line import LinePlan
+from cuconv._signal.algorithms.direct_tile import ROOMY_BLOCKS, TilePlan
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.structs import fill_argument, pack
-from cuconv._signal.plan import direct_lags
-from cuconv._signal.plan.direct_general import THREADS, GeneralPlan
-from cuconv._signal.plan.direct_lags import LagPlan
-from cuconv._signal.plan.direct_line import LinePlan
-from cuconv._signal.plan.direct_tile import ROOMY_BLOCKS, TilePlan
 
 
 def prepare_general(device: Device, plan: GeneralPlan, geometry: Geometry) -> Launch:

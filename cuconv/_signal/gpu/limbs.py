@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import FLOAT64, UINT64, DType
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import by_value, struct
-from cuconv._core.workspace import Step, Workspace
+from cuconv._base.dtypes import FLOAT64, UINT64, DType
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch, item_blocks
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import by_value, struct
+from cuconv._signal.algorithms.limbs import MAX_PAIRS, InnerPlan, LimbPlan, lay_out_limbs
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.structs import fill_argument, pack
-from cuconv._signal.plan.limbs import MAX_PAIRS, InnerPlan, LimbPlan, lay_out_limbs
 
 _LIMBS = struct(
     bias=np.uint64, stride=np.int64, bits=np.int32, count=np.int32, shifts=(np.uint8, (MAX_PAIRS,))

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import BYTE
-from cuconv._core.workspace import Step, Workspace
+from cuconv._base.dtypes import BYTE
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._runtime.device import Array, Device
+from cuconv._signal.algorithms.overlap_save import OverlapSavePlan
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.transforms import filter_spectra, fused
-from cuconv._signal.plan.overlap_save import OverlapSavePlan
 
 
 def prepare_overlap_save(device: Device, plan: OverlapSavePlan, geometry: Geometry) -> Step:

@@ -4,16 +4,16 @@ import math
 from functools import partial
 from operator import attrgetter
 
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import BYTE
-from cuconv._core.workspace import Step, Workspace
+from cuconv._base.dtypes import BYTE
+from cuconv._planning.workspace import Step, Workspace
+from cuconv._runtime.device import Array, Device
+from cuconv._signal.algorithms.overlap_save import spectra_bytes
+from cuconv._signal.algorithms.passes import PassPlan
+from cuconv._signal.algorithms.screening import flag_sizes
+from cuconv._signal.algorithms.stages import stages_of
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.screening import FirstKernel, prepare_spreading
 from cuconv._signal.gpu.transforms import filter_spectra, forward_pass, fused, inverse_pass
-from cuconv._signal.plan.overlap_save import spectra_bytes
-from cuconv._signal.plan.passes import PassPlan
-from cuconv._signal.plan.screening import flag_sizes
-from cuconv._signal.plan.stages import stages_of
 
 
 def prepare_passes(device: Device, plan: PassPlan, geometry: Geometry) -> Step:

@@ -8,11 +8,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.boundary import Boundary
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import DType
-from cuconv._core.launch import Launch
-from cuconv._core.sources import Kernel
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import DType
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.structs import fill_argument, pack
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.dtypes import DType
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.dtypes import DType
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 from cuconv._signal.geometry import MAX_BATCH_RANK, UNIT_AXIS, Axis, Geometry
 
 _AXIS = struct(**dict.fromkeys(Axis._fields, np.int64))

@@ -6,18 +6,18 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import WARP, Array, Device, Grid
-from cuconv._core.dtypes import DType, real_dtype
-from cuconv._core.integers import ceil_div, contiguous_strides
-from cuconv._core.launch import Launch
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import by_value, struct
-from cuconv._core.twiddles import RADIX, twiddle_table
+from cuconv._base.dtypes import DType, real_dtype
+from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._primitives.twiddles import RADIX, twiddle_table
+from cuconv._runtime.device import WARP, Array, Device, Grid
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import by_value, struct
+from cuconv._signal.algorithms.stages import Pass
+from cuconv._signal.algorithms.transform import Cut, Transform
 from cuconv._signal.geometry import Geometry
 from cuconv._signal.gpu.screening import FirstKernel, Screening, grid_blocks, screened
 from cuconv._signal.gpu.structs import fill_argument, pack
-from cuconv._signal.plan.stages import Pass
-from cuconv._signal.plan.transform import Cut, Transform
 
 Label: TypeAlias = tuple[str, int]  # A plan and its scratch, for a profile.
 

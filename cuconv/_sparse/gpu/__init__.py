@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-from cuconv._core.device import Array, Device
-from cuconv._core.launch import Launch
-from cuconv._core.operands import Shape, bias_or, layout_of
-from cuconv._core.profile import stage
-from cuconv._sparse import plan as planner
+from cuconv._planning.operands import Shape, bias_or, layout_of
+from cuconv._runtime.device import Array, Device
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.profile import stage
+from cuconv._sparse import planner
 from cuconv._sparse.geometry import lay_out
 from cuconv._sparse.gpu.gemm import describe_gemm, prepare_packer
 from cuconv._sparse.gpu.staged import prepare_staged

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.gemm import SLICE_WORDS
-from cuconv._core.integers import ceil_div
-from cuconv._core.packing import PAIRED, Weights, prepare_packing
-from cuconv._core.sources import Kernel, template
-from cuconv._core.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.integers import ceil_div
+from cuconv._primitives.gemm import SLICE_WORDS
+from cuconv._primitives.packing import PAIRED, Weights, prepare_packing
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.sources import Kernel, template
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
 from cuconv._sparse.geometry import Geometry, Rows
 from cuconv._sparse.gpu.schedule import MASK_BITS, record_words
-from cuconv._sparse.plan import BAND_ROWS, Tiling
+from cuconv._sparse.planner import BAND_ROWS, Tiling
 
 _LAYER = struct(
     **dict.fromkeys(["x_row_stride", "x_channel_stride", "x_chunk_stride"], np.int64),

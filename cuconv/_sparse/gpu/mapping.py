@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuconv._core.arrays import check_size
-from cuconv._core.device import Array, Device, Grid
-from cuconv._core.dtypes import INT32, UINT64, DType
-from cuconv._core.integers import ceil_div
-from cuconv._core.launch import ITEM_THREADS, Launch, item_blocks, itemwise
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import indices
-from cuconv._sparse.cpu import mapping as host
+from cuconv._base.dtypes import INT32, UINT64, DType
+from cuconv._base.integers import ceil_div
+from cuconv._interop.arrays import check_size
+from cuconv._runtime.device import Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, Launch, item_blocks, itemwise
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import indices
+from cuconv._sparse import host_mapping as host
 from cuconv._sparse.gpu import sorting
 from cuconv._sparse.gpu.report import PLAN, Findings, new_report
 from cuconv._sparse.gpu.schedule import prepare_schedule

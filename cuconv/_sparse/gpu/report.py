@@ -2,8 +2,8 @@
 
 import math
 
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import UINT64
+from cuconv._base.dtypes import UINT64
+from cuconv._runtime.device import Array, Device
 from cuconv._sparse.grid import MAX_RANK, Bounds
 
 PLAN = "kernel map"  # What a profile shows beside the kernels that write one.

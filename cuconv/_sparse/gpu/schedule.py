@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._core.device import Array, Device
-from cuconv._core.dtypes import INT32, UINT64
-from cuconv._core.integers import ceil_div
-from cuconv._core.launch import Launch
-from cuconv._core.sources import Kernel
+from cuconv._base.dtypes import INT32, UINT64
+from cuconv._base.integers import ceil_div
+from cuconv._runtime.device import Array, Device
+from cuconv._runtime.launch import Launch
+from cuconv._runtime.sources import Kernel
 from cuconv._sparse.gpu import sorting
 from cuconv._sparse.gpu.report import PLAN
 from cuconv._sparse.grid import centred_window
-from cuconv._sparse.plan import BAND_ROWS, STRIP_ROWS
+from cuconv._sparse.planner import BAND_ROWS, STRIP_ROWS
 
 MASK_BITS = 32
 BAND_STRIPS = BAND_ROWS // STRIP_ROWS

@@ -1,7 +1,7 @@
 """The sizes of kernels_cu/common/radix_sort.cuh."""
 
-from cuconv._core.device import WARP, Grid
-from cuconv._core.launch import ITEM_THREADS
+from cuconv._runtime.device import WARP, Grid
+from cuconv._runtime.launch import ITEM_THREADS
 
 DIGIT_BITS = 9
 DIGITS = 2**DIGIT_BITS

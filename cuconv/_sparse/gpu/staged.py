@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuconv._core.arrays import check_size
-from cuconv._core.device import VECTOR_BYTES, Array, Device, Grid
-from cuconv._core.dtypes import BYTE, INT32
-from cuconv._core.integers import ceil_div, round_up
-from cuconv._core.launch import ITEM_THREADS, item_blocks
-from cuconv._core.profile import stage
-from cuconv._core.sources import Kernel
-from cuconv._core.structs import indices
+from cuconv._base.dtypes import BYTE, INT32
+from cuconv._base.integers import ceil_div, round_up
+from cuconv._interop.arrays import check_size
+from cuconv._runtime.device import VECTOR_BYTES, Array, Device, Grid
+from cuconv._runtime.launch import ITEM_THREADS, item_blocks
+from cuconv._runtime.profile import stage
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import indices
 from cuconv._sparse.gpu.gemm import describe_gemm, prepare_packer
 from cuconv._sparse.gpu.schedule import BAND_STRIPS, MASK_BITS, Schedule, record_words
-from cuconv._sparse.plan import BAND_ROWS, STRIP_ROWS, WARP_ROWS, Plan
+from cuconv._sparse.planner import BAND_ROWS, STRIP_ROWS, WARP_ROWS, Plan
 
 MAX_STREAMS = 32  # A card has no more queues than this.
 _TAPS_IN_FLIGHT = 9

@@ -1,12 +1,12 @@
 """A map as the kernels on one card read it."""
 
-from cuconv._core.device import Array, Device
-from cuconv._core.once import once
+from cuconv._base.once import once
+from cuconv._runtime.device import Array, Device
 from cuconv._sparse.gpu.report import Findings, new_report
 from cuconv._sparse.gpu.schedule import make_schedule
 from cuconv._sparse.gpu.staged import PairLists, make_lists
 from cuconv._sparse.grid import Window
-from cuconv._sparse.plan import Census
+from cuconv._sparse.planner import Census
 
 
 class Tables:

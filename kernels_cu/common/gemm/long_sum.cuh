@@ -13,7 +13,7 @@
 
 namespace cuconv {
 
-// cuconv/_core/long_sum.py fills this.
+// cuconv/_primitives/long_sum.py fills this.
 struct LongSum {
   Divisor row_tiles;
   Divisor column_tiles;

@@ -14,7 +14,7 @@
 
 namespace cuconv {
 
-// cuconv/_core/packing.py fills these structs. Offsets and strides count elements.
+// cuconv/_primitives/packing.py fills these structs. Offsets and strides count elements.
 struct WordSource {
   index_t tap_offset;
   index_t channel;  // From the chunk's first. Past all channels for a filler.

@@ -1,5 +1,5 @@
 // How a block's part of the product  sums[row][column] = sum_k left[row][k] * right[k][column]
-// is shared among its threads. cuconv/_core/gemm.py chooses it.
+// is shared among its threads. cuconv/_primitives/gemm.py chooses it.
 //
 // Word      The unit of k: one element, or as many narrow ones as fill 32 bits.
 // Slice     Eight words of k.

@@ -1,0 +1,1 @@
+"""Dtypes, checks and array specs, which know nothing of GPUs."""

@@ -1,1 +1,0 @@
-"""What every family of convolutions shares: arrays, dtypes, compiling, launching, profiling."""

@@ -1,0 +1,304 @@
+"""Plans for layers/pipelined_gemm.cu, which needs Hopper."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from cuconv._base.dtypes import FLOAT32, is_half
+from cuconv._base.integers import ceil_div, round_up
+from cuconv._layers.algorithms import sources
+from cuconv._layers.algorithms.pipeline_cost import pipeline_cost
+from cuconv._layers.algorithms.sources import AXES, Slab, Source
+from cuconv._layers.algorithms.tiling import Tiling, has_pairs, tilings
+from cuconv._layers.geometry import Axis, Geometry
+from cuconv._planning.cost import Cost
+from cuconv._primitives.gemm import shared_bytes_each
+from cuconv._runtime.device import VECTOR_BYTES, Limits
+
+GROUP_ROWS = 64
+_SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.
+SLOT_BARRIER_BYTES = 16
+_STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
+_MAX_SLOTS = 8
+# By warp groups and parts. A split product has two sets of sums, and one instruction's must fit the
+# registers that a thread has at launch.
+_MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
+_REGISTERS = {1: 256, 2: 504}  # Of one thread from each warp group of a block.
+_INDEX_LIMIT = 2**31
+_HOPELESS_EFFORT = 1.7
+
+
+class Crew(NamedTuple):
+    """The warp groups that multiply in a block, and the blocks on a multiprocessor."""
+
+    warp_groups: int
+    blocks: int
+
+
+class Rings(NamedTuple):
+    """Slots."""
+
+    halos: int
+    weights: int
+
+
+@dataclass(frozen=True)
+class PipelinePlan:
+    """layers/pipeline/layer.cuh explains tasks, columns and halos."""
+
+    geometry: Geometry
+    x: Source
+    weights: Source
+    tiling: Tiling
+    crew: Crew
+    row_bytes: int  # Of one chunk of channels.
+    gathers: bool  # Whether threads load the halos, and not the copy engine.
+    limits: Limits
+
+    def __str__(self) -> str:
+        rings, slabs, phases = self.rings, len(self.slabs), self.geometry.phase_count
+        return (
+            f"pipelined GEMM, {self.products}, {self.tiling}, "
+            f"{self.crew.blocks}x{self.rows} output by {self.chunk_channels} input channels, "
+            f"{rings.halos}+{rings.weights} slots"
+            + f", {phases} phases" * (phases > 1)
+            + " in pairs" * (self.tiling.phases > 1)
+            + f", {slabs} slab{'s' * (slabs > 1)}" * self.repacks_x
+            + ", gathered halos" * self.gathers
+        )
+
+    @property
+    def parts(self) -> int:
+        """Of each element: float32 has a high and a low one."""
+        return 2 if self.x.dtype == FLOAT32 and not self.geometry.problem.tf32 else 1
+
+    @property
+    def products(self) -> str:
+        if self.x.dtype != FLOAT32:
+            return "16-bit products"
+        return "three TF32 products" if self.parts > 1 else "TF32 products"
+
+    @property
+    def rows(self) -> int:
+        """The channels of a task."""
+        return self.crew.warp_groups // self.tiling.phases * GROUP_ROWS
+
+    @property
+    def phase_tasks(self) -> int:
+        return self.geometry.phase_count // self.tiling.phases
+
+    @property
+    def channel_tiles(self) -> int:
+        return ceil_div(self.geometry.problem.out_channels, self.rows)
+
+    @property
+    def chunk_channels(self) -> int:
+        return self.row_bytes // self.x.dtype.itemsize
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.x.channels, self.chunk_channels)
+
+    @property
+    def position_bytes(self) -> int:
+        """Of a repacked operand."""
+        return self.x.groups * self.chunks * self.parts * self.row_bytes
+
+    @property
+    def sample_copy_bytes(self) -> int:
+        """Of each lane."""
+        positions = max(math.prod(slab.shape) for slab in self.slabs)
+        return self.repacks_x * positions * self.position_bytes
+
+    @property
+    def weight_copy_bytes(self) -> int:
+        return self.repacks_weights * math.prod(self.weights.shape) * self.position_bytes
+
+    @cached_property
+    def repacks_x(self) -> bool:
+        """A chunk must not reach into the next group, where a zero weight could meet a NaN."""
+        is_ragged = self.x.groups > 1 and self.x.channels % self.chunk_channels > 0
+        return not self.gathers and (self.parts > 1 or is_ragged or not self.x.is_mappable)
+
+    @cached_property
+    def repacks_weights(self) -> bool:
+        return self.parts > 1 or not self.weights.is_mappable
+
+    @cached_property
+    def slabs(self) -> list[Slab]:
+        if self.repacks_x:
+            return list(sources.cut_slabs(self.tiling, self.x.boundary, self.position_bytes))
+        return [sources.whole_slab(self.tiling)]
+
+    @property
+    def lanes(self) -> int:
+        return min(len(self.slabs), sources.LANES)
+
+    @property
+    def launches(self) -> int:
+        return self.repacks_weights + len(self.slabs) * (1 + self.repacks_x)
+
+    def tasks(self, slab: Slab) -> int:
+        tiles = math.prod(map(len, slab.tiles))
+        return tiles * self.x.groups * self.channel_tiles * self.phase_tasks
+
+    def blocks(self, slab: Slab) -> int:
+        """Where phases differ in their taps, every block must get each of them in turn."""
+        blocks = self.crew.blocks * self.limits.multiprocessors
+        if self.tasks(slab) <= blocks:
+            return self.tasks(slab)
+        phases = self.phase_tasks
+        uneven = self.tiling.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
+        while uneven and math.gcd(blocks, phases) > 1:
+            blocks -= 1
+        return blocks
+
+    @cached_property
+    def store(self) -> str:
+        """A `Store` of layers/pipeline/writer.cuh."""
+        geometry = self.geometry
+        run = math.gcd(VECTOR_BYTES // self.x.dtype.itemsize, geometry.problem.out_channels)
+        if geometry.y_channel_run(run) == 8:
+            return "kChannels"
+        if self.tiling.phases > 1 and geometry.has_adjacent_phases:
+            return "kPairs"
+        return "kSingles" if abs(geometry.y_channel_stride) == 1 else "kPositions"
+
+    @property
+    def loader_registers(self) -> int:
+        """Gathering takes all that the sums leave."""
+        sums = self.parts * self.tiling.columns // 2
+        spare = _REGISTERS[self.crew.warp_groups] - self.crew.warp_groups * (sums + 40)
+        return min(max(spare, 40), 88) if self.gathers else 40
+
+    @property
+    def loads_in_flight(self) -> int:
+        """Of a thread that gathers."""
+        return min(self.chunk_channels, 32 if self.loader_registers >= 72 else 16)
+
+    @property
+    def halo_bytes(self) -> int:
+        """Of one part."""
+        return math.prod(self.tiling.halo) * self.row_bytes
+
+    @property
+    def halo_pitch(self) -> int:
+        """From one part to the next, in the ring."""
+        return round_up(self.halo_bytes, _SWIZZLE_BYTES)
+
+    @property
+    def weight_bytes(self) -> int:
+        """Of one part, for all warp groups."""
+        return self.crew.warp_groups * GROUP_ROWS * self.row_bytes
+
+    @property
+    def staging_bytes(self) -> int:
+        return self.crew.warp_groups * _STAGING_BYTES * (self.store != "kSingles")
+
+    @property
+    def table_bytes(self) -> int:
+        """The structs of layers/pipeline/layer.cuh."""
+        sizes = 8 * self.tiling.columns, 32 * self.geometry.phase_count, 24 * self.tiling.box_count
+        return round_up(sum(sizes) + 16 * self.tiling.tap_count, VECTOR_BYTES)
+
+    @cached_property
+    def rings(self) -> Rings:
+        """Slots for as many steps ahead as will fit. With fewer than two, the plan is no good."""
+        halo = self.parts * self.halo_pitch + SLOT_BARRIER_BYTES
+        weights = self.parts * self.weight_bytes + SLOT_BARRIER_BYTES
+        room = shared_bytes_each(self.crew.blocks, self.limits)
+        room -= self.staging_bytes + self.table_bytes
+        options = (
+            Rings(halos, min((room - halos * halo) // weights, _MAX_SLOTS))
+            for halos in range(2, _MAX_SLOTS + 1)
+        )
+        return max(options, key=self.steps_ahead)
+
+    def steps_ahead(self, rings: Rings) -> float:
+        return min(
+            (rings.halos - 1) * self.tiling.tap_count / self.tiling.box_count, rings.weights - 1
+        )
+
+    def fits(self) -> bool:
+        tiling = self.tiling
+        sides = zip(tiling.outputs, tiling.axes, strict=True)
+        y_reach = sum((side - 1) * abs(axis.output_stride) for side, axis in sides)
+        return (
+            tiling.columns <= _MAX_COLUMNS[self.crew.warp_groups, self.parts]
+            and self.rings.weights >= 2
+            and tiling.overrun * self.row_bytes <= self.rings.weights * self.weight_bytes
+            and max(y_reach, self.tasks(sources.whole_slab(tiling))) < _INDEX_LIMIT
+        )
+
+    def cost(self, limits: Limits) -> Cost:
+        return pipeline_cost(self, limits)
+
+
+def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
+    """For each crew and length of row, the best tiling with each number of columns."""
+    problem = geometry.problem
+    if not (limits.has_warp_groups and _suits(geometry)):
+        return
+    x, axes = sources.sample_source(geometry)
+    weights = sources.weight_source(geometry, axes)
+    single = _ranked(tilings(axes, 1), geometry)
+    crews = [(Crew(1, 2), single), (Crew(1, 1), single)]
+    if problem.out_channels > GROUP_ROWS:
+        crews.append((Crew(2, 1), single))
+    if has_pairs(axes[-1]):
+        crews.append((Crew(2, 1), _ranked(tilings(axes, 2), geometry)))
+    lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
+    ways = [False] + [True] * _can_gather(x, axes)
+    for (crew, offered), row_bytes, gathers in itertools.product(crews, lengths, ways):
+        taken: dict[int, float] = {}
+        for effort, tiling in offered:
+            if effort > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
+                break
+            if tiling.columns not in taken:
+                plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, gathers, limits)
+                if plan.fits() and plan.slabs:
+                    taken[tiling.columns] = effort
+                    yield plan
+
+
+def _suits(geometry: Geometry) -> bool:
+    """Whether the tensor cores take its dtype, and maps its axes and their coordinates.
+
+    Depthwise layers and their like would leave the tiles all but empty, and are not worth planning.
+    """
+    problem, dtype, axes = geometry.problem, geometry.problem.x_dtype, geometry.axes
+    ends = (
+        axis.n + 2 * (axis.m * axis.stride + axis.taps * axis.dilation) + abs(phase.origin)
+        for axis in axes
+        for phase in axis.phases
+    )
+    return (
+        (is_half(dtype) or dtype == FLOAT32)
+        and (problem.groups < 8 or problem.in_channels * problem.out_channels > GROUP_ROWS)
+        and len(axes) + bool(axes[0].weight_axis) <= AXES
+        and max(ends) < _INDEX_LIMIT
+    )
+
+
+def _can_gather(x: Source, axes: tuple[Axis, ...]) -> bool:
+    """Three warps cannot keep up with one tap a halo (ResNet-50's 1x1 layers, H200)."""
+    has_taps = any(axis.taps > 1 for axis in axes)
+    return has_taps and not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
+
+
+def _ranked(tilings: list[Tiling], geometry: Geometry) -> list[tuple[float, Tiling]]:
+    """Each with a rough effort, in columns, from the least on.
+
+    A step costs 32 columns more than it has, and a halo half of its samples. To store a line of a
+    channels-first result costs as much as 512 products for each channel.
+    """
+    line = 512 / geometry.problem.in_channels * (geometry.axes[-1].y_stride == 1)
+
+    def effort(tiling: Tiling) -> float:
+        each = tiling.tap_count * (tiling.columns + 32) + line * math.prod(tiling.outputs[:-1])
+        return math.prod(tiling.tiles) * (each + tiling.box_count * math.prod(tiling.halo) / 2)
+
+    return sorted(((effort(each), each) for each in tilings), key=lambda pair: pair[0])

@@ -1,0 +1,168 @@
+"""Cuts a layer's outputs into tiles and its taps into boxes, for layers/pipeline/layer.cuh."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
+from cuconv._layers.geometry import Axis
+from cuconv._layers.sweeps import Phase
+from cuconv._planning.operands import Shape
+from cuconv._runtime.tensor_map import MAX_BOX_SPAN, MAX_BOX_STEP
+
+SET_COLUMNS = 8  # These are neighbours in the halo. Sets may lie any distance apart.
+COLUMN_COUNTS = range(32, 257, 16)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A halo holds every `stride`-th sample, so the taps of a box share a remainder by the stride.
+
+    The columns run through the halo's samples in order. In a *strip* they take only the first set
+    of each line, and so skip the line's border.
+    """
+
+    axes: tuple[Axis, ...]
+    outputs: Shape
+    taps: Shape
+    is_strip: bool
+    phases: int  # That share a halo: one, or a pair along the last axis.
+
+    def __str__(self) -> str:
+        outputs, taps = ("x".join(map(str, box)) for box in (self.outputs, self.taps))
+        kind = "strips" if self.is_strip else "tiles"
+        return f"{kind} of {outputs} positions in {self.columns} columns, boxes of {taps} taps"
+
+    @cached_property
+    def halo(self) -> Shape:
+        reaches = _reaches(self.axes, self.taps, self.phases)
+        return tuple(side + reach for side, reach in zip(self.outputs, reaches, strict=True))
+
+    @property
+    def steps(self) -> Shape:
+        """The samples of x from one of the halo to the next."""
+        sides = zip(self.axes, self.halo, strict=True)
+        return tuple(axis.stride if side > 1 else 1 for axis, side in sides)
+
+    @cached_property
+    def tap_count(self) -> int:
+        """Of all phases or pairs."""
+        taps = (sum(len(phase.taps) for phase in axis.phases) for axis in self.axes)
+        return math.prod(taps) // self.phases
+
+    @property
+    def set_pitch(self) -> int:
+        """In samples of the halo."""
+        return self.halo[-1] if self.is_strip else SET_COLUMNS
+
+    @cached_property
+    def column_pitches(self) -> Shape:
+        """The columns from one position to the next, along each axis."""
+        return contiguous_strides((*self.halo[:-1], SET_COLUMNS) if self.is_strip else self.halo)
+
+    @cached_property
+    def span(self) -> int:
+        """The columns from the first position to the last."""
+        return 1 + sum((n - 1) * p for n, p in zip(self.outputs, self.column_pitches, strict=True))
+
+    @cached_property
+    def columns(self) -> int:
+        return max(round_up(self.span, COLUMN_COUNTS.step), COLUMN_COUNTS.start)
+
+    @property
+    def overrun(self) -> int:
+        """The most samples by which the columns after those may pass the end of the halo."""
+        return ceil_div(self.columns - self.span, SET_COLUMNS) * self.set_pitch
+
+    @cached_property
+    def tiles(self) -> Shape:
+        return tuple(map(ceil_div, (axis.outputs for axis in self.axes), self.outputs))
+
+    @cached_property
+    def box_count(self) -> int:
+        """Of all phases or pairs."""
+        return math.prod(map(_count_boxes, self.axes, self.taps)) // self.phases
+
+    def boxes(self, phases: tuple[Phase, ...]) -> Iterator[tuple[Phase, ...]]:
+        """Cut a phase into boxes, each a phase with fewer taps."""
+        return itertools.product(*map(_boxes, self.axes, phases, self.taps))
+
+
+def spacing(axis: Axis) -> int:
+    """The samples of the halo between the taps of a box."""
+    return axis.dilation // math.gcd(axis.stride, axis.dilation)
+
+
+def has_pairs(axis: Axis) -> bool:
+    """Whether each two of its phases have the same number of taps."""
+    counts = [len(phase.taps) for phase in axis.phases]
+    return counts[::2] == counts[1::2]
+
+
+def tilings(axes: tuple[Axis, ...], phases: int) -> list[Tiling]:
+    """For each box of taps, each way to fill each number of columns."""
+    found: dict[tuple[Shape, Shape, bool], None] = {}
+    for taps in _tap_boxes(axes):
+        last, reaches = axes[-1], _reaches(axes, taps, phases)
+        reach, room = reaches[-1], _most_samples(last) - reaches[-1]
+        for columns in COLUMN_COUNTS if room > 0 else ():
+            widest = min(columns, room)
+            for width in sorted({even_part(last.outputs, max(widest >> k, 1)) for k in range(5)}):
+                found[_fill(axes, reaches, columns, width, width + reach), taps, False] = None
+            width = min(last.outputs, SET_COLUMNS)
+            if reach and width + reach > SET_COLUMNS and width <= widest:
+                found[_fill(axes, reaches, columns, width, SET_COLUMNS), taps, True] = None
+    return [Tiling(axes, *each, phases) for each in found]
+
+
+def _fill(axes: tuple[Axis, ...], reaches: Shape, columns: int, width: int, pitch: int) -> Shape:
+    """As many lines as fit, where each has `width` outputs and takes `pitch` columns."""
+    outputs, spare = [width], columns - width
+    for axis, reach in zip(axes[-2::-1], reaches[-2::-1], strict=True):
+        side = even_part(axis.outputs, min(spare // pitch + 1, _most_samples(axis) - reach))
+        outputs.append(side)
+        spare -= (side - 1) * pitch
+        pitch *= side + reach
+    return tuple(outputs[::-1])
+
+
+def _tap_boxes(axes: tuple[Axis, ...]) -> list[Shape]:
+    """With taps along the last few axes, as many as leave half of a halo's side to the outputs."""
+    most = []
+    for axis in axes:
+        taps = ceil_div(axis.taps, _period(axis))
+        most.append(even_part(taps, _most_samples(axis) // 2 // spacing(axis) + 1))
+    return sorted({(*[1] * first, *most[first:]) for first in range(len(axes) + 1)})
+
+
+def _most_samples(axis: Axis) -> int:
+    return MAX_BOX_SPAN // axis.stride if axis.stride <= MAX_BOX_STEP else 1
+
+
+def _period(axis: Axis) -> int:
+    """Taps this far apart have the same remainder by the stride."""
+    return axis.stride // math.gcd(axis.stride, axis.dilation)
+
+
+def _reaches(axes: tuple[Axis, ...], taps: Shape, phases: int) -> Shape:
+    """The samples of a halo beyond one for each output."""
+    *reaches, last = ((count - 1) * spacing(axis) for axis, count in zip(axes, taps, strict=True))
+    origins = [phase.origin for phase in axes[-1].phases]
+    pairs = zip(origins[::phases], origins[phases - 1 :: phases], strict=True)
+    return (*reaches, last + max(abs(first - second) for first, second in pairs))
+
+
+def _boxes(axis: Axis, phase: Phase, most: int) -> list[Phase]:
+    origin, taps, outputs = phase
+    period = _period(axis)
+    return [
+        Phase(origin + first * axis.dilation, taps[first::period][:most], outputs)
+        for remainder in range(min(period, len(taps)))
+        for first in range(remainder, len(taps), most * period)
+    ]
+
+
+def _count_boxes(axis: Axis, most: int) -> int:
+    return sum(len(_boxes(axis, phase, most)) for phase in axis.phases)

@@ -1,0 +1,1 @@
+"""The one path from a call to its launches, and the cost model that chooses them."""

@@ -1,0 +1,1 @@
+"""The GEMM, split-K and FFT steps that several families use."""

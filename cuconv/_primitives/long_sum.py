@@ -1,0 +1,149 @@
+"""Plans the GEMMs of kernels_cu/common/gemm/long_sum.cuh, which make the gradients of weights."""
+
+from typing import Any, NamedTuple
+
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div, round_up
+from cuconv._primitives.gemm import MAX_SUM_REGISTERS, Multiply, Tile, slice_cost
+from cuconv._runtime.sources import template
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
+
+ROW_BYTES = 128  # Of a `RowPanel`.
+PANEL_ALIGNMENT = 1024
+_MAX_COUNT = 2**31 - 2**12  # Kernels count in 31 bits, filler included.
+SCRATCH_BYTES = 128 << 20  # Unless one share needs more.
+_LONGEST_SHARE = 2048  # In steps. Longer chains of additions would lose accuracy.
+_END_STEPS = 8  # A block's start and end take about as long.
+
+_TILES = (
+    *(Tile(warps, 1, 1, across) for warps in (1, 2, 4) for across in (1, 2)),
+    Tile(2, 2, 1, 2),
+    Tile(2, 2, 1, 4),
+    Tile(2, 2, 2, 2),
+    Tile(4, 1, 2, 4),
+    Tile(2, 2, 2, 4),
+    Tile(4, 2, 2, 4),
+    Tile(2, 4, 4, 4),
+)
+_STRUCT = struct(
+    row_tiles=DIVISOR, column_tiles=DIVISOR, items=DIVISOR, steps="u4", share_steps="u4"
+)
+
+
+class Panel(NamedTuple):
+    """A panel of common/gemm/panel.cuh. A piece has so many elements."""
+
+    dtype: DType
+    rows: int
+    by_terms: bool = False
+    piece: int = 1
+    terms: int = 0  # Of one by terms, if not as many as one by rows has.
+
+    @property
+    def depth(self) -> int:
+        return self.terms or ROW_BYTES // self.dtype.itemsize
+
+    @property
+    def bytes(self) -> int:
+        size = self.dtype.itemsize
+        if not self.by_terms:
+            return self.rows * ROW_BYTES
+        return round_up(
+            self.depth * (self.rows * size | (16 if size == 2 else 32)), PANEL_ALIGNMENT
+        )
+
+    @property
+    def spelling(self) -> str:
+        if self.by_terms:
+            return template("TermPanel", self.dtype, self.rows, self.piece, self.depth)
+        return template("RowPanel", self.dtype, self.rows, self.piece)
+
+
+class LongSum(NamedTuple):
+    """Each of `items` has a matrix of `rows` by `columns`, which is a sum over `steps`."""
+
+    tile: Tile
+    items: int
+    rows: int
+    columns: int
+    steps: int
+    share_steps: int = 1
+
+    def __str__(self) -> str:
+        return f"tiles of {self.tile.rows}x{self.tile.columns}, in {self.shares} shares"
+
+    @property
+    def tile_counts(self) -> tuple[int, int]:
+        return ceil_div(self.rows, self.tile.rows), ceil_div(self.columns, self.tile.columns)
+
+    @property
+    def tiles(self) -> int:
+        return self.items * self.tile_counts[0] * self.tile_counts[1]
+
+    @property
+    def shares(self) -> int:
+        return ceil_div(self.steps, self.share_steps)
+
+    @property
+    def blocks(self) -> int:
+        return self.shares * self.tiles
+
+    @property
+    def row_stride(self) -> int:
+        """In the partials. Strides count elements."""
+        return self.tile_counts[1] * self.tile.columns
+
+    @property
+    def item_stride(self) -> int:
+        return self.tile_counts[0] * self.tile.rows * self.row_stride
+
+    @property
+    def share_stride(self) -> int:
+        return self.items * self.item_stride
+
+    @property
+    def struct(self) -> Any:
+        counts = map(divisor, (*self.tile_counts, self.items))
+        return by_value(_STRUCT, *counts, self.steps, self.share_steps)
+
+    def scratch_bytes(self, total: DType) -> int:
+        return self.shares * self.share_stride * total.itemsize
+
+    def cut_for(self, blocks: int, total: DType, longest: int = _LONGEST_SHARE) -> "LongSum":
+        """In shares that make at most so many blocks, unless they would be too long or large."""
+        most = min(max(SCRATCH_BYTES // (self.share_stride * total.itemsize), 1), self.steps)
+        shares = min(max(blocks // self.tiles, ceil_div(self.steps, longest)), most)
+        return self._replace(share_steps=ceil_div(self.steps, shares))
+
+    def in_waves(self, blocks: int, total: DType) -> "LongSum":
+        """The quickest cut for a card that runs so many blocks at once, if steps are all alike."""
+        first = ceil_div(self.cut_for(0, total).blocks, blocks)
+        cuts = (self.cut_for(waves * blocks, total) for waves in range(first, first + 8))
+        return min(cuts, key=lambda c: ceil_div(c.blocks, blocks) * (c.share_steps + _END_STEPS))
+
+
+def tiles_for(multiply: Multiply) -> list[Tile]:
+    most = MAX_SUM_REGISTERS // 2 * multiply.sets_of_sums  # Stagers need the rest.
+    return [tile for tile in _TILES if multiply.sum_registers(tile) <= most]
+
+
+def choose_tile(multiply: Multiply, rows: int, columns: int, staging: tuple[float, float]) -> Tile:
+    """The one with the fewest instructions in all.
+
+    `staging` has those that a warp needs for one slice of one row of each operand.
+    """
+
+    def instructions(tile: Tile) -> float:
+        each = tile.warps * (sum(slice_cost(multiply, tile, 4, 1)) + 8)
+        each += tile.rows * staging[0] + tile.columns * staging[1]
+        return ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * each
+
+    return min(tiles_for(multiply), key=instructions)
+
+
+def check_count(count: int, what: str) -> None:
+    if count > _MAX_COUNT:
+        raise ValueError(
+            f"the gradient of the weights has {count:,} {what}, and a GPU takes just under 2^31. "
+            "Split the input, and accumulate the gradients."
+        )

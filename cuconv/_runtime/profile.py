@@ -1,0 +1,101 @@
+"""Records which stages ran, and for how long."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+
+from cuconv._runtime.device import Device
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One kernel launch, transform or host routine.
+
+    Attributes
+    ----------
+    name : str
+        What ran.
+    plan : str
+        The plan that it is part of, with its parameters. The wording may change.
+    seconds : float
+        How long it took, by the card's clock for GPU work.
+    scratch_bytes : int
+        The GPU memory that its plan uses beyond the inputs and the output.
+    """
+
+    name: str
+    plan: str
+    seconds: float
+    scratch_bytes: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name:<16}{self.seconds * 1e3:10.3f} ms"
+            f"{self.scratch_bytes / 2**20:10.2f} MiB scratch   {self.plan}"
+        )
+
+
+@dataclass
+class Profile:
+    """What `profile` yields. Its `stages` are filled in when the block ends."""
+
+    stages: list[Stage] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.stages)) or "no stages recorded"
+
+
+# One list for each open profile. An entry waits for its stage to finish and returns it.
+RECORDERS: ContextVar[tuple[list[Callable[[], Stage]], ...]] = ContextVar("recorders", default=())
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Record the stages of the cuconv calls that this thread makes inside a `with` block.
+
+    Leaving the block waits for the GPU. Blocks may nest.
+
+    Yields
+    ------
+    Profile
+        Prints as one line a stage. Each of its `stages` has `name`, `plan`, `seconds` and
+        `scratch_bytes`.
+
+    Examples
+    --------
+    >>> import cuconv
+    >>> with cuconv.profile() as run:
+    ...     y = cuconv.convolve([1, 2, 3], [1, 1])
+    >>> [stage.name for stage in run.stages]
+    ['host_direct']
+    """
+    run = Profile()
+    pending: list[Callable[[], Stage]] = []
+    token = RECORDERS.set((*RECORDERS.get(), pending))
+    try:
+        yield run
+    finally:
+        RECORDERS.reset(token)
+        run.stages += [finish() for finish in pending]
+
+
+@contextmanager
+def stage(device: Device | None, name: str, plan: str, scratch_bytes: int = 0) -> Iterator[None]:
+    """Time the enclosed work for any open profile. Without a device, it is host work."""
+    recorders = RECORDERS.get()
+    if not recorders:
+        yield
+        return
+    now = device.timestamp if device else time.perf_counter
+    start = now()
+    yield
+    seconds = partial(device.seconds_between if device else _difference, start, now())
+    for pending in recorders:
+        pending.append(lambda: Stage(name, plan, seconds(), scratch_bytes))
+
+
+def _difference(start: float, stop: float) -> float:
+    return stop - start

@@ -1,0 +1,80 @@
+"""Names kernel instances and reads their source."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from cuconv._base.dtypes import CUDA_TYPES, DType
+
+_PACKAGE = Path(__file__).parents[1]
+# An installed package holds the kernels; in a checkout they lie beside it.
+KERNEL_ROOT = (_PACKAGE if (_PACKAGE / "kernels_cu").is_dir() else _PACKAGE.parent) / "kernels_cu"
+
+_INCLUDE = re.compile(r'#include "(.+)"')
+
+TemplateArgument: TypeAlias = DType | bool | int | str
+
+
+class Kernel(NamedTuple):
+    """One instance of a kernel template. Each file holds the one kernel that it is named for.
+
+    `generated` is source that follows the file's, and defines types that the instance names.
+    """
+
+    path: str
+    expression: str
+    generated: str = ""
+    architecture: str = ""  # Such as "90a", if it needs features that later cards lack.
+
+    @classmethod
+    def instance(cls, path: str, *arguments: TemplateArgument) -> "Kernel":
+        return cls(path, template(Path(path).stem, *arguments))
+
+    @property
+    def source(self) -> str:
+        source = read_source(self.path)
+        return f'{source}\n#line 1 "generated"\n{self.generated}' if self.generated else source
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return ("-std=c++17", *[f"-arch=sm_{self.architecture}"] * bool(self.architecture))
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).stem
+
+
+def template(name: str, *arguments: TemplateArgument) -> str:
+    """The C++ spelling of `cuconv::name<arguments>`."""
+    return f"cuconv::{name}<{', '.join(map(_spell, arguments))}>"
+
+
+def _spell(argument: TemplateArgument) -> str:
+    if isinstance(argument, np.dtype):
+        return CUDA_TYPES[argument.name]
+    return str(argument).lower() if isinstance(argument, bool) else str(argument)
+
+
+@cache
+def read_source(path: str) -> str:
+    """A kernel file with its headers pasted in.
+
+    CuPy keys its disk cache by the source string, and would not notice an edited header.
+    """
+    return "\n".join(_expand(path, set()))
+
+
+def _expand(path: str, seen: set[str]) -> list[str]:
+    if path in seen:
+        return []
+    seen.add(path)
+    lines = [f'#line 1 "{path}"']
+    for number, line in enumerate((KERNEL_ROOT / path).read_text("utf-8").splitlines(), start=1):
+        if include := _INCLUDE.match(line):
+            lines += [*_expand(include[1], seen), f'#line {number + 1} "{path}"']
+        else:
+            lines.append("" if line == "#pragma once" else line)
+    return lines

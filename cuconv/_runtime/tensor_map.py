@@ -1,0 +1,30 @@
+"""Tells Hopper's copy engine about an array, and the boxes of it that common/tma.cuh loads."""
+
+from typing import NamedTuple
+
+from cuconv._base.dtypes import DType
+
+MAP_RANK = 5
+MAX_BOX_SPAN = 256  # Along any axis, the elements that a box steps over included.
+MAX_BOX_STEP = 8
+MAX_STRIDE_BYTES = 2**40
+
+
+class TensorMap(NamedTuple):
+    """All but the array's address. Axes are outermost first, and the last is contiguous.
+
+    A box arrives as rows of the last axis, swizzled to their length of 32, 64 or 128 bytes. The
+    first element and the strides must be aligned to 16 bytes.
+    """
+
+    dtype: DType
+    offset: int  # In bytes, as the strides are.
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # Of all axes but the last.
+    box: tuple[int, ...]  # The elements that are loaded.
+    steps: tuple[int, ...]  # Between those.
+    tf32: bool  # Whether float32 is rounded on its way.
+
+    @property
+    def spans(self) -> tuple[int, ...]:
+        return tuple(side * step for side, step in zip(self.box, self.steps, strict=True))

@@ -1,0 +1,76 @@
+"""Plans for signal/direct_general.cu, which takes any problem."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from cuconv._base.integers import ceil_div
+from cuconv._runtime.device import SECTOR_BYTES, WARP
+from cuconv._signal.algorithms.cost import Work, moved_bytes, traffic
+from cuconv._signal.algorithms.sums import SumTypes, sum_types
+from cuconv._signal.geometry import Geometry
+
+THREADS = 256
+QUAD = 4  # A team that shortens the chain of loads in a problem too small to fill the card.
+_MAX_QUAD_OUTPUTS = 2**17
+
+
+@dataclass(frozen=True)
+class GeneralPlan:
+    method: ClassVar[str] = "direct"
+    slab: tuple[int, ...]
+    types: SumTypes
+    team: int
+    shared_axis: int
+
+    def __str__(self) -> str:
+        return f"direct, general, {self.team} thread{'s' * (self.team > 1)} an output"
+
+    def chain(self, geometry: Geometry) -> tuple[int, int]:
+        """A thread's runs along the innermost axis, and its products."""
+        taps = [axis.k for axis in geometry.axes]
+        taps[self.shared_axis] = ceil_div(taps[self.shared_axis], self.team)
+        return math.prod(taps[:-1]), math.prod(taps)
+
+    def latency(self, geometry: Geometry) -> float:
+        """In products. A thread waits to begin, for each run's first loads and for each sector."""
+        runs, products = self.chain(geometry)
+        step = self.team if self.shared_axis == len(geometry.axes) - 1 else 1
+        fetched = moved_bytes(products, step * geometry.axes[-1].x_stride, geometry.x_dtype)
+        return 80 + products + 12 * runs + 4 * fetched / SECTOR_BYTES
+
+    def works(self, geometry: Geometry) -> list[Work]:
+        inner, is_wide = geometry.axes[-1], self.team >= WARP
+        threads = math.prod(geometry.shape) * self.team
+        runs, products = self.chain(geometry)
+        along = inner if is_wide else (inner, *geometry.channels)[-1]
+        # A warp whose threads read different cache lines is served one line at a time.
+        strides = along.x_stride, along.h_stride if is_wide or along is not inner else 0
+        spread = max(*map(abs, strides), 1 if is_wide else ceil_div(WARP // self.team, along.m))
+        lines = 1 + min(spread, WARP) / 4
+        crew = "team" if is_wide else "quad" if self.team == QUAD else "alone"
+        work = Work(
+            kind=f"general {self.types.sum} {crew}",
+            launches=1,
+            traffic=traffic(geometry, along),
+            arithmetic=threads * products * lines,
+            elements=threads * (runs + 1),
+            depth=products + 4 * runs if is_wide else self.latency(geometry),
+        )
+        return [work]
+
+
+def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[GeneralPlan]:
+    types = sum_types(geometry)
+    inner, last = geometry.axes[-1], len(geometry.axes) - 1
+    teams = [team for team in (WARP, THREADS) if inner.k >= 2 * team]
+    # With long rows and few outputs in each, lone threads would wait on a cache line apiece.
+    if not teams or inner.m >= WARP or geometry.channels:
+        teams.insert(0, 1)
+    yield from (GeneralPlan(slab, types, team, last) for team in teams)
+    is_small = math.prod(slab) <= _MAX_QUAD_OUTPUTS and geometry.taps >= QUAD * QUAD
+    # On plain rows a quad would win at few lengths, for one more kernel to compile.
+    if is_small and (last or geometry.channels):
+        quads = (GeneralPlan(slab, types, QUAD, axis) for axis in range(last + 1))
+        yield min(quads, key=lambda plan: plan.latency(geometry))

@@ -1,0 +1,108 @@
+"""Plans for signal/direct_lags.cu: few outputs of a long filter, such as a few lags."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from cuconv._base.dtypes import real_dtype
+from cuconv._base.integers import ceil_div, contiguous_strides, even_part
+from cuconv._runtime.device import VECTOR_BYTES, WARP, Limits
+from cuconv._signal.algorithms import direct_general
+from cuconv._signal.algorithms.cost import Work, moved_bytes
+from cuconv._signal.algorithms.direct_general import GeneralPlan
+from cuconv._signal.algorithms.sums import SumTypes, sum_types
+from cuconv._signal.geometry import MAX_BATCH_RANK, Axis, Geometry, batch_axis, merged
+
+THREADS = 128
+SHARES_BYTES = 4 << 20
+_WARPS_PER_MULTIPROCESSOR = 32
+_MAX_CHUNKS = 256  # Of one warp. Longer chains of additions would lose accuracy.
+
+
+@dataclass(frozen=True)
+class LagPlan:
+    method: ClassVar[str] = "direct"
+    slab: tuple[int, ...]
+    types: SumTypes
+    lags: int
+    shares: int
+
+    def __str__(self) -> str:
+        return f"direct, {self.lags} lags at a time, in {self.shares} shares"
+
+    @property
+    def run(self) -> int:
+        """The taps of one lane. An odd number of vectors keeps the lanes on different banks."""
+        return 3 * VECTOR_BYTES // self.types.tap.itemsize
+
+    @property
+    def warp_slots(self) -> int:
+        return max(2 * WARP * self.run + self.lags, self.lags * (WARP + 1))
+
+    @property
+    def shared_bytes(self) -> int:
+        return THREADS // WARP * self.warp_slots * self.types.sum.itemsize
+
+    def tiles(self, geometry: Geometry) -> list[int]:
+        *outer, inner = geometry.axes
+        return [*(axis.m for axis in outer), ceil_div(inner.m, self.lags)]
+
+    def chunks(self, geometry: Geometry) -> list[int]:
+        *outer, inner = geometry.axes
+        return [*(axis.k for axis in outer), ceil_div(inner.k, WARP * self.run)]
+
+    def scratch_bytes(self, geometry: Geometry) -> int:
+        return math.prod(geometry.shape) * self.shares * self.types.sum.itemsize
+
+    def share_strides(self, geometry: Geometry) -> tuple[int, ...]:
+        """Of the shares' sums, in which those of one output lie together."""
+        return contiguous_strides(geometry.shape, self.shares)
+
+    def adding(self, geometry: Geometry) -> tuple[GeneralPlan, Geometry]:
+        """The sum of the shares, as a convolution with ones."""
+        total, one = self.types.sum, real_dtype(self.types.sum)
+        outputs = zip(geometry.batch + geometry.axes, self.share_strides(geometry), strict=True)
+        sums = Geometry(
+            (Axis(self.shares, self.shares, 1, 0, 1, 0, 0),),
+            tuple(merged(batch_axis(a.m, stride, 0, a.y_stride) for a, stride in outputs)),
+            *(total, one, geometry.y_dtype),
+            y_offset=geometry.y_offset,
+            conjugate_output=geometry.conjugate_output,
+        )
+        team = direct_general.THREADS if self.shares > 8 * WARP else WARP
+        return GeneralPlan(sums.shape, SumTypes(total, one, self.types.y, total), team, 0), sums
+
+    def works(self, geometry: Geometry) -> list[Work]:
+        inner, chunks = geometry.axes[-1], math.prod(self.chunks(geometry))
+        taps = geometry.members * math.prod(self.tiles(geometry)) * chunks * WARP * self.run
+        products = self.lags * self.types.operations
+        streams = (inner.x_stride, geometry.x_dtype), (inner.h_stride, geometry.h_dtype)
+        work = Work(
+            kind=f"lags {self.types.sum} {self.lags}",
+            launches=1,
+            traffic=sum(moved_bytes(geometry.members * geometry.taps, *each) for each in streams),
+            arithmetic=taps * products,
+            elements=taps,
+            depth=ceil_div(chunks, self.shares) + 1,
+        )
+        adder, sums = self.adding(geometry)
+        return [work, *adder.works(sums)]
+
+
+def lag_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:
+    types, part = sum_types(geometry), geometry.slab(slab)
+    warps = _WARPS_PER_MULTIPROCESSOR * limits.multiprocessors
+    for lags in (8, 16) if types.sum.itemsize > 8 else (8, 16, 32):
+        plan = LagPlan(slab, types, lags, shares=1)
+        items, chunks = part.members * math.prod(plan.tiles(part)), math.prod(plan.chunks(part))
+        each = min(ceil_div(chunks * items, warps), _MAX_CHUNKS)
+        plan = replace(plan, shares=ceil_div(chunks, even_part(chunks, each)))
+        if (
+            part.axes[-1].k >= WARP * plan.run // 2
+            and chunks <= limits.max_blocks // 2
+            and items * plan.shares <= limits.max_blocks
+            and plan.scratch_bytes(part) <= SHARES_BYTES
+            and len(plan.adding(part)[1].batch) <= MAX_BATCH_RANK
+        ):
+            yield plan

@@ -1,0 +1,55 @@
+"""Plans for signal/direct_line.cu: a direct filter along one axis."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from cuconv._base.integers import ceil_div
+from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.sums import SumTypes, sum_types
+from cuconv._signal.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class LinePlan:
+    method: ClassVar[str] = "direct"
+    slab: tuple[int, ...]
+    types: SumTypes
+    per_thread: int
+    patch: int
+    threads: int = 64
+    segment: int = 256
+    min_blocks: int = 12
+
+    def __str__(self) -> str:
+        return f"direct, lines of {self.tile} outputs"
+
+    @property
+    def tile(self) -> int:
+        return self.threads * self.per_thread
+
+    @property
+    def shared_bytes(self) -> int:
+        samples = self.tile + self.segment
+        return samples * self.types.sum.itemsize + self.segment * self.types.tap.itemsize
+
+    def works(self, geometry: Geometry) -> list[Work]:
+        (axis,) = geometry.axes
+        outputs = geometry.members * ceil_div(axis.m, self.tile) * self.tile
+        operations = axis.k * self.types.operations
+        work = Work(
+            kind=f"line {self.types.sum} {self.tile}",
+            launches=1,
+            traffic=traffic(geometry, axis),
+            arithmetic=outputs * operations,
+            elements=outputs * (1 + ceil_div(axis.k, self.segment)),
+            depth=self.per_thread * operations,
+        )
+        return [work]
+
+
+def line_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[LinePlan]:
+    if len(geometry.axes) == 1:
+        types = sum_types(geometry)
+        for vectors in (3, 5):
+            yield LinePlan(slab, types, vectors * types.vector, patch=4 * types.vector)

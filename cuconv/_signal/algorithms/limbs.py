@@ -1,0 +1,162 @@
+"""Plans that convolve integers exactly, as pairs of limbs in float64 (see _signal/limbs.py)."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import FLOAT64
+from cuconv._runtime.device import Limits
+from cuconv._signal.algorithms.cost import Work, predicted_seconds, slab_count
+from cuconv._signal.algorithms.cufft import CufftPlan, cufft_plans
+from cuconv._signal.algorithms.memory import fit_slab
+from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
+from cuconv._signal.algorithms.passes import PassPlan, pass_plans
+from cuconv._signal.geometry import Axis, Buffer, Geometry, batch_axis
+from cuconv._signal.limbs import Limbs, signed_bits, wrapping_bits
+
+MAX_PAIRS = 32  # kMaxPairs of signal/limbs.cuh.
+_INNER_SHARE = 0.4  # Of the budget. The rest is for the limbs and their sums.
+_PLANS_TRIED = 2
+
+InnerPlan: TypeAlias = OverlapSavePlan | PassPlan | CufftPlan
+
+
+class Layout(NamedTuple):
+    """The copies into limbs and out of their sums, and the convolution between them."""
+
+    split_x: Geometry
+    split_h: Geometry
+    join: Geometry
+    inner: Geometry
+    sizes: tuple[int, int, int]  # Of one pair's x, h and y.
+
+
+@dataclass(frozen=True)
+class LimbPlan:
+    method: ClassVar[str] = "fft"
+    slab: tuple[int, ...]
+    limbs: Limbs
+    together: int  # The pairs in one round.
+    inner: InnerPlan
+
+    def __str__(self) -> str:
+        pairs = f"{len(self.limbs.pairs)} pairs of {self.limbs.bits} bits"
+        return f"exact FFT, {pairs}, {self.together} at a time by {self.inner}"
+
+    @property
+    def rounds(self) -> int:
+        return len(self.limbs.pairs) // self.together
+
+    def scratch_bytes(self, geometry: Geometry) -> int:
+        inner = lay_out_limbs(geometry, self.together).inner
+        inner_bytes = self.inner.scratch_bytes(inner.slab(self.inner.slab))
+        return _limb_bytes(geometry, self.together) + inner_bytes
+
+    def works(self, geometry: Geometry) -> list[Work]:
+        layout = lay_out_limbs(geometry, self.together)
+        elements = sum(layout.sizes)
+        moved = elements * (geometry.y_dtype.itemsize + self.together * FLOAT64.itemsize)
+        copies = Work("limbs", 3, moved, elements * self.together, elements, depth=1)
+        inner = self.inner.works(layout.inner.slab(self.inner.slab))
+        return [copies, *inner * slab_count(self.inner.slab, layout.inner)] * self.rounds
+
+
+def limb_plans(
+    geometry: Geometry, slab: tuple[int, ...], budget: int, limits: Limits
+) -> Iterator[LimbPlan]:
+    inner_budget = int(_INNER_SHARE * budget)
+    budget = min(budget - inner_budget, limits.max_blocks * FLOAT64.itemsize)
+    units = [axis.k for axis in geometry.axes]
+    slab = fit_slab(geometry, slab, units, lambda part: _limb_bytes(part, 1), budget)
+    part = geometry.slab(slab)
+    if max(lay_out_limbs(part, 1).sizes) > limits.max_blocks:
+        return
+    most = min(max(budget // _limb_bytes(part, 1), 1), MAX_PAIRS)
+    singles = _inner_plans(part, 1, inner_budget, limits)
+    for limbs in dict.fromkeys(_limbs(geometry, plan) for plan in singles[:_PLANS_TRIED]):
+        pairs = len(limbs.pairs)
+        together = max(count for count in range(1, most + 1) if pairs % count == 0)
+        exact = (
+            plan
+            for plan in _inner_plans(part, together, inner_budget, limits)
+            if _limbs(geometry, plan).bits >= limbs.bits
+        )
+        for inner in itertools.islice(exact, _PLANS_TRIED):
+            yield LimbPlan(slab, limbs, together, inner)
+
+
+def _inner_plans(geometry: Geometry, pairs: int, budget: int, limits: Limits) -> list[InnerPlan]:
+    """From the fastest on."""
+    inner = lay_out_limbs(geometry, pairs).inner
+    plans: list[InnerPlan] = [
+        *overlap_save_plans(inner, inner.shape, FLOAT64, limits),
+        *pass_plans(inner, inner.shape, FLOAT64, budget, limits),
+    ]
+    # The bound on the error is proved for those two, and only assumed for cuFFT.
+    plans = plans or [*cufft_plans(inner, inner.shape, FLOAT64, budget, limits)]
+
+    def order(plan: InnerPlan) -> tuple[bool, float]:
+        too_large = plan.scratch_bytes(inner.slab(plan.slab)) > budget
+        return too_large, predicted_seconds(plan, inner, limits)
+
+    return sorted(plans, key=order)
+
+
+def _limbs(geometry: Geometry, plan: InnerPlan) -> Limbs:
+    filled = geometry.boundary is Boundary.CONSTANT
+    x_bits = signed_bits(geometry.y_dtype if filled else geometry.x_dtype)
+    widths = x_bits, signed_bits(geometry.h_dtype), wrapping_bits(geometry.y_dtype)
+    # No circle of cuFFT's is twice as long as its window.
+    volume = (
+        math.prod(2 * a.window for a in geometry.axes)
+        if isinstance(plan, CufftPlan)
+        else plan.volume
+    )
+    return Limbs.widest(volume, geometry.taps, *widths)
+
+
+def _limb_bytes(geometry: Geometry, pairs: int) -> int:
+    return pairs * sum(lay_out_limbs(geometry, 1).sizes) * FLOAT64.itemsize
+
+
+def lay_out_limbs(geometry: Geometry, pairs: int) -> Layout:
+    """The pairs are the first batch axis. The limbs of x hold its extension, unless that is 0."""
+    geometry, taps = geometry.trimmed(), geometry.reversed_taps()
+    extends = geometry.boundary is not Boundary.ZERO
+    signal = replace(
+        geometry.distinct_signals(),
+        axes=tuple(
+            a._replace(m=a.window) if extends else a._replace(m=a.n, origin=0)
+            for a in geometry.axes
+        ),
+    )
+    # Contiguous rows suit the transforms best, whatever the caller's layout.
+    order = range(len(geometry.shape))
+    x, h, y = (Buffer.of(each.shape, order) for each in (signal, taps, geometry))
+
+    rank = len(geometry.batch)
+    batch = [
+        batch_axis(a.m, x.strides[i] * bool(a.x_stride), h.strides[i] * bool(a.h_stride), stride)
+        for i, (a, stride) in enumerate(zip(geometry.batch, y.strides, strict=False))
+    ]
+    axes = [
+        Axis(n, a.k, a.m, 0 if extends else a.origin, x.strides[i], -h.strides[i], y.strides[i])
+        for i, (a, n) in enumerate(zip(geometry.axes, signal.shape[rank:], strict=True), rank)
+    ]
+    inner = Geometry(
+        tuple(axes),
+        (batch_axis(pairs, x.size, h.size, y.size), *batch),
+        *(FLOAT64, FLOAT64, FLOAT64),
+        h_offset=math.prod(axis.k for axis in axes) - 1,
+        is_guarded=False,
+    )
+    return Layout(
+        signal.writing(x.strides, FLOAT64),
+        taps.writing(h.strides, FLOAT64),
+        geometry.reading(y.strides, FLOAT64),
+        inner,
+        (x.size, h.size, y.size),
+    )

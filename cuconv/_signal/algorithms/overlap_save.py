@@ -1,0 +1,135 @@
+"""Plans for signal/overlap_save.cu: a filter of up to three axes, by FFTs that stay on the chip."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from cuconv._base.dtypes import DType
+from cuconv._base.integers import round_up
+from cuconv._primitives.twiddles import RADIX
+from cuconv._runtime.device import SECTOR_BYTES, Limits
+from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.transform import (
+    Transform,
+    fewest_teams,
+    is_contiguous,
+    most_threads,
+    samples_per_point,
+    usable_spans,
+)
+from cuconv._signal.geometry import Geometry
+
+MAX_RANK = 3
+SIZES = tuple(2**power for power in range(8, 15))
+SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.
+_SUMMARY_BINS = 16
+_MIN_BOX_SIZE = 1024
+_MIN_ROW = 16  # Samples. A shorter one would use little of each cache line.
+_SPANS = tuple(2**power for power in range(2, 16))
+
+
+@dataclass(frozen=True)
+class OverlapSavePlan:
+    method: ClassVar[str] = "fft"
+    slab: tuple[int, ...]
+    transform: Transform
+
+    def __str__(self) -> str:
+        return f"overlap-save, {describe(self.transform)}"
+
+    @property
+    def volume(self) -> int:
+        """The samples in one segment."""
+        return math.prod(self.transform.spans)
+
+    def scratch_bytes(self, geometry: Geometry) -> int:
+        return spectra_bytes(self.transform, geometry)
+
+    def works(self, geometry: Geometry) -> list[Work]:
+        return [fused_work(self.transform, geometry)]
+
+
+def describe(transform: Transform) -> str:
+    across = f", across {transform.teams} signals" * transform.interleaved
+    return f"segments of {'x'.join(map(str, transform.spans))} {transform.dtype}{across}"
+
+
+def spectra_bytes(transform: Transform, geometry: Geometry) -> int:
+    return geometry.filters * _spectrum_bytes(transform, geometry)
+
+
+def _spectrum_bytes(transform: Transform, geometry: Geometry) -> int:
+    """Of `Spectrum` in signal/spectrum.cuh."""
+    return (transform.size + _SUMMARY_BINS * geometry.is_guarded) * transform.point.itemsize
+
+
+def fused_work(transform: Transform, geometry: Geometry) -> Work:
+    """That of the kernel, and of the one that transforms its filters."""
+    rank, inner = len(geometry.axes), geometry.axes[-1]
+    along = (inner, *geometry.channels)[-1] if transform.interleaved else inner
+    layout = f"across {transform.teams}" if transform.interleaved else "along"
+    points = round_up(transform.count(geometry), transform.teams) * transform.size
+    return Work(
+        kind=f"overlap-save {transform.dtype} {transform.size} "
+        + (layout if rank == 1 else f"{rank}-D"),
+        launches=2,
+        traffic=traffic(geometry, along) + 3 * spectra_bytes(transform, geometry),
+        arithmetic=2 * points + geometry.filters * transform.size,
+        elements=math.prod(geometry.shape),
+        depth=1,
+    )
+
+
+def overlap_save_plans(
+    geometry: Geometry, slab: tuple[int, ...], dtype: DType, limits: Limits
+) -> Iterator[OverlapSavePlan]:
+    for transform in fused_transforms(geometry, dtype, limits):
+        filters = SPECTRA_BYTES // _spectrum_bytes(transform, geometry)
+        yield OverlapSavePlan(_bank_slab(geometry, slab, filters), transform)
+
+
+def fused_transforms(geometry: Geometry, dtype: DType, limits: Limits) -> list[Transform]:
+    rank = len(geometry.axes)
+    if rank > MAX_RANK:
+        return []
+    offered = _lines(geometry, dtype) if rank == 1 else _boxes(geometry, dtype)
+    return [each for each in offered if each.fits(limits)]
+
+
+def _lines(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
+    samples = samples_per_point(dtype)
+    for span in usable_spans(geometry, 0, (size * samples for size in SIZES)):
+        size = span // samples
+        yield Transform(dtype, (span,), fewest_teams(size))
+        teams = max(SECTOR_BYTES // dtype.itemsize, fewest_teams(size))
+        teams = min(teams, most_threads(dtype) * RADIX // size)
+        if teams > 1 and not is_contiguous(geometry.axes[0]):
+            yield Transform(dtype, (span,), teams, interleaved=True)
+
+
+def _boxes(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
+    """For each size, the shape that needs the fewest segments, and of those the widest."""
+    samples = samples_per_point(dtype)
+    options = [usable_spans(geometry, index, _SPANS) for index in range(len(geometry.axes))]
+    best: dict[int, tuple[int, int, tuple[int, ...]]] = {}
+    for spans in itertools.product(*options):
+        size = math.prod(spans) // samples
+        # A thread's samples lie along the first axis.
+        fits = spans[0] >= RADIX * samples and _MIN_BOX_SIZE <= size <= SIZES[-1]
+        if fits and spans[-1] >= _MIN_ROW:
+            segments = math.prod(each[span] for each, span in zip(options, spans, strict=True))
+            shape = segments, -spans[-1], spans
+            best[size] = min(best.get(size, shape), shape)
+    return (Transform(dtype, best[size][-1], fewest_teams(size)) for size in sorted(best))
+
+
+def _bank_slab(geometry: Geometry, slab: tuple[int, ...], filters: int) -> tuple[int, ...]:
+    """`slab` cut down to at most this many distinct filters."""
+    shape = list(slab)
+    for index in reversed(range(len(geometry.batch))):
+        if geometry.batch[index].h_stride:
+            shape[index] = min(shape[index], max(filters, 1))
+            filters //= shape[index]
+    return tuple(shape)

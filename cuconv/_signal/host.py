@@ -1,0 +1,213 @@
+"""The same results on the host, through NumPy and SciPy.
+
+SciPy's modules are imported where they are used: they take most of a second to load.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import FLOAT32, FLOAT64, UINT64, is_exact, is_half
+from cuconv._runtime.device import HostArray
+from cuconv._runtime.profile import stage
+from cuconv._signal.host_direct import direct_sum
+from cuconv._signal.limbs import Limbs, wrapping_bits
+from cuconv._signal.problem import Extent, Problem
+from cuconv._signal.scipy_rule import scipy_sums_directly
+
+_PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
+    Boundary.WRAP: "wrap",
+    Boundary.SYMMETRIC: "symmetric",
+    Boundary.REFLECT: "reflect",
+    Boundary.EDGE: "edge",
+}
+# Overlap-add beats one large transform for a signal this long that is this many times its filter.
+_OVERLAP_ADD_SAMPLES = 2**14
+_OVERLAP_ADD_RATIO = 16
+# NumPy's integer products in the time that three transforms take for one point and stage.
+_PRODUCTS_PER_BUTTERFLY = 5
+
+
+def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
+    """The result of `problem`, as a new array."""
+    if 0 in problem.shape:
+        return np.empty(problem.shape, problem.dtype)
+    method = chosen_method(problem, x, h)
+    with stage(None, f"host_{method}", f"{method}, on the CPU"), np.errstate(all="ignore"):
+        if method == "direct":
+            dtype = FLOAT32 if is_half(problem.dtype) else problem.dtype
+            y = direct_sum(
+                *_operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
+            )
+        elif is_exact(problem.dtype):
+            y = _by_limbs(problem, x, h)
+        else:
+            y = _by_fft(problem, x, h)
+        # A view would keep the whole of a transform's buffer alive.
+        return y.astype(problem.dtype, order="C", copy=not y.flags.owndata)
+
+
+def chosen_method(problem: Problem, x: HostArray, h: HostArray) -> str:
+    """SciPy's choice for one member of the batch, unless an exact transform would cost more."""
+    if problem.method != "auto":
+        return problem.method
+    if problem.dtype.kind == "O" or 0 in problem.shape or problem.is_local:
+        return "direct"
+    extents = [extent for extent in problem.extents if extent.convolved]
+    *shapes, mode = _as_scipy_call(extents, problem.swapped)
+    if scipy_sums_directly([*zip(*shapes, strict=True)], mode):
+        return "direct"
+    if not is_exact(problem.dtype):
+        return "fft"
+    pairs = len(_limbs(problem, x, h).pairs)
+    if pairs == 1 and problem.dtype.kind != "b":
+        return "fft"
+    products = math.prod(extent.m * min(extent.n, extent.k) for extent in extents)
+    points = math.prod(extent.m + extent.k for extent in extents)
+    transforms = _PRODUCTS_PER_BUTTERFLY * pairs * points * math.log2(points)
+    return "fft" if products > transforms else "direct"
+
+
+def _as_scipy_call(extents: list[Extent], swapped: bool) -> tuple[list[int], list[int], str]:
+    """The shapes and mode of a call with the same products."""
+    n, k, m = ([extent[field] for extent in extents] for field in range(3))
+    in1, in2 = (k, n) if swapped else (n, k)
+    if all(extent.m == extent.n + extent.k - 1 for extent in extents):
+        return in1, in2, "full"
+    if m == in1:
+        return in1, in2, "same"
+    return [extent.m + extent.k - 1 for extent in extents], k, "valid"
+
+
+def _limbs(problem: Problem, x: HostArray, h: HostArray) -> Limbs:
+    """Counted from the values, which the host can look at without waiting."""
+    extents = [extent for extent in problem.extents if extent.convolved]
+    samples = math.prod(extent.n + 3 * extent.k for extent in extents)
+    x_peak = max(int(x.max()), -int(x.min()), abs(int(problem.fill)))
+    h_peak = max(int(h.max()), -int(h.min()))
+    widths = x_peak.bit_length() + 1, h_peak.bit_length() + 1, wrapping_bits(problem.dtype)
+    return Limbs.widest(samples, math.prod(extent.k for extent in extents), *widths)
+
+
+def _operands(
+    problem: Problem, x: HostArray, h: HostArray
+) -> tuple[HostArray, HostArray, list[Extent]]:
+    """Flip, conjugate and extend, which leaves a convolution with zeros beyond the signal."""
+    in2 = x if problem.swapped else h
+    if flipped := tuple(axis for axis, extent in enumerate(problem.extents) if extent.flipped):
+        in2 = np.flip(in2, flipped)
+    if problem.conjugated and in2.dtype.kind in "cO":
+        in2 = np.conj(in2)
+    x, h = (in2, h) if problem.swapped else (x, in2)
+    if problem.boundary is Boundary.ZERO or not problem.axes or not h.size:
+        return _trimmed(x, h, problem.extents)
+
+    widths = [
+        (e.k - 1 - e.first, max(e.first + e.m - e.n, 0)) if e.convolved else (0, 0)
+        for e in problem.extents
+    ]
+    if problem.boundary is Boundary.CONSTANT:
+        inside = tuple(
+            slice(before, before + n) for (before, _), n in zip(widths, x.shape, strict=True)
+        )
+        shape = [n + sum(width) for n, width in zip(x.shape, widths, strict=True)]
+        extended = np.full(shape, problem.fill, x.dtype)
+        extended[inside] = x
+    else:
+        extended = np.pad(x, widths, _PAD_MODES[problem.boundary])
+    extents = [
+        e._replace(n=n, first=e.k - 1) if e.convolved else e
+        for e, n in zip(problem.extents, extended.shape, strict=True)
+    ]
+    return _trimmed(extended, h, extents)
+
+
+def _trimmed(
+    x: HostArray, h: HostArray, extents: Sequence[Extent]
+) -> tuple[HostArray, HostArray, list[Extent]]:
+    """Without the samples that no output meets."""
+    cuts: list[Any] = []
+    left = []
+    for e in extents:
+        start, stop = max(e.first - e.k + 1, 0), min(e.first + e.m, e.n)
+        trims = e.convolved and start < stop
+        cuts.append(slice(start, stop) if trims else slice(None))
+        left.append(e._replace(n=stop - start, first=e.first - start) if trims else e)
+    return x[(*cuts, ...)], h, left
+
+
+def _by_fft(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
+    dtype = problem.fft_dtype
+    x, h, extents = _operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
+    x_bad, h_bad = ~np.isfinite(x), ~np.isfinite(h)
+    if x_bad.any() or h_bad.any():
+        y = _in_range(np.where(x_bad, 0, x), np.where(h_bad, 0, h), extents)
+        # Count the products with a non-finite factor in each sum.
+        reached = _transform(x_bad.astype(float), np.ones(h.shape), extents)
+        reached += _transform(np.ones(x.shape), h_bad.astype(float), extents)
+        y[reached > 0.5] = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
+        return y
+    return _in_range(x, h, extents)
+
+
+def _in_range(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
+    """`_transform`, with gains where it could overflow or underflow (see signal/range.cuh)."""
+    axes, held = tuple(a for a, e in enumerate(extents) if e.convolved), np.finfo(x.dtype)
+    x_exponents, h_exponents = (_exponents(array, axes) for array in (x, h))
+    if max(abs(x_exponents).max(), abs(h_exponents).max()) <= held.maxexp // 4:
+        return _transform(x, h, extents)
+    y = _transform(_scaled(x, -x_exponents), _scaled(h, -h_exponents), extents)
+    exponents = x_exponents + h_exponents
+    # Rounding error must not turn the largest finite number, a common marker, into infinity.
+    largest = np.ldexp(held.max, -exponents)
+    for part in _parts(y):
+        np.clip(part, -largest, largest, part, where=abs(part) * 0.9999 < largest)
+    return _scaled(y, exponents)
+
+
+def _parts(array: HostArray) -> tuple[HostArray, ...]:
+    return (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+
+
+def _exponents(array: HostArray, axes: tuple[int, ...]) -> HostArray:
+    """That of the largest magnitude in each member of the batch."""
+    ends = [end(part, axes, keepdims=True) for part in _parts(array) for end in (np.min, np.max)]
+    exponents: HostArray = np.frexp(np.abs(ends).max(axis=0))[1]
+    return exponents
+
+
+def _scaled(array: HostArray, exponents: HostArray) -> HostArray:
+    scaled = np.empty_like(array)
+    for source, target in zip(_parts(array), _parts(scaled), strict=True):
+        np.ldexp(source, exponents, target)
+    return scaled
+
+
+def _by_limbs(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
+    limbs = _limbs(problem, x, h)
+    x, h, extents = _operands(problem, x.astype(problem.dtype), h.astype(problem.dtype))
+    x, h = (array.astype(UINT64) + np.uint64(limbs.bias) for array in (x, h))
+    half = 1 << limbs.bits - 1
+
+    def limb(biased: HostArray, shift: int) -> HostArray:
+        digits: HostArray = (biased >> shift & 2 * half - 1).astype(FLOAT64) - half
+        return digits
+
+    y: HostArray = np.zeros(problem.shape, UINT64)
+    for i, j in limbs.pairs:
+        sums = np.rint(_transform(limb(x, i), limb(h, j), extents))
+        y += sums.astype(np.int64).view(UINT64) << i + j
+    return y
+
+
+def _transform(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
+    from scipy.signal import fftconvolve, oaconvolve
+
+    axes = [axis for axis, extent in enumerate(extents) if extent.convolved]
+    n, k = extents[axes[0]][:2]
+    long = len(axes) == 1 and n >= max(_OVERLAP_ADD_SAMPLES, _OVERLAP_ADD_RATIO * k)
+    full: HostArray = (oaconvolve if long else fftconvolve)(x, h, axes=axes)
+    return full[tuple(slice(extent.first, extent.first + extent.m) for extent in extents)]

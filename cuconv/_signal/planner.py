@@ -1,0 +1,113 @@
+"""Chooses how a GPU runs a problem. Pure: the same geometry and limits give the same plan."""
+
+import math
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from cuconv._base.dtypes import FLOAT64, is_exact, transform_dtype
+from cuconv._base.integers import ceil_div
+from cuconv._runtime.device import Limits
+from cuconv._signal.algorithms.cost import predicted_seconds
+from cuconv._signal.algorithms.cufft import CufftPlan, cufft_plans
+from cuconv._signal.algorithms.direct_general import GeneralPlan, general_plans
+from cuconv._signal.algorithms.direct_lags import LagPlan, lag_plans
+from cuconv._signal.algorithms.direct_line import LinePlan, line_plans
+from cuconv._signal.algorithms.direct_tile import TilePlan, tile_plans
+from cuconv._signal.algorithms.limbs import LimbPlan, limb_plans
+from cuconv._signal.algorithms.memory import scratch_budget
+from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
+from cuconv._signal.algorithms.passes import PassPlan, pass_plans
+from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
+from cuconv._signal.problem import Problem
+
+__all__ = [
+    "CufftPlan",
+    "GeneralPlan",
+    "LagPlan",
+    "LimbPlan",
+    "LinePlan",
+    "OverlapSavePlan",
+    "PassPlan",
+    "Plan",
+    "TilePlan",
+    "candidates",
+    "choose",
+    "predicted_seconds",
+]
+
+DirectPlan: TypeAlias = GeneralPlan | LinePlan | TilePlan | LagPlan
+TransformPlan: TypeAlias = OverlapSavePlan | PassPlan | CufftPlan | LimbPlan
+Plan: TypeAlias = DirectPlan | TransformPlan
+
+# Below this the host's launch sets the time (row S15, H200). Such plans tie, and the first wins:
+# the general kernel, which needs no new instance for each size of filter.
+_LAUNCH_SECONDS = 1e-5
+_BATCH_RANK = MAX_BATCH_RANK // 2  # Plans add batch axes of their own.
+# The least segment would round more often than a transform of so few samples needs to. Double
+# precision makes up for that, and at this size takes no longer than the launch.
+TINY_SAMPLES = 1024
+_NEAR_THE_LEAST = 1.25
+
+
+def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
+    """The candidate that the cost model expects to be fastest."""
+    best, least = None, math.inf
+    for plan in candidates(problem, geometry, limits):
+        if (time := predicted_seconds(plan, geometry, limits)) <= _LAUNCH_SECONDS:
+            return plan
+        if time < least:
+            best, least = plan, time
+    if best is None:
+        raise ValueError(
+            f"method='fft' with {geometry.taps:,} taps needs a transform of more than 2^31 points, "
+            "which is the limit. Convolve with the filter in pieces, and add the results."
+        )
+    return best
+
+
+def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:
+    """Every plan that can run the problem and keeps the promises of its method."""
+    slab = _launchable_shape(geometry, limits)
+    if problem.method != "fft":
+        yield from general_plans(geometry, slab)
+        if not all(axis.n and axis.k for axis in geometry.axes):
+            return
+        yield from line_plans(geometry, slab)
+        yield from tile_plans(geometry, slab, limits)
+        yield from lag_plans(geometry, slab, limits)
+    if problem.method != "direct":
+        yield from _transform_plans(problem, geometry, slab, limits)
+
+
+def _transform_plans(
+    problem: Problem, geometry: Geometry, slab: tuple[int, ...], limits: Limits
+) -> list[TransformPlan]:
+    """Those within the budget of scratch, or if none is, those that come nearest."""
+    dtype, exact = problem.fft_dtype, is_exact(problem.dtype)
+    if geometry.samples <= TINY_SAMPLES:
+        dtype = transform_dtype(dtype, FLOAT64)
+    budget = scratch_budget(geometry, dtype, limits)
+    plans: list[TransformPlan] = []
+    if exact:
+        plans += limb_plans(geometry, slab, budget, limits)
+    else:
+        plans += overlap_save_plans(geometry, slab, dtype, limits)
+    if not (exact or problem.is_local):  # Only the fused kernel guards each output's accuracy.
+        plans += pass_plans(geometry, slab, dtype, budget, limits)
+        plans += cufft_plans(geometry, slab, dtype, budget, limits)
+    sizes = [plan.scratch_bytes(geometry.slab(plan.slab)) for plan in plans]
+    least = min(sizes, default=0)
+    most = budget if least <= budget else _NEAR_THE_LEAST * least
+    return [plan for plan, size in zip(plans, sizes, strict=True) if size <= most]
+
+
+def _launchable_shape(geometry: Geometry, limits: Limits) -> tuple[int, ...]:
+    """The outputs that one launch can index: few batch axes, and items that count in 31 bits."""
+    shape = list(geometry.shape)
+    longest_first = sorted(range(len(geometry.batch)), key=lambda axis: -shape[axis])
+    for axis in longest_first[_BATCH_RANK:]:
+        shape[axis] = 1
+    while math.prod(shape) > limits.max_blocks // 2 + 1:
+        longest = shape.index(max(shape))
+        shape[longest] = ceil_div(shape[longest], 2)
+    return tuple(shape)

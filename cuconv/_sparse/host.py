@@ -1,0 +1,34 @@
+"""The same results on the host, through NumPy's matrix products, a bounded block at a time."""
+
+import numpy as np
+
+from cuconv._base.dtypes import FLOAT32, is_half
+from cuconv._runtime.device import HostArray
+from cuconv._runtime.profile import stage
+from cuconv._sparse.problem import Problem
+
+_BLOCK_ELEMENTS = 2**20  # Of the rows gathered for one product, which then stay in the CPU's cache.
+
+
+def apply(
+    problem: Problem,
+    neighbors: HostArray,
+    features: HostArray,
+    weights: HostArray,
+    bias: HostArray | None,
+    y: HostArray,
+) -> None:
+    """Fill `y`, a new array."""
+    ins, outs = problem.in_channels, problem.out_channels
+    dtype = FLOAT32 if is_half(problem.dtype) else problem.dtype
+    matrices = weights.reshape(len(neighbors), ins, outs).astype(dtype, copy=False)
+    matrices = matrices[::-1] if problem.flip else matrices
+    block = max(_BLOCK_ELEMENTS // max(ins, outs, 1), 64)
+    with stage(None, "host_sparse", "matrix products, on the CPU"), np.errstate(all="ignore"):
+        for first in range(0, len(y), block):
+            target = y[first : first + block]
+            sums = np.zeros(target.shape, dtype)
+            for rows, matrix in zip(neighbors[:, first : first + block], matrices, strict=True):
+                (outputs,) = (rows >= 0).nonzero()
+                sums[outputs] += features[rows[outputs]].astype(dtype, copy=False) @ matrix
+            target[...] = sums if bias is None else sums + bias.astype(dtype)

@@ -1,0 +1,1 @@
+"""Volterra series: dense kernels, models of listed terms, and their fitting."""

@@ -1,0 +1,132 @@
+"""States an evaluation's signals, and packs them as the structs of volterra/signals.cuh."""
+
+import math
+from collections.abc import Collection
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuconv._base.checks import as_count, check_choice
+from cuconv._base.dtypes import (
+    FLOAT64,
+    DType,
+    check_dtype,
+    complex_dtype,
+    is_exact,
+    sum_dtype,
+    transform_dtype,
+)
+from cuconv._planning.operands import Shape
+from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
+
+_MEMBER_AXIS = struct(x_stride=np.int64, y_stride=np.int64, extent=DIVISOR)
+_MEMBER_LIMIT = 2**31
+
+
+class Problem(NamedTuple):
+    """`outputs` are the times at which a series is wanted, along `axis` of x."""
+
+    x_shape: Shape
+    x_dtype: DType
+    axis: int
+    outputs: range
+    dtype: DType
+    in_double: bool = False  # Whether to work in double precision, whatever the dtypes are.
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.x_shape[: self.axis], len(self.outputs), *self.x_shape[self.axis + 1 :])
+
+    @property
+    def members(self) -> int:
+        return math.prod(n for axis, n in enumerate(self.x_shape) if axis != self.axis)
+
+    @property
+    def sum_dtype(self) -> DType:
+        return self._working(self.dtype)
+
+    @property
+    def sample_dtype(self) -> DType:
+        """Real samples stay real among complex sums."""
+        return self._working(_float_dtype(self.x_dtype))
+
+    def _working(self, dtype: DType) -> DType:
+        return transform_dtype(dtype, FLOAT64) if self.in_double else sum_dtype(dtype)
+
+
+def check_numbers(name: str, dtype: DType, *, on_gpu: bool) -> None:
+    if dtype.kind == "O":
+        raise TypeError(f"{name} has dtype object. Convert it to a numeric dtype.")
+    check_dtype(name, dtype, on_gpu=on_gpu)
+
+
+def as_axis(axis: Any, shape: Shape) -> int:
+    number = as_count("axis", axis, least=None)
+    if not -len(shape) <= number < len(shape):
+        raise ValueError(f"axis={number} does not exist in x, which has shape {shape}.")
+    return number % len(shape)
+
+
+def output_bounds(
+    mode: Any, modes: Collection[str], n: int, span: tuple[int, int]
+) -> tuple[int, int]:
+    """The range of times, for a signal of n samples and lags from minus `span[1]` to `span[0]`."""
+    check_choice("mode", mode, modes)
+    past, future = span
+    if mode == "valid":
+        return past, max(n - future, past)
+    if mode == "full":
+        return -future, n + past
+    first = past // 2 if mode == "same" else 0
+    return first, first + n
+
+
+@lru_cache(maxsize=256)
+def state_problem(
+    x_shape: Shape, x_dtype: DType, axis: int, outputs: range, is_complex: bool, on_gpu: bool
+) -> Problem:
+    check_numbers("x", x_dtype, on_gpu=on_gpu)
+    x_dtype = x_dtype.newbyteorder("=")
+    problem = Problem(x_shape, x_dtype, axis, outputs, result_dtype(x_dtype, is_complex))
+    if on_gpu and problem.members * (1 + len(outputs) // 64) >= _MEMBER_LIMIT:
+        raise ValueError(
+            f"x of shape {x_shape} has too many signals for one call. Split the batch."
+        )
+    return problem
+
+
+def result_dtype(x_dtype: DType, is_complex: bool) -> DType:
+    """For coefficients that are complex or not."""
+    dtype = _float_dtype(x_dtype)
+    return complex_dtype(sum_dtype(dtype)) if is_complex else dtype
+
+
+def _float_dtype(dtype: DType) -> DType:
+    return FLOAT64 if is_exact(dtype) else dtype
+
+
+def pack_signals(
+    problem: Problem, span: tuple[int, int], x_strides: Shape, y_strides: Shape
+) -> tuple[int, NDArray[np.void]]:
+    """The rank of the batch and the `Signals` struct, from strides that count elements."""
+    axis = problem.axis
+    batch = [
+        (x_strides[other], y_strides[other], divisor(n))
+        for other, n in reversed(list(enumerate(problem.x_shape)))
+        if other != axis and n > 1
+    ] or [(0, 0, divisor(1))]
+    sizes = problem.x_shape[axis], len(problem.outputs), problem.outputs.start
+    fields = batch, *sizes, x_strides[axis], y_strides[axis], *span
+    return len(batch), by_value(_signals(len(batch)), *fields)
+
+
+def in_elements(strides: Shape, dtype: DType) -> Shape:
+    return tuple(stride // dtype.itemsize for stride in strides)
+
+
+@cache
+def _signals(rank: int) -> DType:
+    sizes = dict.fromkeys(["n", "m", "first", "x_stride", "y_stride"], np.int64)
+    return struct(batch=(_MEMBER_AXIS, (rank,)), **sizes, past=np.int32, future=np.int32)
