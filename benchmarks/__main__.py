@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.report import PAGE, Run, draw_chart, require_gpu, table, update_docs
-from benchmarks.rows import ROWS
+from benchmarks.cases.rows import ROWS
+from benchmarks.reports.page import PAGE, Run, draw_chart, require_gpu, table, update_docs
 
 
 def main() -> None:
@@ -39,8 +39,8 @@ def _matching(prefixes: list[str]) -> list[str]:
 def _run(names: list[str], wanted_peers: list[str] | None, saved: Path) -> Run:
     require_gpu()
     from benchmarks.measure import describe_setup, measure
+    from benchmarks.peers.trials import trial_of
     from benchmarks.timing import copy_bandwidth
-    from benchmarks.trials import trial_of
 
     bandwidth = copy_bandwidth()
     run = Run(describe_setup(bandwidth), [])

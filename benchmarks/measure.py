@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import cupy
 
 import cuconv
-from benchmarks.report import Result
+from benchmarks.reports.page import Result
 from benchmarks.timing import in_turns, seconds_per_call
-from cuconv._runtime.cupy_device import card
+from cuconv._runtime.cupy_device import gpu_device
 
 # Where even the best peer is this quick, the times are the host's, whose speed drifts. So cuconv
 # and the peers within that drift of the best are timed again, in turns. Longer calls are not: a
@@ -40,7 +40,7 @@ def describe_setup(bandwidth: float) -> str:
 
         cudnn = torch.backends.cudnn.version()
         libraries += f", PyTorch {torch.__version__}, cuDNN {cudnn // 10000}.{cudnn // 100 % 100}"
-    name = card(cupy.cuda.Device().id).name
+    name = gpu_device(cupy.cuda.Device().id).name
     return f"{name}; copies at {bandwidth / 1e12:.2f} TB/s; {libraries}."
 
 

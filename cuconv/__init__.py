@@ -1,8 +1,9 @@
 """Convolution on CUDA GPUs, with SciPy's results."""
 
-import importlib as _importlib
-import threading as _threading
 import typing as _typing
+
+from cuconv import _migration as _migration  # It lets the pickles of release 0.1 load.
+from cuconv._base.lazy import load as _load
 
 if _typing.TYPE_CHECKING:
     from cuconv import volterra
@@ -82,16 +83,13 @@ _MODULES = {
     "volterra": "volterra",
     "volterra_convolve": "_volterra.api",
 }
-# Two threads that enter a package by different modules could each wait for the other's.
-_LOADING = _threading.RLock()
 
 if not _typing.TYPE_CHECKING:  # A type checker would then accept any name.
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'cuconv' has no attribute {name!r}")
-        with _LOADING:
-            module = _importlib.import_module(f"cuconv.{_MODULES[name]}")
+        module = _load(f"cuconv.{_MODULES[name]}")
         globals()[name] = module if name == _MODULES[name] else getattr(module, name)
         return globals()[name]
 

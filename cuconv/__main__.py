@@ -27,9 +27,9 @@ def main() -> int:
     else:
         import cupy
 
-        from cuconv._runtime.cupy_device import card
+        from cuconv._runtime.cupy_device import gpu_device
 
-        device = card(cupy.cuda.Device().id)
+        device = gpu_device(cupy.cuda.Device().id)
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
         memory = device.limits.memory_bytes / 2**30
         print(f"CuPy {cupy.__version__}, NVRTC {nvrtc}, {device} with {memory:.0f} GiB")

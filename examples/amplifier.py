@@ -13,7 +13,7 @@ import scipy.signal
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 from cuconv.volterra import fit, generalized_memory_polynomial, memory_polynomial
 
 MODELS = {

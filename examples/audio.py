@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.io import wavfile
 
 import cuconv
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 RATE = 48_000
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import cuconv
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 
 def measure(name: str, x: Any, weight: Any) -> Any:

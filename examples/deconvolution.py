@@ -20,7 +20,7 @@ from matplotlib.image import imread
 from numpy.typing import NDArray
 
 import cuconv
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 Floats = NDArray[np.float32]
 PHOTONS = 20_000  # In a white pixel of the portrait.

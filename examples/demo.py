@@ -20,7 +20,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 import cuconv
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 Floats = NDArray[np.float32]
 PATCH_ROW, PATCH_COLUMN, PATCH_SIZE = 170, 205, 41

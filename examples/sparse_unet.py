@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv import sparse_conv, sparse_kernel_map
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 CLASSES = 8
 # The kernel's size, and the input and output channels.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import cuconv
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 
 SAMPLES, MEMORY, REACH, EVALUATIONS = 10_000, 100, 11, 10
 

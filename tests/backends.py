@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from cuconv.__main__ import gpu_problem
+from cuconv._runtime.availability import gpu_problem
 from tests.emulator import EMULATOR, EmulatedArray, Emulator, card
 
 
@@ -27,7 +27,7 @@ class Backend:
         if self.name == "gpu":
             from cuconv._runtime import cupy_device
 
-            return cupy_device.card(0).limits
+            return cupy_device.gpu_device(0).limits
         return self.emulator.limits
 
     def put(self, array):

@@ -16,20 +16,9 @@ class Compiled(NamedTuple):
 
 
 def compile_for(kernel, architecture):
-    from cupy.cuda import nvrtc
+    from cuconv._runtime.compiler import assemble
 
-    # CuPy adds the last two options to every module.
-    options = [*kernel.options, "--ptxas-options=-v", "-ftz=true", f"-arch=sm_{architecture}"]
-    program = nvrtc.createProgram(kernel.source, kernel.name, [], [])
-    try:
-        nvrtc.addNameExpression(program, kernel.expression)
-        try:
-            nvrtc.compileProgram(program, options)
-        except nvrtc.NVRTCError:
-            raise AssertionError(nvrtc.getProgramLog(program)) from None
-        cubin, report = nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
-    finally:
-        nvrtc.destroyProgram(program)
+    cubin, _, report = assemble(kernel, architecture, "--ptxas-options=-v")
     # NVRTC remarks on a second -arch, and the assembler on products that cannot overlap.
     assert not re.search(r"warning(?!.*gpu-architecture)|Performance Loss", report), report
     spills = sum(map(int, re.findall(r"(\d+) bytes spill", report)))

@@ -6,10 +6,14 @@ from unittest import mock
 import pytest
 
 import cuconv
+from cuconv._interop.arrays import as_array, spec_of
+from cuconv._planning.op import forget_plans
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.executable import Executable
 
 
 @contextmanager
-def planned_by(choose, planner, forget_plans):
+def planned_by(choose, planner):
     """Gives a profile. No cached plan hides `choose`, and none of its plans outlives the block."""
     forget_plans()
     try:
@@ -25,7 +29,7 @@ def ran(kernel):
 
 
 @contextmanager
-def forcing(planner, forget_plans, where, pick, has_run, needs_hopper=False):
+def forcing(planner, where, pick, has_run, needs_hopper=False):
     """Take one of the candidates that suit `where`, and check `has_run(plan, stages)`.
 
     A card without Hopper's features and shared memory may have no such plan. The test then checks
@@ -41,6 +45,28 @@ def forcing(planner, forget_plans, where, pick, has_run, needs_hopper=False):
         taken.append(wanted[pick % len(wanted)] if wanted else None)
         return taken[-1] or own_choice(*arguments)
 
-    with planned_by(choose, planner, forget_plans) as run:
+    with planned_by(choose, planner) as run:
         yield run
     assert taken[-1] is None or has_run(taken[-1], run.stages)
+
+
+def load(device, specs, bind):
+    """The executable of the steps that `bind(builder, *buffers)` adds."""
+    build = Builder(device, specs)
+    bind(build, *build.operands)
+    return Executable(device, build.program())
+
+
+def execute(bind, *arrays):
+    """Run those steps on arrays, which are on one device."""
+    device = as_array("", arrays[0])[1]
+    executable = load(device, list(map(spec_of, arrays)), bind)
+    workspace = executable.workspace_allocator(device.allocator)
+    executable(list(map(device.address, arrays)), device.stream(), workspace)
+
+
+@contextmanager
+def searches(planner):
+    """Gives a mock whose `call_count` is that of the planner's searches."""
+    with mock.patch.object(planner, "choose", wraps=planner.choose) as choose:
+        yield choose

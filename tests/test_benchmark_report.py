@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import cold_start, growth, networks, resnet, sweep
-from benchmarks.curves import Point, draw_curves, summary
-from benchmarks.report import Result, Run, update_docs
-from benchmarks.rows import ROWS
+from benchmarks.cases import networks
+from benchmarks.cases.rows import ROWS
+from benchmarks.reports import cold_start, growth, resnet, sweep
+from benchmarks.reports.curves import Point, draw_curves, summary
+from benchmarks.reports.page import Result, Run, update_docs
 
 MET = Result("S02", "overlap-save, 2048", 2e-4, 1, 2**20, 1e-4, {"a": 9e-3, "b": 3e-3}, {})
 

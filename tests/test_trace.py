@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from benchmarks.rows import ROWS
+from benchmarks.cases.rows import ROWS
 from tests.emulator import H100
 from tests.reliability.dry_run import dry_run
 from tests.trace import DryTracer

@@ -13,10 +13,11 @@ from functools import partial
 import numpy as np
 
 import cuconv
-from benchmarks.random_rows import random_rows
-from benchmarks.rows import FAMILIES
+from benchmarks.cases.random_rows import random_rows
+from benchmarks.cases.rows import FAMILIES
+from cuconv._runtime.program import Buffer, Mapped
 from tests.backends import Backend
-from tests.emulator import Collector, EmulatedArray, Emulator, card
+from tests.emulator import Collector, Emulator, card
 from tests.reliability.dry_run import dry_run
 from tests.reliability.tours import NEED_RESULTS, TOURS
 
@@ -34,66 +35,44 @@ class Tracing:
         super().__init__(limits)
         self.lines = []
         self._arrays = []  # No address is used twice while its array lives.
-        self._names, self._maps, self._buffers = {}, {}, 0
+        self._names, self._buffers = {}, 0
 
     def empty(self, shape, dtype):
         self._arrays.append(array := super().empty(shape, dtype))
         return array
 
-    def upload(self, array, **options):
-        copy = super().upload(array, **options)
+    def upload(self, array):
+        copy = super().upload(array)
         self._names[copy.ctypes.data] = f"table:{digest(array.tobytes())}"
         return copy
 
-    def zeros(self, shape, dtype):
-        self.clear(array := self.empty(shape, dtype))
-        return array
+    def clear(self, address, byte, nbytes, stream):
+        self.lines.append(f"clear {self._name(address)} {nbytes}" + f" to {byte}" * bool(byte))
+        super().clear(address, byte, nbytes, stream)
 
-    def clear(self, array):
-        self.lines.append(f"clear {self._name(array)} {array.nbytes}")
-        super().clear(array)
-
-    def bind(self, kernel, grid, constants):
-        launch = super().bind(kernel, grid, constants)
+    def run(self, launch, values):
+        kernel, grid, arguments = launch
         generated = f" generated:{digest(kernel.generated.encode())}" * bool(kernel.generated)
+        named = " ".join(map(self._argument, arguments, values))
+        self.lines.append(f"{kernel.expression}{generated} {tuple(grid)} {named}")
+        super().run(launch, values)
 
-        def traced(arguments, blocks=0):
-            extent = blocks or grid.blocks, grid.threads, grid.shared_bytes
-            named = " ".join(map(self._name, arguments + constants))
-            self.lines.append(f"{kernel.expression}{generated} {extent} {named}")
-            launch(arguments, blocks)
+    def transform(self, form, source, target, inverse):
+        self.lines.append(f"fft {tuple(form)} {inverse} {self._name(source)} {self._name(target)}")
+        super().transform(form, source, target, inverse)
 
-        return traced
+    def _argument(self, argument, value):
+        address = int.from_bytes(value[:8], "little")
+        if type(argument) is Mapped:
+            layout = digest(repr(tuple(argument.layout)).encode())
+            return f"map:{layout}@{self._name(address - argument.layout.offset)}"
+        return self._name(address) if type(argument) is Buffer else digest(value)
 
-    def bind_map(self, layout):
-        encode = super().bind_map(layout)
-
-        def traced(array):
-            encoded = encode(array)
-            self._maps[encoded.tobytes()] = f"map:{digest(repr(layout[:]).encode())}", array
-            return encoded
-
-        return traced
-
-    def plan_fft(self, *form):
-        transform = super().plan_fft(*form)
-
-        def traced(source, target, inverse):
-            self.lines.append(f"fft {form} {inverse} {self._name(source)} {self._name(target)}")
-            transform(source, target, inverse)
-
-        return traced
-
-    def _name(self, argument):
-        if isinstance(argument, EmulatedArray):
-            if argument.ctypes.data not in self._names:
-                self._names[argument.ctypes.data] = f"buffer{self._buffers}"
-                self._buffers += 1
-            return self._names[argument.ctypes.data]
-        content = np.array(argument).tobytes()
-        if mapped := self._maps.get(content):
-            return f"{mapped[0]}@{self._name(mapped[1])}"
-        return digest(content)
+    def _name(self, address):
+        if address not in self._names:
+            self._names[address] = f"buffer{self._buffers}"
+            self._buffers += 1
+        return self._names[address]
 
 
 class DryTracer(Tracing, Collector):

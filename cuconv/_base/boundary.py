@@ -12,6 +12,11 @@ class Boundary(IntEnum):
     SYMMETRIC = 3
     REFLECT = 4
     EDGE = 5
+    # Only resampling has the others, which are no copies of single samples.
+    ANTISYMMETRIC = 6
+    ANTIREFLECT = 7
+    SMOOTH = 8
+    LINE = 9
 
     @property
     def spelling(self) -> str:

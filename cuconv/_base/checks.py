@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cuconv._base.spec import ArraySpec
+
 COUNT_LIMIT = 2**31  # Of options and channels, which kernels hold in 32 bits.
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -99,3 +101,15 @@ def check_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
     if len(distinct) < len(axes):
         raise ValueError(f"all axes must be unique; got axes={axes} for {ndim}-D arrays.")
     return tuple(distinct)
+
+
+def check_out(out: ArraySpec, result: ArraySpec) -> None:
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}.")
+    if out.dtype.newbyteorder("=") != result.dtype:
+        raise ValueError(f"out has dtype {out.dtype}, but the result has dtype {result.dtype}.")
+    if out.size and any(n > 1 and not step for n, step in zip(out.shape, out.strides, strict=True)):
+        raise ValueError(
+            f"out is a broadcast view (strides {out.strides}), so its elements share memory. "
+            "Pass a copy of it."
+        )

@@ -18,4 +18,4 @@ def even_part(total: int, most: int) -> int:
 
 
 def contiguous_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])

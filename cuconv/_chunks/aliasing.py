@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from cuconv._runtime.device import HostArray
+from cuconv._base.spec import HostArray
 
 _MOST_WORK = 1 << 20
 _MAPS = Path("/proc/self/maps")

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._base.checks import as_count
+from cuconv._base.checks import as_count, check_out
+from cuconv._base.spec import Array, ArraySpec, HostArray
 from cuconv._chunks import plan, stream
 from cuconv._chunks.aliasing import may_alias
 from cuconv._chunks.cutting import Span, spans_of
-from cuconv._interop.arrays import as_array, check_out, check_size
+from cuconv._interop.arrays import as_array, as_out, spec_of
 from cuconv._interop.exchange import exchanges
-from cuconv._runtime.availability import usable_card
-from cuconv._runtime.device import Array, HostArray
-from cuconv._signal import dispatch
+from cuconv._runtime.availability import usable_gpu
+from cuconv._runtime.memory import check_size
 from cuconv._signal.api import Axes
-from cuconv._signal.problem import Function, placed_taps
+from cuconv._signal.op import CONVOLUTION, as_options
+from cuconv._signal.problem import Function
 
 
 @exchanges("in1", "in2", "out")
@@ -56,16 +57,17 @@ def convolve_chunked(
     >>> cuconv.convolve_chunked(range(10), [1, 1], "valid", memory=2**20)
     array([ 1,  3,  5,  7,  9, 11, 13, 15, 17])
     """
-    in1, in2, device = _on_host("in1", in1), _on_host("in2", in2), usable_card()
+    in1, in2, device = _on_host("in1", in1), _on_host("in2", in2), usable_gpu()
     memory = None if memory is None else as_count("memory", memory, least=None)
-    in2 = placed_taps(in1, in2, axes)
-    problem = dispatch.state(Function.CONVOLVE, in1, in2, mode, "auto", axes, "fill", 0, device)
+    options = as_options(Function.CONVOLVE, mode, "auto", axes)
+    problem, _ = CONVOLUTION.check(options, device, spec_of(in1), spec_of(in2))
+    in2, result = problem.placed(in2), ArraySpec(problem.shape, problem.dtype)
     if out is None:
-        check_size(problem.shape, problem.dtype, None, remedy="Pass a memory map as out")
+        check_size(result, None, remedy="Pass a memory map as out")
         y = np.empty(problem.shape, problem.dtype)
     else:
         y = _as_target(out, in1, in2)
-        check_out(y, problem.shape, problem.dtype)
+        check_out(spec_of(as_out(y)), result)
     show = _progress_bar() if progress else None
 
     if y.size:

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._base.spec import ArraySpec, Shape
 from cuconv._chunks.cutting import Span, lags_of
-from cuconv._planning.operands import Shape
+from cuconv._planning.op import planned
 from cuconv._runtime.device import Limits
 from cuconv._signal import planner
 from cuconv._signal.geometry import lay_out
@@ -95,9 +96,9 @@ class Chunks:
         (x, h, y), (x_dtype, h_dtype, _) = boxes, (layout.dtype for layout in self.layouts)
         starts = {a: self.spans[a].position(y[a].start) - x[a].start for a in axes}
         lags = lags_of((range(at, at + len(y[a])), len(h[a])) for a, at in starts.items())
-        forms = tuple(map(len, x)), x_dtype, tuple(map(len, h)), h_dtype
-        options = "full", "auto", axes, "fill", 0, self.limits is not None, lags, self.whole
-        return state_problem(Function.CONVOLVE, *forms, *options)
+        specs = ArraySpec(tuple(map(len, x)), x_dtype), ArraySpec(tuple(map(len, h)), h_dtype)
+        options = Function.CONVOLVE, "full", "auto", axes, "fill", 0, lags, self.whole
+        return state_problem(specs[0], specs[1], self.limits is not None, *options)
 
     @property
     def sizes(self) -> list[int]:
@@ -127,7 +128,7 @@ class Chunks:
             return self.buffer_bytes + _HOST_COPIES * full * problem.fft_dtype.itemsize
         x, h, y = map(Layout.strides, self.layouts, self.shapes)
         geometry = lay_out(problem, *problem.operands(x, h), y)
-        plan = planner.choose(problem, geometry, self.limits)
+        plan = planned(planner, problem, geometry, self.limits)
         scratch = 0
         if not isinstance(plan, planner.GeneralPlan | planner.LinePlan | planner.TilePlan):
             scratch = plan.scratch_bytes(geometry.slab(plan.slab))

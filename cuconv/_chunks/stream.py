@@ -10,12 +10,12 @@ import numpy as np
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
+from cuconv._base.spec import Array, HostArray, Shape
 from cuconv._chunks.cutting import as_slices, within
 from cuconv._chunks.plan import CARD_SLOTS, Chunks
-from cuconv._planning.operands import Shape
-from cuconv._runtime.device import Array, Device, HostArray
-from cuconv._signal import gpu
-from cuconv._signal import host as cpu
+from cuconv._planning.run import run
+from cuconv._runtime.device import Device
+from cuconv._signal.op import CONVOLUTION
 from cuconv._signal.problem import Problem
 
 _HOST_SLOTS = CARD_SLOTS + 1  # The host empties and refills one while the card has the others.
@@ -53,14 +53,14 @@ class Slot:
     def operands(
         self, chunks: Chunks, index: int, shapes: Sequence[Shape] | None
     ) -> tuple[Problem, Array, Array, Array]:
-        """A chunk's problem with its x, h and y: whole, or cut to the `shapes` of the arrays."""
+        """A chunk's problem with its in1, in2 and y: whole, or cut to the arrays' `shapes`."""
         problem, arrays = chunks.problem, self.arrays
         if shapes:
             boxes = chunks.boxes(index)
             inside = [list(map(within, *each)) for each in zip(boxes, shapes, strict=True)]
             problem = chunks.problem_over(*inside)
             arrays = [a[_room(*each)] for a, *each in zip(arrays, inside, boxes, strict=True)]
-        return problem, *problem.operands(*arrays[:2]), arrays[2]
+        return problem, arrays[0], arrays[1], arrays[2]
 
     def drain(self, out: HostArray, box: list[range]) -> Copy:
         part, room = _overlap(out, box)
@@ -118,14 +118,17 @@ def _shapes_to_keep(x: HostArray, h: HostArray, out: HostArray) -> list[Shape] |
     return None if is_finite else [x.shape, h.shape, out.shape]
 
 
+def _convolve(problem: Problem, in1: Array, in2: Array, out: Array) -> None:
+    run(CONVOLUTION, problem, (in1, in2), out)
+
+
 def through_host(chunks: Chunks, x: HostArray, h: HostArray, out: HostArray) -> Generator[None]:
     """Yields as each chunk is finished."""
     slot, shapes = Slot(chunks, np.empty), _shapes_to_keep(x, h, out)
     for index, boxes in enumerate(map(chunks.boxes, range(len(chunks)))):
         for n in slot.stale(boxes):
             np.copyto(*slot.fill(n, (x, h)[n], boxes[n]))
-        problem, samples, taps, results = slot.operands(chunks, index, shapes)
-        results[...] = cpu.convolve(problem, samples, taps)
+        _convolve(*slot.operands(chunks, index, shapes))
         np.copyto(*slot.drain(out, boxes[2]))
         yield
 
@@ -147,7 +150,7 @@ def through_card(
         host, slot = on_host[index % _HOST_SLOTS], on_card[index % CARD_SLOTS]
         for n in slot.stale(chunks.boxes(index)):
             device.upload_aside(slot.stored[n], host.ends[n])
-        gpu.convolve(device, *slot.operands(chunks, index, shapes))
+        _convolve(*slot.operands(chunks, index, shapes))
         arrivals.append(device.download_aside(host.ends[2], slot.stored[2]))
 
     threads = min(os.cpu_count() or 1, _MOST_THREADS)

@@ -1,150 +1,151 @@
-"""The decorator of every public function that takes or gives arrays."""
+"""Lets code that knows only NumPy and CuPy take any library's arrays, and give back their kind."""
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import cache, wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from cuconv._interop.adapter import ADAPTERS, HOST, NUMPY, Adapter, Keeper, Origin
 from cuconv._interop.arrays import common_device
-from cuconv._interop.origin import HOST, NATIVE, Keeper, Library, Origin, library_of
-from cuconv._runtime.device import DEVICE_FINDERS
+from cuconv._runtime.background import release_after, start_releasing
+from cuconv._runtime.device import Device, Stream
+from cuconv._runtime.memory import keep_if_captured
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_KEYWORD_ONLY = 1 << 10  # A position that no call reaches.
 _SCALARS = {type(None), bool, int, float, complex, str}
-_NATIVE_ALONE = {NATIVE}
 _ORIGIN: ContextVar[Origin] = ContextVar("origin", default=HOST)
 current_origin = _ORIGIN.get  # That of the array which decides what this call returns.
 
 
-class _Parameter(NamedTuple):
-    position: int
-    name: str
-    is_list: bool
+def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keeps `torch.compile` out of a function, whose NumPy calls it would take as its own."""
+
+    @wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
 
 
 def exchanges(*names: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """The named parameters are arrays or `Keeper`s; one named as "*name" may be a list of arrays.
+    """Runs a function through `exchange`. It is for those that do more than call `run` once.
 
-    The first that is on a GPU, or else the first, *leads*: its library gets the result, and the
-    call runs on that library's stream and takes memory from it.
+    The named parameters are arrays or `Keeper`s. One named as "*name" may be a list of arrays.
     """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         declared = inspect.signature(function).parameters.values()
         positions = {p.name: n for n, p in enumerate(declared) if p.kind is not p.KEYWORD_ONLY}
-        parameters = [
-            _Parameter(positions.get(bare, _KEYWORD_ONLY), bare, bare != name)
-            for name in names
-            for bare in [name.removeprefix("*")]
-        ]
+        parameters = [(name.removeprefix("*"), name.startswith("*")) for name in names]
 
         @wraps(function)
-        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-            count = len(args)
-            for position, name, is_list in parameters:
-                value: Any = args[position] if position < count else kwargs.get(name)
-                if value is None or type(value) in DEVICE_FINDERS:
+        def call(*given: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+            args: list[Any] = list(given)
+            places: list[tuple[Any, Any, str]] = []  # A holder, the key in it, and a name.
+            for name, may_be_list in parameters:
+                is_positional = positions.get(name, len(args)) < len(args)
+                holder: Any = args if is_positional else kwargs
+                key = positions[name] if is_positional else name
+                if (value := holder[key] if is_positional else kwargs.get(name)) is None:
                     continue
-                # PyTorch's compiler would trace on, and take NumPy's calls for its own.
-                if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
-                    return torch.compiler.disable(call)(*args, **kwargs)
-                if (
-                    any(map(_is_foreign, value))
-                    if is_list and _is_list(value)
-                    else _is_foreign(value)
-                ):
-                    return _exchange(function, parameters, [*args], {**kwargs})
-            return function(*args, **kwargs)
+                if may_be_list and isinstance(value, list | tuple):
+                    holder[key] = items = list(value)
+                    places += [(items, n, name) for n in range(len(items))]
+                else:
+                    places.append((holder, key, name))
 
-        return call
+            def on_views(*views: Any) -> Any:
+                for (holder, key, _), view in zip(places, views, strict=True):
+                    holder[key] = view
+                return function(*args, **kwargs)
+
+            return exchange(on_views, [(name, holder[key]) for holder, key, name in places])
+
+        return untraced(call)
 
     return decorate
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
+def exchange(function: Callable[..., Any], named: Sequence[tuple[str, Any]]) -> Any:
+    """Call `function` with NumPy's or CuPy's views of these values. One may be named "out".
 
-
-def _is_foreign(value: Any) -> bool:
-    library = value._origin.library if isinstance(value, Keeper) else library_of(value)
-    return library is not NATIVE
-
-
-def _exchange(
-    function: Callable[..., Any], parameters: list[_Parameter], args: list[Any], kwargs: Any
-) -> Any:
-    """Call `function` with views in the place of the arrays among these copies of its arguments."""
-    lead, device, out = None, None, None
-    on_card: set[Library] = set()
-    arrays: list[tuple[Any, int | str, str, Library]] = []
-    for holder, key, name in _places(parameters, args, kwargs):
-        if isinstance(value := holder[key], Keeper):
-            library, found = value._origin
+    The first value that is on a GPU, or else the first, *leads*. Its library gets the result, and
+    the call runs on that library's stream and takes memory from it.
+    """
+    lead, out, on_gpu = None, None, []
+    for name, value in named:
+        if type(value) in _SCALARS:
+            continue
+        if isinstance(value, Keeper):
+            origin = value._origin
         else:
-            found = (library := library_of(value)).device_of(name, value)
-            arrays.append((holder, key, name, library))
+            origin = ADAPTERS[type(value)].origin_of(name, value)
         if name == "out":
-            library.claim(out := value)
-        if lead is None or (found and not device):
-            lead = Origin(library, found)
-        if found:
-            device = found if found is device else common_device(device, found)
-            on_card.add(library)
-    assert lead is not None
+            origin.library.claim(out := value)
+        if lead is None or (origin.device and not lead.device):
+            lead = origin
+        if origin.device:
+            common_device(lead.device, origin.device)
+            on_gpu.append((origin.library, value))
+    lead = lead or HOST
 
-    visit = _visits()(lead, on_card) if on_card - _NATIVE_ALONE else None
+    def call(join_streams: Callable[[], None] = lambda: None) -> Any:
+        views = [v if isinstance(v, Keeper) else ADAPTERS[type(v)].view(n, v) for n, v in named]
+        join_streams()  # Making a view may have queued a copy.
+        result = function(*views)
+        if out is None:
+            return result if lead.library.is_native else _wrapped(result, lead)
+        ADAPTERS[type(out)].note_written(out)
+        return out
+
     token = _ORIGIN.set(lead)
     try:
-        for holder, key, name, library in arrays:
-            holder[key] = library.view(name, holder[key])
-        if visit:
-            visit.join_streams()
-        result = function(*args, **kwargs)
-        if out is None:
-            return _wrapped(result, lead)
+        if lead.device and not all(library.is_native for library, _ in on_gpu):
+            return _visit(lead.library, lead.device, on_gpu, call)
+        return call()
     finally:
         _ORIGIN.reset(token)
-        if visit:
-            visit.end(held=(args, kwargs))
-    library_of(out).note_written(out)
-    return out
 
 
-def _places(
-    parameters: list[_Parameter], args: list[Any], kwargs: Any
-) -> Iterator[tuple[Any, int | str, str]]:
-    """Where each array is held, with its name. A list of them is replaced by a copy."""
-    holder: Any
-    for position, name, is_list in parameters:
-        holder, key = (args, position) if position < len(args) else (kwargs, name)
-        value = args[position] if holder is args else kwargs.get(name)
-        if is_list and _is_list(value):
-            holder[key] = items = list(value)
-            yield from ((items, n, name) for n, v in enumerate(items) if type(v) not in _SCALARS)
-        elif type(value) not in _SCALARS:
-            yield holder, key, name
+def _visit(
+    lead: Adapter, device: Device, values: list[tuple[Adapter, Any]], call: Callable[..., Any]
+) -> Any:
+    """Make the call with the lead's stream and memory, as if all the libraries had one stream."""
 
+    def join_streams() -> None:
+        for other in others:
+            device.follow(stream, other)
 
-@cache
-def _visits() -> Any:
-    from cuconv._interop.cupy_arrays import Visit
-
-    return Visit
+    with device.make_current():
+        stream = lead.stream(device)
+        others: set[Stream] = {each.stream_of(device, value) for each, value in values} - {stream}
+        try:
+            with device.on_stream(stream), lead.lend_memory(device):
+                return call(join_streams)
+        finally:
+            for other in others:
+                device.follow(other, stream)
+            held = [value for library, value in values if not library.frees_in_order]
+            if held and not keep_if_captured(device, stream, *held):
+                start_releasing()
+                release_after([device.mark(stream)], held)
 
 
 def _wrapped(result: Any, lead: Origin) -> Any:
     if type(result) is tuple:
         return tuple([_wrapped(each, lead) for each in result])
-    if type(result) in DEVICE_FINDERS:
-        # If the lead is on the host, then a `Keeper` of CuPy's has put the result on its card.
-        return lead.library.wrap(result, lead.device) if lead.device else result
-    if isinstance(result, np.ndarray | np.generic):
-        return lead.library.wrap(result, None)
-    return result
+    if result is None or isinstance(result, Keeper):
+        return result
+    library = ADAPTERS[type(result)]
+    if library is NUMPY:
+        is_array = isinstance(result, np.ndarray | np.generic)
+        return lead.library.wrap(result, None) if is_array else result
+    return lead.library.wrap(result, lead.device)

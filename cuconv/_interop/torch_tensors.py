@@ -4,8 +4,8 @@ A tensor is read through its address, on the stream that PyTorch would use. That
 which is what makes an export through DLPack slow.
 """
 
-from collections.abc import Callable
-from functools import cache, lru_cache
+from contextlib import AbstractContextManager
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,69 @@ import torch
 from torch.autograd import forward_ad
 
 from cuconv._base.dtypes import CUDA_TYPES, DType
-from cuconv._interop.origin import Library
-from cuconv._runtime.device import VECTOR_BYTES, Array, Device
+from cuconv._base.lazy import load
+from cuconv._base.spec import VECTOR_BYTES, Array, ArraySpec
+from cuconv._interop.adapter import Adapter, Key, Origin
+from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Stream
 
+PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
 _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in CUDA_TYPES}
 
 
-class Torch(Library):
+class Torch(Adapter):
+    name, types, is_native = "torch", (torch.Tensor,), False
+
+    def describe(self, value: Any) -> tuple[Key | None, Any]:
+        if (
+            type(value) in PLAIN_TYPES
+            and value.is_cuda
+            and value.layout is torch.strided
+            and (dtype := value.dtype) in _NAMES
+            and not (value.is_nested or value.is_conj() or value.is_neg() or may_be_transformed())
+            and not (value.requires_grad and torch.is_grad_enabled())
+            and (address := value.data_ptr()) > value.storage_offset() * dtype.itemsize
+        ):
+            layout = value.shape, dtype, value.stride(), address % VECTOR_BYTES
+            return (self, value.get_device(), layout), address
+        return None, None
+
+    def read(self, key: Key) -> tuple[Device, ArraySpec]:
+        return _cupy_arrays().gpu_device(key[1]), _spec(*key[2])
+
+    def stream(self, device: Device) -> Stream:
+        # CuPy can be set to take the handle 0 for each thread's own stream.
+        return torch._C._cuda_getCurrentRawStream(device.index) or LEGACY_STREAM
+
+    def allocator(self, device: Device, spec: ArraySpec) -> Allocate:
+        options: Any = {"dtype": tensor_dtype(spec.dtype), "device": _place(device.index)}
+        empty = partial(torch.empty_strided, spec.shape, spec.steps, **options)
+
+        def allocate() -> tuple[Array, int]:
+            tensor = empty()
+            return tensor, tensor.data_ptr()
+
+        return allocate
+
+    def note_written(self, out: Any) -> None:
+        torch.autograd.graph.increment_version(out)  # So that a stale backward pass is refused.
+
+    def origin_of(self, name: str, value: Any) -> Origin:
+        self.check_constant(name, value)
+        if value.layout is not torch.strided or value.is_nested:
+            raise TypeError(f"{name} is a sparse or nested tensor. Make it a dense one.")
+        if value.dtype not in _NAMES:
+            raise TypeError(f"{name} has dtype {value.dtype}. Convert it to one that NumPy has.")
+        if not (value.is_cuda or value.is_cpu):
+            raise TypeError(f"{name} is on device {value.device}. Move it to 'cpu' or 'cuda'.")
+        if not _has_values(value):
+            raise TypeError(
+                f"{name} is a {type(value).__name__} with no memory of its own. Pass the plain "
+                "tensor that holds its values."
+            )
+        return Origin(
+            self, _cupy_arrays().gpu_device(value.get_device()) if value.is_cuda else None
+        )
+
     def check_constant(self, name: str, value: Any) -> None:
         if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(
@@ -31,40 +87,13 @@ class Torch(Library):
         if may_be_transformed():
             check_untransformed(name, value)
 
-    def device_of(self, name: str, value: Any) -> Device | None:
-        self.check_constant(name, value)
-        if value.layout is not torch.strided or value.is_nested:
-            raise TypeError(f"{name} is a sparse or nested tensor. Make it a dense one.")
-        if value.dtype not in _NAMES:
-            raise TypeError(f"{name} has dtype {value.dtype}. Convert it to one that NumPy has.")
-        if (value.is_cuda or value.is_cpu) and not _has_values(value):
-            raise TypeError(
-                f"{name} is a {type(value).__name__} with no memory of its own. Pass the plain "
-                "tensor that holds its values."
-            )
-        if value.is_cuda:
-            card: Device = _cupy_arrays().card(value.get_device())
-            return card
-        if not value.is_cpu:
-            raise TypeError(f"{name} is on device {value.device}. Move it to 'cpu' or 'cuda'.")
-        return None
-
-    def sign(self, value: Any) -> tuple[Any, ...] | None:
-        if not value.is_cuda or value.layout is not torch.strided or value.is_nested:
-            return None
-        if value.is_conj() or value.is_neg() or not (address := value.data_ptr()):
-            return None
-        misalignment = address % VECTOR_BYTES
-        return _signed(value.get_device(), value.shape, value.dtype, value.stride(), misalignment)
-
     def view(self, name: str, value: Any) -> Array:
         # Memory does not show any of these states, and autograd's zero tensors have none.
-        is_resolved = not (value.is_conj() or value.is_neg() or value._is_zerotensor())
-        if not is_resolved:
+        if value.is_conj() or value.is_neg() or value._is_zerotensor():
             value = value.detach().clone()
         if value.is_cuda:
-            form = value.data_ptr(), value.shape, value.dtype, value.stride(), value.get_device()
-            return _known_view(*form) if is_resolved else _view(*form, owner=value)
+            spec = _spec(value.shape, value.dtype, value.stride())
+            return _cupy_arrays().borrow(value.data_ptr(), spec, value, value.get_device())
         if value.dtype is torch.bfloat16:
             return value.detach().view(torch.int16).numpy().view(numpy_dtype(value.dtype))
         return value.detach().numpy()
@@ -73,30 +102,26 @@ class Torch(Library):
         if out.is_conj() or out.is_neg():
             raise ValueError("out is a conjugated or negated view. Pass the tensor behind it.")
 
-    def note_written(self, out: Any) -> None:
-        torch.autograd.graph.increment_version(out)  # So that a stale backward pass is refused.
-
-    def wrap(self, result: Array, device: Any) -> Any:
+    def wrap(self, result: Array, device: Device | None) -> Any:
         if device is None:
             return _on_host(np.asarray(result))
         memory, size = result.data.mem, result.itemsize
         tensor = torch.empty(0, dtype=tensor_dtype(result.dtype), device=_place(device.index))
-        offset, strides = (
-            (result.data.ptr - memory.ptr) // size,
-            [n // size for n in result.strides],
-        )
         if not result.size:
             return tensor.resize_(result.shape)
-        return tensor.set_(memory.owner, offset, result.shape, strides)
+        offset, steps = (result.data.ptr - memory.ptr) // size, [n // size for n in result.strides]
+        return tensor.set_(memory.owner, offset, result.shape, steps)
 
-    def stream(self, device: Any) -> Any:
-        return _cupy_stream(torch.accelerator.current_stream(device.index))
+    def lend_memory(self, device: Device) -> AbstractContextManager[object]:
+        def allocate(size: int) -> Any:
+            storage = torch.UntypedStorage(size, device=_place(device.index))
+            return _cupy_arrays().lend(storage.data_ptr(), size, storage, device.index)
 
-    def allocator(self, device: Any) -> Any:
-        return _allocator(device.index)
+        context: AbstractContextManager[object] = load("cupy").cuda.using_allocator(allocate)
+        return context
 
 
-TORCH = Torch()
+TORCH = Torch().register()
 
 
 def may_be_transformed() -> bool:
@@ -138,28 +163,10 @@ def tensor_dtype(dtype: DType) -> torch.dtype:
     return found
 
 
-@lru_cache(maxsize=2048)
-def _signed(
-    index: int, shape: Any, dtype: torch.dtype, strides: Any, misalignment: int
-) -> tuple[Any, ...] | None:
-    if dtype not in _NAMES:
-        return None
-    _cupy_arrays()  # It explains a missing CuPy.
-    from cuconv._interop.tensor_device import tensor_card
-
-    in_bytes = tuple(stride * dtype.itemsize for stride in strides)
-    return tensor_card(index), tuple(shape), numpy_dtype(dtype), in_bytes, misalignment
-
-
-def _view(
-    address: int, shape: Any, dtype: torch.dtype, strides: Any, index: int, owner: Any = None
-) -> Array:
-    in_bytes = [stride * dtype.itemsize for stride in strides]
-    return _cupy_arrays().borrow(address, shape, numpy_dtype(dtype), in_bytes, owner, index)
-
-
-# The caller keeps a tensor alive during a call, no view outlasts one, and a pool has few addresses.
-_known_view = lru_cache(maxsize=2048)(_view)
+@lru_cache(maxsize=1024)
+def _spec(shape: Any, dtype: torch.dtype, steps: Any, misalignment: int = 0) -> ArraySpec:
+    strides = tuple(step * dtype.itemsize for step in steps)
+    return ArraySpec(tuple(shape), numpy_dtype(dtype), strides, misalignment)
 
 
 def _on_host(array: Array) -> torch.Tensor:
@@ -171,35 +178,17 @@ def _on_host(array: Array) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
-@cache
 def _cupy_arrays() -> Any:
     try:
-        from cuconv._interop import cupy_arrays
+        return load("cuconv._interop.cupy_arrays")
     except ModuleNotFoundError as error:
         major = (torch.version.cuda or "13").partition(".")[0]
         raise ImportError(
             f"tensors on a GPU need CuPy: pip install 'cupy-cuda{major}x>=14.2', or install cuconv "
             f"with its extra cuda{major}."
         ) from error
-    return cupy_arrays
 
 
 @cache
 def _place(index: int) -> torch.device:
     return torch.device("cuda", index)
-
-
-@lru_cache(maxsize=256)
-def _cupy_stream(current: torch.Stream) -> Any:
-    return _cupy_arrays().stream_of(torch.cuda.current_stream(current.device_index))
-
-
-@cache
-def _allocator(index: int) -> Callable[[int], Any]:
-    lend, place = _cupy_arrays().lend, _place(index)
-
-    def allocate(size: int) -> Any:
-        storage = torch.UntypedStorage(size, device=place)
-        return lend(storage.data_ptr(), size, storage, index)
-
-    return allocate

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuconv._base.checks import PerAxis
-from cuconv._interop.exchange import exchanges
-from cuconv._layers import dispatch
+from cuconv._base.spec import Array
+from cuconv._interop.exchange import untraced
+from cuconv._layers.op import LAYER
 from cuconv._layers.problem import checked_options
-from cuconv._runtime.device import Array
+from cuconv._planning.run import run
 
 
-@exchanges("x", "weight", "bias", "out")
+@untraced
 def conv_nd(
     x: Any,
     weight: Any,
@@ -65,10 +66,10 @@ def conv_nd(
     array([[1., 1., 2., 4.]])
     """
     options = checked_options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
-    return dispatch.run(x, weight, bias, options, out)
+    return run(LAYER, options, (x, weight, bias), out)
 
 
-@exchanges("x", "weight", "bias", "out")
+@untraced
 def conv_transpose_nd(
     x: Any,
     weight: Any,
@@ -114,4 +115,4 @@ def conv_transpose_nd(
     options = checked_options(
         True, stride, padding, output_padding, dilation, groups, "zeros", precision
     )
-    return dispatch.run(x, weight, bias, options, out)
+    return run(LAYER, options, (x, weight, bias), out)

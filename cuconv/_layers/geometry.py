@@ -9,17 +9,10 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import contiguous_strides
+from cuconv._base.spec import VECTOR_BYTES, ArraySpec, Shape
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
-from cuconv._planning.operands import Shape
-from cuconv._runtime.device import SECTOR_BYTES, VECTOR_BYTES
-
-
-class Layout(NamedTuple):
-    """Where an array's elements lie, in bytes."""
-
-    strides: Shape
-    misalignment: int  # Of its address, from a multiple of the widest vector.
+from cuconv._runtime.device import SECTOR_BYTES
 
 
 class Axis(NamedTuple):
@@ -156,7 +149,7 @@ class Geometry:
 
 
 def lay_out(
-    problem: Problem, x: Layout, weight: Layout, bias_stride: int | None, y: Layout
+    problem: Problem, x: ArraySpec, weight: ArraySpec, bias_stride: int | None, y: ArraySpec
 ) -> Geometry:
     """The geometry of a problem that has products. The strides given here count bytes."""
     channel_axis, sweeps = problem.channel_axis, problem.sweeps

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import FLOAT32, FLOAT64, DType, is_half
+from cuconv._base.dtypes import FLOAT32, FLOAT64, DType, is_half, sum_dtype
+from cuconv._base.spec import HostArray
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase, Sweep
-from cuconv._runtime.device import HostArray
 from cuconv._runtime.profile import stage
 
 _BLOCK_ELEMENTS = 2**20  # Of a block's windows, which then stay in the CPU's cache.
@@ -135,3 +135,17 @@ def _extend(x: HostArray, axis: int, samples: range | HostArray, boundary: Bound
     if boundary == Boundary.ZERO:
         extended[(slice(None),) * axis + (sources != indices,)] = 0
     return extended
+
+
+def weight_gradient(problem: Problem, x: HostArray, g: HostArray, dw: HostArray) -> None:
+    """Fill `dw`, for a forward layer."""
+    if not problem.channel_axis:
+        x, g = x[None], g[None]
+    dtype, outputs = sum_dtype(problem.dtype), (problem.groups, problem.out_channels)
+    with stage(None, "host_gradient", "matrix products, on the CPU"), np.errstate(all="ignore"):
+        sums = np.zeros((*outputs, dw[0].size), dtype)
+        for windows, block in unfolded(problem, [each.phases[0] for each in problem.sweeps], x, g):
+            left = np.ascontiguousarray(block.swapaxes(0, 1), dtype).reshape(*outputs, -1)
+            right = np.ascontiguousarray(windows, dtype).reshape(problem.groups, dw[0].size, -1)
+            sums += left @ right.swapaxes(1, 2)
+        dw[...] = sums.reshape(dw.shape)

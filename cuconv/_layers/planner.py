@@ -7,9 +7,8 @@ from cuconv._layers.algorithms.direct import DirectPlan, direct_plans
 from cuconv._layers.algorithms.gemm import GemmPlan, layer_plans
 from cuconv._layers.algorithms.pipeline import PipelinePlan, pipeline_plans
 from cuconv._layers.geometry import Geometry
-from cuconv._planning.cost import smooth_maximum
+from cuconv._planning.cost import HOST_LAUNCH_SECONDS, smooth_maximum
 from cuconv._runtime.device import Limits
-from cuconv._runtime.launch import HOST_LAUNCH_SECONDS
 
 __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choose"]
 

@@ -1,21 +1,17 @@
 """Checks a layer's arguments once, and states the problem in one form for both functions."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.checks import COUNT_LIMIT, are_literals, as_integers, check_choice, per_axis
 from cuconv._base.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
-from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._base.integers import ceil_div
+from cuconv._base.spec import ArraySpec, Shape
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
-from cuconv._planning.operands import Form, Shape
-from cuconv._runtime.device import Array, Device
 
 MAX_RANK = 6
 PADDINGS = ("valid", "same", "causal")
@@ -75,9 +71,9 @@ class Placement(NamedTuple):
     before: int
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, slots=True)
 class Problem:
-    """A checked call. Equal calls get the same object, so it is hashed by identity."""
+    """A checked call."""
 
     shape: Shape
     sweeps: tuple[Sweep, ...]
@@ -114,54 +110,27 @@ class Problem:
         samples *= math.prod(self.shape[: self.channel_axis])
         return samples * self.x_dtype.itemsize + math.prod(self.shape) * self.dtype.itemsize
 
-    def allocator_like(self, x: Array) -> Callable[[Device | None], Array] | None:
-        """For `Operands.compute`: a channels-last x gives such a result."""
-        wanted = is_channels_last(x.shape, x.strides, len(self.sweeps))
-        return partial(self.allocate, channels_last=True) if wanted else None
-
-    def allocate(self, device: Device | None, channels_last: bool) -> Array:
-        return self.allocator(device, channels_last)()
-
-    def allocator(self, device: Device | None, channels_last: bool) -> Callable[[], Array]:
-        return allocator(device, self.shape, self.dtype, self.channel_axis, channels_last)
-
-    def strides(self, channels_last: bool) -> Shape:
-        """Those of what `allocate` returns."""
-        return dense_strides(self.shape, self.dtype.itemsize, self.channel_axis, channels_last)
+    def result_like(self, x: ArraySpec) -> ArraySpec:
+        return laid_out_like(x, len(self.sweeps), self.shape, self.dtype)
 
 
-def allocator(
-    device: Device | None, shape: Shape, dtype: DType, axis: int, channels_last: bool
-) -> Callable[[], Array]:
-    """A maker of arrays that have their channels along `axis`."""
-    if not channels_last:
-        return partial(device.empty if device else np.empty, shape, dtype)
-    stored, order = _channels_last_form(shape, axis)
-    if device is None:
-        return lambda: np.empty(stored, dtype).transpose(order)
-    return partial(device.empty_transposed, stored, dtype, order)
+def laid_out_like(like: ArraySpec, rank: int, shape: Shape, dtype: DType) -> ArraySpec:
+    """A new array that is channels-last if `like` is, in a layer with so many spatial axes."""
+    return ArraySpec.dense(shape, dtype, axis_order(like.shape, like.strides, rank, len(shape)))
 
 
-def dense_strides(shape: Shape, itemsize: int, channel_axis: int, channels_last: bool) -> Shape:
-    if not channels_last:
-        return contiguous_strides(shape, itemsize)
-    stored, order = _channels_last_form(shape, channel_axis)
-    strides = contiguous_strides(stored, itemsize)
-    return tuple(strides[axis] for axis in order)
-
-
-def _channels_last_form(shape: Shape, axis: int) -> tuple[Shape, Shape]:
-    """The shape in memory, and the order of its axes that puts the channels back at `axis`."""
-    last = len(shape) - 1
-    stored = (*shape[:axis], *shape[axis + 1 :], shape[axis])
-    return stored, (*range(axis), last, *range(axis, last))
+def axis_order(shape: Shape, strides: Shape, rank: int, ndim: int) -> list[int]:
+    """The order in memory of such an array's `ndim` axes. Symbolic sizes pass too."""
+    order = list(range(ndim))
+    if len(shape) > rank and is_channels_last(shape, strides, rank):
+        order.append(order.pop(-rank - 1))
+    return order
 
 
 def result_dtype(x_dtype: DType) -> DType:
     return INT32 if x_dtype.itemsize == 1 else x_dtype.newbyteorder("=")
 
 
-@lru_cache(maxsize=1024)
 def is_channels_last(shape: Shape, strides: Shape, rank: int) -> bool:
     """Whether the channels lie closer together than the samples along any spatial axis."""
     channels, channel_step = shape[-rank - 1], abs(strides[-rank - 1])
@@ -178,12 +147,13 @@ class Outline(NamedTuple):
     placements: tuple[Placement, ...]
 
 
-@lru_cache(maxsize=1024)
-def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) -> Problem:
+def state_problem(
+    x: ArraySpec, weight: ArraySpec, bias: ArraySpec | None, options: Options
+) -> Problem:
     """Raise if the call is wrong. `options` are checked."""
     shape, in_channels, out_channels, placements = outline(x, weight, bias, options)
     rank, make = len(placements), sweeps.transposed if options.transposed else sweeps.forward
-    axes = zip(x[0][-rank:], weight[0][2:], shape[-rank:], placements, strict=True)
+    axes = zip(x.shape[-rank:], weight.shape[2:], shape[-rank:], placements, strict=True)
     return Problem(
         shape=shape,
         sweeps=tuple(make(n, k, m, *placement) for n, k, m, placement in axes),
@@ -191,30 +161,30 @@ def state_problem(x: Form, weight: Form, bias: Form | None, options: Options) ->
         groups=options.groups,
         in_channels=in_channels,
         out_channels=out_channels,
-        weight_shape=weight[0],
-        x_dtype=x[1].newbyteorder("="),
-        weight_dtype=weight[1].newbyteorder("="),
-        dtype=result_dtype(x[1]),
+        weight_shape=weight.shape,
+        x_dtype=x.dtype.newbyteorder("="),
+        weight_dtype=weight.dtype.newbyteorder("="),
+        dtype=result_dtype(x.dtype),
         transposed=options.transposed,
         boundary=PADDING_MODES[options.padding_mode],
         tf32=options.precision == "tf32",
     )
 
 
-def outline(x: Form, weight: Form, bias: Form | None, options: Options) -> Outline:
+def outline(x: ArraySpec, weight: ArraySpec, bias: ArraySpec | None, options: Options) -> Outline:
     """The checks and the sizes. It is all arithmetic, so a compiler's symbolic sizes pass too."""
-    (x_shape, x_dtype), (weight_shape, weight_dtype) = x, weight
-    x_dtype, weight_dtype = x_dtype.newbyteorder("="), weight_dtype.newbyteorder("=")
-    _check_dtypes(x_dtype, weight_dtype, bias[1].newbyteorder("=") if bias else None)
+    x_shape, weight_shape = x.shape, weight.shape
+    x_dtype, weight_dtype = x.dtype.newbyteorder("="), weight.dtype.newbyteorder("=")
+    _check_dtypes(x_dtype, weight_dtype, bias.dtype.newbyteorder("=") if bias else None)
 
     shapes = f"x has shape {x_shape} and weight has shape {weight_shape}"
     rank = _spatial_rank(x_shape, weight_shape, shapes)
     groups = options.groups
     in_channels, out_channels = _channels(x_shape[-rank - 1], weight_shape, options, shapes)
-    if bias and bias[0] != (groups * out_channels,):
+    if bias and bias.shape != (groups * out_channels,):
         raise ValueError(
-            f"bias has shape {bias[0]}, but needs ({groups * out_channels},), one value for each "
-            f"output channel; {shapes}."
+            f"bias has shape {bias.shape}, but needs ({groups * out_channels},), one value for "
+            f"each output channel; {shapes}."
         )
 
     names = "stride", "dilation", "padding", "output_padding"

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuconv._base.checks import PerAxis
-from cuconv._interop.exchange import exchanges
+from cuconv._base.spec import Array
+from cuconv._interop.exchange import untraced
 from cuconv._layers.problem import checked_options
-from cuconv._lut import dispatch
-from cuconv._lut.table import as_table, names_for
-from cuconv._runtime.device import Array
+from cuconv._lut.op import run_on_raw_table
+from cuconv._lut.table import LookupTable, names_for
 
 
-@exchanges("x", "weight", "table", "bias", "out")
+@untraced
 def lut_conv(
     x: Any,
     weight: Any,
@@ -73,4 +73,6 @@ def lut_conv(
     """
     options = checked_options(False, stride, padding, 0, dilation, groups, "zeros", "fp32")
     names = names_for(table, encoding)
-    return dispatch.run(x, weight, as_table(table), bias, options, names, inv_scale, out)
+    if isinstance(table, LookupTable):
+        return table._op((x, weight, None, bias), options, names, inv_scale, out)
+    return run_on_raw_table(x, weight, table, bias, (options, names, inv_scale), out)

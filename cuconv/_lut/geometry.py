@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div
-from cuconv._layers.geometry import Layout
+from cuconv._base.spec import ArraySpec, Shape
 from cuconv._lut.problem import Problem
-from cuconv._planning.operands import Shape
 
 
-class Axis(NamedTuple):
+class PaddedAxis(NamedTuple):
     """The batch or a spatial axis, as in `Sweep`. Strides count bytes."""
 
     n: int
@@ -38,10 +37,10 @@ class Geometry:
     x_strides: Shape
     weight_strides: Shape
     bias_stride: int | None
-    y: Layout
+    y: ArraySpec
 
     @cached_property
-    def axes(self) -> tuple[Axis, ...]:
+    def axes(self) -> tuple[PaddedAxis, ...]:
         """The batch first, even where there is none."""
         layer = self.problem.layer
         rank, batched = len(layer.sweeps), layer.channel_axis
@@ -51,9 +50,9 @@ class Geometry:
             *(each[-rank:] for each in (self.x_strides, self.y.strides, self.weight_strides)),
             strict=True,
         )
-        axes = [Axis(members, members, 1, 0, 1, 1, *strides)]
+        axes = [PaddedAxis(members, members, 1, 0, 1, 1, *strides)]
         for (n, m, step, dilation, (phase,)), strides in zip(layer.sweeps, spatial, strict=True):
-            axes.append(Axis(n, m, len(phase.taps), phase.origin, step, dilation, *strides))
+            axes.append(PaddedAxis(n, m, len(phase.taps), phase.origin, step, dilation, *strides))
         return tuple(axes)
 
     @property

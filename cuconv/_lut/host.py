@@ -1,12 +1,14 @@
 """The same results on the host: NumPy takes a bounded block of entries at a time."""
 
+from typing import Any
+
 import numpy as np
 
+from cuconv._base.spec import HostArray
 from cuconv._layers.host import unfolded
+from cuconv._lut.entries import in_order
 from cuconv._lut.factor import signed
-from cuconv._lut.problem import Problem, Scales
-from cuconv._lut.table import in_order
-from cuconv._runtime.device import HostArray
+from cuconv._lut.problem import Problem
 from cuconv._runtime.profile import stage
 
 _BLOCK_LOOKUPS = 2**17  # Their indices and entries then stay in the CPU's cache.
@@ -15,32 +17,32 @@ _BLOCK_LOOKUPS = 2**17  # Their indices and entries then stay in the CPU's cache
 def apply(
     problem: Problem,
     entries: HostArray,
-    scales: Scales,
+    scales: tuple[float, Any],
     x: HostArray,
     weight: HostArray,
     bias: HostArray | None,
     y: HostArray,
 ) -> None:
-    """Fill `y`, for `Operands.compute`."""
+    """Fill `y`. The `scales` are that of x, and those of the weights."""
     if not x.size:
         x = np.zeros(problem.x_shape(x.shape), x.dtype)
     layer, x_encoding, weight_encoding = problem.layer, problem.x_encoding, problem.weight_encoding
     with stage(None, "host_lookup", "lookups, on the CPU"), np.errstate(all="ignore"):
         table = signed(in_order(entries, x_encoding, weight_encoding), weight_encoding.by_magnitude)
         table = signed(table.T, x_encoding.by_magnitude).T.copy()
-        weight_scales = np.reshape(scales.weight, (-1, *[1] * (weight.ndim - 1)))
+        weight_scales = np.reshape(scales[1], (-1, *[1] * (weight.ndim - 1)))
         rows = weight_encoding.quantise(weight, weight_scales) * table.shape[1]
         rows = rows.reshape(layer.groups, layer.out_channels, weight[0].size)
         if not layer.channel_axis:
             x, y = x[None], y[None]
 
         for windows, target in unfolded(layer, [sweep.phases[0] for sweep in layer.sweeps], x, y):
-            columns = x_encoding.quantise(windows, scales.x)
+            columns = x_encoding.quantise(windows, scales[0])
             columns = columns.reshape(layer.groups, rows.shape[2], target[:, 0].size)
             sums = _sums(table.ravel(), rows, columns)
             sums = sums.reshape(-1, len(target), *target.shape[2:]).swapaxes(0, 1)
             if y.dtype != sums.dtype:
-                sums = sums / (scales.x * weight_scales[:, 0])
+                sums = sums / (scales[0] * weight_scales[:, 0])
                 _spread_nan(sums, windows, weight, layer.groups)
             if bias is not None:
                 sums += (

@@ -1,6 +1,6 @@
 """Predicts a plan's time from named amounts of work, at rates that were fitted to measurements.
 
-benchmarks/fitting.py writes the rates to rates.json, in seconds for each unit of work.
+`python -m benchmarks.tuning` writes the rates to rates.json, in seconds for each unit of work.
 """
 
 import json
@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 RATES_FILE = Path(__file__).with_name("rates.json")
 SMOOTHNESS = 3  # The exponent of the norm that stands in for a maximum.
+HOST_LAUNCH_SECONDS = 6e-6  # The host's time for one, beside an H100.
 
 Amounts: TypeAlias = Mapping[str, float]
 
@@ -38,5 +39,10 @@ def smooth_maximum(values: Iterable[float]) -> float:
 
 @cache
 def fitted_rates() -> Amounts:
-    rates: Amounts = json.loads(RATES_FILE.read_text("utf-8"))["rates"]
+    """An object in the file holds the rates that are named "its key: their key"."""
+    rates: dict[str, float] = {}
+    for name, rate in json.loads(RATES_FILE.read_text("utf-8"))["rates"].items():
+        rates |= (
+            {f"{name}: {k}": v for k, v in rate.items()} if type(rate) is dict else {name: rate}
+        )
     return rates

@@ -1,12 +1,15 @@
 """Plans the GEMMs of kernels_cu/common/gemm/long_sum.cuh, which make the gradients of weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._primitives.gemm import MAX_SUM_REGISTERS, Multiply, Tile, slice_cost
+from cuconv._primitives.shares import partials_for
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.program import Buffer
 from cuconv._runtime.sources import template
-from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
+from cuconv._runtime.structs import Struct, divisors, uints
 
 ROW_BYTES = 128  # Of a `RowPanel`.
 PANEL_ALIGNMENT = 1024
@@ -24,9 +27,6 @@ _TILES = (
     Tile(2, 2, 2, 4),
     Tile(4, 2, 2, 4),
     Tile(2, 4, 4, 4),
-)
-_STRUCT = struct(
-    row_tiles=DIVISOR, column_tiles=DIVISOR, items=DIVISOR, steps="u4", share_steps="u4"
 )
 
 
@@ -102,12 +102,13 @@ class LongSum(NamedTuple):
         return self.items * self.item_stride
 
     @property
-    def struct(self) -> Any:
-        counts = map(divisor, (*self.tile_counts, self.items))
-        return by_value(_STRUCT, *counts, self.steps, self.share_steps)
+    def struct(self) -> Struct:
+        rows, columns = self.tile_counts
+        counts = divisors(row_tiles=rows, column_tiles=columns, items=self.items)
+        return Struct(**counts, **uints(steps=self.steps, share_steps=self.share_steps))
 
-    def scratch_bytes(self, total: DType) -> int:
-        return self.shares * self.share_stride * total.itemsize
+    def partials(self, build: Builder, total: DType) -> Buffer:
+        return partials_for(build, self.shares, self.share_stride, total)
 
     def cut_for(self, blocks: int, total: DType, longest: int = _LONGEST_SHARE) -> "LongSum":
         """In shares that make at most so many blocks, unless they would be too long or large."""

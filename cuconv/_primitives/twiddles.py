@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 
 from cuconv._base.dtypes import DType
-from cuconv._runtime.device import Array, Device
+from cuconv._runtime.memory import Table
 
 RADIX = 16
 
 
 @cache  # There are two dozen pairs of size and dtype, of 200 KiB at the most.
-def twiddle_table(device: Device, size: int, dtype: DType) -> Array:
+def twiddle_table(size: int, dtype: DType) -> Table:
     """For each pass, rows of w^1, w^2, w^4, w^8 and w^(-1/4), and then their conjugates.
 
     In the pass over `span` points, column t has w = exp(-2 pi i t / span).
@@ -23,4 +23,4 @@ def twiddle_table(device: Device, size: int, dtype: DType) -> Array:
         roots = np.exp(-2j * np.pi * turns).ravel()
         rows += [roots, roots.conj()]
         span //= RADIX
-    return device.upload(np.concatenate(rows).astype(dtype), wait=True)
+    return Table.of(np.concatenate(rows).astype(dtype))

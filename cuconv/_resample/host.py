@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import real_dtype
 from cuconv._base.integers import ceil_div
+from cuconv._base.lazy import load
+from cuconv._base.spec import HostArray
 from cuconv._resample.extension import beyond
-from cuconv._resample.problem import Extension, Problem
-from cuconv._runtime.device import HostArray
+from cuconv._resample.problem import Problem
 from cuconv._runtime.profile import stage
 
 
@@ -32,8 +34,7 @@ def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
 
 
 def _by_scipy(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> HostArray:
-    from scipy.signal import upfirdn
-
+    upfirdn = load("scipy.signal").upfirdn
     # Zeros before the filter put the first output on SciPy's grid; those after it reach the last.
     up, down, count = problem.up, problem.down, problem.outputs
     if max(up, -shift % down) > 8 * (len(h) + rows.size):  # They would be nearly all the work.
@@ -58,6 +59,6 @@ def _extend(rows: HostArray, before: int, after: int, problem: Problem) -> HostA
     n, extension = rows.shape[-1], problem.extension
     places = np.concatenate([np.arange(-before, 0), np.arange(n, n + after)])
     added = np.full((*rows.shape[:-1], len(places)), problem.fill, rows.dtype)
-    if extension != Extension.CONSTANT:
+    if extension != Boundary.CONSTANT:
         added[...] = beyond(lambda at: rows[..., at], n, places, extension)
     return np.concatenate([added[..., :before], rows, added[..., before:]], axis=-1)

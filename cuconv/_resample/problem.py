@@ -1,35 +1,27 @@
 """Checks the arguments of a resampling, and states it in one form for every function."""
 
-import math
 import operator
-from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.checks import COUNT_LIMIT
-from cuconv._base.dtypes import CUDA_TYPES, FLOAT32, DType, is_half
+from cuconv._base.dtypes import CUDA_TYPES, FLOAT32, FLOAT64, DType, is_exact, is_half
 from cuconv._base.integers import ceil_div
+from cuconv._base.spec import ArraySpec, Shape
 from cuconv._interop.arrays import as_array
-from cuconv._runtime.device import Array, Device
+from cuconv._resample.design import Design
 
-
-class Extension(IntEnum):
-    """How a row goes on past its ends. The values are those of kernels_cu/resample/rows.cuh."""
-
-    CONSTANT = 1
-    WRAP = 2
-    SYMMETRIC = 3
-    REFLECT = 4
-    EDGE = 5
-    ANTISYMMETRIC = 6
-    ANTIREFLECT = 7
-    SMOOTH = 8
-    LINE = 9
-
-
-MODES = {extension.name.lower(): extension for extension in Extension}
+MODES = {rule.name.lower(): rule for rule in Boundary if rule is not Boundary.ZERO}
+# The padtypes that go on at a level. NumPy hands these functions to CuPy for its arrays.
+LEVELS: dict[str, Any] = {
+    "mean": np.mean,
+    "median": np.median,
+    "minimum": np.min,
+    "maximum": np.max,
+}
 
 
 class Problem(NamedTuple):
@@ -42,12 +34,13 @@ class Problem(NamedTuple):
     dtype: DType
     shift: int = 0
     gain: int = 1
-    extension: Extension = Extension.CONSTANT
+    extension: Boundary = Boundary.CONSTANT
     fill: Any = 0
+    design: Design | None = None  # Of h, if the caller gave none.
 
     @property
     def is_zero_padded(self) -> bool:
-        return self.extension == Extension.CONSTANT and not self.fill
+        return self.extension == Boundary.CONSTANT and not self.fill
 
     def shape(self, x_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*x_shape[: self.axis], self.outputs, *x_shape[self.axis + 1 :])
@@ -71,11 +64,9 @@ def as_factor(name: str, value: Any, *, whole: bool) -> int:
     return number
 
 
-def as_taps(name: str, value: Any) -> tuple[Array, Device | None]:
-    h, device = as_array(name, value)
-    if h.ndim != 1 or not h.size:
-        raise ValueError(f"{name} must be 1-D with non-zero length; got shape {h.shape}.")
-    return h, device
+def check_taps(name: str, shape: Shape) -> None:
+    if len(shape) != 1 or not shape[0]:
+        raise ValueError(f"{name} must be 1-D with non-zero length; got shape {shape}.")
 
 
 def check_axis(axis: Any, shape: tuple[int, ...]) -> int:
@@ -85,7 +76,7 @@ def check_axis(axis: Any, shape: tuple[int, ...]) -> int:
     return operator.index(axis) % len(shape)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256)  # A dtype takes microseconds to find its name.
 def result_dtype(x: DType, h: DType) -> DType:
     for name, dtype in ("x", x), ("the filter", h):
         if dtype.name not in CUDA_TYPES:
@@ -95,30 +86,71 @@ def result_dtype(x: DType, h: DType) -> DType:
     return np.result_type(*(FLOAT32 if is_half(each) else each for each in (x, h)), FLOAT32)
 
 
-def as_extension(name: str, mode: Any, n: int, others: tuple[str, ...] = ()) -> Extension:
+def as_extension(name: str, mode: Any, n: int, others: tuple[str, ...] = ()) -> Boundary:
     """`others` are the further choices to name in the error."""
     extension = MODES.get(mode.lower()) if isinstance(mode, str) else None
     if extension is None:
         raise ValueError(f"{name} must be one of {', '.join([*MODES, *others])}; got {mode!r}.")
-    return extension if n else Extension.CONSTANT
+    return extension if n else Boundary.CONSTANT
 
 
-def as_fill(cval: Any, dtype: DType) -> Any:
+def as_cval(cval: Any) -> Any:
+    """One Python number, which can key a cache."""
+    if type(cval) is int:
+        return cval
     array, device = as_array("cval", cval)
-    if device is not None or array.size != 1 or array.dtype.kind not in "biuf" + dtype.kind:
-        raise TypeError(f"cval must be one host number that {dtype} can hold; got {cval!r}.")
+    if device is not None or array.size != 1 or array.dtype.kind not in "biufc":
+        raise TypeError(f"cval must be one host number; got {cval!r}.")
     return array.item()
 
 
-def state_upfirdn(
-    h: Array, x: Array, up: Any, down: Any, axis: Any, mode: Any, cval: Any
-) -> Problem:
-    dtype = result_dtype(x.dtype, h.dtype)
+def _fill(cval: Any, dtype: DType) -> Any:
+    if np.array(cval).dtype.kind not in "biuf" + dtype.kind:
+        raise TypeError(f"cval must be one host number that {dtype} can hold; got {cval!r}.")
+    return cval
+
+
+def upfirdn_options(up: Any, down: Any, axis: Any, mode: Any, cval: Any) -> tuple[Any, ...]:
+    """Those of `state_upfirdn`, and the type of `cval`, since 1 + 0j equals 1."""
     up, down = as_factor("up", up, whole=False), as_factor("down", down, whole=False)
-    axis = check_axis(axis, x.shape)
+    return up, down, operator.index(axis), mode, (cval := as_cval(cval)), type(cval)
+
+
+def state_upfirdn(
+    h: ArraySpec, x: ArraySpec, up: int, down: int, axis: int, mode: Any, cval: Any
+) -> Problem:
+    check_taps("h", h.shape)
+    dtype, axis = result_dtype(x.dtype, h.dtype), check_axis(axis, x.shape)
     n = x.shape[axis]
-    ends = as_extension("mode", mode, n), as_fill(cval, dtype)
-    return Problem(up, down, axis, full_length(n, len(h), up, down), dtype, 0, 1, *ends)
+    ends = as_extension("mode", mode, n), _fill(cval, dtype)
+    return Problem(up, down, axis, full_length(n, h.shape[0], up, down), dtype, 0, 1, *ends)
+
+
+def state_poly(
+    x: ArraySpec,
+    h: ArraySpec | None,
+    up: int,
+    down: int,
+    axis: int,
+    window: Any,
+    padtype: Any,
+    cval: Any,
+) -> Problem:
+    """That of `resample_poly`, where `up` and `down` have no common factor.
+
+    For a padtype among the `LEVELS`, it is the problem of x less its level.
+    """
+    design = None
+    if h is None:
+        design = Design.for_signal(up, down, window, x.dtype)
+        h = ArraySpec((design.taps,), design.dtype)
+    check_taps("window", h.shape)
+    axis, has_level = check_axis(axis, x.shape), isinstance(padtype, str) and padtype in LEVELS
+    has_float_level = has_level and padtype in ("mean", "median") and is_exact(x.dtype)
+    n, dtype = x.shape[axis], result_dtype(FLOAT64 if has_float_level else x.dtype, h.dtype)
+    rule = Boundary.CONSTANT if has_level else as_extension("padtype", padtype, n, (*LEVELS,))
+    rest = (h.shape[0] - 1) // 2, 1 if design else up, rule, _fill(cval, dtype), design
+    return Problem(up, down, axis, ceil_div(n * up, down), dtype, *rest)
 
 
 def check_positions(problem: Problem) -> None:
@@ -127,8 +159,3 @@ def check_positions(problem: Problem) -> None:
             f"x upsampled by {problem.up} has over 2^62 samples. Divide up and down by their "
             "common factor, or use a BlockFilter."
         )
-
-
-def split_shape(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:
-    """The axes before `axis` as one, that axis, and those after it as one."""
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])

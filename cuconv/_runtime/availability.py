@@ -1,5 +1,6 @@
 """Whether there is a card to run on, for calls whose arrays do not say."""
 
+from cuconv._base.lazy import load
 from cuconv._runtime.device import Device
 
 _INSTALL = (
@@ -12,7 +13,7 @@ _OLDEST_CAPABILITY = 75
 def gpu_problem() -> str | None:
     """Why no GPU can be used, and what to install; None if one can."""
     try:
-        import cupy
+        cupy = load("cupy")
     except ImportError as error:
         missing = error.name == "cupy"
         return f"CuPy {'is not installed' if missing else f'does not load: {error}'}. {_INSTALL}"
@@ -34,12 +35,10 @@ def gpu_problem() -> str | None:
     return None
 
 
-def usable_card() -> Device | None:
-    """CuPy's current one."""
+def usable_gpu(index: int | None = None) -> Device | None:
+    """The GPU of this number, or else CuPy's current one, if there is such a GPU."""
     if gpu_problem():
         return None
-    import cupy
-
-    from cuconv._runtime.cupy_device import card
-
-    return card(cupy.cuda.Device().id)
+    runtime, devices = load("cupy").cuda.runtime, load("cuconv._runtime.cupy_device")
+    index = runtime.getDevice() if index is None else index
+    return devices.gpu_device(index) if index < runtime.getDeviceCount() else None

@@ -1,45 +1,39 @@
-"""A CUDA card through CuPy. No other module compiles or launches."""
+"""A GPU through CuPy. No other module launches."""
 
 import math
 import threading
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
-from functools import cache, lru_cache, partial
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
-from numpy.typing import NDArray
+from cupy.cuda import driver as cuda
+from cupy.cuda import get_current_stream, runtime
 
 from cuconv._base.dtypes import DType
-from cuconv._base.once import once
+from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
+from cuconv._runtime import driver
 from cuconv._runtime.background import begin
-from cuconv._runtime.cupy_cache import forgive_cache_errors
-from cuconv._runtime.device import (
-    ALREADY_CURRENT,
-    DEVICE_FINDERS,
-    SIGNERS,
-    VECTOR_BYTES,
-    Array,
-    Device,
-    FftPlan,
-    Grid,
-    Launcher,
-    Limits,
-)
-from cuconv._runtime.driver import map_encoder
-from cuconv._runtime.profile import RECORDERS
+from cuconv._runtime.compiler import compiled
+from cuconv._runtime.cufft import CufftPlan
+from cuconv._runtime.device import LEGACY_STREAM, Allocate, Enqueue, Limits, Stream, Wait
+from cuconv._runtime.program import FftForm, Launch
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.tensor_map import TensorMap
 
-_CARDS: dict[int, "CupyDevice"] = {}
+_GPUS: dict[int, "CupyDevice"] = {}
+_NO_CHANGE = nullcontext()
 
 
 class CupyDevice:
-    """The `Device` protocol on one card."""
+    """The `Device` protocol on one GPU."""
+
+    encode_map = staticmethod(driver.encode_map)
 
     def __init__(self, index: int) -> None:
-        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        properties = runtime.getDeviceProperties(index)
         capability = 10 * properties["major"] + properties["minor"]
         self.index = index
         self.name: str = properties["name"].decode()
@@ -52,197 +46,194 @@ class CupyDevice:
             # CuPy adds an -arch of its own, and an older NVRTC refuses the second.
             has_warp_groups=capability == 90 and cupy.cuda.nvrtc.getVersion() >= (12, 9),
         )
+        self._fft_plans: Any = weakref.WeakValueDictionary()
 
     def __str__(self) -> str:
         return f"GPU {self.index} ({self.name})"
 
+    @cached_property
+    def _context(self) -> int:
+        return driver.primary_context(self.index)
+
     def make_current(self) -> AbstractContextManager[object]:
-        current = cupy.cuda.runtime.getDevice() == self.index
-        return ALREADY_CURRENT if current else cupy.cuda.Device(self.index)
+        # To go back with cudaSetDevice would create a context on a GPU that may have had none.
+        previous = cuda.ctxGetCurrent()
+        return _NO_CHANGE if previous == self._context else _switched(self._context, previous)
+
+    def stream(self) -> Stream:
+        return get_current_stream(self.index).ptr or LEGACY_STREAM
+
+    @contextmanager
+    def on_stream(self, stream: Stream) -> Iterator[None]:
+        # CuPy's own `with` would end by undoing the caller's `Stream.use()`.
+        previous = get_current_stream(self.index)
+        if stream != self.stream():
+            _cupy_stream(stream).use()
+        try:
+            yield
+        finally:
+            previous.use()
 
     def synchronize(self) -> None:
-        cupy.cuda.get_current_stream(self.index).synchronize()
+        runtime.streamSynchronize(self.stream())
 
-    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        return cupy.ndarray(shape, dtype)
+    def is_capturing(self, stream: Stream) -> bool:
+        return stream != LEGACY_STREAM and runtime.streamIsCapturing(stream)
 
-    def empty_transposed(
-        self, shape: tuple[int, ...], dtype: DType, axes: tuple[int, ...]
-    ) -> Array:
-        return cupy.ndarray(shape, dtype).transpose(axes)
+    def follow(self, later: Stream, earlier: Stream) -> None:
+        event = _side_streams(self, threading.get_ident(), 0, 0)[0]
+        runtime.eventRecord(event.ptr, earlier)
+        runtime.streamWaitEvent(later, event.ptr)
 
-    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        array = cupy.ndarray(shape, dtype)
-        self.clear(array)
-        return array
-
-    def clear(self, array: Array) -> None:
-        array.data.memset_async(0, array.nbytes)
-
-    def upload(self, array: NDArray[Any], *, wait: bool = False) -> Array:
-        return cupy.asarray(array, blocking=wait)
-
-    def download(self, array: Array) -> NDArray[Any]:
-        host: NDArray[Any] = array.get()
-        return host
-
-    def pinned(self, shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
-        memory = cupy.cuda.alloc_pinned_memory(math.prod(shape) * dtype.itemsize)
-        return np.ndarray(shape, dtype, memory)
-
-    def is_pinned(self, array: NDArray[Any]) -> bool:
-        kind = cupy.cuda.runtime.pointerGetAttributes(array.ctypes.data).type
-        return bool(kind == cupy.cuda.runtime.memoryTypeHost)
-
-    def upload_aside(self, target: Array, source: NDArray[Any]) -> None:
-        stream, done = _side_streams(self.owner(), 2)[1][0]
-        target.data.copy_from_host_async(source.ctypes.data, source.nbytes, stream)
-        cupy.cuda.get_current_stream().wait_event(stream.record(done))
-
-    def download_aside(self, target: NDArray[Any], source: Array) -> Callable[[], None]:
-        start, (_, (stream, _)) = _side_streams(self.owner(), 2)
-        stream.wait_event(cupy.cuda.get_current_stream().record(start))
-        source.data.copy_to_host_async(target.ctypes.data, target.nbytes, stream)
-        wait: Callable[[], None] = stream.record(cupy.cuda.Event(disable_timing=True)).synchronize
+    def mark(self, stream: Stream) -> Wait:
+        event, wait = _marker(self, threading.get_ident(), stream)
+        runtime.eventRecord(event.ptr, stream)
         return wait
 
-    def address(self, array: Array) -> int:
-        address: int = array.data.ptr
-        return address
+    def side_by_side(self, jobs: Sequence[Enqueue], stream: Stream) -> None:
+        start, sides = _side_streams(self, threading.get_ident(), stream, len(jobs) - 1)
+        runtime.eventRecord(start.ptr, stream)
+        jobs[0](stream)
+        for job, side in zip(jobs[1:], sides, strict=True):
+            side.wait_event(start)
+            job(side.ptr)
+            self.follow(stream, side.ptr)
 
-    def bind(self, kernel: Kernel, grid: Grid, constants: tuple[Any, ...]) -> Launcher:
-        compiled = _begin_compiling(self, kernel)
-        if RECORDERS.get():  # The wait would count as the kernel's time.
-            compiled()
-        own_blocks, threads, shared_bytes = (grid.blocks,), (grid.threads,), grid.shared_bytes
-        # CuPy would convert these anew at every launch, which takes microseconds.
-        converted = tuple(cupy.cuda.function.CNumpyArray(np.array(value)) for value in constants)
-        function: Any = None
-
-        def launch(arguments: tuple[Any, ...], blocks: int = 0) -> None:
-            nonlocal function
-            function = function or compiled().kernel
-            extent = (blocks,) if blocks else own_blocks
-            function(extent, threads, arguments + converted, shared_bytes)
-
-        return launch
-
-    def bind_map(self, layout: TensorMap) -> Callable[[Array], Any]:
-        encode = map_encoder(layout)
-
-        # A map holds nothing of an array but its address, and a pool hands out few of those.
-        @lru_cache(maxsize=16)
-        def at(address: int) -> Any:
-            cupy.cuda.runtime.setDevice(self.index)  # A new thread has no context yet.
-            return cupy.cuda.function.CNumpyArray(encode(address))
-
-        return lambda array: at(self.address(array))
-
-    def side_by_side(self, jobs: Sequence[Callable[[], None]]) -> None:
-        current = cupy.cuda.get_current_stream()
-        start, lanes = _side_streams(self.owner(), len(jobs) - 1)
-        current.record(start)
-        jobs[0]()
-        for job, (stream, done) in zip(jobs[1:], lanes, strict=True):
-            stream.wait_event(start)
-            with stream:
-                job()
-            current.wait_event(stream.record(done))
-
-    def owner(self) -> Hashable:
-        return self.index, cupy.cuda.get_current_stream().ptr, threading.get_ident()
-
-    def is_capturing(self) -> bool:
-        return bool(cupy.cuda.get_current_stream().is_capturing())
-
-    def spilled_bytes(self, kernel: Kernel) -> int:
-        return int(_begin_compiling(self, kernel)().local_size_bytes)
-
-    def plan_fft(self, shape: tuple[int, ...], rank: int, source: DType, target: DType) -> FftPlan:
-        return _fft_plan(self.owner(), shape, rank, source.char + target.char)
-
-    def triangularise(self, matrix: Array) -> Array:
-        return cupy.linalg.qr(matrix, mode="r")
-
-    def timestamp(self) -> Any:
-        return cupy.cuda.get_current_stream().record()
+    def timestamp(self, stream: Stream) -> Any:
+        runtime.eventRecord((event := cupy.cuda.Event()).ptr, stream)
+        return event
 
     def seconds_between(self, start: Any, stop: Any) -> float:
         stop.synchronize()
         return float(cupy.cuda.get_elapsed_time(start, stop)) / 1e3
 
+    def compile(self, kernel: Kernel) -> Callable[[], Any]:
+        return _compiling(self, kernel)
 
-@lru_cache(maxsize=1024)
-def _begin_compiling(device: CupyDevice, kernel: Kernel) -> Callable[[], Any]:
-    """A plan binds all its kernels before it launches one, so they compile side by side."""
+    def launcher(self, launch: Launch, parameters: int) -> Enqueue:
+        function, (blocks, threads, shared_bytes) = self.compile(launch.kernel)().ptr, launch.grid
+        return lambda stream: cuda.launchKernel(
+            function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters, 0
+        )
+
+    def plan_fft(self, form: FftForm) -> CufftPlan:
+        plan: CufftPlan = self._fft_plans.get(form) or CufftPlan(form)
+        self._fft_plans[form] = plan
+        return plan
+
+    def clear(self, address: int, byte: int, nbytes: int, stream: Stream) -> None:
+        runtime.memsetAsync(address, byte, nbytes, stream)
+
+    def allocator(self, spec: ArraySpec) -> Allocate:
+        (shape, dtype, strides, _), nbytes = spec, spec.nbytes
+
+        def in_c_order() -> tuple[Array, int]:
+            array = cupy.ndarray(shape, dtype)
+            return array, array.data.ptr
+
+        def strided() -> tuple[Array, int]:
+            memory = cupy.cuda.alloc(nbytes)
+            return cupy.ndarray(shape, dtype, memory, strides), memory.ptr
+
+        return strided if nbytes and spec != spec.dense(shape, dtype) else in_c_order
+
+    @contextmanager
+    def graph_memory(self, nbytes: int, stream: Stream) -> Iterator[int]:
+        address = nbytes and runtime.mallocAsync(nbytes, stream)
+        yield address
+        if address:
+            runtime.freeAsync(address, stream)
+
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        return cupy.ndarray(shape, dtype)
+
+    def address(self, array: Array) -> int:
+        address: int = array.data.ptr
+        return address
+
+    def upload(self, array: HostArray) -> Array:
+        return cupy.asarray(array)
+
+    def download(self, array: Array) -> HostArray:
+        host: HostArray = array.get()
+        return host
+
+    def pinned(self, shape: Shape, dtype: DType) -> HostArray:
+        memory = cupy.cuda.alloc_pinned_memory(math.prod(shape) * dtype.itemsize)
+        return np.ndarray(shape, dtype, memory)
+
+    def is_pinned(self, array: HostArray) -> bool:
+        return bool(runtime.pointerGetAttributes(array.ctypes.data).type == runtime.memoryTypeHost)
+
+    def upload_aside(self, target: Array, source: HostArray) -> None:
+        side = _side_streams(self, threading.get_ident(), self.stream(), 2)[1][0]
+        target.data.copy_from_host_async(source.ctypes.data, source.nbytes, side)
+        self.follow(self.stream(), side.ptr)
+
+    def download_aside(self, target: HostArray, source: Array) -> Wait:
+        side = _side_streams(self, threading.get_ident(), self.stream(), 2)[1][1]
+        self.follow(side.ptr, self.stream())
+        source.data.copy_to_host_async(target.ctypes.data, target.nbytes, side)
+        wait: Wait = side.record(cupy.cuda.Event(disable_timing=True)).synchronize
+        return wait
+
+    def triangularise(self, matrix: Array) -> Array:
+        return cupy.linalg.qr(matrix, mode="r")
+
+
+@cache
+def gpu_device(index: int) -> CupyDevice:
+    """Threads may miss the cache together, and two objects would count as two GPUs."""
+    return _GPUS.setdefault(index, CupyDevice(index))
+
+
+@contextmanager
+def _switched(context: int, previous: int) -> Iterator[None]:
+    cuda.ctxSetCurrent(context)
+    try:
+        yield
+    finally:
+        cuda.ctxSetCurrent(previous)
+
+
+class _Handle(NamedTuple):
+    stream: Stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.stream
+
+
+@lru_cache(maxsize=256)
+def _cupy_stream(stream: Stream) -> Any:
+    return cupy.cuda.Stream.from_external(_Handle(stream))
+
+
+@cache  # A module is never unloaded, since a stream or a graph may still run its kernel.
+def _compiling(device: CupyDevice, kernel: Kernel) -> Callable[[], Any]:
     return begin(partial(_compile, device, kernel))
 
 
 def _compile(device: CupyDevice, kernel: Kernel) -> Any:
-    cupy.cuda.runtime.setDevice(device.index)  # A new thread has no context yet.
-    module = cupy.RawModule(
-        code=kernel.source,
-        options=kernel.options,
-        name_expressions=(kernel.expression,),
-    )
-    function = module.get_function(kernel.expression)
-    # Set once and to the limit, so that launches of different sizes cannot race over it.
-    function.max_dynamic_shared_size_bytes = device.limits.shared_bytes
-    return function
+    with device.make_current():
+        return compiled(kernel, device.limits)
 
 
-@lru_cache(maxsize=32)
-def _side_streams(owner: object, count: int) -> tuple[Any, list[tuple[Any, Any]]]:
-    """An event at which to start, and streams that each have one to end with."""
-    start, *ends = (cupy.cuda.Event(disable_timing=True) for _ in range(count + 1))
-    return start, [(cupy.cuda.Stream(non_blocking=True), end) for end in ends]
+@cache  # Threads' numbers and streams' handles are used again, so few are ever seen.
+def _marker(device: CupyDevice, thread: int, stream: Stream) -> tuple[Any, Wait]:
+    event = cupy.cuda.Event(block=True, disable_timing=True)
+
+    def wait() -> None:
+        with device.make_current():
+            driver.ignore_captures()
+            event.synchronize()
+
+    return event, wait
 
 
-@lru_cache(maxsize=8)
-def _fft_plan(owner: object, shape: tuple[int, ...], rank: int, type_codes: str) -> FftPlan:
-    """A cuFFT plan. It has a work area, so it serves one `owner`: a card, stream and thread.
-
-    CuPy's own cache of plans would share one work area between streams.
-    """
-    from cupy.cuda import cufft  # Loads a large library that most calls never need.
-
-    kind = {
-        "fF": cufft.CUFFT_R2C,
-        "Ff": cufft.CUFFT_C2R,
-        "FF": cufft.CUFFT_C2C,
-        "dD": cufft.CUFFT_D2Z,
-        "Dd": cufft.CUFFT_Z2D,
-        "DD": cufft.CUFFT_Z2Z,
-    }[type_codes]
-    batch = math.prod(shape[:-rank])
-    if rank == 1:
-        plan = cufft.Plan1d(shape[-1], kind, batch)
-    else:
-        packed = None, 1, 0  # No embedding, so cuFFT ignores the stride and the distance.
-        plan = cufft.PlanNd(shape[-rank:], *packed, *packed, kind, batch, "C", len(shape) - 1, None)
-
-    def transform(source: Array, target: Array, inverse: bool) -> None:
-        plan.fft(source, target, cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD)
-
-    return transform
-
-
-@cache
-def card(index: int) -> CupyDevice:
-    """Threads may miss the cache together, and two objects would count as two cards."""
-    return once(_CARDS, index, lambda: CupyDevice(index))
-
-
-def _find_card(array: Array) -> Device:
-    return card(array.data.device_id)
-
-
-def _sign(array: Any) -> tuple[Any, ...] | None:
-    if type(array) is not cupy.ndarray:
-        return None
-    data = array.data
-    return card(data.device_id), array.shape, array.dtype, array.strides, data.ptr % VECTOR_BYTES
-
-
-DEVICE_FINDERS[cupy.ndarray], SIGNERS[cupy.ndarray] = _find_card, _sign
-forgive_cache_errors()
+@lru_cache(maxsize=64)
+def _side_streams(
+    device: CupyDevice, thread: int, stream: Stream, count: int
+) -> tuple[Any, list[Any]]:
+    """An event and some streams, which serve only this thread's work on this stream."""
+    sides = [cupy.cuda.Stream(non_blocking=True) for _ in range(count)]
+    return cupy.cuda.Event(disable_timing=True), sides

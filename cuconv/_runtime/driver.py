@@ -1,50 +1,65 @@
-"""The one call to the CUDA driver that CuPy does not wrap."""
+"""The calls to the CUDA driver that CuPy does not wrap."""
 
 import ctypes
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from cuconv._runtime.tensor_map import MAP_BYTES, MAP_RANK, TensorMap
 
-from cuconv._runtime.tensor_map import MAP_RANK, TensorMap
-
-_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
+_MAP_ALIGNMENT = 64
 # Values of the driver's enumerations.
 _UINT16, _UINT32, _TFLOAT32 = 1, 2, 11
 _SWIZZLES = {32: 1, 64: 2, 128: 3}
 _NO_INTERLEAVING, _FETCH_128_BYTES, _FILL_WITH_ZEROS = 0, 2, 0
+_RELAXED_CAPTURE = 2
 
 
-def map_encoder(layout: TensorMap) -> Callable[[int], NDArray[np.void]]:
-    """A function from an array's address to its map, as a kernel argument. It needs a context."""
+def encode_map(layout: TensorMap, address: int) -> bytes:
     itemsize = layout.dtype.itemsize
-    kind = _TFLOAT32 if layout.tf32 else {2: _UINT16, 4: _UINT32}[itemsize]
-    rest = (
-        *(_innermost_first(ctypes.c_uint64, each) for each in (layout.shape, layout.strides)),
-        *(_innermost_first(ctypes.c_uint32, each) for each in (layout.spans, layout.steps)),
+    room = ctypes.create_string_buffer(MAP_BYTES + _MAP_ALIGNMENT)
+    start = -ctypes.addressof(room) % _MAP_ALIGNMENT
+    _call(
+        "cuTensorMapEncodeTiled",
+        ctypes.byref(room, start),
+        _TFLOAT32 if layout.tf32 else {2: _UINT16, 4: _UINT32}[itemsize],
+        MAP_RANK,
+        ctypes.c_void_p(address + layout.offset),
+        *_axes(layout),
         _NO_INTERLEAVING,
         _SWIZZLES[layout.box[-1] * itemsize],
         _FETCH_128_BYTES,
         _FILL_WITH_ZEROS,
     )
-
-    def encode(address: int) -> NDArray[np.void]:
-        room = ctypes.create_string_buffer(_MAP_BYTES + _MAP_ALIGNMENT)
-        start = -ctypes.addressof(room) % _MAP_ALIGNMENT
-        first = ctypes.c_void_p(address + layout.offset)
-        encoder = _library().cuTensorMapEncodeTiled
-        if status := encoder(ctypes.byref(room, start), kind, MAP_RANK, first, *rest):
-            raise RuntimeError(f"the CUDA driver gave error {status} for {layout}")
-        return np.array([room.raw[start : start + _MAP_BYTES]], f"V{_MAP_BYTES}")
-
-    return encode
+    return room.raw[start : start + MAP_BYTES]
 
 
-def _innermost_first(integer: Any, values: Sequence[int]) -> Any:
-    return (integer * len(values))(*reversed(values))
+@lru_cache(maxsize=1024)
+def _axes(layout: TensorMap) -> list[Any]:
+    def innermost_first(integer: Any, values: Sequence[int]) -> Any:
+        return (integer * len(values))(*reversed(values))
+
+    wide = [innermost_first(ctypes.c_uint64, each) for each in (layout.shape, layout.strides)]
+    return wide + [innermost_first(ctypes.c_uint32, each) for each in (layout.spans, layout.steps)]
+
+
+def primary_context(index: int) -> int:
+    """The context that the CUDA runtime, and so every array library, uses on a GPU."""
+    device, context = ctypes.c_int(), ctypes.c_size_t()
+    _call("cuDeviceGet", ctypes.byref(device), index)
+    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+    return context.value
+
+
+def ignore_captures() -> None:
+    """Let this thread wait for events. That would otherwise spoil another thread's capture."""
+    _call("cuThreadExchangeStreamCaptureMode", ctypes.byref(ctypes.c_int(_RELAXED_CAPTURE)))
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if status := getattr(_library(), name)(*arguments):
+        raise RuntimeError(f"the CUDA driver's {name} gave error {status}.")
 
 
 @cache

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 
-from cuconv._runtime.device import Device
+from cuconv._runtime.device import Device, Stream
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,15 @@ def profile() -> Iterator[Profile]:
 
 
 @contextmanager
-def stage(device: Device | None, name: str, plan: str, scratch_bytes: int = 0) -> Iterator[None]:
+def stage(
+    device: Device | None, name: str, plan: str, scratch_bytes: int = 0, stream: Stream = 0
+) -> Iterator[None]:
     """Time the enclosed work for any open profile. Without a device, it is host work."""
     recorders = RECORDERS.get()
     if not recorders:
         yield
         return
-    now = device.timestamp if device else time.perf_counter
+    now = partial(device.timestamp, stream or device.stream()) if device else time.perf_counter
     start = now()
     yield
     seconds = partial(device.seconds_between if device else _difference, start, now())

@@ -1,7 +1,8 @@
 """Names kernel instances and reads their source."""
 
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -27,11 +28,20 @@ class Kernel(NamedTuple):
     path: str
     expression: str
     generated: str = ""
-    architecture: str = ""  # Such as "90a", if it needs features that later cards lack.
+    architecture: str = ""  # Such as "90a", if it needs features that later GPUs lack.
+    fallback: "Kernel | None" = None  # It runs in this one's place if this one spills much.
 
     @classmethod
     def instance(cls, path: str, *arguments: TemplateArgument) -> "Kernel":
-        return cls(path, template(Path(path).stem, *arguments))
+        return cls(path, template(_stem(path), *arguments))
+
+    @classmethod
+    def capped(cls, instance: Callable[[int], "Kernel"], tight: int, roomy: int) -> "Kernel":
+        """The instance for `tight` blocks an SM, with that for `roomy` as its fallback.
+
+        A tight cap on registers usually pays, but only the assembler knows when it backfires.
+        """
+        return instance(tight)._replace(fallback=instance(roomy))
 
     @property
     def source(self) -> str:
@@ -44,7 +54,11 @@ class Kernel(NamedTuple):
 
     @property
     def name(self) -> str:
-        return Path(self.path).stem
+        return _stem(self.path)
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".cu")
 
 
 def template(name: str, *arguments: TemplateArgument) -> str:
@@ -52,6 +66,7 @@ def template(name: str, *arguments: TemplateArgument) -> str:
     return f"cuconv::{name}<{', '.join(map(_spell, arguments))}>"
 
 
+@lru_cache(maxsize=1024, typed=True)  # A dtype takes microseconds to find its name.
 def _spell(argument: TemplateArgument) -> str:
     if isinstance(argument, np.dtype):
         return CUDA_TYPES[argument.name]

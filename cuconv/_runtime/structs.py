@@ -1,43 +1,71 @@
-"""C structs that kernels take by value, described as NumPy dtypes."""
+"""The bytes of the numbers and C structs that kernels take by value."""
 
-from collections.abc import Sequence
+import struct
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from cuconv._base.dtypes import DType
-
-
-def struct(**fields: DTypeLike) -> DType:
-    """A dtype laid out as a C compiler lays out these fields."""
-    return np.dtype(list(fields.items()), align=True)
+_CODES = {bool: struct.Struct("?"), int: struct.Struct("q"), float: struct.Struct("d")}
 
 
-def records(layout: DType, rows: Sequence[tuple[Any, ...]]) -> NDArray[np.void]:
-    """An array of structs. Their padding is zero, so that equal structs have equal bytes."""
-    array = np.zeros(len(rows), layout)
-    array[:] = rows
-    return array
+class Struct:
+    """A C struct. The keywords are its fields, under the names and in the order of the kernel's.
+
+    A Python int is an `index_t`, a float a `double`, and a list an array. NumPy's scalars give the
+    other types. The emulator checks each field's offset and size against the kernel's declaration.
+    """
+
+    __slots__ = ("alignment", "content", "fields", "offsets")
+
+    def __init__(self, **fields: Any) -> None:
+        content, self.offsets, self.alignment = b"", [], 1
+        for value in fields.values():
+            part, alignment = encode(value)
+            content += bytes(-len(content) % alignment)
+            self.offsets.append(len(content))
+            content += part
+            self.alignment = max(self.alignment, alignment)
+        self.fields, self.content = fields, content + bytes(-len(content) % self.alignment)
 
 
-def by_value(layout: DType, *fields: Any) -> NDArray[np.void]:
-    """A kernel argument: CuPy passes a host array of one element by value."""
-    return records(layout, [fields]).view((np.void, layout.itemsize))
+def encode(value: Any) -> tuple[bytes, int]:
+    """A value's bytes, and their alignment."""
+    if code := _CODES.get(type(value)):
+        return code.pack(value), code.size
+    if type(value) is Struct:
+        return value.content, value.alignment
+    if type(value) is list:
+        contents, alignments = zip(*map(encode, value), strict=True)
+        return b"".join(contents), alignments[0]
+    return value.tobytes(), value.dtype.alignment
 
 
-def indices(*values: int) -> NDArray[np.void]:
-    """A kernel argument of a struct that holds nothing but `index_t`."""
-    return np.array(values, np.int64).view(f"V{8 * len(values)}")
+def ints(**fields: Any) -> dict[str, Any]:
+    """Fields of the type `int`, or arrays of it."""
+    return {name: np.int32(value) for name, value in fields.items()}
 
 
-DIVISOR = struct(value=np.uint32, multiplier=np.uint32, shift=np.uint32)
+def uints(**fields: Any) -> dict[str, Any]:
+    return {name: np.uint32(value) for name, value in fields.items()}
 
 
-def divisor(value: int) -> tuple[int, int, int]:
-    """The fields of `Divisor` in common/divisor.cuh.
+def divisors(**fields: int) -> dict[str, Struct]:
+    return {name: divisor(value) for name, value in fields.items()}
+
+
+@lru_cache(maxsize=1024)
+def divisor(value: int) -> Struct:
+    """`Divisor` of common/divisor.cuh.
 
     The multiplier is 2^(32 + shift) / value, rounded up, without its leading bit.
     """
     shift = (value - 1).bit_length()
-    return value, (1 << 32 + shift) // value + 1 - (1 << 32), shift
+    multiplier = (1 << 32 + shift) // value + 1 - (1 << 32)
+    return Struct(**uints(value=value, multiplier=multiplier, shift=shift))
+
+
+def as_bytes(structs: list[Struct]) -> NDArray[np.uint8]:
+    """An array of structs, for a table."""
+    return np.frombuffer(b"".join(each.content for each in structs), np.uint8)

@@ -1,10 +1,11 @@
-"""Tells Hopper's copy engine about an array, and the boxes of it that common/tma.cuh loads."""
+"""Describes an array to Hopper's TMA, with the boxes of it that common/tma.cuh loads."""
 
 from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 
 MAP_RANK = 5
+MAP_BYTES = 128
 MAX_BOX_SPAN = 256  # Along any axis, the elements that a box steps over included.
 MAX_BOX_STEP = 8
 MAX_STRIDE_BYTES = 2**40

@@ -1,22 +1,32 @@
 """The public signal functions. They follow scipy.signal; docs/signal.md lists the differences."""
 
 import operator
+import time
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuconv._interop.arrays import check_size
-from cuconv._interop.exchange import exchanges
-from cuconv._runtime.device import Array
-from cuconv._signal import dispatch
+from cuconv._base.dtypes import INT64
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._interop.arrays import as_array, common_device, spec_of
+from cuconv._interop.exchange import exchanges, untraced
+from cuconv._planning.op import planned
+from cuconv._planning.run import as_launched, run
+from cuconv._runtime.device import Device
+from cuconv._runtime.memory import check_size
+from cuconv._signal import host, planner
+from cuconv._signal.op import CONVOLUTION, as_options, geometry_of
 from cuconv._signal.problem import MODES, Function, as_lags, lag_window, lags_by_axis, output_window
 
 Axes: TypeAlias = int | Iterable[int] | None
 
+_TIMING_CALLS = 10
+_TIMING_SECONDS = 0.1
 
-@exchanges("in1", "in2", "out")
+
+@untraced
 def convolve(
     in1: Any,
     in2: Any,
@@ -74,10 +84,11 @@ def convolve(
     array([[ 4,  6,  8],
            [13, 15, 17]])
     """
-    return dispatch.run(Function.CONVOLVE, in1, in2, mode, method, axes, boundary, fillvalue, out)
+    options = as_options(Function.CONVOLVE, mode, method, axes, boundary, fillvalue)
+    return run(CONVOLUTION, options, (in1, in2), out)
 
 
-@exchanges("in1", "in2", "out")
+@untraced
 def correlate(
     in1: Any,
     in2: Any,
@@ -109,11 +120,11 @@ def correlate(
     >>> cuconv.correlate([1, 2, 3, 4], [1, 2, 3, 4], max_lag=1)
     array([20, 30, 20])
     """
-    options = mode, method, axes, boundary, fillvalue, out, max_lag
-    return dispatch.run(Function.CORRELATE, in1, in2, *options)
+    options = as_options(Function.CORRELATE, mode, method, axes, boundary, fillvalue, max_lag)
+    return run(CONVOLUTION, options, (in1, in2), out)
 
 
-@exchanges("in1", "in2")
+@untraced
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
     """Convolve two arrays, with the result and dtype of `scipy.signal.fftconvolve`.
 
@@ -129,10 +140,11 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Ar
     array([[3., 5.],
            [1., 1.]])
     """
-    return dispatch.run(Function.FFTCONVOLVE, in1, in2, mode, "auto", axes)
+    options = as_options(Function.FFTCONVOLVE, mode, "auto", axes)
+    return run(CONVOLUTION, options, (in1, in2))
 
 
-@exchanges("in1", "in2")
+@untraced
 def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Array:
     """Convolve two arrays, with the result and dtype of `scipy.signal.oaconvolve`.
 
@@ -144,10 +156,11 @@ def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axes = None) -> Arr
     >>> cuconv.oaconvolve([1, 2, 3], [1, 1], "same")
     array([1., 3., 5.])
     """
-    return dispatch.run(Function.FFTCONVOLVE, in1, in2, mode, "auto", axes)
+    options = as_options(Function.FFTCONVOLVE, mode, "auto", axes)
+    return run(CONVOLUTION, options, (in1, in2))
 
 
-@exchanges("in1", "in2")
+@untraced
 def convolve2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Array:
@@ -163,10 +176,11 @@ def convolve2d(
     array([[3, 3],
            [7, 7]])
     """
-    return dispatch.run(Function.CONVOLVE2D, in1, in2, mode, "direct", None, boundary, fillvalue)
+    options = as_options(Function.CONVOLVE2D, mode, "direct", None, boundary, fillvalue)
+    return run(CONVOLUTION, options, (in1, in2))
 
 
-@exchanges("in1", "in2")
+@untraced
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Array:
@@ -181,7 +195,8 @@ def correlate2d(
     >>> cuconv.correlate2d([[1, 2, 4]], [[-1, 1]], "same")
     array([[ 1,  2, -4]])
     """
-    return dispatch.run(Function.CORRELATE2D, in1, in2, mode, "direct", None, boundary, fillvalue)
+    options = as_options(Function.CORRELATE2D, mode, "direct", None, boundary, fillvalue)
+    return run(CONVOLUTION, options, (in1, in2))
 
 
 @exchanges("in1", "in2")
@@ -209,10 +224,34 @@ def choose_conv_method(
     >>> cuconv.choose_conv_method([1.0, 2.0, 3.0], [1.0, 1.0])
     'direct'
     """
-    if not measure:
-        return dispatch.choose_method(in1, in2, mode)
-    times = {method: dispatch.time_method(in1, in2, mode, method) for method in ("fft", "direct")}
-    return "fft" if times["fft"] < times["direct"] else "direct", times
+    (in1, place1), (in2, place2) = as_array("in1", in1), as_array("in2", in2)
+    device = common_device(place1, place2)
+    if measure:
+        times = {method: _seconds(in1, in2, mode, method, device) for method in ("fft", "direct")}
+        return "fft" if times["fft"] < times["direct"] else "direct", times
+    if 0 in in1.shape + in2.shape:
+        return "direct"
+    specs = as_launched(spec_of(in1), bool(place1)), as_launched(spec_of(in2), bool(place2))
+    problem, (y,) = CONVOLUTION.check(as_options(Function.CONVOLVE, mode), device, *specs)
+    if device is None:
+        return host.chosen_method(problem, *problem.operands(in1, in2))
+    assert y is not None
+    method: str = planned(planner, problem, geometry_of(problem, *specs, y), device.limits).method
+    return method
+
+
+def _seconds(in1: Array, in2: Array, mode: str, method: str, device: Device | None) -> float:
+    """How long a warm `convolve` takes by `method`, until its result is ready."""
+    times: list[float] = []
+    # The first call may compile, so it does not count towards the budget.
+    while len(times) < 2 or (len(times) < _TIMING_CALLS and sum(times[1:]) < _TIMING_SECONDS):
+        start = time.perf_counter()
+        convolve(in1, in2, mode, method)
+        if device is not None:
+            with device.make_current():
+                device.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def correlation_lags(
@@ -246,7 +285,7 @@ def correlation_lags(
     if max_lag is not None:
         (lag,) = lags_by_axis(as_lags(max_lag), [0], 1).values()
         count, first = lag_window(count, first, k, lag)
-    check_size((count,), np.dtype(np.int64), None)
+    check_size(ArraySpec((count,), INT64), None)
     return np.arange(first - (k - 1), first - (k - 1) + count, dtype=np.int64)
 
 

@@ -255,14 +255,14 @@ def merged(batch: Iterable[Axis]) -> list[Axis]:
     return axes
 
 
-class Buffer(NamedTuple):
+class DenseArray(NamedTuple):
     """A contiguous scratch array."""
 
     strides: tuple[int, ...]
     size: int
 
     @classmethod
-    def of(cls, extents: Sequence[int], order: Sequence[int]) -> "Buffer":
+    def of(cls, extents: Sequence[int], order: Sequence[int]) -> "DenseArray":
         """`order` lists the axes from the outermost."""
         strides, size = [0] * len(extents), 1
         for index in reversed(order):

@@ -11,7 +11,8 @@ import numpy as np
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import FLOAT32, FLOAT64, UINT64, is_exact, is_half
-from cuconv._runtime.device import HostArray
+from cuconv._base.lazy import load
+from cuconv._base.spec import HostArray
 from cuconv._runtime.profile import stage
 from cuconv._signal.host_direct import direct_sum
 from cuconv._signal.limbs import Limbs, wrapping_bits
@@ -204,10 +205,11 @@ def _by_limbs(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
 
 
 def _transform(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
-    from scipy.signal import fftconvolve, oaconvolve
-
+    scipy_signal = load("scipy.signal")
     axes = [axis for axis, extent in enumerate(extents) if extent.convolved]
     n, k = extents[axes[0]][:2]
     long = len(axes) == 1 and n >= max(_OVERLAP_ADD_SAMPLES, _OVERLAP_ADD_RATIO * k)
-    full: HostArray = (oaconvolve if long else fftconvolve)(x, h, axes=axes)
+    full: HostArray = (scipy_signal.oaconvolve if long else scipy_signal.fftconvolve)(
+        x, h, axes=axes
+    )
     return full[tuple(slice(extent.first, extent.first + extent.m) for extent in extents)]

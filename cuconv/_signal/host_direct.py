@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cuconv._base.dtypes import FLOAT64
-from cuconv._runtime.device import HostArray
+from cuconv._base.spec import HostArray
 from cuconv._signal.problem import Extent
 
 # With this many products in a row, a call of np.convolve for each row pays for itself.

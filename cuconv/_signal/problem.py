@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,8 +11,8 @@ import numpy as np
 from cuconv._base.boundary import Boundary
 from cuconv._base.checks import as_axes, as_count, check_axes, check_choice
 from cuconv._base.dtypes import DType, check_dtype, is_exact, result_dtype, transform_dtype
+from cuconv._base.spec import Array, ArraySpec, Shape
 from cuconv._interop.arrays import as_array
-from cuconv._runtime.device import Array
 from cuconv._signal.scipy_rule import scipy_sums_directly
 
 MODES = ("valid", "same", "full")
@@ -70,12 +69,9 @@ class Channel(NamedTuple):
         return any(scipy_sums_directly(each, self.mode) for each in (self.lengths, convolved))
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, slots=True)
 class Problem:
-    """A checked call. The signal x and the taps h are in1 and in2, or the reverse if `swapped`.
-
-    Equal calls get the same object from `state_problem`, so it is hashed by identity.
-    """
+    """A checked call. The signal x and the taps h are in1 and in2, or the reverse if `swapped`."""
 
     extents: tuple[Extent, ...]
     shape: tuple[int, ...]
@@ -88,6 +84,7 @@ class Problem:
     swapped: bool
     conjugated: bool  # Whether in2 is.
     channel: Channel | None = None  # Only a call with method="auto" has one.
+    tap_axes: tuple[int, ...] | None = None  # Those of in1 that an in2 of lower rank has.
 
     @property
     def is_local(self) -> bool:
@@ -101,6 +98,16 @@ class Problem:
     def operands(self, in1: Array, in2: Array) -> tuple[Array, Array]:
         """x and h."""
         return (in2, in1) if self.swapped else (in1, in2)
+
+    def placed(self, in2: Array) -> Array:
+        """A view of in2 with the rank of in1."""
+        return in2 if self.tap_axes is None else placed_taps(self.shape, in2, self.tap_axes)
+
+    def placed_strides(self, in2: ArraySpec) -> Shape:
+        if self.tap_axes is None:
+            return in2.strides
+        strides = dict(zip(self.tap_axes, in2.strides, strict=True))
+        return tuple(strides.get(axis, 0) for axis in range(len(self.shape)))
 
     @property
     def fft_dtype(self) -> DType:
@@ -160,9 +167,9 @@ def places_of_taps(
     return [given.index(axis) for axis in ascending], tuple(index)
 
 
-def placed_taps(in1: Array, in2: Array, axes: Any) -> Array:
+def placed_taps(shape1: Sequence[int], in2: Array, axes: Any) -> Array:
     """in2, or a view of it with the rank of in1 if it has only the `axes`."""
-    places = places_of_taps(in1.shape, in2.shape, axes)
+    places = places_of_taps(shape1, in2.shape, axes)
     return in2 if places is None else in2.transpose(places[0])[places[1]]
 
 
@@ -177,29 +184,33 @@ def as_fill(fillvalue: Any, boundary: str) -> Any:
         raise ValueError(
             f"`fillvalue` must be scalar or an array with one element; got shape {array.shape}."
         )
-    return array.item()
+    value = array.item()
+    return math.nan if type(value) is float and math.isnan(value) else value  # NaN equals no other.
 
 
-@lru_cache(maxsize=1024, typed=True)
 def state_problem(
-    function: Function,
-    shape1: tuple[int, ...],
-    dtype1: DType,
-    shape2: tuple[int, ...],
-    dtype2: DType,
-    mode: str,
-    method: str,
-    axes: tuple[int, ...] | None,
-    boundary: str,
-    fillvalue: Any,
+    in1: ArraySpec,
+    in2: ArraySpec,
     on_gpu: bool,
+    function: Function,
+    mode: str,
+    method: str = "auto",
+    axes: tuple[int, ...] | None = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
     max_lag: Lags | None = None,
     whole: Channel | None = None,
 ) -> Problem:
-    """Check everything about a call but `out`, and return its problem.
+    """Check everything about a call but `out`. Only the arrays' shapes and dtypes are read.
 
     A piece of a larger problem keeps the accuracy that is promised for the `whole`.
     """
+    shape1, dtype1, shape2, dtype2, tap_axes = in1.shape, in1.dtype, in2.shape, in2.dtype, None
+    if axes is not None and places_of_taps(shape1, shape2, axes):
+        tap_axes = tuple(axis % len(shape1) for axis in axes)
+        shape2 = tuple(
+            shape2[tap_axes.index(a)] if a in tap_axes else 1 for a in range(len(shape1))
+        )
     planar = function in (Function.CONVOLVE2D, Function.CORRELATE2D)
     check_dtype("in1", dtype1, on_gpu=on_gpu)
     check_dtype("in2", dtype2, on_gpu=on_gpu)
@@ -252,6 +263,7 @@ def state_problem(
         swapped=swapped,
         conjugated=correlating,
         channel=whole,
+        tap_axes=tap_axes,
     )
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from cuconv._base.checks import PerAxis
-from cuconv._interop.exchange import exchanges
-from cuconv._runtime.device import Array
-from cuconv._sparse import dispatch
+from cuconv._base.checks import PerAxis, as_count
+from cuconv._base.spec import Array
+from cuconv._interop.exchange import exchanges, untraced
+from cuconv._planning.run import run
 from cuconv._sparse.kernel_map import KernelMap, check_map, make_map
 
 
@@ -61,7 +61,7 @@ def sparse_kernel_map(
     return make_map(coords, kernel_size, stride, dilation, mode, batch, out_coords)
 
 
-@exchanges("features", "weights", "kmap", "bias", "out")
+@untraced
 def sparse_conv(
     features: Any,
     weights: Any,
@@ -115,5 +115,5 @@ def sparse_conv(
     array([ 12., 120.,  40.])
     """
     check_map(kmap)
-    options = flip, method, parallel, precision
-    return dispatch.run(features, weights, bias, kmap._links, *options, out)
+    options = bool(flip), method, precision, as_count("parallel", parallel)
+    return run(kmap._op, options, (features, weights, bias), out)

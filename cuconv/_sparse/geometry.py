@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import round_up
-from cuconv._planning.operands import Shape
-from cuconv._runtime.device import VECTOR_BYTES
+from cuconv._base.spec import VECTOR_BYTES, ArraySpec, Shape
 from cuconv._sparse.problem import Problem
 
 
@@ -20,8 +19,8 @@ class Rows(NamedTuple):
     misalignment: int  # Of its address, from a multiple of the widest vector.
 
     @classmethod
-    def laid_out(cls, dtype: DType, channels: int, layout: tuple[Shape, int]) -> "Rows":
-        (row_stride, channel_stride), misalignment = layout
+    def of(cls, matrix: ArraySpec) -> "Rows":
+        (_, channels), dtype, (row_stride, channel_stride), misalignment = matrix
         return cls(dtype, channels, row_stride, channel_stride, misalignment)
 
     @classmethod
@@ -45,20 +44,3 @@ class Geometry(NamedTuple):
     y: Rows
     weight_strides: Shape  # In elements.
     bias_stride: int | None  # In bytes.
-
-
-def lay_out(
-    problem: Problem,
-    x: tuple[Shape, int],
-    weight_strides: Shape,
-    bias_stride: int | None,
-    y: tuple[Shape, int],
-) -> Geometry:
-    """`x` and `y` are strides with a misalignment. All count bytes."""
-    return Geometry(
-        problem,
-        Rows.laid_out(problem.dtype, problem.in_channels, x),
-        Rows.laid_out(problem.dtype, problem.out_channels, y),
-        tuple(stride // problem.dtype.itemsize for stride in weight_strides),
-        bias_stride,
-    )

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._base.dtypes import INT32, INT64, DType
-from cuconv._interop.arrays import check_size
-from cuconv._runtime.device import Array, Device
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._runtime.device import Device
+from cuconv._runtime.memory import check_size
 
 MAX_RANK = 6
 MAX_ROWS = 2**30
@@ -22,7 +23,7 @@ COORDINATE_LIMIT = 2**62  # A stride and a kernel may be added to any coordinate
 _KEY_LIMIT = 2**63
 
 
-class Axis(NamedTuple):
+class TapAxis(NamedTuple):
     """Tap j of output site q reads input site `q * stride + first + j * dilation`."""
 
     taps: int
@@ -32,10 +33,10 @@ class Axis(NamedTuple):
     span: int  # From the first tap to the last.
 
     @classmethod
-    def centred(cls, taps: int, stride: int = 1, dilation: int = 1) -> "Axis":
+    def centred(cls, taps: int, stride: int = 1, dilation: int = 1) -> "TapAxis":
         return cls(taps, stride, dilation, -((taps - 1) // 2) * dilation, (taps - 1) * dilation)
 
-    def covering(self) -> "Axis":
+    def covering(self) -> "TapAxis":
         """The same, moved on until its taps include the `stride` sites of its cell, if they can."""
         if self.taps < self.stride or self.dilation > 1:
             return self
@@ -45,8 +46,8 @@ class Axis(NamedTuple):
 class Window:
     """Equal ones from `centred_window` are the same object, so it is hashed by identity."""
 
-    def __init__(self, *spatial: Axis) -> None:
-        self.axes = Axis.centred(1), *spatial
+    def __init__(self, *spatial: TapAxis) -> None:
+        self.axes = TapAxis.centred(1), *spatial
         self.shape = tuple(axis.taps for axis in spatial)
         self.taps = math.prod(self.shape)
         self.is_strided = any(axis.stride > 1 for axis in spatial)
@@ -59,7 +60,7 @@ class Window:
     @cached_property
     def cells(self) -> "Window":
         """The window that reaches `floor(p / stride)` from each site p."""
-        return Window(*(Axis(a.stride, a.stride, 1, 0, a.stride - 1) for a in self.axes[1:]))
+        return Window(*(TapAxis(a.stride, a.stride, 1, 0, a.stride - 1) for a in self.axes[1:]))
 
     @cached_property
     def covering(self) -> "Window":
@@ -84,7 +85,7 @@ def centred_window(sizes: tuple[int, ...], *steps: tuple[int, ...]) -> Window:
         raise ValueError(
             f"kernel_size needs 1 to {MAX_RANK} axes and at most 2^20 taps; got {sizes}."
         )
-    return Window(*map(Axis.centred, sizes, *steps))
+    return Window(*map(TapAxis.centred, sizes, *steps))
 
 
 class Bounds(NamedTuple):
@@ -172,7 +173,8 @@ class Mapping(NamedTuple):
 def check_map_size(taps: int, rows: int, device: Device | None) -> None:
     if rows > MAX_ROWS:
         raise ValueError(f"a map takes at most 2^30 rows; got {rows:,}. Split the cloud.")
-    check_size((taps, rows), INT32, device, "the map", "Use a smaller kernel, or split the cloud")
+    remedy = "Use a smaller kernel, or split the cloud"
+    check_size(ArraySpec((taps, rows), INT32), device, "the map", remedy)
 
 
 @cache

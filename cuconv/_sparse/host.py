@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cuconv._base.dtypes import FLOAT32, is_half
-from cuconv._runtime.device import HostArray
+from cuconv._base.dtypes import FLOAT32, is_half, sum_dtype
+from cuconv._base.spec import HostArray
 from cuconv._runtime.profile import stage
 from cuconv._sparse.problem import Problem
 
@@ -32,3 +32,15 @@ def apply(
                 (outputs,) = (rows >= 0).nonzero()
                 sums[outputs] += features[rows[outputs]].astype(dtype, copy=False) @ matrix
             target[...] = sums if bias is None else sums + bias.astype(dtype)
+
+
+def weight_gradient(g: HostArray, x: HostArray, neighbors: HostArray) -> HostArray:
+    dtype = sum_dtype(x.dtype)
+    dw = np.zeros((len(neighbors), x.shape[1], g.shape[1]), dtype)
+    block = max(_BLOCK_ELEMENTS // max(*dw.shape[1:], 1), 64)
+    with stage(None, "host_gradient", "matrix products, on the CPU"), np.errstate(all="ignore"):
+        for first in range(0, len(g), block):
+            for rows, sums in zip(neighbors[:, first : first + block], dw, strict=True):
+                (outputs,) = (rows >= 0).nonzero()
+                sums += x[rows[outputs]].astype(dtype).T @ g[first + outputs].astype(dtype)
+        return dw.astype(x.dtype, copy=False)

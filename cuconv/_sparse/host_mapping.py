@@ -7,7 +7,7 @@ import numpy as np
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import contiguous_strides
-from cuconv._runtime.device import HostArray
+from cuconv._base.spec import HostArray
 from cuconv._sparse.grid import Bounds, Box, Cloud, Mapping, Sites, Window, check_map_size
 
 

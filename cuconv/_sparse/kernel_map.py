@@ -1,33 +1,44 @@
 """`KernelMap`, and the checks of the arguments that make one."""
 
+import itertools
 import weakref
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cuconv._base.checks import PerAxis, as_count, as_integers, check_choice, per_axis
-from cuconv._base.dtypes import INT32, DType
-from cuconv._interop.arrays import as_array, common_device, on_device, readable
+from cuconv._base.dtypes import INT32
+from cuconv._base.spec import Array, HostArray
+from cuconv._interop.adapter import Keeper, Origin
+from cuconv._interop.arrays import as_array, common_device, on_device, to_host
 from cuconv._interop.exchange import current_origin, exchanges
 from cuconv._interop.handles import make_handle
-from cuconv._interop.origin import Keeper
-from cuconv._runtime.device import Array, Device
-from cuconv._sparse import host_mapping as cpu
-from cuconv._sparse.gpu import mapping as gpu
-from cuconv._sparse.gpu.tables import Tables
+from cuconv._primitives.copying import copied, readable
+from cuconv._runtime.device import Device
+from cuconv._runtime.memory import upload
+from cuconv._sparse import host_mapping, mapping
 from cuconv._sparse.grid import (
     MAX_RANK,
     Cloud,
     Mapping,
     Sites,
+    TapAxis,
     Window,
     centred_window,
     check_map_size,
 )
-from cuconv._sparse.links import Links, invert
+from cuconv._sparse.neighbor_map import NeighborMap, invert
+from cuconv._sparse.op import SparseLayer
 
 MODES = ("same", "full")
+
+
+class _Listed(NamedTuple):
+    """Sites as a pickle has them, on the host."""
+
+    coords: HostArray
+    batch: HostArray | None
 
 
 class KernelMap(Keeper):
@@ -45,14 +56,21 @@ class KernelMap(Keeper):
     ([-1, 0, 1], [[-1, 0, 1], [0, 1, -1], [-1, 2, -1]])
     """
 
+    __module__ = "cuconv"
     __slots__ = (
-        *("__weakref__", "_handle", "_links", "_origin"),
-        *("_original", "_outputs", "_sites", "_transposed"),
+        "__weakref__",
+        "_handle",
+        "_op",
+        "_origin",
+        "_original",
+        "_outputs",
+        "_sites",
+        "_transposed",
     )
-    _links: Links
-    _handle: Array  # Of the links.
+    _op: SparseLayer
+    _handle: Array  # Of the op.
     _outputs: int
-    _sites: tuple[Sites, Sites] | None  # The inputs and the outputs.
+    _sites: tuple[Sites | _Listed, ...] | None  # The inputs and the outputs.
     _transposed: "KernelMap | None"
     _original: "weakref.ref[KernelMap] | None"  # A cycle would keep GPU memory past its time.
 
@@ -100,69 +118,75 @@ class KernelMap(Keeper):
             )
         check_map_size(taps, max(n_in, outputs), device)
         with on_device(device):
-            neighbors = readable(neighbors, device, device).copy(order="C")
+            neighbors = copied(neighbors)
             invert(device, neighbors, n_in)
             neighbors = neighbors.astype(INT32, copy=False)
-            return cls._make(Links(device, neighbors, n_in, window, any_rank=sizes == (1,)), None)
+            made = NeighborMap(device, neighbors, n_in, window, any_rank=sizes == (1,)).ready()
+        return object.__new__(cls)._keep(SparseLayer(made, current_origin()), None)
 
-    @classmethod
-    def _make(cls, links: Links, sites: tuple[Sites, Sites] | None) -> "KernelMap":
-        self = object.__new__(cls)
-        self._links, self._sites, self._outputs = links, sites, links.outputs
-        self._handle, self._origin = make_handle(links), current_origin()
+    def _keep(self, op: SparseLayer, sites: tuple[Sites | _Listed, ...] | None) -> Self:
+        self._op, self._sites, self._outputs = op, sites, op.map.outputs
+        self._handle, self._origin = make_handle(op), op._origin
         self._transposed = self._original = None
         return self
 
     def __repr__(self) -> str:
-        links = self._links
+        made = self._op.map
         return (
-            f"<KernelMap from {links.inputs} to {links.outputs} rows, "
-            f"kernel {links.window.shape}, on {links.device or 'the host'}>"
+            f"<KernelMap from {made.inputs} to {made.outputs} rows, "
+            f"kernel {made.window.shape}, on {made.device or 'the host'}>"
         )
 
-    def __copy__(self) -> "KernelMap":
-        return self
+    @exchanges("self")
+    def __getstate__(self) -> dict[str, Any]:
+        made = self._op.map
+        sites = self._sites and [
+            [self._on_host(s, batch) for batch in (False, True)] for s in self._sites
+        ]
+        return {
+            "neighbors": made.on_host(),
+            "inputs": made.inputs,
+            "window": [list(axis) for axis in made.window.axes[1:]],
+            "same_rows": made.same_rows,
+            "any_rank": not made.kernel_shape,
+            "sites": sites,
+            "place": self._origin.place,
+        }
 
-    def __deepcopy__(self, memo: object) -> "KernelMap":
-        return self
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            "a KernelMap cannot be pickled. Send its coordinates, or its neighbors for "
-            "KernelMap.from_neighbors."
-        )
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        origin, neighbors, sites = Origin.at(state["place"]), state["neighbors"], state["sites"]
+        window, device = Window(*itertools.starmap(TapAxis, state["window"])), origin.device
+        with on_device(device):
+            arguments = state["inputs"], window, state["same_rows"], state["any_rank"]
+            made = NeighborMap(
+                device, readable("kmap", neighbors, None, device), *arguments
+            ).ready()
+        self._keep(SparseLayer(made, origin), sites and tuple(itertools.starmap(_Listed, sites)))
 
     @property
     @exchanges("self")
     def neighbors(self) -> Array:
         """``(taps, outputs)`` of int32: the input row under each tap, or -1."""
-        device, neighbors = self._links.device, self._links.neighbors
-        with on_device(device):
-            return neighbors.copy() if device else neighbors.view()
+        neighbors = self._op.map.neighbors
+        return copied(neighbors) if neighbors.device else neighbors.host.view()
 
     @property
     @exchanges("self")
     def offsets(self) -> Array:
         """``(taps, D)`` of int64: each tap's place, dilation included. `T` has the same."""
-        device, offsets = self._links.device, self._links.window.offsets()[:, 1:].copy()
-        with on_device(device):
-            return device.upload(offsets) if device else _read_only(offsets)
+        return self._placed("offsets", self._op.map.window.offsets()[:, 1:].copy())
 
     @property
     @exchanges("self")
     def out_coords(self) -> Array | None:
         """``(outputs, D)``: the site of each output row."""
-        if self._sites is None:
-            return None
-        return self._unpack(range(1, len(self._links.window.axes)), self._sites[1].dtype)
+        return self._sites and self._unpacked(self._sites[1], batch=False)
 
     @property
     @exchanges("self")
     def out_batch(self) -> Array | None:
         """``(outputs,)``: the batch number of each output row, or None if no batch was given."""
-        if self._sites is None or (dtype := self._sites[1].batch_dtype) is None:
-            return None
-        return self._unpack(range(1), dtype)[:, 0]
+        return self._sites and self._unpacked(self._sites[1], batch=True)
 
     @property
     def T(self) -> "KernelMap":
@@ -174,18 +198,36 @@ class KernelMap(Keeper):
 
     @exchanges("self")
     def _transpose(self) -> "KernelMap":
-        sites = self._sites and (self._sites[1], self._sites[0])
-        self._transposed = transposed = self._make(self._links.transposed(), sites)
+        sites = self._sites and self._sites[::-1]
+        self._transposed = transposed = object.__new__(KernelMap)._keep(
+            self._op.transposed(), sites
+        )
         transposed._original = weakref.ref(self)
         return transposed
 
-    def _unpack(self, axes: range, dtype: DType) -> Array:
-        assert self._sites is not None
-        device, rank = self._links.device, len(self._links.window.shape)
-        if device is None:
-            return _read_only(cpu.unpack(self._sites[1], axes, dtype))
-        with device.make_current():
-            return gpu.unpack(device, self._sites[1], rank, axes, dtype)
+    def _unpacked(self, sites: Sites | _Listed, batch: bool) -> Array | None:
+        """The sites' coordinates, or their batch numbers if they have any."""
+        if isinstance(sites, _Listed):
+            return None if sites[batch] is None else self._placed("sites", np.array(sites[batch]))
+        device, rank = self._origin.device, len(self._op.map.window.shape)
+        axes, dtype = (range(1), sites.batch_dtype) if batch else (range(1, 1 + rank), sites.dtype)
+        if dtype is None:
+            return None
+        with on_device(device):
+            if device:
+                found = mapping.unpack(device, sites, rank, axes, dtype)
+            else:
+                found = _read_only(host_mapping.unpack(sites, axes, dtype))
+        return found[:, 0] if batch else found
+
+    def _on_host(self, sites: Sites | _Listed, batch: bool) -> HostArray | None:
+        found = self._unpacked(sites, batch)
+        return None if found is None else to_host(found, self._origin.device)
+
+    def _placed(self, name: str, array: HostArray) -> Array:
+        """A new host array, where the map is."""
+        with on_device(device := self._origin.device):
+            return upload(device, name, array) if device else _read_only(array)
 
 
 def check_map(kmap: object) -> None:
@@ -218,22 +260,20 @@ def make_map(
     check_map_size(window.taps, rows, device)
 
     if device is None:
-        return _map_of(None, cpu.find_mapping(cloud, window, mode, targets), window, None)
+        return _map_of(None, host_mapping.find_mapping(cloud, window, mode, targets), window)
     with device.make_current():
         cloud = _moved(cloud, sources, device)
         targets = targets and _moved(targets, target_sources, device)
-        found, tables, finish = gpu.begin_mapping(device, cloud, window, mode, targets)
-        kmap = _map_of(device, found, window, tables)
-        finish()
+        found, scheduled, finish = mapping.begin_mapping(device, cloud, window, mode, targets)
+        kmap = _map_of(device, found, window)
+        finish(kmap._op.map.keep_schedule(device, *scheduled) if scheduled else None)
     return kmap
 
 
-def _map_of(
-    device: Device | None, found: Mapping, window: Window, tables: Tables | None
-) -> KernelMap:
+def _map_of(device: Device | None, found: Mapping, window: Window) -> KernelMap:
     neighbors, inputs, outputs = found
-    links = Links(device, neighbors, len(inputs.keys), window, inputs is outputs, tables)
-    return KernelMap._make(links, (inputs, outputs))
+    made = NeighborMap(device, neighbors, len(inputs.keys), window, inputs is outputs)
+    return object.__new__(KernelMap)._keep(SparseLayer(made, current_origin()), (inputs, outputs))
 
 
 @lru_cache(maxsize=256)
@@ -291,9 +331,11 @@ def _as_integers(name: str, value: Any, shape: str, ndim: int) -> tuple[Array, D
 
 
 def _moved(cloud: Cloud, sources: tuple[Device | None, Device | None], device: Device) -> Cloud:
+    """Only host arrays need it, since an op copies what is misaligned."""
     coords, batch, name, batch_name = cloud
-    batch = None if batch is None else readable(batch, sources[1], device)
-    return Cloud(readable(coords, sources[0], device), batch, name, batch_name)
+    coords = coords if sources[0] else upload(device, name, coords)
+    batch = batch if batch is None or sources[1] else upload(device, batch_name, batch)
+    return Cloud(coords, batch, name, batch_name)
 
 
 def _read_only(array: Array) -> Array:

@@ -1,19 +1,18 @@
 """Checks the arguments of a sparse layer once, and states its problem."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from cuconv._base.checks import COUNT_LIMIT
 from cuconv._base.dtypes import DType, is_float
-from cuconv._planning.operands import Form, Shape
+from cuconv._base.spec import ArraySpec, Shape
 
 METHODS = ("auto", "fused", "staged")
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Problem:
-    """A checked call, apart from its rows. Equal calls get the same object, hashed by identity."""
+class Problem(NamedTuple):
+    """A checked call, apart from its rows."""
 
     kernel_shape: Shape
     in_channels: int
@@ -34,12 +33,12 @@ def check_rows(shape: Shape, inputs: int) -> None:
         )
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)  # Each new cloud poses the same problems again.
 def state_problem(
     in_channels: int,
     dtype: DType,
-    weights: Form,
-    bias: Form | None,
+    weights: ArraySpec,
+    bias: ArraySpec | None,
     kernel_shape: Shape | None,
     flip: bool,
     method: str,
@@ -54,14 +53,14 @@ def state_problem(
         raise TypeError(
             f"features has dtype {dtype}. Convert it to float16, bfloat16, float32 or float64."
         )
-    for name, form in ("weights", weights), ("bias", bias):
-        if form and form[1].newbyteorder("=") != dtype:
+    for name, spec in ("weights", weights), ("bias", bias):
+        if spec and spec.dtype.newbyteorder("=") != dtype:
             raise TypeError(
-                f"features has dtype {dtype}, but {name} has dtype {form[1]}. "
+                f"features has dtype {dtype}, but {name} has dtype {spec.dtype}. "
                 "Convert one to the other."
             )
 
-    shape = weights[0]
+    shape = weights.shape
     kernel_shape = kernel_shape or (1,) * max(len(shape) - 2, 1)
     if shape[:-2] != kernel_shape:
         raise ValueError(
@@ -73,10 +72,10 @@ def state_problem(
             f"features has {in_channels} channels, but weights of shape {shape} takes {shape[-2]}. "
             "Lay weights out as (*kernel, in_channels, out_channels)."
         )
-    if bias and bias[0] != shape[-1:]:
+    if bias and bias.shape != shape[-1:]:
         raise ValueError(
-            f"bias has shape {bias[0]}, but weights of shape {shape} needs {shape[-1:]}, one value "
-            "for each output channel."
+            f"bias has shape {bias.shape}, but weights of shape {shape} needs {shape[-1:]}, one "
+            "value for each output channel."
         )
     if max(math.prod(shape[:-1]), shape[-1]) >= COUNT_LIMIT // 2:
         raise ValueError(

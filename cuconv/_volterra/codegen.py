@@ -18,7 +18,7 @@ _UNROLLED_STATEMENTS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class GeneratedCode:
     series: Series
     source: str
     statements: int  # Multiply-adds in the source, with its loops unrolled as they will be.
@@ -45,7 +45,7 @@ class _Node:
 
 
 @lru_cache(maxsize=32)
-def program_of(series: Series) -> Program | None:
+def generated_code(series: Series) -> GeneratedCode | None:
     """None if the code would be too long."""
     loops = loops_of(series)
     if loops is None:
@@ -74,7 +74,7 @@ def program_of(series: Series) -> Program | None:
         statements += products * unrolled
     if statements > MAX_SHAPES:
         return None
-    return Program(series, _source(lines, series), statements, positions, size)
+    return GeneratedCode(series, _source(lines, series), statements, positions, size)
 
 
 def _body(shapes: Codes) -> tuple[list[str], list[int]]:

@@ -13,12 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._base.dtypes import DType, is_exact
-from cuconv._base.integers import ceil_div
-from cuconv._interop.arrays import as_array, common_device, readable
-from cuconv._interop.exchange import exchanges
-from cuconv._runtime.device import Array, Device, Grid
-from cuconv._runtime.launch import Launch
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._interop.arrays import as_array, common_device
+from cuconv._interop.exchange import current_origin, exchanges
+from cuconv._planning.op import Op, Outputs
+from cuconv._planning.run import run
+from cuconv._primitives.copying import readable
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import Device
+from cuconv._runtime.memory import Table
 from cuconv._runtime.profile import stage
+from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._volterra import host
 from cuconv._volterra.model import Model
@@ -27,7 +32,6 @@ from cuconv._volterra.problem import (
     Problem,
     as_axis,
     check_numbers,
-    in_elements,
     output_bounds,
     pack_signals,
     state_problem,
@@ -35,7 +39,6 @@ from cuconv._volterra.problem import (
 from cuconv._volterra.series import Codes, factors_of, span_of
 from cuconv._volterra.terms import Term, as_terms
 
-_THREADS = 256
 _USUAL_RCOND = 1e-6
 _ROUNDING = 16 * np.finfo(np.float64).eps  # Of a factorisation, as a share of its norm.
 _HOST_BLOCK_ELEMENTS = 2**19
@@ -109,15 +112,12 @@ def fit(
         _check_finite(x, y)
         with stage(None, "host_fit", "QR by blocks, on the CPU"), np.errstate(all="ignore"):
             triangle = _triangle_on_host(problem, span, factors, x, y, dtype)
-        return _model(terms, triangle, ridge, rcond, None)
+        return _model(terms, triangle, ridge, rcond)
     with device.make_current():
-        x, y = (
-            readable(x, x_device, device),
-            readable(y, y_device, device),
-        )
+        x, y = readable("x", x, x_device, device), readable("y", y, y_device, device)
         _check_finite(x, y)
         triangle = _triangle_on_gpu(device, problem, span, factors, x, y, dtype)
-        return _model(terms, triangle, ridge, rcond, device)
+        return _model(terms, triangle, ridge, rcond)
 
 
 def _check_finite(x: Array, y: Array) -> None:
@@ -152,6 +152,27 @@ def _triangle_on_host(
     return np.asarray(triangle)
 
 
+class _DesignMatrix(Op):
+    """Some rows of the matrix whose columns are the terms and then y."""
+
+    names, kept_calls = ("x", "y", "terms"), 16
+
+    def check(self, options: Any, device: Device | None, *specs: ArraySpec) -> tuple[Any, Outputs]:
+        *_, rows, dtype, _ = options
+        return options, (ArraySpec.dense((rows, specs[2].shape[0] + 1), dtype),)
+
+    def bind(self, build: Builder, problem: Any, *buffers: Buffer) -> None:
+        (x, y, factors, matrix), (samples, span, first, rows, dtype, build.plan) = buffers, problem
+        rank, signals = pack_signals(samples, span, x.spec.steps, y.spec.steps)
+        dtypes = x.spec.dtype, y.spec.dtype, dtype
+        kernel = Kernel.instance("volterra/design_matrix.cu", *dtypes, rank, ITEM_THREADS)
+        constants = signals, *map(np.int32, factors.spec.shape), first, rows
+        build.launch(kernel, Grid.of_items(matrix.spec.size), x, y, matrix, factors, *constants)
+
+
+_DESIGN_MATRIX = _DesignMatrix()
+
+
 def _triangle_on_gpu(
     device: Device,
     problem: Problem,
@@ -161,10 +182,7 @@ def _triangle_on_gpu(
     y: Array,
     dtype: DType,
 ) -> NDArray[Any]:
-    strides = in_elements(x.strides, x.dtype), in_elements(y.strides, y.dtype)
-    rank, signals = pack_signals(problem, span, *strides)
-    kernel = Kernel.instance("volterra/design_matrix.cu", x.dtype, y.dtype, dtype, rank, _THREADS)
-    table, columns = device.upload(factors), len(factors) + 1
+    table, columns = Table.of(factors), len(factors) + 1
     total = problem.members * len(problem.outputs)
     most = min(_block_rows(_GPU_BLOCK_ELEMENTS, columns), total)
     matrix = device.empty((columns + most, columns), dtype)
@@ -173,9 +191,8 @@ def _triangle_on_gpu(
 
     for first in range(0, total, most):
         rows = min(most, total - first)
-        constants = signals, *map(np.int32, factors.shape), np.int64(first), np.int64(rows)
-        grid = Grid(ceil_div(rows * columns, _THREADS), _THREADS)
-        Launch(device, kernel, grid, constants, *label)(x, y, matrix[columns:], table)
+        options = problem, span, first, rows, dtype, label[0]
+        run(_DESIGN_MATRIX, options, (x, y, table), matrix[columns : columns + rows])
         with stage(device, "triangularise", *label):
             matrix[:columns] = device.triangularise(matrix[: columns + rows])
     return device.download(matrix[:columns])
@@ -186,7 +203,6 @@ def _model(
     triangle: NDArray[Any],
     ridge: float,
     rcond: float | None,
-    device: Device | None,
 ) -> Model:
     """R has the column norms and the singular values of the whole matrix."""
     matrix, wanted = triangle[:, :-1], triangle[:, -1]
@@ -196,9 +212,10 @@ def _model(
         raise ValueError("the terms of x overflow float64. Scale x down.")
     norms[norms == 0] = 1
     coefficients = _solve(matrix / norms, wanted, ridge, rcond) / norms
-    model = Model(terms, device.upload(coefficients) if device else coefficients)
+    model = Model.__new__(Model)
+    model._keep_terms(terms, coefficients, current_origin())
     if fit_needs_double(norms, coefficients, _norm(matrix @ coefficients)):
-        model._needs_double = True
+        model._op.needs_double = True
     return model
 
 

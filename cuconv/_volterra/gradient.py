@@ -1,23 +1,26 @@
 """The gradient of dense kernels: a sum for each distinct product, which its orderings share."""
 
-from collections.abc import Callable
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
 from cuconv._base.integers import ceil_div
-from cuconv._interop.arrays import aligned, as_array
-from cuconv._planning.operands import Shape
+from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
+from cuconv._planning.op import Op, Outputs
+from cuconv._planning.run import run
 from cuconv._primitives.gemm import choose_multiply, resident_blocks
 from cuconv._primitives.long_sum import LongSum, Panel, check_count, choose_tile
-from cuconv._primitives.shares import Axis, prepare_total
-from cuconv._runtime.device import Array, Device, Grid, HostArray
-from cuconv._runtime.launch import Launch
+from cuconv._primitives.shares import ResultAxis, add_shares
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import Device
+from cuconv._runtime.memory import Table
 from cuconv._runtime.profile import stage
+from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.structs import DIVISOR, by_value, divisor
+from cuconv._runtime.structs import divisor
 from cuconv._volterra import host
-from cuconv._volterra.problem import Problem, in_elements, pack_signals, state_problem
+from cuconv._volterra.problem import Problem, pack_signals, state_problem
 from cuconv._volterra.series import ONE, Codes, Series, Shapes, dense_series, lag_of
 
 _HOST_OUTPUTS = 1024
@@ -33,40 +36,66 @@ def kernel_gradients(
     `g` is at the times `outputs`, and has the dtype of the series' result. Both arrays have
     elements, and are in one place.
     """
-    device, series = as_array("x", x)[1], dense_series(shapes, band)
-    problem = state_problem(x.shape, x.dtype, axis, outputs, g.dtype.kind == "c", bool(device))
-    # A last zero stands for the products outside the band.
-    size = (len(series.columns) * len(series.lasts) + 1,)
-    if device is None:
-        sums = np.zeros(size, problem.sum_dtype)
-        _sum_on_host(problem, series, x, g, sums[:-1].reshape(len(series.columns), -1))
-        return _spread(sums, None, shapes, band)
-    with device.make_current():
-        x, g, sums = aligned(device, x), aligned(device, g), device.zeros(size, problem.sum_dtype)
-        prepared_step(device, problem, series, x.strides, g.strides)(sums, x, g)
-        return _spread(sums, device, shapes, band)
+    if not shapes:
+        return ()
+    found = run(_KERNEL_GRADIENTS, (shapes, band, axis, outputs), (g, x))
+    return found if len(shapes) > 1 else (found,)
 
 
-def _spread(sums: Array, device: Device | None, shapes: Shapes, band: int) -> tuple[Array, ...]:
-    pairs = zip(shapes, _places(device, shapes, band), strict=True)
-    return tuple(None if shape is None else sums[places].reshape(shape) for shape, places in pairs)
+class _KernelGradients(Op):
+    names, kept_calls = ("g", "x"), 64
+
+    def check(self, options: Any, device: Device | None, *specs: ArraySpec) -> tuple[Any, Outputs]:
+        (shapes, band, axis, times), (g, x) = options, specs
+        problem = state_problem(x.shape, x.dtype, axis, times, g.dtype.kind == "c", bool(device))
+        results = (None if n is None else ArraySpec.dense(n, problem.sum_dtype) for n in shapes)
+        return (problem, shapes, band), tuple(results)
+
+    def host(self, problem: Any, outputs: Outputs, *arrays: HostArray) -> Any:
+        (signals, shapes, band), (g, x) = problem, arrays
+        series = dense_series(shapes, band)
+        sums = np.zeros(_sum_count(series), signals.sum_dtype)
+        _sum_on_host(signals, series, x, g, sums[:-1].reshape(len(series.columns), -1))
+        pairs = zip(shapes, _places(shapes, band), strict=True)
+        found = [None if n is None else sums[places.host].reshape(n) for n, places in pairs]
+        return tuple(found) if len(found) > 1 else found[0]
+
+    def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
+        (signals, shapes, band), (g, x, *results) = problem, buffers
+        series = dense_series(shapes, band)
+        sums = build.scratch(ArraySpec.dense((_sum_count(series),), signals.sum_dtype))
+        build.clear(sums)
+        _bind_sums(build, signals, series, x, g, sums)
+        kernel = Kernel.instance("volterra/gradient/spread_sums.cu", signals.sum_dtype)
+        for result, places in zip(results, _places(shapes, band), strict=True):
+            if result:
+                count = result.spec.size
+                build.launch(kernel, Grid.of_items(count), sums, places, result, count)
+
+
+_KERNEL_GRADIENTS = _KernelGradients()
+
+
+def _sum_count(series: Series) -> int:
+    """The sums are [column][last]. A last zero stands for the products outside the band."""
+    return len(series.columns) * len(series.lasts) + 1
 
 
 @lru_cache(maxsize=16)
-def _places(device: Device | None, shapes: Shapes, band: int) -> list[Array | None]:
+def _places(shapes: Shapes, band: int) -> list[Any]:
     """For each element of each kernel, its product's place among the sums."""
     series = dense_series(shapes, band)
     (column, last), factors = series.terms(), series.factors()
     orders, outside = (factors != ONE).sum(axis=1), len(series.columns) * len(series.lasts)
 
-    def places(shape: Shape) -> Array:
+    def places(shape: Shape) -> Table:
         # Ascending lags have an ordering inside a kernel if each is below its ascending extent.
         table, (terms,) = np.full(sorted(shape), outside), np.nonzero(orders == len(shape))
         lags = lag_of(factors[terms, : len(shape)]).T[::-1]
         if table.size:
             table[tuple(lags) or None] = column[terms] * len(series.lasts) + last[terms]
         found = table[tuple(np.sort(np.indices(shape, np.int32), axis=0))].reshape(-1)
-        return device.upload(found, wait=True) if device else found
+        return Table.of(found.astype(np.int64))
 
     return [None if shape is None else places(shape) for shape in shapes]
 
@@ -87,12 +116,10 @@ def _sum_on_host(
                 sums[some] += (left @ right.T).conj()
 
 
-@lru_cache(maxsize=64)
-def prepared_step(
-    device: Device, problem: Problem, series: Series, x_strides: Shape, g_strides: Shape
-) -> Callable[[Array, Array, Array], None]:
-    """The result is called with room for [column][last] of the series, x and g."""
-    total, limits = problem.sum_dtype, device.limits
+def _bind_sums(
+    build: Builder, problem: Problem, series: Series, x: Buffer, g: Buffer, sums: Buffer
+) -> None:
+    total, limits = problem.sum_dtype, build.limits
     multiply = choose_multiply(total, total, total, False, limits)
     (rows, width), columns = series.columns.shape, len(series.lasts)
     tile = choose_tile(
@@ -106,22 +133,20 @@ def prepared_step(
     plan = LongSum(tile, 1, rows, columns, problem.members * signal_steps)
     plan = plan.in_waves(blocks * limits.multiprocessors, total)
 
-    strides = in_elements(x_strides, problem.x_dtype), in_elements(g_strides, problem.dtype)
-    rank, signals = pack_signals(problem, series.span, *strides)
+    rank, signals = pack_signals(problem, series.span, x.spec.steps, g.spec.steps)
     types = problem.x_dtype, problem.dtype, multiply.spelling(tile, 4)
     kernel = Kernel.instance("volterra/gradient/series_gradient.cu", *types, rank, width, blocks)
     grid = Grid(plan.blocks, tile.threads, 2 * panel.bytes)
-    label = f"long sum, {multiply}, {plan}", plan.scratch_bytes(total)
-    constants = plan.struct, signals, by_value(DIVISOR, *divisor(signal_steps))
-    axes = Axis(rows, plan.row_stride, columns), Axis(columns, 1, 1)
-    launch = Launch(device, kernel, grid, constants, *label)
-    run = prepare_total(device, plan, launch, (total, total), axes, label)
-    tables = [
-        device.upload(_filled_up(codes, multiple), wait=True)
-        for codes, multiple in ((series.columns, tile.rows), (series.lasts[:, None], tile.columns))
-    ]
-    return lambda sums, x, g: run(sums, x, g, *tables)
+    build.plan, partials = f"long sum, {multiply}, {plan}", plan.partials(build, total)
+    tables = _filled_up(series.columns, tile.rows), _filled_up(series.lasts[:, None], tile.columns)
+    build.launch(kernel, grid, x, g, *tables, partials, plan.struct, signals, divisor(signal_steps))
+    add_shares(
+        build,
+        partials,
+        sums,
+        [ResultAxis(rows, plan.row_stride, columns), ResultAxis(columns, 1, 1)],
+    )
 
 
-def _filled_up(codes: Codes, multiple: int) -> Codes:
-    return np.pad(codes, ((0, -len(codes) % multiple), (0, 0)), constant_values=ONE)
+def _filled_up(codes: Codes, multiple: int) -> Table:
+    return Table.of(np.pad(codes, ((0, -len(codes) % multiple), (0, 0)), constant_values=ONE))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cuconv._base.dtypes import DType
+from cuconv._base.spec import HostArray
 from cuconv._primitives.gemm import SLICE_WORDS
-from cuconv._runtime.device import HostArray
 from cuconv._runtime.profile import stage
 from cuconv._volterra.loops import Loop, constant_of, loops_of
 from cuconv._volterra.nest import BUNDLE_COLUMNS, COLUMNS_BY_BUNDLE, SHEET_COLUMNS, Nest, nest_of

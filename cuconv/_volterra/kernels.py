@@ -4,20 +4,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cuconv._base.checks import as_count
-from cuconv._interop.arrays import as_array, common_device
-from cuconv._runtime.device import Array, Device
-from cuconv._volterra.packing import MAX_ORDER
+from cuconv._base.spec import ArraySpec
 from cuconv._volterra.problem import check_numbers
 from cuconv._volterra.series import Series, Shapes, dense_series
 from cuconv._volterra.terms import LAG_LIMIT
 
+MAX_ORDER = 8
+
 
 class Kernels(NamedTuple):
-    """Item p of `arrays` has p axes or is None, and is on the p-th of `places`."""
+    """Item p of `shapes` has p axes or is None."""
 
-    arrays: list[Array | None]
-    places: list[Device | None]
-    device: Device | None
     shapes: Shapes
     memory: int
     band: int
@@ -26,11 +23,6 @@ class Kernels(NamedTuple):
     @property
     def series(self) -> Series:
         return dense_series(self.shapes, self.band)
-
-    def check_dtypes(self, *, on_gpu: bool) -> None:
-        for order, array in enumerate(self.arrays):
-            if array is not None:
-                check_numbers(f"kernels[{order}]", array.dtype, on_gpu=on_gpu)
 
 
 def check_list(kernels: Any) -> None:
@@ -54,21 +46,18 @@ def check_order(order: int, shape: tuple[int, ...]) -> None:
         )
 
 
-def as_kernels(kernels: Any, band: Any) -> Kernels:
-    check_list(kernels)
-    arrays, places, device = [], [], None
-    for order, kernel in enumerate(kernels):
-        array, place = (None, None) if kernel is None else as_array(f"kernels[{order}]", kernel)
-        if array is not None:
-            check_order(order, array.shape)
-        arrays.append(array)
-        places.append(place)
-        device = common_device(device, place)
+def as_band(band: Any) -> int | None:
+    return None if band is None else as_count("band", band)
 
-    shapes = tuple([None if array is None else array.shape for array in arrays])
+
+def check_kernels(specs: Sequence[ArraySpec | None], band: int | None, on_gpu: bool) -> Kernels:
+    for order, spec in enumerate(specs):
+        if spec:
+            check_order(order, spec.shape)
+            check_numbers(f"kernels[{order}]", spec.dtype, on_gpu=on_gpu)
+    shapes = tuple([spec and spec.shape for spec in specs])
     memory = max([1, *[max(shape) for shape in shapes if shape]])
     if memory > LAG_LIMIT:
         raise ValueError(f"the kernels' memory is {memory:,}, and the limit is 2^27.")
-    band = memory if band is None else min(as_count("band", band), memory)
-    is_complex = any(array is not None and array.dtype.kind == "c" for array in arrays)
-    return Kernels(arrays, places, device, shapes, memory, band, is_complex)
+    is_complex = any(spec and spec.dtype.kind == "c" for spec in specs)
+    return Kernels(shapes, memory, min(band or memory, memory), is_complex)

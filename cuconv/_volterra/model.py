@@ -1,31 +1,25 @@
 """A series given by its terms and their coefficients."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cuconv._base.checks import as_count
 from cuconv._base.dtypes import FLOAT64, DType, transform_dtype
-from cuconv._interop.arrays import as_array, on_device
-from cuconv._interop.exchange import current_origin, exchanges
-from cuconv._interop.origin import Keeper
-from cuconv._planning.operands import Shape
-from cuconv._runtime.device import Array, Device
-from cuconv._volterra import gpu, planner
-from cuconv._volterra import host as _cpu
-from cuconv._volterra.codegen import Program
-from cuconv._volterra.dispatch import check_call
-from cuconv._volterra.kernels import as_kernels
-from cuconv._volterra.nest import Nest
-from cuconv._volterra.packing import arrange, symmetrise
-from cuconv._volterra.precision import coefficients_need_double
-from cuconv._volterra.problem import Problem, check_numbers
+from cuconv._base.spec import Array, HostArray
+from cuconv._interop.adapter import Keeper, Origin
+from cuconv._interop.arrays import as_array, on_device, spec_of, to_host
+from cuconv._interop.exchange import current_origin, exchanges, untraced
+from cuconv._planning.run import run
+from cuconv._primitives.copying import readable
+from cuconv._volterra.kernels import as_band, check_kernels, check_list
+from cuconv._volterra.op import ModelSeries
+from cuconv._volterra.packing import symmetrise
+from cuconv._volterra.problem import check_numbers
 from cuconv._volterra.series import Series, factors_of, listed_series, terms_of
 from cuconv._volterra.terms import Term, as_terms
-
-MODES = ("causal", "valid", "full")
 
 
 class Model(Keeper):
@@ -51,6 +45,8 @@ class Model(Keeper):
     (1, 0)
     """
 
+    __module__ = "cuconv.volterra"
+
     @exchanges("coefficients")
     def __init__(self, terms: Iterable[Term], coefficients: Any) -> None:
         terms = as_terms(terms)
@@ -61,11 +57,13 @@ class Model(Keeper):
                 f"coefficients has shape {coefficients.shape}, but {len(terms)} terms need "
                 f"({len(terms)},)."
             )
-        host = _on_host(coefficients, device)
+        self._keep_terms(terms, to_host(coefficients, device), current_origin())
+
+    def _keep_terms(self, terms: tuple[Term, ...], given: HostArray, origin: Origin) -> None:
         series, which = listed_series(factors_of(terms))
-        sums = np.zeros(series.size, _wide(host.dtype))
-        np.add.at(sums, which, host.astype(sums.dtype))  # A term may be listed twice.
-        self._keep(series, sums, host, device)
+        sums = np.zeros(series.size, _wide(given.dtype))
+        np.add.at(sums, which, given.astype(sums.dtype))  # A term may be listed twice.
+        self._keep(series, sums, given, origin)
         self.terms = terms
 
     @classmethod
@@ -80,53 +78,56 @@ class Model(Keeper):
         >>> [term.lags for term in model.terms], model.coefficients.tolist()
         ([(0, 0), (0, 1), (1, 1)], [1.0, 5.0, 4.0])
         """
-        dense = as_kernels(kernels, band)
-        dense.check_dtypes(on_gpu=dense.device is not None)
-        arrays = [
-            None if array is None else _on_host(array, place)
-            for array, place in zip(dense.arrays, dense.places, strict=True)
+        check_list(kernels)
+        placed = [
+            (None, None) if k is None else as_array(f"kernels[{p}]", k)
+            for p, k in enumerate(kernels)
         ]
-        dtype = _wide(*(array.dtype for array in arrays if array is not None))
-        sums = symmetrise(dense.series, arrays, dtype)
+        specs, origin = [None if k is None else spec_of(k) for k, _ in placed], current_origin()
+        dense = check_kernels(specs, as_band(band), origin.device is not None)
+        arrays = [None if k is None else to_host(k, place) for k, place in placed]
+        sums = symmetrise(dense.series, arrays, _wide(*(spec.dtype for spec in specs if spec)))
         model = cls.__new__(cls)
-        model._keep(dense.series, sums, sums, dense.device)
+        model._keep(dense.series, sums, sums, origin)
         return model
 
-    def _keep(
-        self, series: Series, sums: NDArray[Any], given: NDArray[Any], device: Device | None
-    ) -> None:
-        self._series, self._sums, self._origin = series, sums, current_origin()
-        self._coefficients: Array = given
-        if device is not None:
-            with device.make_current():
-                self._coefficients = device.upload(given, wait=True)
+    def _keep(self, series: Series, sums: HostArray, given: HostArray, origin: Origin) -> None:
+        self._op, self._origin = ModelSeries(series, sums, origin), origin
+        self._coefficients = np.array(given, given.dtype.newbyteorder("="))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "terms": self.terms,
+            "coefficients": self._coefficients,
+            "needs_double": self._op.needs_double,
+            "place": self._origin.place,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._keep_terms(state["terms"], state["coefficients"], Origin.at(state["place"]))
+        if "needs_double" in state:
+            self._op.needs_double = state["needs_double"]
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        return terms_of(self._series.factors())
-
-    @cached_property
-    def _needs_double(self) -> bool:
-        """`fit` sets this if its own signal shows the need."""
-        return coefficients_need_double(self._series.factors(), self._sums)
+        return terms_of(self._op.series.factors())
 
     @property
     @exchanges("self")
     def coefficients(self) -> Array:
         """A copy, on the device that they came from. To change them, make another model."""
-        _, device = as_array("coefficients", self._coefficients)
-        with on_device(device):
-            return self._coefficients.copy()
+        with on_device(device := self._origin.device):
+            return readable("coefficients", self._coefficients.copy(), None, device)
 
     @property
     def span(self) -> tuple[int, int]:
         """``(past, future)``: the largest lag and minus the smallest, each at least 0."""
-        return self._series.span
+        return self._op.series.span
 
     def __repr__(self) -> str:
         return f"<Model of {len(self._coefficients):,} terms, span {self.span}>"
 
-    @exchanges("x", "self", "out")
+    @untraced
     def __call__(
         self, x: Any, mode: str = "causal", *, axis: int = -1, out: Array | None = None
     ) -> Array:
@@ -140,44 +141,7 @@ class Model(Keeper):
         x, axis, out
             As for `volterra_convolve`, whose dtypes the result has too.
         """
-        _, place = as_array("coefficients", self._coefficients)
-        call = check_call(x, mode, MODES, axis, out, self.span, self._sums.dtype.kind == "c", place)
-        problem, device = call.problem, call.device
-        if problem.sum_dtype.char in "fF" and self._needs_double:
-            problem = problem._replace(in_double=True)
-        if device is None:
-            return call.finish_on_host(_cpu.evaluate(problem, self._series, self._sums, call.x))
-
-        def fill(x: Array, y: Array) -> None:
-            evaluate, packed = prepared(self, device, problem, x.strides, y.strides)
-            evaluate(x, packed, y)
-
-        with device.make_current():
-            return call.run_on_gpu(fill)
-
-
-@lru_cache(maxsize=128)
-def prepared(
-    model: Model, device: Device, problem: Problem, x_strides: Shape, y_strides: Shape
-) -> tuple[gpu.Evaluate, Array]:
-    plan = planner.choose(problem, model._series, device.limits)
-    packed = _packed(model, device, plan.arrangement, problem.sum_dtype)
-    return gpu.prepare(device, plan, x_strides, y_strides), packed
-
-
-@lru_cache(maxsize=32)
-def _packed(model: Model, device: Device, arrangement: Nest | Program, dtype: DType) -> Array:
-    """One copy on the card serves signals of every length."""
-    host = arrange(arrangement.size, arrangement.slots(), model._sums, dtype)
-    return device.upload(host, wait=True)
-
-
-def _on_host(array: Array, device: Device | None) -> NDArray[Any]:
-    """A private copy."""
-    if device is None:
-        return np.array(array, array.dtype.newbyteorder("="))
-    with device.make_current():
-        return device.download(array)
+        return run(self._op, (mode, as_count("axis", axis, least=None)), (x,), out)
 
 
 def _wide(*dtypes: DType) -> DType:

@@ -2,11 +2,7 @@
 
 import math
 from collections.abc import Collection
-from functools import cache, lru_cache
 from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cuconv._base.checks import as_count, check_choice
 from cuconv._base.dtypes import (
@@ -18,10 +14,9 @@ from cuconv._base.dtypes import (
     sum_dtype,
     transform_dtype,
 )
-from cuconv._planning.operands import Shape
-from cuconv._runtime.structs import DIVISOR, by_value, divisor, struct
+from cuconv._base.spec import ArraySpec, Shape
+from cuconv._runtime.structs import Struct, divisor, ints
 
-_MEMBER_AXIS = struct(x_stride=np.int64, y_stride=np.int64, extent=DIVISOR)
 _MEMBER_LIMIT = 2**31
 
 
@@ -83,7 +78,6 @@ def output_bounds(
     return first, first + n
 
 
-@lru_cache(maxsize=256)
 def state_problem(
     x_shape: Shape, x_dtype: DType, axis: int, outputs: range, is_complex: bool, on_gpu: bool
 ) -> Problem:
@@ -95,6 +89,21 @@ def state_problem(
             f"x of shape {x_shape} has too many signals for one call. Split the batch."
         )
     return problem
+
+
+def state_call(
+    x: ArraySpec,
+    mode: Any,
+    modes: Collection[str],
+    axis: int,
+    span: tuple[int, int],
+    is_complex: bool,
+    on_gpu: bool,
+) -> Problem:
+    """The problem of a mode, for a series with this `span`."""
+    axis = as_axis(axis, x.shape)
+    outputs = range(*output_bounds(mode, modes, x.shape[axis], span))
+    return state_problem(x.shape, x.dtype, axis, outputs, is_complex, on_gpu)
 
 
 def result_dtype(x_dtype: DType, is_complex: bool) -> DType:
@@ -109,24 +118,20 @@ def _float_dtype(dtype: DType) -> DType:
 
 def pack_signals(
     problem: Problem, span: tuple[int, int], x_strides: Shape, y_strides: Shape
-) -> tuple[int, NDArray[np.void]]:
+) -> tuple[int, Struct]:
     """The rank of the batch and the `Signals` struct, from strides that count elements."""
     axis = problem.axis
-    batch = [
-        (x_strides[other], y_strides[other], divisor(n))
+    members = [
+        (x_strides[other], y_strides[other], n)
         for other, n in reversed(list(enumerate(problem.x_shape)))
         if other != axis and n > 1
-    ] or [(0, 0, divisor(1))]
-    sizes = problem.x_shape[axis], len(problem.outputs), problem.outputs.start
-    fields = batch, *sizes, x_strides[axis], y_strides[axis], *span
-    return len(batch), by_value(_signals(len(batch)), *fields)
-
-
-def in_elements(strides: Shape, dtype: DType) -> Shape:
-    return tuple(stride // dtype.itemsize for stride in strides)
-
-
-@cache
-def _signals(rank: int) -> DType:
-    sizes = dict.fromkeys(["n", "m", "first", "x_stride", "y_stride"], np.int64)
-    return struct(batch=(_MEMBER_AXIS, (rank,)), **sizes, past=np.int32, future=np.int32)
+    ] or [(0, 0, 1)]
+    return len(members), Struct(
+        batch=[Struct(x_stride=x, y_stride=y, extent=divisor(n)) for x, y, n in members],
+        n=problem.x_shape[axis],
+        m=len(problem.outputs),
+        first=problem.outputs.start,
+        x_stride=x_strides[axis],
+        y_stride=y_strides[axis],
+        **ints(past=span[0], future=span[1]),
+    )

@@ -28,6 +28,8 @@ class Term:
     Term(lags=(0, 3), conj_lags=(1,), abs_lags=())
     """
 
+    __module__ = "cuconv.volterra"
+
     lags: tuple[int, ...]
     conj_lags: tuple[int, ...]
     abs_lags: tuple[int, ...]

@@ -6,15 +6,15 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from cuconv._base.boundary import Boundary
+from cuconv._base.spec import Array
 from cuconv._chunks.cutting import Span
 from cuconv._interop.arrays import check_plain
 from cuconv._resample.extension import beyond
-from cuconv._resample.problem import Extension
-from cuconv._runtime.device import Array
 from cuconv.dask._graph import Lazy
 
 
-def extended(x: Lazy, axis: int, span: Span, extension: Extension, fill: Any) -> tuple[Lazy, Span]:
+def extended(x: Lazy, axis: int, span: Span, extension: Boundary, fill: Any) -> tuple[Lazy, Span]:
     """x with all the samples that the outputs meet, and its span."""
     window, n = span.window(range(span.m)), span.n
     before, after = range(min(window.start, 0), 0), range(n, max(window.stop, n))
@@ -34,14 +34,14 @@ def extended(x: Lazy, axis: int, span: Span, extension: Extension, fill: Any) ->
 
 
 def _past_the_ends(
-    ends: Array, axis: int, n: int, places: range, extension: Extension, fill: Any
+    ends: Array, axis: int, n: int, places: range, extension: Boundary, fill: Any
 ) -> Array:
     """`ends` has the n samples, less some from the middle."""
     check_plain("chunk", ends)
     rows = np.moveaxis(ends, axis, -1)
     kept = rows.shape[-1]
     found = np.full_like(rows, fill, shape=(*rows.shape[:-1], len(places)))
-    if extension != Extension.CONSTANT:
+    if extension != Boundary.CONSTANT:
         wanted = np.arange(places.start, places.stop, like=rows)
 
         def take(at: Array) -> Array:

@@ -5,16 +5,26 @@ from functools import partial
 from typing import Any
 
 import cuconv
+from cuconv._base.boundary import Boundary
+from cuconv._base.spec import Array
 from cuconv._chunks.cutting import Span
-from cuconv._interop.arrays import as_array, common_device, on_device, readable
-from cuconv._resample import dispatch
-from cuconv._resample.problem import Extension, Problem, as_taps, check_positions, state_upfirdn
-from cuconv._runtime.device import Array
-from cuconv._volterra.api import MODES
-from cuconv._volterra.kernels import as_kernels, check_list
+from cuconv._planning.run import run
+from cuconv._resample.op import RESAMPLING
+from cuconv._resample.problem import Problem, check_positions, state_upfirdn, upfirdn_options
+from cuconv._volterra.kernels import as_band, check_kernels, check_list
+from cuconv._volterra.op import MODES
 from cuconv._volterra.problem import as_axis, check_numbers, output_bounds, result_dtype
 from cuconv.dask._extension import extended
-from cuconv.dask._graph import Box, Lazy, any_on_gpu, as_lazy, build, follow, stand_in, whole
+from cuconv.dask._graph import (
+    Box,
+    Lazy,
+    any_on_gpu,
+    as_lazy,
+    build,
+    follow,
+    lazy_spec,
+    whole,
+)
 
 
 def upfirdn(
@@ -36,10 +46,10 @@ def upfirdn(
     array([1. , 1. , 1.5, 2. , 2.5, 3. , 3. ])
     """
     h, x = as_lazy("h", h), as_lazy("x", x)
-    taps = as_taps("h", stand_in(h))[0]
-    problem = state_upfirdn(taps, stand_in(x), up, down, axis, mode, cval)
+    options = upfirdn_options(up, down, axis, mode, cval)
+    problem = state_upfirdn(lazy_spec(h), lazy_spec(x), *options[:-1])
     check_positions(problem)
-    axis, zero_padded = problem.axis, problem._replace(extension=Extension.CONSTANT, fill=0)
+    axis, zero_padded = problem.axis, problem._replace(extension=Boundary.CONSTANT, fill=0)
     span = Span(x.shape[axis], len(h), problem.outputs, up=problem.up, down=problem.down)
     runs = _runs(x, axis, span)
     if not problem.is_zero_padded and span.m:
@@ -55,10 +65,7 @@ def upfirdn(
 
 
 def _resampled(problem: Problem, x: Array, h: Array) -> Array:
-    (x, x_device), (h, h_device) = as_array("x", x), as_array("h", h)
-    with on_device(device := common_device(x_device, h_device)):
-        arrays = readable(x, x_device, device), readable(h, h_device, device)
-        return dispatch.run(device, problem, *arrays)
+    return run(RESAMPLING, problem, (x, h))
 
 
 def volterra_convolve(
@@ -80,10 +87,8 @@ def volterra_convolve(
         p: as_lazy(f"kernels[{p}]", each) for p, each in enumerate(kernels) if each is not None
     }
     sources = [x, *given.values()]
-    dense = as_kernels(
-        [stand_in(given[p]) if p in given else None for p in range(len(kernels))], band
-    )
-    dense.check_dtypes(on_gpu=any_on_gpu(sources))
+    specs = [lazy_spec(given[p]) if p in given else None for p in range(len(kernels))]
+    dense = check_kernels(specs, as_band(band), any_on_gpu(sources))
     check_numbers("x", x.dtype, on_gpu=any_on_gpu(sources))
     axis = as_axis(axis, x.shape)
     times = range(*output_bounds(mode, MODES, x.shape[axis], (dense.memory - 1, 0)))

@@ -18,10 +18,9 @@ from dask.task_spec import Task, TaskRef
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
+from cuconv._base.spec import Array, ArraySpec
 from cuconv._chunks.cutting import Span, as_slices
-from cuconv._interop.arrays import as_array, check_plain
-from cuconv._interop.origin import is_on_gpu
-from cuconv._runtime.device import Array, HostArray
+from cuconv._interop.arrays import as_array, check_plain, is_on_gpu
 
 Lazy: TypeAlias = da.Array
 Box: TypeAlias = Sequence[range]
@@ -49,9 +48,8 @@ def as_lazy(name: str, value: Any) -> Lazy:
     return value.rechunk(tuple(tuple(filter(None, sizes)) for sizes in value.chunks))
 
 
-def stand_in(array: Lazy) -> HostArray:
-    """For checks that need only a shape and a dtype."""
-    return np.broadcast_to(np.zeros((), array.dtype), array.shape)
+def lazy_spec(array: Lazy) -> ArraySpec:
+    return ArraySpec(array.shape, array.dtype)
 
 
 def any_on_gpu(arrays: Sequence[Lazy]) -> bool:

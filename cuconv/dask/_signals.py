@@ -6,14 +6,14 @@ from typing import Any
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import check_dtype
+from cuconv._base.spec import Array
 from cuconv._chunks.cutting import Span, lags_of, spans_of
-from cuconv._resample.problem import Extension
-from cuconv._runtime.device import Array
-from cuconv._signal import dispatch
+from cuconv._planning.run import run
 from cuconv._signal.api import Axes
+from cuconv._signal.op import CONVOLUTION, as_options
 from cuconv._signal.problem import Channel, Function, LagRanges, placed_taps
 from cuconv.dask._extension import extended
-from cuconv.dask._graph import Box, Lazy, any_on_gpu, as_lazy, build, follow, stand_in
+from cuconv.dask._graph import Box, Lazy, any_on_gpu, as_lazy, build, follow, lazy_spec
 
 
 def convolve(
@@ -64,11 +64,12 @@ def correlate(
 
 def _lazily(function: Function, in1: Any, in2: Any, mode: str, method: str, *options: Any) -> Lazy:
     in1, in2, (*settings, max_lag) = as_lazy("in1", in1), as_lazy("in2", in2), options
-    in2 = placed_taps(in1, in2, settings[0])
+    in2 = placed_taps(in1.shape, in2, settings[0])
     for name, array in ("in1", in1), ("in2", in2):
         check_dtype(name, array.dtype, on_gpu=any_on_gpu([in1, in2]))
-    arguments: tuple[Any, ...] = mode, method, *settings, None, max_lag
-    problem = dispatch.state(function, stand_in(in1), stand_in(in2), *arguments)
+    axes, boundary, fillvalue = settings
+    options = as_options(function, mode, method, axes, boundary, fillvalue, max_lag)
+    problem, _ = CONVOLUTION.check(options, None, lazy_spec(in1), lazy_spec(in2))
     if function is Function.CORRELATE:
         flips = (slice(None, None, -1 if each.flipped else 1) for each in problem.extents)
         in2 = in2[*flips].conj() if in2.dtype.kind in "cO" else in2[*flips]
@@ -81,7 +82,7 @@ def _lazily(function: Function, in1: Any, in2: Any, mode: str, method: str, *opt
     if problem.boundary is not Boundary.ZERO and 0 not in problem.shape:
         x = x.astype(problem.dtype) if problem.fill else x
         for axis in problem.axes:
-            rule = Extension(problem.boundary), problem.fill
+            rule = problem.boundary, problem.fill
             x, spans[axis] = extended(x, axis, spans[axis], *rule)
 
     def recipe(box: Box) -> tuple[Callable[..., Array], list[Box]]:
@@ -101,8 +102,9 @@ def _lazily(function: Function, in1: Any, in2: Any, mode: str, method: str, *opt
 def _block(
     method: str, axes: tuple[int, ...], lags: LagRanges, whole: Channel | None, x: Array, h: Array
 ) -> Array:
-    if axes:
-        return dispatch.run(
-            Function.CONVOLVE, x, h, "full", method, axes, max_lag=lags, whole=whole
-        )
-    return dispatch.run(Function.CONVOLVE, x[None], h[None], "full", method, 0)[0, ...]
+    if not axes:  # A product is a convolution along an axis of one sample.
+        return run(
+            CONVOLUTION, as_options(Function.CONVOLVE, "full", method, 0), (x[None], h[None])
+        )[0, ...]
+    options = as_options(Function.CONVOLVE, "full", method, axes, max_lag=lags, whole=whole)
+    return run(CONVOLUTION, options, (x, h))

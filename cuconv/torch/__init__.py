@@ -11,6 +11,9 @@ except ModuleNotFoundError as error:
         'extra, as in pip install ".[torch]".'
     ) from error
 
+from cuconv.torch._convert import LookupConv1d as LookupConv1d
+from cuconv.torch._convert import LookupConv2d as LookupConv2d
+from cuconv.torch._convert import LookupConv3d as LookupConv3d
 from cuconv.torch._convert import use_lookup_table
 from cuconv.torch._layers import conv_nd, conv_transpose_nd
 from cuconv.torch._lut import lut_conv

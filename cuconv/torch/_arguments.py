@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from cuconv._base.checks import COUNT_LIMIT, as_integers
+from cuconv._base.spec import ArraySpec
 from cuconv._interop.arrays import check_plain
 from cuconv._interop.torch_tensors import numpy_dtype
-from cuconv._planning.operands import Form
 
 
 def as_operands(name: str, first: Any, *others: Any) -> list[Tensor]:
@@ -89,6 +89,6 @@ def from_list(values: list[int]) -> Any:
     return values[0] if len(values) == 1 else tuple(values)
 
 
-def form_of(tensor: Tensor) -> Form:
-    """Its sizes may be symbolic."""
-    return tuple(tensor.shape), numpy_dtype(tensor.dtype)
+def tensor_spec(tensor: Tensor) -> ArraySpec:
+    """A tensor's shape and dtype, for checks. Its sizes may be symbolic."""
+    return ArraySpec(tuple(tensor.shape), numpy_dtype(tensor.dtype))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cuconv._interop.torch_tensors import numpy_dtype
-from cuconv._lut.problem import as_scales
+from cuconv._lut.scales import as_scales, check_scales
 from cuconv._lut.table import LookupTable, names_for
 from cuconv.torch._lut import run_layer
 
@@ -34,15 +34,15 @@ class _LookupConv(nn.modules.conv._ConvNd):
 
 
 class LookupConv1d(_LookupConv, nn.Conv1d):
-    pass
+    __module__ = "cuconv.torch"
 
 
 class LookupConv2d(_LookupConv, nn.Conv2d):
-    pass
+    __module__ = "cuconv.torch"
 
 
 class LookupConv3d(_LookupConv, nn.Conv3d):
-    pass
+    __module__ = "cuconv.torch"
 
 
 _CONVERTED: dict[type, type] = {
@@ -151,7 +151,11 @@ def _checked(name: str, layer: Any, inv_scale: Any) -> tuple[float, float | Tens
         raise TypeError(f"layer {name!r} cannot be converted: its dtype is {layer.weight.dtype}.")
     dtype = numpy_dtype(layer.weight.dtype)
     try:
-        x, weight = as_scales(inv_scale, dtype, dtype, layer.out_channels)
+        struct, by_channel, facts = as_scales(inv_scale)
+        check_scales(
+            facts, None if by_channel is None else by_channel.spec, dtype, dtype, layer.out_channels
+        )
     except (TypeError, ValueError) as error:
         raise type(error)(f"layer {name!r} cannot be converted: {error}") from None
-    return x, weight if isinstance(weight, float) else torch.from_numpy(weight)
+    x, weight = struct.fields.values()
+    return x, weight if by_channel is None else torch.tensor(by_channel.host, device="cpu")

@@ -8,26 +8,24 @@ import torch
 from torch import Tensor
 
 from cuconv._base.checks import COUNT_LIMIT, PerAxis, as_count, as_integers
-from cuconv._interop.exchange import exchanges
 from cuconv._interop.torch_tensors import tensor_dtype
-from cuconv._layers import dispatch, gradient
+from cuconv._layers import gradient
+from cuconv._layers.op import LAYER
 from cuconv._layers.problem import (
     Options,
+    axis_order,
     checked_options,
-    is_channels_last,
     outline,
     result_dtype,
     state_problem,
 )
-from cuconv.torch._arguments import as_list, as_operands, autocast, form_of, from_list
+from cuconv._planning.run import run
+from cuconv.torch._arguments import as_list, as_operands, autocast, from_list, tensor_spec
 from cuconv.torch._extension import extend, fold
 from cuconv.torch._operator import Gradients, Operator, is_eager
 
 # `padding` is a name such as "same", or None for `before` and `after`.
 PLACEMENT = "int[] stride, str? padding, int[] before, int[] after, int[] dilation, int groups"
-
-_run = exchanges("x", "weight", "bias")(dispatch.run)
-_any_gradients = exchanges("g", "x", "weight")(gradient.gradients)
 
 
 def conv_nd(
@@ -131,9 +129,7 @@ def options_of(
 
 def empty_like_layer(like: Tensor, rank: int, shape: Any, dtype: torch.dtype) -> Tensor:
     """Channels-last if `like` is, in a layer with so many spatial axes."""
-    order = list(range(len(shape)))
-    if like.ndim > rank and is_channels_last.__wrapped__(like.shape, like.stride(), rank):
-        order.append(order.pop(-rank - 1))
+    order = axis_order(tuple(like.shape), like.stride(), rank, len(shape))
     return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
 
 
@@ -150,25 +146,18 @@ def layer_gradients(
     if g.is_complex():
         x, weight = x.conj(), weight.conj()
     if flags[0] or flags[1]:
-        find = _gradients if options.padding_mode == "zeros" else _through_extension
+        find = gradient.gradients if options.padding_mode == "zeros" else _through_extension
         dx, dw, db = find(g, x, weight, options, flags)
     if flags[2] and db is None:
         db = g.sum([axis for axis in range(g.ndim) if axis != g.ndim - weight.ndim + 1])
     return [dx, dw, db]
 
 
-def _gradients(
-    g: Tensor, x: Tensor, weight: Tensor, options: Options, wanted: gradient.Wanted
-) -> gradient.Gradients:
-    found: gradient.Gradients | None = gradient.plain_gradients((options, wanted), (g, x, weight))
-    return found or _any_gradients(g, x, weight, options, wanted)
-
-
 def _through_extension(
     g: Tensor, x: Tensor, weight: Tensor, options: Options, wanted: gradient.Wanted
 ) -> gradient.Gradients:
     """The gradients of a layer without padding, on a padded copy of x."""
-    problem = state_problem(form_of(x), form_of(weight), None, options)
+    problem = state_problem(tensor_spec(x), tensor_spec(weight), None, options)
     first, padded, extensions = problem.channel_axis + 1, x, []
     axes = zip(problem.sweeps, weight.shape[2:], problem.placements, strict=True)
     for axis, (sweep, taps, (stride, dilation, before)) in enumerate(axes, first):
@@ -176,7 +165,7 @@ def _through_extension(
         extensions.append((axis, before, after, problem.boundary))
         padded = extend(padded, *extensions[-1])
     plain = options._replace(padding=0, padding_mode="zeros")
-    dx, dw, db = _gradients(g, padded, weight, plain, wanted)
+    dx, dw, db = gradient.gradients(g, padded, weight, plain, wanted)
     if dx is None:
         return None, dw, db
     for extension in extensions:
@@ -189,19 +178,16 @@ def _read(transposed: bool, *options: Any) -> tuple[Options]:
 
 
 def _forward(operands: Sequence[Tensor], options: Options) -> Tensor:
-    y: Tensor | None = dispatch.run_plain(options, operands)
-    if y is None:
-        x, weight, bias = (*operands, None)[:3]
-        y = _run(x, weight, bias, options, None)
+    y: Tensor = run(LAYER, options, (*operands, None)[:3])
     return y
 
 
 def _fake(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
-    x, weight, bias = (*map(form_of, operands), None)[:3]
+    x, weight, bias = (*map(tensor_spec, operands), None)[:3]
     assert x is not None
     assert weight is not None
     shape = outline(x, weight, bias, options_of(transposed, *options)).shape
-    dtype = tensor_dtype(result_dtype(x[1]))
+    dtype = tensor_dtype(result_dtype(x.dtype))
     return empty_like_layer(operands[0], operands[1].ndim - 2, shape, dtype)
 
 

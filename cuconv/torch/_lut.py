@@ -9,17 +9,16 @@ import torch
 from torch import Tensor
 
 from cuconv._base.checks import PerAxis
-from cuconv._base.dtypes import INT8, INT32
 from cuconv._interop.arrays import check_plain
-from cuconv._interop.exchange import exchanges
 from cuconv._interop.handles import target_of
 from cuconv._interop.torch_tensors import TORCH, numpy_dtype, tensor_dtype
 from cuconv._layers.problem import Options, checked_options, outline
-from cuconv._lut import dispatch
 from cuconv._lut.encoding import Encoding, product_dtype
-from cuconv._lut.problem import as_pair, result_dtype
-from cuconv._lut.table import LookupTable, Table, as_table, names_for
-from cuconv.torch._arguments import as_operands
+from cuconv._lut.op import LookupLayer, run_on_raw_table
+from cuconv._lut.problem import as_layer, result_dtype
+from cuconv._lut.scales import as_pair
+from cuconv._lut.table import LookupTable, names_for
+from cuconv.torch._arguments import as_operands, tensor_spec
 from cuconv.torch._layers import (
     PLACEMENT,
     as_placement,
@@ -68,9 +67,7 @@ def lut_conv(
         table = torch.as_tensor(np.array(table), device="cpu")
     if is_eager(operands):
         options = _options(stride, padding, dilation, groups)
-        return _LOOKUP.eager(
-            operands, table._table if is_analysed else table, options, names, scales
-        )
+        return _LOOKUP.eager(operands, table._op if is_analysed else table, options, names, scales)
 
     x_scale, of_weight = scales or (None, None)
     of_weights = (None, of_weight) if isinstance(of_weight, Tensor) else (of_weight, None)
@@ -89,7 +86,7 @@ def run_layer(layer: Any, x: Tensor, padding: Any) -> Tensor:
     if not is_eager(operands):
         return lut_conv(x, layer.weight, table, layer.bias, *placement, inv_scale=layer.inv_scale)
     options = _known_options(*placement)
-    return _LOOKUP.eager(operands, table._table, options, table._names, _as_scales(layer.inv_scale))
+    return _LOOKUP.eager(operands, table._op, options, table._names, _as_scales(layer.inv_scale))
 
 
 def _options(stride: Any, padding: Any, dilation: Any, groups: Any) -> Options:
@@ -145,28 +142,21 @@ def _read(
     )
 
 
-@exchanges("x", "weight", "table", "bias")
-def _run(x: Any, weight: Any, table: Any, bias: Any, *options: Any) -> Any:
-    checked = table if isinstance(table, Table) else as_table(table)
-    return dispatch.run(x, weight, checked, bias, *options)
-
-
-def _forward(operands: Sequence[Tensor], table: Table | Tensor, *options: Any) -> Tensor:
-    y: Tensor | None = None
-    if isinstance(table, Table):
-        y = dispatch.run_plain(operands, table, *options)
+def _forward(operands: Sequence[Tensor], table: LookupLayer | Tensor, *options: Any) -> Tensor:
+    x, weight, bias = (*operands, None)[:3]
+    if isinstance(table, LookupLayer):
+        y: Tensor = table((x, weight, None, bias), *options)
     elif operands[0].is_cpu and not table.is_cpu:
         raise ValueError(f"table is on {table.device}, but x is on the CPU. Move one of them.")
-    if y is None:
-        x, weight, bias = (*operands, None)[:3]
-        y = _run(x, weight, table, bias, *options, None)
+    else:
+        y = run_on_raw_table(x, weight, table, bias, options, None)
     return y
 
 
 def _fake(operands: Sequence[Tensor], *options: Any) -> Tensor:
     (x, weight, *bias), settings = operands, _layer_options(*options[7:])
-    bias_form = (tuple(bias[0].shape), INT32) if bias else None
-    shape = outline((tuple(x.shape), INT8), (tuple(weight.shape), INT8), bias_form, settings).shape
+    specs = tensor_spec(x), tensor_spec(weight), tensor_spec(bias[0]) if bias else None
+    shape = outline(*as_layer(*specs), settings).shape
     dtype = tensor_dtype(result_dtype(numpy_dtype(x.dtype)))
     return empty_like_layer(x, weight.ndim - 2, shape, dtype)
 
@@ -175,12 +165,15 @@ def _backward(
     g: Tensor,
     operands: Sequence[Tensor],
     wanted: Sequence[bool],
-    table: Table | Tensor,
+    table: LookupLayer | Tensor,
     options: Options,
     names: tuple[str, str],
     scales: tuple[float, float | Tensor],
 ) -> Gradients:
-    side, (x, weight) = len(table.entries if isinstance(table, Table) else table), operands[:2]
+    side, (x, weight) = (
+        len(table.entries if isinstance(table, LookupLayer) else table),
+        operands[:2],
+    )
     of_x, of_weight = scales
     if isinstance(of_weight, Tensor):
         of_weight = of_weight.to(weight.device).reshape(-1, *[1] * (weight.ndim - 1))

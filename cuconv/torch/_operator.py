@@ -8,12 +8,11 @@ from typing import Any, NoReturn, TypeAlias
 import torch
 from torch import Tensor
 
-from cuconv._interop.torch_tensors import check_untransformed, may_be_transformed
+from cuconv._interop.torch_tensors import PLAIN_TYPES, check_untransformed, may_be_transformed
 
 Gradients: TypeAlias = Sequence[Tensor | None]
 
 _needs_gradient = attrgetter("requires_grad")
-_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
 # A first call keeps tables on the card, which the compiler's own CUDA graphs do not allow.
 _TAGS = (torch.Tag.cudagraph_unsafe,)
 
@@ -151,10 +150,10 @@ def check_derivatives(operands: Sequence[Tensor]) -> None:
 def is_eager(operands: list[Tensor]) -> bool:
     """Whether no compiler, tracer, mode or subclass of tensors has to see the operator."""
     check_derivatives(operands)
-    if torch.compiler.is_compiling() or not _PLAIN_TYPES.issuperset(map(type, operands)):
+    if torch.compiler.is_compiling() or not PLAIN_TYPES.issuperset(map(type, operands)):
         return False
     is_observed = torch.overrides.has_torch_function(operands) or torch.jit.is_tracing()
-    return not (is_observed or operands[0].is_meta)
+    return not (is_observed or torch._C._len_torch_dispatch_stack() or operands[0].is_meta)
 
 
 def _converted(gradient: Tensor, dtype: torch.dtype) -> Tensor:

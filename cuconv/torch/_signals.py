@@ -1,7 +1,7 @@
 """`convolve` and `correlate`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,28 +9,25 @@ import torch
 from torch import Tensor
 
 from cuconv._base.boundary import Boundary
-from cuconv._interop.exchange import exchanges
 from cuconv._interop.torch_tensors import tensor_dtype
-from cuconv._signal import dispatch, gradient
+from cuconv._planning.run import run
+from cuconv._signal import gradient
 from cuconv._signal.api import Axes
+from cuconv._signal.op import CONVOLUTION, as_options
 from cuconv._signal.problem import (
     Function,
     LagRanges,
     Problem,
     as_fill,
     places_of_taps,
-    state_problem,
 )
-from cuconv.torch._arguments import as_list, as_operands, form_of
+from cuconv.torch._arguments import as_list, as_operands, tensor_spec
 from cuconv.torch._extension import extend, fold
 from cuconv.torch._operator import Gradients, Operator
 
 # Along one axis, where the long sum beats `correlate` (2^24 float32 samples, H200).
 _SUMMED_TAPS = range(128, 513)
 _SHORT_ROW = 1024
-
-_run: Callable[..., Tensor] = exchanges("in1", "in2")(dispatch.run)
-_filter_gradient: Callable[..., Tensor] = exchanges("g", "x")(gradient.filter_gradient)
 
 
 def convolve(
@@ -100,29 +97,29 @@ def _as_options(
     return mode, method, axes, boundary, fillvalue, lags, not isinstance(max_lag, tuple | list)
 
 
-def _lags(lags: list[int] | None, is_one_lag: bool) -> Any:
-    return lags if lags is None else lags[0] if is_one_lag and len(lags) == 1 else tuple(lags)
-
-
-def _forward(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
-    *settings, lags, is_one_lag = options
-    return _run(function, *operands, *settings, None, _lags(lags, is_one_lag)).contiguous()
-
-
-def _problem(
+def _keyed(
     function: Function,
-    operands: Sequence[Tensor],
     mode: str,
     method: str,
     axes: list[int] | None,
     boundary: str,
     fillvalue: Any,
-    *lags: Any,
-) -> Problem:
-    """Past the cache, since the sizes may be symbolic."""
-    forms = *form_of(operands[0]), *form_of(operands[1])
-    settings = mode, method, None if axes is None else tuple(axes), boundary, fillvalue
-    return state_problem.__wrapped__(function, *forms, *settings, False, _lags(*lags))
+    lags: list[int] | None,
+    is_one_lag: bool,
+) -> tuple[Any, ...]:
+    """An operator's options as those of `CONVOLUTION`."""
+    max_lag = lags[0] if lags and is_one_lag and len(lags) == 1 else lags
+    return as_options(function, mode, method, axes, boundary, fillvalue, max_lag)
+
+
+def _forward(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
+    y: Tensor = run(CONVOLUTION, _keyed(function, *options), operands)
+    return y.contiguous()
+
+
+def _problem(function: Function, operands: Sequence[Tensor], *options: Any) -> Problem:
+    """The sizes may be symbolic."""
+    return CONVOLUTION.check(_keyed(function, *options), None, *map(tensor_spec, operands))[0]
 
 
 def _fake(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
@@ -187,7 +184,8 @@ def operand_gradient(
     is_worth_summing |= g.element_size() == 2 and taps < _SUMMED_TAPS.stop
     is_summed = {"direct": True, "auto": is_worth_summing, "fft": False}[method]
     if g.is_cuda and is_summed and taps <= samples:
-        return _filter_gradient(g, other.conj(), tuple(shape), tuple(firsts))
+        found: Tensor = gradient.filter_gradient(g, other.conj(), tuple(shape), tuple(firsts))
+        return found
 
     if is_batch_summed:  # A row's sums may overflow 16 bits where the total does not.
         g, other = _widened(g), _widened(other)
@@ -196,7 +194,8 @@ def operand_gradient(
         for n, first in zip(shape, firsts, strict=True)
         if first is not None
     ]
-    found = _run(Function.CORRELATE, g, other, "full", method, axes, max_lag=LagRanges(lags))
+    options = as_options(Function.CORRELATE, "full", method, axes, max_lag=LagRanges(lags))
+    found = run(CONVOLUTION, options, (g, other))
     found = found.sum_to_size([found.shape[a] if a in axes else n for a, n in enumerate(shape)])
     for axis, wanted in zip(axes, lags, strict=True):  # Some samples may reach no output.
         before = max(1 - other.shape[axis] - wanted.start, 0)

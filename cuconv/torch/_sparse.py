@@ -1,17 +1,17 @@
 """`sparse_conv`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cuconv._base.checks import as_count
-from cuconv._interop.exchange import exchanges
 from cuconv._interop.handles import target_of
-from cuconv._sparse import dispatch, gradient
+from cuconv._planning.run import run
+from cuconv._sparse.gradient import weight_gradient
 from cuconv._sparse.kernel_map import KernelMap, check_map
-from cuconv._sparse.links import Links
+from cuconv._sparse.op import SparseLayer
 from cuconv.torch._arguments import as_operands, autocast
 from cuconv.torch._operator import Gradients, Operator
 
@@ -46,32 +46,20 @@ def sparse_conv(
     return _SPARSE(operands, torch.from_numpy(kmap._handle), kmap._outputs, *options)
 
 
-_run: Callable[..., Tensor] = exchanges("x", "weights", "bias")(dispatch.run)
-
-
-@exchanges("g", "x", "weights")
-def _gradients(
-    g: Any, x: Any, weights: Any, wanted: Sequence[bool], links: Links, flip: bool, *options: Any
-) -> tuple[Any, Any]:
-    dx = dw = None
-    if wanted[0]:  # Symmetric links save making the transposed ones, which waits.
-        back = (links, not flip) if links.is_symmetric else (links.transposed(), flip)
-        method, parallel, precision = options
-        dx = dispatch.run(
-            g, weights.swapaxes(-1, -2), None, *back, method, parallel, precision, None
-        )
-    if wanted[1]:
-        dw = gradient.weight_gradient(g, x, links, flip, options[-1] == "tf32").reshape(
-            weights.shape
-        )
-    return dx, dw
-
-
 def _forward(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options: Any) -> Tensor:
-    (x, weights, bias), links = (*operands, None)[:3], target_of(int(handle))
-    if links.device and operands[0].is_cpu:
-        raise ValueError(f"kmap is on {links.device}, but features is on the CPU. Move it there.")
-    return _run(x, weights, bias, links, *options, None)
+    layer = target_of(int(handle))
+    if layer.map.device and operands[0].is_cpu:
+        raise ValueError(
+            f"kmap is on {layer.map.device}, but features is on the CPU. Move it there."
+        )
+    return _run(layer, (*operands, None)[:3], *options)
+
+
+def _run(
+    layer: SparseLayer, arrays: Any, flip: bool, method: str, parallel: int, precision: str
+) -> Tensor:
+    y: Tensor = run(layer, (flip, method, precision, as_count("parallel", parallel)), arrays)
+    return y
 
 
 def _fake(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options: Any) -> Tensor:
@@ -86,7 +74,13 @@ def _backward(
     outputs: int,
     *options: Any,
 ) -> Gradients:
-    dx, dw = _gradients(g, operands[0], operands[1], wanted, target_of(int(handle)), *options)
+    (x, weights, *_), (flip, *others), layer = operands, options, target_of(int(handle))
+    dx = dw = None
+    if wanted[0]:  # A symmetric map saves making the transposed one, which waits.
+        back, flips = (layer, not flip) if layer.map.is_symmetric else (layer.transposed(), flip)
+        dx = _run(back, (g, weights.swapaxes(-1, -2), None), flips, *others)
+    if wanted[1]:
+        dw = weight_gradient(g, x, layer.map, flip, options[-1] == "tf32").reshape(weights.shape)
     return dx, dw, g.sum(0) if len(wanted) > 2 and wanted[2] else None
 
 

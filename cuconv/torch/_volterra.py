@@ -8,16 +8,14 @@ import torch
 from torch import Tensor
 
 from cuconv._base.checks import as_count
-from cuconv._interop.exchange import exchanges
 from cuconv._interop.torch_tensors import numpy_dtype, tensor_dtype
 from cuconv._volterra import api, gradient
 from cuconv._volterra.kernels import check_list, check_order
+from cuconv._volterra.op import MODES
 from cuconv._volterra.problem import as_axis, output_bounds, result_dtype
 from cuconv.torch._arguments import as_operands
 from cuconv.torch._operator import Gradients, Operator
 from cuconv.torch._signals import operand_gradient
-
-_kernel_gradients = exchanges("g", "x")(gradient.kernel_gradients)
 
 
 def volterra_convolve(
@@ -69,7 +67,7 @@ def _forward(operands: Sequence[Tensor], mode: str, band: int | None, axis: int)
 def _fake(operands: Sequence[Tensor], mode: str, band: int | None, axis: int) -> Tensor:
     (x, *kernels), shape = operands, list(operands[0].shape)
     axis = as_axis(axis, tuple(shape))
-    start, stop = output_bounds(mode, api.MODES, shape[axis], (_memory(kernels) - 1, 0))
+    start, stop = output_bounds(mode, MODES, shape[axis], (_memory(kernels) - 1, 0))
     shape[axis] = stop - start
     dtype = result_dtype(numpy_dtype(x.dtype), any(kernel.is_complex() for kernel in kernels))
     return x.new_empty(shape, dtype=tensor_dtype(dtype))
@@ -87,10 +85,10 @@ def _backward(
         return [operand.new_zeros(operand.shape) for operand in operands]
     (x, *kernels), axis, memory = operands, axis % g.ndim, _memory(operands[1:])
     band = min(band or memory, memory)
-    outputs = range(*output_bounds(mode, api.MODES, x.shape[axis], (memory - 1, 0)))
+    outputs = range(*output_bounds(mode, MODES, x.shape[axis], (memory - 1, 0)))
     sought = _by_order([k for k, w in zip(kernels, wanted[1:], strict=True) if w])
     shapes = tuple(None if kernel is None else tuple(kernel.shape) for kernel in sought)
-    sums = _kernel_gradients(g, x, shapes, band, axis, outputs) if any(wanted[1:]) else ()
+    sums = gradient.kernel_gradients(g, x, shapes, band, axis, outputs) if any(wanted[1:]) else ()
     dx = _samples_gradient(g, x, kernels, band, axis, outputs) if wanted[0] else None
     return dx, *(sums[k.ndim] if w else None for k, w in zip(kernels, wanted[1:], strict=True))
 

@@ -6,7 +6,19 @@
 namespace cuconv {
 
 // The values are those of cuconv/_base/boundary.py.
-enum class Boundary : int { kZero, kConstant, kWrap, kSymmetric, kReflect, kEdge };
+enum class Boundary : int {
+  kZero,
+  kConstant,
+  kWrap,
+  kSymmetric,
+  kReflect,
+  kEdge,
+  // Only resample/rows.cuh has the others, which are no copies of single samples.
+  kAntisymmetric,
+  kAntireflect,
+  kSmooth,
+  kLine,
+};
 
 // Which of n samples stands at `index` of the extended axis, or -1 for the fill value.
 __device__ inline index_t extended_source(index_t index, index_t n, Boundary boundary) {

@@ -234,7 +234,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   const int phases = lesser<int>(tiling.phases.value, period);  // A bundle may overhang.
   // The staged zeros would carry a NaN or Inf tap to outputs that it takes no part in.
   const bool is_padded =
-      rows.extension == kZero && (oldest < 0 || oldest + tiling.samples > rows.n);
+      rows.extension == Boundary::kZero && (oldest < 0 || oldest + tiling.samples > rows.n);
   if (is_padded && has_non_finite(taps, filter.taps, tiling.threads)) {
 #pragma unroll 1
     for (int i = threadIdx.x; i < tile_cycles * phases; i += tiling.threads) {

@@ -12,9 +12,6 @@
 
 namespace cuconv {
 
-// The values are those of cuconv/_resample/problem.py. The first six are those of `Boundary`.
-enum Extension : index_t { kZero, kConstant, kAntisymmetric = 6, kAntireflect, kSmooth, kLine };
-
 struct Filter {
   index_t taps;
   index_t stride;
@@ -38,7 +35,7 @@ struct Rows {
   index_t outer_stride;
   index_t stride;
   index_t inner_stride;
-  index_t extension;
+  Boundary extension;
 };
 
 // Real taps stay real on complex samples.
@@ -52,19 +49,19 @@ __device__ __noinline__ T sample_beyond(const X* row, const Rows& rows, T fill, 
   const index_t n = rows.n;
   const auto at = [&](index_t i) { return convert<T>(row[i * rows.stride]); };
   const auto laps = [&](index_t period) { return index / period - (index % period < 0); };
-  if (rows.extension <= kConstant) {
+  if (rows.extension <= Boundary::kConstant) {
     return fill;
   }
-  if (rows.extension < kAntisymmetric) {
-    return at(extended_source(index, n, static_cast<Boundary>(rows.extension)));
+  if (rows.extension < Boundary::kAntisymmetric) {
+    return at(extended_source(index, n, rows.extension));
   }
-  if (rows.extension == kAntisymmetric) {
+  if (rows.extension == Boundary::kAntisymmetric) {
     return R(laps(n) % 2 ? -1 : 1) * at(extended_source(index, n, Boundary::kSymmetric));
   }
   if (n == 1) {
     return at(0);
   }
-  if (rows.extension == kAntireflect) {  // Each lap there and back adds twice the row's rise.
+  if (rows.extension == Boundary::kAntireflect) {  // Each lap there and back adds twice the row's rise.
     const index_t lap = laps(2 * n - 2);
     const index_t place = index - lap * (2 * n - 2);
     const T turned = place < n ? at(place) : R(2) * at(n - 1) - at(2 * n - 2 - place);
@@ -72,7 +69,7 @@ __device__ __noinline__ T sample_beyond(const X* row, const Rows& rows, T fill, 
     return index < 0 && index > -n ? first_lap : turned + R(2 * lap) * (at(n - 1) - at(0));
   }
   const index_t end = index < 0 ? 0 : n - 1;
-  const index_t other = rows.extension == kLine ? n - 1 - end : index < 0 ? 1 : n - 2;
+  const index_t other = rows.extension == Boundary::kLine ? n - 1 - end : index < 0 ? 1 : n - 2;
   return at(end) + R(index - end) / R(other - end) * (at(other) - at(end));
 }
 
@@ -90,7 +87,7 @@ __device__ inline T plain_output(const X* row, const H* h, T fill, const Rows& r
   index_t sample = position / filter.up;
   index_t tap = position % filter.up;
   index_t end = filter.taps;
-  if (rows.extension == kZero) {
+  if (rows.extension == Boundary::kZero) {
     const index_t skipped = greater<index_t>(sample - (rows.n - 1), 0);
     sample -= skipped;
     tap += skipped * filter.up;

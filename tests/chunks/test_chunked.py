@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._chunks import aliasing, api, plan, stream
-from cuconv._runtime.availability import usable_card
+from cuconv._runtime.availability import usable_gpu
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
 from tests.emulator import EMULATOR, Collector
@@ -24,8 +24,8 @@ from tests.signal.oracle import assert_follows_scipy
 @pytest.fixture
 def card(backend):
     """Stands in for the machine's own."""
-    found = EMULATOR if backend is EMULATED else None if backend is CPU else usable_card()
-    with mock.patch.object(api, "usable_card", return_value=found):
+    found = EMULATOR if backend is EMULATED else None if backend is CPU else usable_gpu()
+    with mock.patch.object(api, "usable_gpu", return_value=found):
         yield found
 
 
@@ -87,12 +87,12 @@ def test_many_chunks_of_a_larger_problem(card, x_shape, h_shape, dtype, memory):
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_pinned_arrays_are_staged_only_at_their_ends(device, order):
-    card = EMULATOR if device is EMULATED else usable_card()
+    card = EMULATOR if device is EMULATED else usable_gpu()
     x, out = (card.pinned((4000, 4), np.dtype("float32")) for _ in range(2))
     x[...], h = random_array(x.shape, "float32"), random_array((9, 1), "float32")
     x, h, out = (array.T if order == "F" else array for array in (x, h, out))
     with (
-        mock.patch.object(api, "usable_card", return_value=card),
+        mock.patch.object(api, "usable_gpu", return_value=card),
         mock.patch.object(stream, "_copy", wraps=stream._copy) as copy,
     ):
         _, chunks = chunks_of(x, h, "same", out=out, memory=50_000)
@@ -180,7 +180,7 @@ def test_nor_does_it_grow_on_the_way_through_a_card(tmp_path):
     h, peaks = random_array(255, "float32"), []
     for n in 2**21, 2**21, 2**24:  # The first loads modules.
         x, out = (np.memmap(tmp_path / name, "float32", "w+", shape=n) for name in "xy")
-        with mock.patch.object(api, "usable_card", return_value=(device := Collector())):
+        with mock.patch.object(api, "usable_gpu", return_value=(device := Collector())):
             tracemalloc.start()
             cuconv.convolve_chunked(x, h, "same", out=out, memory=2**22)
             peaks.append(tracemalloc.get_traced_memory()[1])

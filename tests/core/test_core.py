@@ -15,7 +15,7 @@ from cuconv._runtime.structs import divisor
 @given(value=st.integers(1, 2**31 - 1), multiple=st.integers(0, 2**31), step=st.integers(-1, 1))
 def test_divisor_divides(value, multiple, step):
     dividend = (multiple // value * value + step) % 2**31
-    _, multiplier, shift = divisor(value)
+    _, multiplier, shift = map(int, divisor(value).fields.values())
     assert multiplier < 2**32
     assert ((dividend * multiplier >> 32) + dividend) % 2**32 >> shift == dividend // value
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cuconv._runtime.device import Grid
+from cuconv._runtime.program import Grid, Mapped
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.tensor_map import TensorMap
 from tests.emulator import EMULATOR, KernelFault
+from tests.planning import execute
 
 PLANTED = str(Path(__file__).with_name("planted.cu"))
 GRID = Grid(blocks=1, threads=64, shared_bytes=256)
@@ -18,9 +19,15 @@ ROWS = TensorMap(
 LAST = (np.int32(63),)
 
 
+def launch(kernel, grid, arguments, *arrays):
+    execute(lambda build, *buffers: build.launch(kernel, grid, *arguments(*buffers)), *arrays)
+
+
 def run(bug="kNone", grid=GRID, constants=LAST):
     x, y = EMULATOR.upload(np.arange(64, dtype="f4")), EMULATOR.empty((64,), "f4")
-    EMULATOR.bind(Kernel.instance(PLANTED, f"cuconv::{bug}"), grid, constants)((x, y))
+    launch(
+        Kernel.instance(PLANTED, f"cuconv::{bug}"), grid, lambda *both: (*both, *constants), x, y
+    )
     return y.get()
 
 
@@ -60,7 +67,7 @@ def test_unwritten_memory_is_poison(bug, poisoned):
     [
         ({"constants": ()}, "2 arguments for 3"),
         ({"constants": (63,)}, "argument 2 does not match"),
-        ({"grid": GRID._replace(blocks=0)}, "launch limits"),
+        ({"grid": GRID._replace(blocks=2**31)}, "launch limits"),
         ({"grid": GRID._replace(threads=1025)}, "launch limits"),
         ({"grid": GRID._replace(shared_bytes=2**18)}, "too much shared memory"),
     ],
@@ -73,7 +80,7 @@ def test_bad_launches_are_refused(options, message):
 def run_ring(bug="kNoRingBug", layout=ROWS):
     x, y = EMULATOR.upload(np.arange(64, dtype="f4")), EMULATOR.empty((64,), "f4")
     kernel = Kernel.instance(PLANTED.replace(".cu", "_ring.cu"), f"cuconv::{bug}")
-    EMULATOR.bind(kernel, GRID, ())((EMULATOR.bind_map(layout)(x), y))
+    launch(kernel, GRID, lambda x, y: (Mapped(x, layout), y), x, y)
     return y.get().tolist()
 
 

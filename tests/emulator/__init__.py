@@ -7,13 +7,20 @@ import ctypes
 import math
 import threading
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import numpy as np
 import scipy.fft
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
-from cuconv._runtime.device import DEVICE_FINDERS, Limits
+from cuconv._base.spec import VECTOR_BYTES, ArraySpec
+from cuconv._interop.adapter import Adapter, Origin
+from cuconv._runtime.device import LEGACY_STREAM, Limits
+from cuconv._runtime.program import Buffer, ByValue, Mapped
+from cuconv._runtime.structs import encode
+from cuconv._runtime.tensor_map import MAP_BYTES
 from tests.emulator import build, tensor_map
 
 POISON = 0xFF
@@ -52,18 +59,127 @@ class EmulatedArray(np.ndarray):
         return np.array(self.view(np.ndarray))
 
 
+class _EmulatedArrays(Adapter):
+    name, types = "emulator", (EmulatedArray,)
+
+    def describe(self, value):
+        address = value.ctypes.data
+        layout = value.shape, value.dtype, value.strides, address % VECTOR_BYTES
+        return (self, value.card, *layout), address
+
+    def origin_of(self, name, value):
+        return Origin(self, value.card)
+
+
+_EmulatedArrays().register()
+
+
+def array_at(address, spec):
+    """A host view of the memory that a kernel has been given."""
+    low, high = spec.bounds
+    memory = (ctypes.c_char * (high - low)).from_address(address + low)
+    return np.ndarray(spec.shape, spec.dtype, memory, -low, spec.strides)
+
+
 class Emulator:
+    """Work runs as soon as it is queued. tests/emulator/streams.py has one that can delay it."""
+
+    index = 0
+
     def __init__(self, limits=H100):
-        self.limits = limits
+        self.limits, self._current = limits, threading.local()
 
     def __str__(self):
         return f"emulator {id(self):#x}"
 
+    def submit(self, stream, work):
+        work()
+
     def make_current(self):
         return nullcontext()
 
+    def stream(self):
+        return getattr(self._current, "stream", LEGACY_STREAM)
+
+    @contextmanager
+    def on_stream(self, stream):
+        previous, self._current.stream = self.stream(), stream
+        try:
+            yield
+        finally:
+            self._current.stream = previous
+
     def synchronize(self):
         pass
+
+    def is_capturing(self, stream):
+        return False
+
+    def follow(self, later, earlier):
+        pass
+
+    def mark(self, stream):
+        return self.synchronize
+
+    def side_by_side(self, jobs, stream):
+        for job in reversed(jobs):
+            job(stream)
+
+    def timestamp(self, stream):
+        return time.perf_counter()
+
+    def seconds_between(self, start, stop):
+        return stop - start
+
+    def compile(self, kernel):
+        pass
+
+    def launcher(self, launch, parameters):
+        """Like the driver, it copies the arguments as the launch is queued."""
+        sizes = list(map(_size_of, launch.arguments))
+        pointers = (ctypes.c_size_t * len(sizes)).from_address(parameters)
+
+        def enqueue(stream):
+            self._check(launch.grid)
+            values = list(map(ctypes.string_at, pointers, sizes))
+            self.submit(stream, partial(self.run, launch, values))
+
+        return enqueue
+
+    def encode_map(self, layout, address):
+        return tensor_map.encode(layout, address)
+
+    def plan_fft(self, form):
+        assert 1 <= form.rank <= 3
+
+        def enqueue(source, target, work, inverse, stream):
+            self.submit(stream, partial(self.transform, form, source, target, inverse))
+
+        enqueue.work_bytes = 0
+        return enqueue
+
+    def transform(self, form, source, target, inverse):
+        shape, rank, *dtypes = form
+        is_real = any(dtype.kind != "c" for dtype in dtypes)
+        bins = (*shape[:-1], shape[-1] // 2 + 1) if is_real else shape
+        shapes = (bins, shape) if inverse else (shape, bins)
+        source, target = map(array_at, (source, target), map(ArraySpec.dense, shapes, dtypes))
+        function = getattr(scipy.fft, "i" * inverse + "r" * is_real + "fftn")
+        result = function(source, shape[-rank:], norm="forward" if inverse else "backward")
+        source[...] = np.nan
+        target[...] = result
+
+    def clear(self, address, byte, nbytes, stream):
+        self.submit(stream, partial(ctypes.memset, address, byte, nbytes))
+
+    def allocator(self, spec):
+        def allocate():
+            array = self.empty(spec.shape, spec.dtype)
+            if spec.size and spec.strides != array.strides:
+                array = as_strided(array, strides=spec.strides, subok=True)
+            return array, array.ctypes.data
+
+        return allocate
 
     def empty(self, shape, dtype):
         array = np.empty(shape, dtype).view(EmulatedArray)
@@ -71,21 +187,16 @@ class Emulator:
         array.reshape(-1).view(np.uint8)[...] = POISON
         return array
 
-    def empty_transposed(self, shape, dtype, axes):
-        return self.empty(shape, dtype).transpose(axes)
+    def address(self, array):
+        return array.ctypes.data
 
-    def zeros(self, shape, dtype):
-        return self.upload(np.zeros(shape, dtype))
-
-    def clear(self, array):
-        array[...] = 0
-
-    def upload(self, array, *, wait=False):
+    def upload(self, array):
         copy = self.empty(array.shape, array.dtype)
         copy[...] = array
         return copy
 
     def download(self, array):
+        self.synchronize()
         return array.get()
 
     def pinned(self, shape, dtype):
@@ -108,60 +219,8 @@ class Emulator:
         target[...] = self.pinned(target.shape, target.dtype)
         return lambda: np.copyto(target, source)
 
-    def address(self, array):
-        return array.ctypes.data
-
-    def bind(self, kernel, grid, constants):
-        def launch(arguments, blocks=0):
-            self._launch(kernel, grid._replace(blocks=blocks or grid.blocks), arguments + constants)
-
-        return launch
-
-    def bind_map(self, layout):
-        def map_of(array):
-            if fault := tensor_map.fault_in(layout, array):
-                raise KernelFault(fault)
-            return tensor_map.encode(layout, array)
-
-        return map_of
-
-    def side_by_side(self, jobs):
-        for job in reversed(jobs):
-            job()
-
-    def spilled_bytes(self, kernel):
-        return 0
-
-    def plan_fft(self, shape, rank, *dtypes):
-        assert 1 <= rank <= 3
-
-        def transform(source, target, inverse):
-            signal = target if inverse else source
-            assert source.flags.c_contiguous
-            assert target.flags.c_contiguous
-            assert (signal.shape, source.dtype, target.dtype) == (shape, *dtypes)
-            name = "i" * inverse + "r" * (signal.dtype.kind != "c") + "fftn"
-            unscaled = "forward" if inverse else "backward"
-            result = getattr(scipy.fft, name)(source.get(), shape[-rank:], norm=unscaled)
-            source[...] = np.nan
-            target[...] = result
-
-        return transform
-
-    def owner(self):
-        return threading.get_ident()
-
-    def is_capturing(self):
-        return False
-
     def triangularise(self, matrix):
         return self.upload(np.linalg.qr(matrix.get(), mode="r"))
-
-    def timestamp(self):
-        return time.perf_counter()
-
-    def seconds_between(self, start, stop):
-        return stop - start
 
     def _check(self, grid):
         if not 1 <= grid.blocks <= self.limits.max_blocks or not 1 <= grid.threads <= 1024:
@@ -169,12 +228,17 @@ class Emulator:
         if grid.shared_bytes > self.limits.shared_bytes:
             raise KernelFault(f"{grid} asks for too much shared memory")
 
-    def _launch(self, kernel, grid, arguments):
+    def run(self, launch, values):
         """Run the threads in both orders, from the same memory. A difference is a race."""
-        self._check(grid)
-        entry = build.entry(kernel)
-        values = _argument_values(entry, arguments)
-        arrays = [each for each in arguments if isinstance(each, EmulatedArray) and each.size]
+        kernel, grid, arguments = launch
+        entry = build.entry(kernel, arguments)
+        _check_arguments(entry, arguments, values)
+        arrays = [
+            array_at(int.from_bytes(value, "little"), argument.spec)
+            for argument, value in zip(arguments, values, strict=True)
+            if type(argument) is Buffer and argument.spec.size
+        ]
+        values = [np.frombuffer(value, np.uint8).copy() for value in values]
         buffers = list(map(byte_bounds, arrays))
         pointers = np.array([value.ctypes.data for value in values], np.uintp)
         ranges = np.array([*buffers, *map(byte_bounds, [pointers, *values])], np.uintp)
@@ -192,19 +256,26 @@ class Emulator:
             if fault:
                 raise KernelFault(f"{fault.decode()} in {kernel.expression}")
             if build.runtime().claimed_slots():  # Which thread gets which is free.
-                results.append([np.sort(each.get(), None).tobytes() for each in arrays])
+                results.append([np.sort(each, None).tobytes() for each in arrays])
             else:
                 results.append(snapshot())
         if results[0] != results[1]:
             raise KernelFault(f"a race: the order of threads changes {kernel.expression}")
 
 
-class Collector(Emulator):
-    """Notes the kernels of a plan instead of running them. Its large arrays take no memory."""
+class Witness(Emulator):
+    """Notes the kernels that it is given."""
 
     def __init__(self, limits=H100):
         super().__init__(limits)
         self.kernels = set()
+
+    def compile(self, kernel):
+        self.kernels.add(kernel)
+
+
+class Collector(Witness):
+    """The same, but it runs none. Its large arrays take no memory."""
 
     def empty(self, shape, dtype):
         if np.prod(shape) < 2**16:
@@ -213,39 +284,34 @@ class Collector(Emulator):
         array.card = self
         return array
 
-    def bind(self, kernel, grid, constants):
-        self.kernels.add(kernel)
-        return lambda arguments, blocks=0: self._check(grid._replace(blocks=blocks or grid.blocks))
+    def run(self, launch, values):
+        _check_maps(launch.arguments, values)
 
-    def plan_fft(self, *form):
-        return lambda *arguments: None
-
-
-class Witness(Emulator):
-    """Notes the kernels that it runs."""
-
-    def __init__(self, limits=H100):
-        super().__init__(limits)
-        self.kernels = set()
-
-    def bind(self, kernel, grid, constants):
-        self.kernels.add(kernel)
-        return super().bind(kernel, grid, constants)
+    def transform(self, *arguments):
+        pass
 
 
-def _argument_values(entry, arguments):
-    """Each argument's bytes, checked against the kernel's signature as CuPy never does."""
+def _size_of(argument):
+    if type(argument) is ByValue:
+        return argument.buffer.spec.nbytes
+    return {Buffer: 8, Mapped: MAP_BYTES}.get(type(argument)) or len(encode(argument)[0])
+
+
+def _check_maps(arguments, values):
+    for argument, value in zip(arguments, values, strict=True):
+        if type(argument) is Mapped and (fault := tensor_map.fault_in(*argument, value)):
+            raise KernelFault(fault)
+
+
+def _check_arguments(entry, arguments, values):
+    """The driver never compares them with the kernel's signature."""
     if len(arguments) != entry.argument_count:
         raise KernelFault(f"{len(arguments)} arguments for {entry.argument_count} parameters")
-    values = []
-    for index, (argument, size) in enumerate(zip(arguments, entry.argument_sizes, strict=False)):
-        on_device = isinstance(argument, EmulatedArray)
-        value = np.array(argument.ctypes.data, np.uintp) if on_device else np.array(argument)
-        if size != (-1 if on_device else value.nbytes):
+    for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
+        size = entry.argument_sizes[index]
+        if size != (-1 if type(argument) is Buffer else len(value)):
             raise KernelFault(f"argument {index} does not match its parameter of size {size}")
-        values.append(value)
-    return values
+    _check_maps(arguments, values)
 
 
-DEVICE_FINDERS[EmulatedArray] = lambda array: array.card
 EMULATOR = Emulator()

@@ -8,9 +8,11 @@ from functools import cache
 from pathlib import Path
 
 from cuconv._runtime.sources import KERNEL_ROOT, read_source
+from cuconv._runtime.structs import Struct, encode
 
 HERE = Path(__file__).parent
-CACHE = HERE.parents[1] / ".cache" / "emulator"
+# It lies outside the checkout, so that a new clone finds it.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuconv-emulator"
 
 COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE / 'include'}"]
 KERNEL_FLAGS = [
@@ -47,27 +49,50 @@ def runtime():
     return library
 
 
-@cache
-def entry(kernel):
-    runtime()
-    source = f"""
-        #include "emulator.h"
-        #include "{kernel.path}"
-        {kernel.generated}
-        extern "C" void describe(emulator::Entry* entry) {{
-          constexpr auto kKernel = &{kernel.expression};
-          *entry = emulator::describe<kKernel>(kKernel);
-        }}
-    """
-    described = Entry()
-    library = ctypes.CDLL(_build(source, KERNEL_FLAGS, read_source(kernel.path)))
-    library.describe(ctypes.byref(described))
-    return described
+_ENTRIES = {}
+
+
+def entry(kernel, arguments):
+    """A kernel's entry. Building it checks each `Struct` among the arguments, field by field."""
+    if kernel not in _ENTRIES:
+        runtime()
+        checks = [
+            f"{{ using S = emulator::Parameter<{n}, decltype(kKernel)>; {''.join(_checks(each))} }}"
+            for n, each in enumerate(arguments)
+            if type(each) is Struct
+        ]
+        source = f"""
+            #include "emulator.h"
+            #include "{kernel.path}"
+            {kernel.generated}
+            extern "C" void describe(emulator::Entry* entry) {{
+              constexpr auto kKernel = &{kernel.expression};
+              *entry = emulator::describe<kKernel>(kKernel);
+              {"".join(checks)}
+            }}
+        """
+        described = Entry()
+        library = ctypes.CDLL(_build(source, KERNEL_FLAGS, read_source(kernel.path)))
+        library.describe(ctypes.byref(described))
+        _ENTRIES[kernel] = described
+    return _ENTRIES[kernel]
+
+
+def _checks(struct, path="", start=0):
+    for (name, value), offset in zip(struct.fields.items(), struct.offsets, strict=True):
+        field, offset = path + name, start + offset
+        yield f"CHECK_FIELD(S, {field}, {offset}, {len(encode(value)[0])});\n"
+        if type(value) is list:
+            field, value = f"{field}[0]", value[0]
+        if type(value) is Struct:
+            yield from _checks(value, f"{field}.", offset)
 
 
 def _build(source, flags, included=""):
     headers = [path.read_text() for path in sorted((HERE / "include").rglob("*.*"))]
-    digest = hashlib.sha256(repr((source, flags, included, headers)).encode()).hexdigest()
+    digest = hashlib.sha256(
+        repr((source, [f for f in flags if not f.startswith("-I")], included, headers)).encode()
+    ).hexdigest()
     target = CACHE / f"{digest[:24]}.so"
     if not target.exists():
         CACHE.mkdir(parents=True, exist_ok=True)

@@ -1,25 +1,14 @@
 """The emulator's maps for the copy engine, held to what the CUDA driver demands of one."""
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from cuconv._runtime.structs import by_value, struct
-
-# `TensorMap` of include/emulator.h.
-_MAP = struct(
-    first=np.uintp,
-    strides=(np.int64, (4,)),
-    **dict.fromkeys(["shape", "box", "steps"], (np.int32, (5,))),
-    itemsize=np.int32,
-    tf32=np.int32,
-    unused=(np.int32, (5,)),
-)
+from cuconv._runtime.structs import Struct, ints
 
 
-def fault_in(layout, array):
-    """What is wrong with this map of this array, if anything."""
-    size, (low, high) = layout.dtype.itemsize, byte_bounds(array)
-    first = array.ctypes.data + layout.offset
+def fault_in(buffer, layout, encoded):
+    """What is wrong with this map of this buffer, if anything."""
+    size, first = layout.dtype.itemsize, int.from_bytes(encoded[:8], "little")
+    low, high = (first - layout.offset + bound for bound in buffer.spec.bounds)
     end = first + size + np.dot(np.subtract(layout.shape, 1), (*layout.strides, size))
     demands = {
         "is misaligned": all(each % 16 == 0 for each in (first, *layout.strides)),
@@ -32,7 +21,9 @@ def fault_in(layout, array):
     return next((f"{layout} {fault}" for fault, met in demands.items() if not met), None)
 
 
-def encode(layout, array):
-    axes = layout.strides, layout.shape, layout.box, layout.steps
-    first = array.ctypes.data + layout.offset
-    return by_value(_MAP, first, *axes, layout.dtype.itemsize, layout.tf32, 0)
+def encode(layout, address):
+    """`TensorMap` of include/emulator.h."""
+    sizes = ints(shape=layout.shape, box=layout.box, steps=layout.steps)
+    others = ints(itemsize=layout.dtype.itemsize, tf32=layout.tf32, unused=[0] * 5)
+    strides = list(layout.strides)
+    return Struct(first=address + layout.offset, strides=strides, **sizes, **others).content

@@ -1,34 +1,32 @@
 """The gradients' kernels compile for every card, and their plans keep their limits."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
-from benchmarks.networks import resnet50, unet3d
-from benchmarks.rows import LAYER_ROWS, precisions
+from benchmarks.cases.networks import resnet50, unet3d
+from benchmarks.cases.rows import LAYER_ROWS, precisions
 from cuconv._layers import gradient
-from cuconv._layers.geometry import Layout, lay_out
-from cuconv._layers.gradient import plan
-from cuconv._layers.gradient.direct import DirectPlan
-from cuconv._layers.problem import dense_strides
+from cuconv._layers.algorithms import gradient_gemm as plan
+from cuconv._layers.algorithms.gradient_direct import DirectPlan
+from cuconv._layers.geometry import lay_out
 from cuconv._primitives.long_sum import SCRATCH_BYTES
+from cuconv._runtime.memory import Table
 from cuconv._runtime.sources import KERNEL_ROOT
 from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse import gradient as sparse
-from cuconv._sparse.geometry import Rows
 from cuconv._volterra.gradient import kernel_gradients
 from tests.emulator import Collector, card
 from tests.nvrtc import assert_compiles
+from tests.planning import load
 
 
 def geometry_of(layer):
     """Of the forward layer whose weights' gradient is this layer's."""
-    problem, shapes = layer.problem, [layer.x_shape, layer.problem.shape]
+    problem, (x, weight, _, g) = layer.problem, layer.specs
     if layer.transposed:
-        problem, shapes = gradient.adjoint_of(problem), shapes[::-1]
-    x, g, weight = (
-        Layout(dense_strides(shape, problem.dtype.itemsize, 1, layer.channels_last), 0)
-        for shape in (*shapes, layer.weight_shape)
-    )
+        problem, x, g = gradient.adjoint_of(problem), g, x
     return lay_out(problem, x, weight, None, g)
 
 
@@ -36,9 +34,11 @@ def kernels_in_use(limits):
     device = Collector(limits)
     layers = [LAYER_ROWS[name].layer for name in ("C04-fp32", "C04-fp16", "C11-fp32")]
     for layer in *layers, layers[0]._replace(dtype="float64"):
-        gradient.prepare(device, plan.choose(geometry_of(layer), limits))
-    rows = Rows(np.dtype("float16"), 64, 128, 2, 0)
-    sparse.prepared_step(device, rows, rows, 27, 100, False, False)
+        x, weight, _, g = layer.specs
+        load(device, [x, g, weight, None], plan.choose(geometry_of(layer), limits).bind)
+    rows = device.empty((6400, 64), "float16")
+    neighbors = mock.Mock(neighbors=Table.of(np.zeros((27, 6400), "int32")))
+    sparse.weight_gradient(rows, rows, neighbors, False, False)
     x = device.upload(np.ones((9, 500), np.float32))
     filter_gradient(x, x, (3, 31), (1, 15))
     kernel_gradients(x, x, ((), (16,), None, (16, 16, 16)), 16, 1, range(500))

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._layers import dispatch, gradient
-from cuconv._layers.gradient import plan
+from cuconv._layers import gradient
+from cuconv._layers.algorithms import gradient_gemm as plan
+from cuconv._layers.op import LAYER
 from cuconv._layers.problem import Options, checked_options
+from cuconv._planning.run import run
 from cuconv._primitives.gemm import Tile, choose_multiply
 from cuconv._primitives.long_sum import tiles_for
 from tests.backends import CPU, EMULATED
@@ -46,7 +48,7 @@ def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, Tru
     settings = stride, padding, call.get("output_padding", 0), dilation, groups
     options = checked_options(transposing, *settings, "zeros", precision or "fp32")
     x, weight = random_array(x_shape, dtype), random_array(weight_shape, dtype, 1)
-    g = random_array(dispatch.run(x, weight, None, options, None).shape, dtype, 2)
+    g = random_array(run(LAYER, options, (x, weight, None)).shape, dtype, 2)
 
     layout, axis = call.get("layout", "contiguous"), x.ndim - rank - 1
     placed = (
@@ -86,7 +88,7 @@ def forced(tile, is_pipelined=False):
             pytest.skip("needs a Hopper card")
         return plan.plan_with(geometry, tile, limits, is_pipelined)
 
-    return planned_by(choose, plan, gradient.plain_gradients.cache_clear)
+    return planned_by(choose, plan)
 
 
 any_call = st.sampled_from([1, 2, 2, 3, 5]).flatmap(

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuconv._sparse.gradient import STRETCH_ROWS, weight_gradient
+from cuconv._sparse.algorithms.tap_gradient import STRETCH_ROWS
+from cuconv._sparse.gradient import weight_gradient
 from tests.backends import EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
 from tests.gradients.cases import REAL_DTYPES, SMALL, assert_sums_follow, variants

@@ -81,7 +81,7 @@ def test_a_tensor_that_needs_a_gradient_is_refused_in_grad_mode(place):
     x, weight, bias = (torch.tensor(each, device=place) for each in (SAMPLES, WEIGHT, BIAS))
     with pytest.raises(ValueError, match=r"bias requires a gradient.*cuconv\.torch"):
         cuconv.conv_nd(x, weight, torch.nn.Parameter(bias))
-    with pytest.raises(ValueError, match=r"kernels requires a gradient"):
+    with pytest.raises(ValueError, match=r"kernels\[1\] requires a gradient"):
         cuconv.volterra_convolve(x, [0, torch.nn.Parameter(bias)])
     with torch.no_grad():
         y = cuconv.conv_nd(x, weight, torch.nn.Parameter(bias))

@@ -5,12 +5,12 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._layers import dispatch, gpu
 from cuconv._layers import planner as plan
+from cuconv._layers.op import bind_plan
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
-from tests.planning import forcing, ran
+from tests.planning import forcing, load, ran
 
 DTYPES = [
     *["float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"],
@@ -27,11 +27,6 @@ def kernel_of(candidate):
     return "implicit_gemm" if candidate.taps else "resident_phases"
 
 
-def forget_plans():
-    dispatch.run_plain.cache_clear()
-    gpu.prepared_steps.cache_clear()
-
-
 def forced(kernel, where=lambda plan: True, pick=0):
     """Make the planner take a plan with this kernel, and check that it ran."""
 
@@ -39,7 +34,7 @@ def forced(kernel, where=lambda plan: True, pick=0):
         return kernel_of(each) == kernel and where(each)
 
     needs_hopper = kernel == "pipelined_gemm"
-    return forcing(plan, forget_plans, suits, pick, ran(kernel), needs_hopper)
+    return forcing(plan, suits, pick, ran(kernel), needs_hopper)
 
 
 def place(backend, array, layout, channel_axis=1):
@@ -133,11 +128,11 @@ def calls(draw, rank, ins, outs, groups=(1, 1, 2, 3), transposing=None, longest=
 
 
 def kernels_of(layer, limits=H100):
-    """The kernel instances that a card would compile for a `benchmarks.layer_cases.Layer`."""
-    return kernels_of_plan(plan.choose(layer.geometry, limits), limits)
+    """The kernel instances that a card would compile for a `benchmarks.cases.layers.Layer`."""
+    return kernels_of_plan(layer, plan.choose(layer.geometry, limits), limits)
 
 
-def kernels_of_plan(choice, limits=H100):
+def kernels_of_plan(layer, choice, limits=H100):
     collector = Collector(limits)
-    gpu.prepare(collector, choice)
+    load(collector, layer.specs, lambda build, *buffers: bind_plan(build, choice, *buffers))
     return collector.kernels

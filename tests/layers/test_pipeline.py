@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from benchmarks.layer_cases import Layer
+from benchmarks.cases.layers import Layer
 from cuconv._layers import planner as plan
 from cuconv._layers.algorithms import sources
 from cuconv._layers.algorithms.tiling import COLUMN_COUNTS
@@ -232,7 +232,7 @@ def test_every_width_of_product_compiles(kind):
         layer = Layer((1, 64, columns), (128, 64, 1), **options)
         for each in plan.pipeline_plans(layer.geometry, H100):
             if (each.tiling.columns, each.crew.warp_groups, each.row_bytes) == (columns, 2, 128):
-                kernels |= {k for k in kernels_of_plan(each) if k.name == "pipelined_gemm"}
+                kernels |= {k for k in kernels_of_plan(layer, each) if k.name == "pipelined_gemm"}
     assert len(kernels) == {"float16": 15, "fp32": 12}[kind]
     for kernel in kernels:
         compiled = compile_for(kernel, 90)

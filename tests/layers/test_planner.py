@@ -1,6 +1,7 @@
 """What the planner chooses, and that NVRTC compiles it for each generation of card."""
 
 import math
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -9,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from benchmarks.layer_cases import Layer
-from benchmarks.rows import LAYER_ROWS
-from cuconv._layers import gpu
+from benchmarks.cases.layers import Layer
+from benchmarks.cases.rows import LAYER_ROWS
 from cuconv._layers import planner as plan
+from cuconv._layers.op import LAYER
 from tests.emulator import ARCHITECTURES, H100, SHARED_BYTES, Emulator, card
 from tests.layers.cases import kernel_of, kernels_of
 from tests.nvrtc import assert_compiles, kernel_files
@@ -103,9 +104,9 @@ def test_a_profile_shows_the_plan_and_its_scratch():
     assert "tensor cores" in run.stages[1].plan
     assert weight.nbytes <= run.stages[1].scratch_bytes < 2 * weight.nbytes
 
-    misses = gpu.prepared_steps.cache_info().misses
-    cuconv.conv_nd(x.copy(), 2 * weight)
-    assert gpu.prepared_steps.cache_info().misses == misses
+    with mock.patch.object(LAYER, "check") as check:
+        cuconv.conv_nd(x.copy(), 2 * weight)
+    check.assert_not_called()
 
 
 SMALL = Layer((8, 32, 16, 16), (16, 32, 3, 3), padding=1)

@@ -6,7 +6,6 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._lut import gpu
 from cuconv._lut import planner as plan
 from cuconv._lut.encoding import ENCODINGS
 from tests.backends import CPU
@@ -59,7 +58,7 @@ def forced(kind, where=lambda plan: True, pick=0):
     def suits(each):
         return isinstance(each, kind) and where(each)
 
-    return forcing(plan, gpu.prepared_step.cache_clear, suits, pick, ran(KERNELS[kind]))
+    return forcing(plan, suits, pick, ran(KERNELS[kind]))
 
 
 def operand(shape, dtype, seed):

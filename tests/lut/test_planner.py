@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 import cuconv
-from benchmarks.layer_cases import Layer
-from benchmarks.lut_cases import LutLayer
-from benchmarks.rows import LUT_ROWS
-from cuconv._lut import gpu
+from benchmarks.cases.layers import Layer
+from benchmarks.cases.lut import LutLayer
+from benchmarks.cases.rows import LUT_ROWS
 from cuconv._lut import planner as plan
 from tests.backends import EMULATED, Backend
 from tests.data import random_array
 from tests.emulator import ARCHITECTURES, H100, Collector, Emulator, card
 from tests.lut.cases import check, forced
 from tests.nvrtc import assert_compiles, kernel_files
+from tests.planning import searches
 
 CASES = {name: row.layer for name, row in LUT_ROWS.items()}
 CASES["tiny"] = LutLayer(Layer((1, 2, 9), (2, 2, 3), dtype="float32"), 1)
@@ -45,10 +45,10 @@ def test_one_small_image_fills_the_card():
 
 def test_new_scales_need_no_new_plan():
     x, table = EMULATED.put(np.ones((1, 1, 1), "float32")), np.ones((2, 2), int)
-    misses = gpu.prepared_step.cache_info().misses
-    for scale in 1, 2.5, (3, [4]):
-        cuconv.lut_conv(x, x, table, encoding="unsigned", inv_scale=scale)
-    assert gpu.prepared_step.cache_info().misses - misses <= 1
+    with searches(plan) as choose:
+        for scale in 1, 2.5, (3, [4]):
+            cuconv.lut_conv(x, x, table, encoding="unsigned", inv_scale=scale)
+    assert choose.call_count <= 1
 
 
 def test_a_card_with_little_shared_memory_looks_up_through_its_cache():

@@ -1,10 +1,16 @@
 """Takes a benchmark row as far as its launches, at full size, on a `Collector`."""
 
-from benchmarks.calls import call_of
-from benchmarks.rows import SparseRow
-from benchmarks.sparse_cases import SparseLayer
-from cuconv._sparse import gpu
-from cuconv._sparse import planner as plan
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.cases.calls import call_of
+from benchmarks.cases.rows import SparseRow
+from benchmarks.cases.sparse import SparseLayer
+from cuconv._base.spec import ArraySpec
+from cuconv._runtime.memory import Table
+from cuconv._sparse import planner
+from tests.planning import load
 
 
 def dry_run(row, device):
@@ -14,6 +20,15 @@ def dry_run(row, device):
     # A map needs its kernels' results, so this plans for a surface with as many rows.
     share = row.size**2 / 9
     outputs = len(row._replace(coarsening=row.coarsening * row.stride).sites)
-    census = plan.Census(outputs, 11 * share, 14 * share, 16 * share)
+    census = planner.Census(outputs, 11 * share, 14 * share, 16 * share)
     layer = SparseLayer(row.cloud, row.channels, row.channels, row.dtype, row.size)
-    gpu.prepare(device, plan.choose(layer.geometry, census, device.limits))
+    load_sparse(device, planner.choose(layer.geometry, census, device.limits))
+
+
+def load_sparse(device, plan):
+    """Load a sparse plan's program, with one small table in the place of all a map's."""
+    table = Table.of(np.zeros(1, "int32"))
+    tables = dict.fromkeys(["turns", "records", "slots", "sources"], table)
+    schedule = mock.Mock(**tables, lists=mock.Mock(**tables, gathered_bands=1))
+    specs = [ArraySpec.of_bytes(1)] * 4
+    load(device, specs, lambda build, *buffers: plan.bind(build, schedule, 2, *buffers))

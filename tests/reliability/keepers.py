@@ -7,7 +7,7 @@ import numpy as np
 import cuconv
 from cuconv import volterra
 from tests.data import random_array
-from tests.interop.kinds import COORDS, LINE, TABLE, TAPS, TERMS, floats
+from tests.interop.kinds import COORDS, LINE, SAMPLES, TABLE, TAPS, TERMS, WEIGHT, floats
 
 
 def _filter(put, method):
@@ -38,4 +38,23 @@ KEEPERS = {
     "KernelMap from the host": partial(_map, on_host=True),
     "KernelMap, staged": partial(_map, method="staged"),
     "KernelMap, transposed": partial(_map, transposed=True),
+}
+
+
+def _function(function, *arrays, **options):
+    return lambda put: partial(function, *map(put, arrays), **options)
+
+
+def _series(put):
+    return partial(cuconv.volterra_convolve, put(LINE), [None, put(TAPS), put(floats(5, 5))])
+
+
+# These and the functions that keep only their plans' tables.
+WARM_CALLS = KEEPERS | {
+    "convolve": _function(cuconv.convolve, floats(3000), floats(200), method="fft"),
+    "convolve by cuFFT": _function(cuconv.fftconvolve, floats(5, 6, 4, 7), floats(2, 3, 2, 3)),
+    "resample_poly": _function(cuconv.resample_poly, LINE, up=3, down=2),
+    "conv_nd": _function(cuconv.conv_nd, floats(2, 16, 9, 9), floats(16, 16, 3, 3)),
+    "conv_transpose_nd": _function(cuconv.conv_transpose_nd, SAMPLES, WEIGHT, stride=3),
+    "volterra_convolve": _series,
 }

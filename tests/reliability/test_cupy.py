@@ -1,26 +1,31 @@
 """The real CuPy, as far as it goes without a driver: its kernel cache, and finding a card."""
 
+import ctypes
 import os
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
-from cuconv._runtime.device import Grid
+from benchmarks.cases.signals import Case
+from cuconv._base.spec import ArraySpec
+from cuconv._runtime.program import Grid
+from cuconv._runtime.sources import Kernel
+from tests.emulator import H100
+from tests.planning import load
+from tests.signal.cases import kernels_of
 
 cupy = pytest.importorskip("cupy")
 
 COMPILE = """if True:
-    import sys
     from unittest import mock
     from cupy.cuda import compiler
     import cuconv._runtime.cupy_device
-    from benchmarks.signal_cases import Case
+    from benchmarks.cases.signals import Case
     from tests.signal.cases import kernels_of
 
     class Module:
@@ -30,7 +35,6 @@ COMPILE = """if True:
         def load(self, binary):
             self.binary = binary
 
-    exec(sys.argv[1])
     # These two need a driver.
     compiler.function = mock.Mock(Module=Module)
     compiler._get_arch_for_options_for_nvrtc = lambda arch: (f"-arch=sm_{arch}", "cubin")
@@ -60,9 +64,9 @@ def python(cache, *arguments):
     return done
 
 
-def compile_twice(cache, beforehand=""):
+def compile_twice(cache):
     """In a new process. Gives how often NVRTC ran, and the warnings."""
-    done = python(cache, "-c", COMPILE, beforehand)
+    done = python(cache, "-c", COMPILE)
     return int(done.stdout), done.stderr
 
 
@@ -75,16 +79,17 @@ def test_four_processes_fill_an_empty_cache_and_one_mends_it(tmp_path):
     entry.write_bytes(entry.read_bytes()[:-100])
     assert compile_twice(cache) == (1, "")
 
-    entry.unlink()
-    entry.mkdir()  # Even the superuser can neither read nor replace this as a file.
-    assert compile_twice(cache)[0] == 2
 
+def test_a_cache_that_cannot_be_used_gives_a_warning_and_a_kernel(monkeypatch):
+    from cuconv._runtime.compiler import compiled
 
-def test_a_cache_that_cannot_be_written_gives_one_warning(tmp_path):
-    cache = tmp_path / "cache"
-    runs, warnings = compile_twice(cache, f"import os; os.rmdir({str(cache)!r})")
-    assert runs == 2
-    assert warnings.count("CuPy cannot write to its kernel cache") == 1
+    (kernel,) = kernels_of(Case("float32", (1000,), (31,)))
+    monkeypatch.setattr(cupy, "RawModule", mock.Mock(side_effect=PermissionError(13, "denied")))
+    monkeypatch.setattr(cupy.cuda, "Module", mock.Mock(return_value=(module := mock.Mock())))
+    monkeypatch.setattr(cupy.cuda, "driver", mock.Mock(funcGetAttribute=lambda *_: 0))
+    with pytest.warns(UserWarning, match="CuPy cannot use its kernel cache"):
+        assert compiled(kernel, H100) is module.get_function.return_value
+    assert module.get_function.call_args.args[0].encode() in module.load.call_args.args[0]
 
 
 def test_a_cache_that_cannot_be_made_is_explained(tmp_path):
@@ -94,18 +99,11 @@ def test_a_cache_that_cannot_be_made_is_explained(tmp_path):
     assert "on the CPU agrees" in report
 
 
-@pytest.mark.parametrize(
-    ("module", "finder"),
-    [("_runtime.cupy_device", "card"), ("_interop.tensor_device", "tensor_card")],
-)
-def test_threads_that_race_to_a_card_get_one_object(monkeypatch, module, finder):
+def test_threads_that_race_to_a_gpu_get_one_object(monkeypatch):
     """Two objects would count as two GPUs, and a call with an array of each is refused."""
-    if finder == "tensor_card":
-        pytest.importorskip("torch")
-    find, both_inside = (
-        getattr(import_module(f"cuconv.{module}"), finder),
-        threading.Barrier(2),
-    )
+    from cuconv._runtime.cupy_device import gpu_device
+
+    both_inside = threading.Barrier(2)
 
     def properties(index):
         both_inside.wait(60)
@@ -114,24 +112,34 @@ def test_threads_that_race_to_a_card_get_one_object(monkeypatch, module, finder)
 
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", properties)
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(find, [99, 99])
-    assert first is second is find(99)
+        first, second = pool.map(gpu_device, [99, 99])
+    assert first is second is gpu_device(99)
 
 
-def test_kernels_compile_side_by_side_and_a_launch_waits_for_its_own(monkeypatch):
+def test_kernels_compile_side_by_side_and_the_driver_gets_their_arguments(monkeypatch):
     from cuconv._runtime import cupy_device
 
-    both_compiling, functions = threading.Barrier(2), {"a": mock.Mock(), "b": mock.Mock()}
+    both_compiling, launches = threading.Barrier(2), []
 
     def compile_slowly(device, kernel):
         both_compiling.wait(60)
-        return functions[kernel]
+        return mock.Mock(ptr=kernel.name)
+
+    def launch(function, *numbers):
+        *grid, parameters, _ = numbers
+        pointers = (ctypes.POINTER(ctypes.c_int64) * 2).from_address(parameters)
+        launches.append((function, *grid, *(pointer[0] for pointer in pointers)))
+
+    def bind(build, y):
+        build.launch(Kernel.instance("a.cu"), Grid(3, 32, 64), y, 5)
+        build.launch(Kernel.instance("b.cu"), Grid(4, 96), y.part(8, 8), 6)
 
     monkeypatch.setattr(cupy_device, "_compile", compile_slowly)
+    monkeypatch.setattr(cupy_device, "cuda", mock.Mock(launchKernel=launch))
     device = object.__new__(cupy_device.CupyDevice)
-    launches = {kernel: device.bind(kernel, Grid(3, 32, 64), ()) for kernel in "ab"}
-    for kernel, launch in launches.items():
-        launch((1,))
-        launch((2,), 5)
-        calls = [mock.call((3,), (32,), (1,), 64), mock.call((5,), (32,), (2,), 64)]
-        assert functions[kernel].kernel.mock_calls == calls
+    device.limits = H100
+    load(device, [ArraySpec.of_bytes(16)], bind)([4096], 1, None)
+    assert launches == [
+        ("a", 3, 1, 1, 32, 1, 1, 64, 1, 4096, 5),
+        ("b", 4, 1, 1, 96, 1, 1, 0, 1, 4104, 6),
+    ]

@@ -63,7 +63,7 @@ def test_an_object_works_after_memory_ran_out(name):
     assert_survives_each_refusal(KEEPERS[name], KEEPERS[name](EMULATED.put)())
 
 
-@pytest.mark.parametrize("name", [name for name in KEEPERS if name != "Model"])
+@pytest.mark.parametrize("name", KEEPERS)
 def test_an_object_s_memory_goes_with_it(name):
     """At once: the garbage collector does not know when a card is full."""
     card, used = Ledger(), []
@@ -75,11 +75,3 @@ def test_an_object_s_memory_goes_with_it(name):
     finally:
         gc.enable()
     assert used == used[:1] * 3
-
-
-def test_only_the_latest_models_keep_their_coefficients_on_the_card():
-    card, used = Ledger(), []
-    for _ in range(200):
-        KEEPERS["Model"](Backend("emulator", card).put)()
-        used.append(card.used_bytes)
-    assert used[-1] == used[127] > used[0]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from benchmarks.random_rows import GENERATORS, random_rows
+from benchmarks.cases.random_rows import GENERATORS, random_rows
 from tests.emulator import Collector, card
 from tests.reliability.dry_run import dry_run
 

@@ -128,7 +128,7 @@ def _sparse(backend, limits):
             for pick in 0, -1:
                 with sparse.forced(pick=pick):
                     y = cuconv.sparse_conv(x, weights, kmap, bias=bias, method=method)
-        weight_gradient(y, x, kmap._links, False, False)
+        weight_gradient(y, x, kmap._op.map, False, False)
 
 
 # By the name of the family's folder in kernels_cu/, and in tests/.
@@ -145,11 +145,11 @@ NEED_RESULTS = "sparse", "volterra"  # The host reads what the kernels of a map 
 if __name__ == "__main__":
     import cupy
 
-    from cuconv._runtime.cupy_device import card
+    from cuconv._runtime.cupy_device import gpu_device
     from tests.backends import GPU
 
     cupy.cuda.set_allocator(None)  # A pool would hide where an array ends, and that it is unset.
     # cuSOLVER's QR reads parts of its own work area that it never wrote.
-    card(0).triangularise = lambda matrix: GPU.put(np.linalg.qr(matrix.get(), mode="r"))
-    TOURS[sys.argv[1]](GPU, card(0).limits)
+    gpu_device(0).triangularise = lambda matrix: GPU.put(np.linalg.qr(matrix.get(), mode="r"))
+    TOURS[sys.argv[1]](GPU, gpu_device(0).limits)
     cupy.cuda.runtime.deviceSynchronize()

@@ -1,6 +1,5 @@
 """What the tests of resampling share."""
 
-from cuconv._resample import gpu
 from cuconv._resample import planner as plan
 from tests.planning import forcing
 
@@ -11,4 +10,4 @@ def tiled(pick, wanted=lambda _: True):
     def has_run(_, stages):
         return stages[-1].name == "polyphase_tile"
 
-    return forcing(plan, gpu.tile_plan.cache_clear, wanted, pick, has_run)
+    return forcing(plan, wanted, pick, has_run)

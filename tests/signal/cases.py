@@ -7,11 +7,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._signal import dispatch, gpu
 from cuconv._signal import planner as plan
+from cuconv._signal.op import CONVOLUTION
 from tests.data import lay_out, layouts, random_array
-from tests.emulator import H100, Collector
-from tests.planning import forcing, ran
+from tests.emulator import Collector
+from tests.planning import forcing, load, ran
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -51,11 +51,6 @@ def operands(x_shape, h_shape, dtypes, seed):
     return random_array(x_shape, x_dtype, seed), random_array(h_shape, h_dtype, seed + 1)
 
 
-def forget_plans():
-    gpu.prepared_step.cache_clear()
-    dispatch.run_plain.cache_clear()
-
-
 @contextmanager
 def forced(kind, where=lambda plan: True, pick=0):
     """Make the planner take a plan of this kind, and check that its kernel ran."""
@@ -66,7 +61,7 @@ def forced(kind, where=lambda plan: True, pick=0):
     # Small cases, too, are to test the kernels in their own precision.
     with (
         mock.patch.object(plan, "TINY_SAMPLES", 0),
-        forcing(plan, forget_plans, suits, pick, ran(KERNELS[kind])),
+        forcing(plan, suits, pick, ran(KERNELS[kind])),
     ):
         yield
 
@@ -122,7 +117,11 @@ def covering(x_shape, h_shape, axes, mode):
 
 
 def kernels_of(case):
-    """The kernel instances that an H100 would compile for a `benchmarks.signal_cases.Case`."""
+    """The kernel instances that an H100 would compile for a `benchmarks.cases.signals.Case`."""
     collector = Collector()
-    gpu.prepare(collector, plan.choose(case.problem, case.geometry, H100), case.geometry)
+    load(
+        collector,
+        case.specs,
+        lambda build, *buffers: CONVOLUTION.bind(build, case.problem, *buffers),
+    )
     return collector.kernels

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.signal_cases import Case
+from benchmarks.cases.signals import Case
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.signal.cases import kernels_of
 

@@ -13,6 +13,7 @@ from cuconv._signal.planner import CufftPlan, OverlapSavePlan, PassPlan
 from tests.backends import EMULATED, Backend
 from tests.data import random_array, seeds
 from tests.emulator import H100, Emulator
+from tests.reliability.test_memory import Ledger
 from tests.signal.cases import EACH_PLAN, any_shapes, boundaries, covering, forced, modes, operands
 from tests.signal.oracle import assert_follows_scipy
 
@@ -86,19 +87,12 @@ def test_one_filter_serves_the_host_and_a_card_and_any_dtype(device):
     assert device.get(cuconv.Filter(device.put([1, 1]))([1, 2])).tolist() == [1, 3, 2]
 
 
-def test_memory_is_bounded_but_outlives_a_capture():
-    emulator = Emulator()
-    signals = [emulator.upload(np.ones(n, "float32")) for n in range(3, 5 + KEPT_CALLS)]
-    apply = cuconv.Filter(np.ones(3, "float32"))
-    capturing = mock.patch.object(emulator, "is_capturing", return_value=True)
-    with capturing, pytest.raises(ValueError, match="once before the capture"):
-        apply(signals[0])
-    apply(signals[0])
-    with capturing:
-        apply(signals[0])
-    for x in signals[1:]:
-        apply(x)
-    assert (len(apply._memory._latest), len(apply._memory._captured)) == (KEPT_CALLS, 1)
+def test_memory_is_bounded():
+    device, apply, used = Ledger(), cuconv.Filter(np.ones(200, "float32"), method="fft"), []
+    for n in range(3000, 3000 + 2 * KEPT_CALLS):
+        apply(device.upload(np.ones(n, "float32")))
+        used.append(device.used_bytes)
+    assert used[-1] == used[KEPT_CALLS] > 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from benchmarks.rows import ROWS
+from benchmarks.cases.rows import ROWS
 from cuconv._signal.filter import KEPT_CALLS
 from cuconv._signal.planner import (
     CufftPlan,

@@ -1,19 +1,20 @@
 """The planner's choices, which need no card."""
 
 import math
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cuconv
-from benchmarks.rows import ROWS
-from benchmarks.signal_cases import Case
-from cuconv._signal import gpu
+from benchmarks.cases.rows import ROWS
+from benchmarks.cases.signals import Case
 from cuconv._signal import planner as plan
 from cuconv._signal.algorithms.direct_tile import ROOMY_BLOCKS
+from cuconv._signal.op import CONVOLUTION
 from tests.backends import EMULATED
-from tests.emulator import H100, Emulator
+from tests.emulator import H100
 from tests.signal.cases import kernels_of
 
 TURING = H100._replace(multiprocessors=40, shared_bytes=64 << 10, memory_bytes=16 << 30)
@@ -105,9 +106,9 @@ def test_large_transforms_keep_to_their_memory(x_shape, h_shape, most, mode):
 def test_a_repeated_call_is_not_planned_again():
     x = EMULATED.put([1.0, 2.0, 3.0])
     cuconv.convolve(x, [1.0, 1.0], axes=[0], fillvalue=[2.0])
-    misses = gpu.prepared_step.cache_info().misses
-    cuconv.convolve(x.copy(), [3.0, 4.0], axes=[0], fillvalue=[2.0])
-    assert gpu.prepared_step.cache_info().misses == misses
+    with mock.patch.object(CONVOLUTION, "check") as check:
+        cuconv.convolve(x.copy(), [3.0, 4.0], axes=[0], fillvalue=[2.0])
+    check.assert_not_called()
 
 
 def test_a_transform_past_the_limit_is_refused():
@@ -117,9 +118,15 @@ def test_a_transform_past_the_limit_is_refused():
 
 
 def test_a_tile_that_spills_is_given_more_registers(monkeypatch):
-    case = Case("float32", (256, 512, 512), (3, 3, 3))
-    (tight,) = kernels_of(case)
-    monkeypatch.setattr(Emulator, "spilled_bytes", lambda self, kernel: 500)
-    (roomy,) = kernels_of(case)
-    assert roomy.expression.endswith(f", {ROOMY_BLOCKS}>")
-    assert roomy != tight
+    cupy = pytest.importorskip("cupy")
+    from cuconv._runtime.compiler import compiled
+
+    (tight,) = kernels_of(Case("float32", (256, 512, 512), (3, 3, 3)))
+    monkeypatch.setattr(cupy, "RawModule", module := mock.Mock())
+    monkeypatch.setattr(cupy.cuda, "driver", driver := mock.Mock())
+    for spilled, wanted in (0, tight), (500, tight.fallback):
+        driver.funcGetAttribute.return_value = spilled
+        compiled(tight, H100)
+        assert module.call_args.kwargs["name_expressions"] == (wanted.expression,)
+    assert tight.fallback.expression.endswith(f", {ROOMY_BLOCKS}>")
+    assert tight.fallback.expression != tight.expression

@@ -8,7 +8,6 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._sparse import gpu
 from cuconv._sparse import planner as plan
 from tests.data import lay_out, random_array, seeds
 from tests.planning import forcing
@@ -88,4 +87,4 @@ def forced(where=lambda plan: True, pick=0):
     def has_run(taken, stages):
         return stages[-1].plan == str(taken)
 
-    return forcing(plan, gpu.prepared_step.cache_clear, where, pick, has_run)
+    return forcing(plan, where, pick, has_run)

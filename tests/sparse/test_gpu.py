@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from benchmarks.clouds import cloud
+from benchmarks.cases.clouds import cloud
 from tests.backends import CPU, GPU
 from tests.sparse.cases import METHODS, check, make_map, operands, random_cloud
 from tests.sparse.oracle import by_neighbors

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv import KernelMap
-from cuconv._sparse.gpu import sorting
+from cuconv._sparse.algorithms import sorting
 from tests.data import LAYOUTS, lay_out, seeds
 from tests.sparse.cases import clouds, make_map, random_cloud
 from tests.sparse.oracle import offsets_of, reference_map, sites_of

@@ -1,7 +1,5 @@
 """The schedule, what the planner chooses, and that NVRTC compiles it for each card."""
 
-from unittest import mock
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,14 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from benchmarks.clouds import cloud
-from benchmarks.sparse_cases import SparseLayer
-from cuconv._sparse import dispatch, gpu
+from benchmarks.cases.clouds import cloud
+from benchmarks.cases.sparse import SparseLayer
+from cuconv._primitives.copying import copied
 from cuconv._sparse import planner as plan
-from cuconv._sparse.gpu.schedule import pattern_bits
+from cuconv._sparse.algorithms.schedule import pattern_bits
+from cuconv._sparse.algorithms.statistics import BAND_ROWS, STRIP_ROWS
 from tests.backends import EMULATED, Backend
 from tests.emulator import ARCHITECTURES, EMULATOR, H100, SHARED_BYTES, Collector, Witness, card
 from tests.nvrtc import assert_compiles, kernel_files
+from tests.planning import searches
+from tests.reliability.dry_run import load_sparse
 from tests.sparse.cases import METHODS, make_map, operands, random_cloud
 
 SURFACE = plan.Census(200_000, 11, 14, 16)
@@ -25,14 +26,14 @@ SURFACE = plan.Census(200_000, 11, 14, 16)
 def test_sorting_the_rows_saves_most_of_the_zeros():
     coords = cloud("lidar_sweep")[:8000]
     kmap = make_map(EMULATED, coords, 3)
-    schedule = kmap._links.tables_on(EMULATOR).schedule
-    present = schedule.records.get()[:, -27 * plan.BAND_ROWS :].reshape(-1, 27, plan.BAND_ROWS) >= 0
+    schedule = kmap._op.map.schedule_on(EMULATOR)
+    present = copied(schedule.records).get()[:, -27 * BAND_ROWS :].reshape(-1, 27, BAND_ROWS) >= 0
     unsorted = kmap.neighbors.get() >= 0
     assert present.sum() == unsorted.sum()
-    sorted_strips = present.reshape(-1, plan.STRIP_ROWS).any(1).sum()
-    assert sorted_strips < 0.5 * unsorted.reshape(-1, plan.STRIP_ROWS).any(1).sum()
+    sorted_strips = present.reshape(-1, STRIP_ROWS).any(1).sum()
+    assert sorted_strips < 0.5 * unsorted.reshape(-1, STRIP_ROWS).any(1).sum()
 
-    bands = schedule.turns.get()
+    bands = copied(schedule.turns).get()
     assert sorted(bands) == list(range(len(bands)))
     assert (np.diff(present.any(2).sum(1)[bands]) <= 0).all()
 
@@ -47,20 +48,11 @@ def test_taps_share_a_bit_only_when_there_are_too_many(shape):
 
 def test_similar_clouds_share_a_plan():
     features, weights, _ = operands(530, (3, 3), 8, 8, "float32")
-    misses = gpu.prepared_step.cache_info().misses
-    for rows in range(500, 530, 3):
-        kmap = make_map(EMULATED, random_cloud(530, (30, 30))[:rows], 3)
-        cuconv.sparse_conv(features[:rows], weights, kmap)
-    assert gpu.prepared_step.cache_info().misses - misses <= 3
-
-
-def test_plain_calls_on_clouds_of_any_size_are_checked_once():
-    features, weights, _ = map(EMULATED.put, operands(50, (3, 3), 7, 5, "float32"))
-    with mock.patch.object(dispatch, "state_problem", wraps=dispatch.state_problem) as check:
-        for rows in 50, 31, 1:
-            kmap = make_map(EMULATED, random_cloud(rows, (9, 9)), 3)
-            assert cuconv.sparse_conv(features[:rows], weights, kmap).shape == (rows, 5)
-    assert check.call_count == 1
+    with searches(plan) as choose:
+        for rows in range(500, 530, 3):
+            kmap = make_map(EMULATED, random_cloud(530, (30, 30))[:rows], 3)
+            cuconv.sparse_conv(features[:rows], weights, kmap)
+    assert choose.call_count <= 3
 
 
 @given(
@@ -118,5 +110,5 @@ def test_the_small_kernels_compile(small_kernels, architecture):
 )
 def test_the_gemm_compiles(ins, outs, dtype, architecture):
     collector, geometry = Collector(card(architecture)), SparseLayer("", ins, outs, dtype).geometry
-    gpu.prepare(collector, plan.choose(geometry, SURFACE, collector.limits))
+    load_sparse(collector, plan.choose(geometry, SURFACE, collector.limits))
     assert_compiles(collector.kernels, architecture)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import cuconv
-from benchmarks.signal_cases import Case
+from benchmarks.cases.signals import Case
 from cuconv._chunks import api as chunks
 from cuconv._signal import planner as plan
 from cuconv._signal.planner import CufftPlan, OverlapSavePlan, PassPlan
@@ -230,7 +230,7 @@ def test_pieces_keep_the_promise_of_the_whole():
     """SciPy sums the whole directly, but would transform a piece of it."""
     da, lazy = pytest.importorskip("dask.array"), pytest.importorskip("cuconv.dask")
     x, h = structured_array(2**20, "float32", "markers"), random_array(460, "float32")
-    with mock.patch.object(chunks, "usable_card", return_value=None):
+    with mock.patch.object(chunks, "usable_gpu", return_value=None):
         chunked = cuconv.convolve_chunked(x, h, "same", memory=2**23)
     in_blocks = lazy.convolve(da.from_array(x, chunks=10**5), h, "same").compute()
     want = np.convolve(x.astype(float), h.astype(float), "same")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from ml_dtypes import finfo
 
-from cuconv._volterra import api, model, planner
-from cuconv._volterra.codegen import program_of
+from cuconv._volterra import planner
+from cuconv._volterra.codegen import generated_code
 from cuconv.volterra import Term
 from tests.planning import planned_by
 
@@ -72,14 +72,10 @@ def forced(kernel, pick=0, **changes):
 
     def choose(problem, series, limits):
         if kernel == "term_sum":
-            return replace(planner.term_plan(problem, program_of(series), limits), **changes)
+            return replace(planner.term_plan(problem, generated_code(series), limits), **changes)
         plans = [plan for plan in planner.nest_plans(problem, series, limits) if plan.shares <= 3]
         return replace(plans[pick % len(plans)], **changes)
 
-    def forget_plans():
-        api.prepared.cache_clear()
-        model.prepared.cache_clear()
-
-    with planned_by(choose, planner, forget_plans) as run:
+    with planned_by(choose, planner) as run:
         yield
     assert kernel in [stage.name for stage in run.stages]

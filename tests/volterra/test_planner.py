@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cuconv
-from cuconv._volterra.codegen import program_of
+from cuconv._volterra.codegen import generated_code
 from cuconv._volterra.nest import nest_of
 from cuconv._volterra.planner import choose
 from cuconv._volterra.problem import state_problem
@@ -27,7 +27,7 @@ def test_the_gemm_multiplies_little_more_than_the_distinct_terms(memory, band, m
 
 def test_a_narrow_band_is_a_loop_over_its_terms_alone():
     series = cubic(1000, 4)
-    program = program_of(series)
+    program = generated_code(series)
     assert program.statements < 100
     assert series.size <= program.size < 2 * series.size
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.spec import VECTOR_BYTES
 from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
 from cuconv._planning.cost import Amounts, Cost
 from cuconv._primitives.gemm import SCHEDULERS, product_cycles
-from cuconv._runtime.device import VECTOR_BYTES, WARP, Limits
+from cuconv._runtime.device import WARP, Limits
 
 THREADS = 128
 MAX_CHANNEL_PAIRS = 64  # Of a group's inputs and outputs. With more, a GEMM's tile is full.

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuconv._base.integers import ceil_div, even_part, round_up
+from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._layers.algorithms.halo import Halo, plan_halo
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.problem import result_dtype
 from cuconv._planning.cost import Cost
-from cuconv._planning.operands import Shape
 from cuconv._primitives import gemm
 from cuconv._primitives.gemm import SLICE_WORDS, Multiply, Tile
-from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, VECTOR_BYTES, Limits
+from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, Limits
 
 TERM_BYTES = 4
 _BOX_TAPS = (1, 8, 16, 64)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div, contiguous_strides, round_up
+from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._layers.geometry import Axis, Geometry
-from cuconv._planning.operands import Shape
 from cuconv._primitives.gemm import Multiply
-from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, VECTOR_BYTES
+from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES
 
 # Instructions of a thread to find a position, for each axis; and to copy one cell there.
 _FINDING, _COPYING = 14, 7

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import FLOAT32, is_half
 from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.spec import VECTOR_BYTES
 from cuconv._layers.algorithms import sources
 from cuconv._layers.algorithms.pipeline_cost import pipeline_cost
 from cuconv._layers.algorithms.sources import AXES, Slab, Source
@@ -16,7 +17,7 @@ from cuconv._layers.algorithms.tiling import Tiling, has_pairs, tilings
 from cuconv._layers.geometry import Axis, Geometry
 from cuconv._planning.cost import Cost
 from cuconv._primitives.gemm import shared_bytes_each
-from cuconv._runtime.device import VECTOR_BYTES, Limits
+from cuconv._runtime.device import Limits
 
 GROUP_ROWS = 64
 _SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on a multiple.

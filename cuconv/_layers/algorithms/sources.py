@@ -9,10 +9,9 @@ from typing import NamedTuple
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part
+from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._layers.algorithms.tiling import Tiling
 from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
-from cuconv._planning.operands import Shape
-from cuconv._runtime.device import VECTOR_BYTES
 from cuconv._runtime.tensor_map import MAP_RANK, MAX_STRIDE_BYTES
 
 AXES = MAP_RANK - 1

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
+from cuconv._base.spec import Shape
 from cuconv._layers.geometry import Axis
 from cuconv._layers.sweeps import Phase
-from cuconv._planning.operands import Shape
 from cuconv._runtime.tensor_map import MAX_BOX_SPAN, MAX_BOX_STEP
 
 SET_COLUMNS = 8  # These are neighbours in the halo. Sets may lie any distance apart.

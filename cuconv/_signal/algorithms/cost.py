@@ -1,24 +1,19 @@
-"""Predicts a plan's time from the work that it does.
+"""States the work of the signal kernels, for the cost model.
 
 A kernel takes about as long as the worst of four things: the host's launches, the memory traffic,
-the card's arithmetic, and the longest chain of work in one thread. The model is a smooth maximum of
-the four, added up over a plan's kernels. `python -m benchmarks.fit_signals` writes rates.json.
+the GPU's arithmetic, and the longest chain of work in one thread.
 """
 
-import json
 import math
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
-from cuconv._planning.cost import smooth_maximum
+from cuconv._planning.cost import Cost
 from cuconv._runtime.device import SECTOR_BYTES, Limits
 from cuconv._signal.geometry import Axis, Geometry
-
-RATES_FILE = Path(__file__).with_name("rates.json")
 
 
 class Work(NamedTuple):
@@ -31,15 +26,18 @@ class Work(NamedTuple):
     elements: float  # Elements that are fetched, staged or stored around those loops.
     depth: float  # Operations of one thread.
 
+    def cost(self, limits: Limits) -> Cost:
+        launches, traffic, arithmetic, elements, depth = _rate_names(self.kind)
+        each = 1 / limits.multiprocessors
+        computing = {arithmetic: self.arithmetic * each, elements: self.elements * each}
+        return Cost(
+            ({launches: self.launches}, {traffic: self.traffic}, computing, {depth: self.depth}), {}
+        )
 
-class Rates(NamedTuple):
-    """Seconds for one unit of each field of `Work`; on one multiprocessor where that applies."""
 
-    launches: float
-    traffic: float
-    arithmetic: float
-    elements: float
-    depth: float
+@cache
+def _rate_names(kind: str) -> list[str]:
+    return [f"signal {kind}: {field}" for field in Work._fields[1:]]
 
 
 class Priced(Protocol):
@@ -54,23 +52,11 @@ def predicted_seconds(plan: Priced, geometry: Geometry, limits: Limits) -> float
 
 
 def seconds(works: Iterable[Work], limits: Limits) -> float:
-    rates = fitted_rates()
-    return sum(model(work, rates[work.kind], limits.multiprocessors) for work in works)
+    return sum(work.cost(limits).seconds() for work in works)
 
 
 def slab_count(slab: tuple[int, ...], geometry: Geometry) -> int:
     return math.prod(map(ceil_div, geometry.shape, slab))
-
-
-def model(work: Work, rates: Rates, multiprocessors: int) -> float:
-    computing = work.arithmetic * rates.arithmetic + work.elements * rates.elements
-    bounds = (
-        work.launches * rates.launches,
-        work.traffic * rates.traffic,
-        computing / multiprocessors,
-        work.depth * rates.depth,
-    )
-    return smooth_maximum(bounds)
 
 
 def traffic(geometry: Geometry, along: Axis) -> float:
@@ -82,9 +68,3 @@ def traffic(geometry: Geometry, along: Axis) -> float:
 
 def moved_bytes(elements: int, stride: int, dtype: DType) -> int:
     return elements * min(max(abs(stride), 1) * dtype.itemsize, SECTOR_BYTES)
-
-
-@cache
-def fitted_rates() -> dict[str, Rates]:
-    table = json.loads(RATES_FILE.read_text("utf-8"))["rates"]
-    return {kind: Rates(*rates) for kind, rates in table.items()}

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from cuconv._base.integers import ceil_div
+from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, WARP
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel
 from cuconv._signal.algorithms.cost import Work, moved_bytes, traffic
+from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
 from cuconv._signal.geometry import Geometry
 
@@ -59,6 +63,14 @@ class GeneralPlan:
             depth=products + 4 * runs if is_wide else self.latency(geometry),
         )
         return [work]
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        shape = len(geometry.axes), THREADS, self.team, self.shared_axis
+        kernel = Kernel.instance("signal/direct_general.cu", *self.types, *shape)
+        packed, outputs = pack(geometry)
+        shared_bytes = THREADS * self.types.sum.itemsize if self.team > 1 else 0
+        grid = Grid(ceil_div(outputs * self.team, THREADS), THREADS, shared_bytes)
+        build.launch(kernel, grid, x, h, y, fill_argument(geometry, self.types.sum), packed)
 
 
 def general_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[GeneralPlan]:

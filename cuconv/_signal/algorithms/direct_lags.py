@@ -3,14 +3,24 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import ClassVar
 
-from cuconv._base.dtypes import real_dtype
+import numpy as np
+
+from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part
-from cuconv._runtime.device import VECTOR_BYTES, WARP, Limits
+from cuconv._base.spec import VECTOR_BYTES
+from cuconv._runtime.builder import Builder, Source
+from cuconv._runtime.device import WARP, Limits
+from cuconv._runtime.memory import Table
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import Struct, divisor, uints
 from cuconv._signal.algorithms import direct_general
 from cuconv._signal.algorithms.cost import Work, moved_bytes
 from cuconv._signal.algorithms.direct_general import GeneralPlan
+from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
 from cuconv._signal.geometry import MAX_BATCH_RANK, Axis, Geometry, batch_axis, merged
 
@@ -88,6 +98,30 @@ class LagPlan:
         )
         adder, sums = self.adding(geometry)
         return [work, *adder.works(sums)]
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        types, chunks = self.types, self.chunks(geometry)
+        shape = len(geometry.axes), THREADS, self.run, self.lags, self.warp_slots
+        kernel = Kernel.instance("signal/direct_lags.cu", types.x, types.h, types.sum, *shape)
+        written = geometry.writing(self.share_strides(geometry), types.sum)
+        packed, items = pack(written, self.tiles(geometry))
+        sharing = Struct(
+            chunks=list(map(divisor, chunks)),
+            items=divisor(items),
+            **uints(all_chunks=math.prod(chunks), shares=self.shares),
+        )
+        grid = Grid(ceil_div(items * self.shares * WARP, THREADS), THREADS, self.shared_bytes)
+        partials = build.scratch(self.scratch_bytes(geometry), "partials")
+        build.launch(
+            kernel, grid, x, h, partials, fill_argument(geometry, types.sum), packed, sharing
+        )
+        adder, sums = self.adding(geometry)
+        adder.bind(build, sums, partials, _one(sums.h_dtype), y)
+
+
+@cache
+def _one(dtype: DType) -> Table:
+    return Table.of(np.ones(1, dtype))
 
 
 def lag_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from cuconv._base.integers import ceil_div
+from cuconv._runtime.builder import Builder, Source
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel
 from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
 from cuconv._signal.geometry import Geometry
 
@@ -46,6 +50,14 @@ class LinePlan:
             depth=self.per_thread * operations,
         )
         return [work]
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        patches = self.patch, geometry.taps % self.patch
+        shape = self.threads, self.per_thread, *patches, self.segment, self.min_blocks
+        kernel = Kernel.instance("signal/direct_line.cu", *self.types, *shape)
+        packed, tiles = pack(geometry, [ceil_div(geometry.axes[0].m, self.tile)])
+        grid = Grid(tiles, self.threads, self.shared_bytes)
+        build.launch(kernel, grid, x, h, y, fill_argument(geometry, self.types.sum), packed)
 
 
 def line_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[LinePlan]:

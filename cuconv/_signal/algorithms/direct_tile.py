@@ -3,13 +3,19 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from cuconv._base.integers import ceil_div, round_up
-from cuconv._runtime.device import VECTOR_BYTES, Limits
+from cuconv._base.spec import VECTOR_BYTES
+from cuconv._runtime.builder import Builder, Source
+from cuconv._runtime.device import Limits
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel, template
 from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
 from cuconv._signal.geometry import UNIT_AXIS, Axis, Geometry
 
@@ -124,6 +130,25 @@ class TilePlan:
             depth=operations + 16 * staging / tile.threads + edge,
         )
         return [work]
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        geometry = self.arrange(geometry)
+        depth, height, width = geometry.axes
+        instance = partial(
+            Kernel.instance,
+            "signal/direct_tile.cu",
+            *self.types,
+            template("TileShape", *self.tile),
+            template("PatchShape", *self.patch, height.k % self.patch[0], width.k % self.patch[1]),
+            *self.segment[1:],
+            self.segment != (depth.k, height.k, width.k),
+            *self.copy,
+        )
+        kernel = Kernel.capped(instance, self.min_blocks, ROOMY_BLOCKS)
+        counts = map(ceil_div, (depth.m, height.m, width.m), self.tile.outputs)
+        packed, tiles = pack(geometry, list(counts))
+        constants = fill_argument(geometry, self.types.sum), packed, np.int32(self.segment[0])
+        build.launch(kernel, Grid(tiles, self.tile.threads, self.shared_bytes), x, h, y, *constants)
 
 
 def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[TilePlan]:

@@ -4,17 +4,24 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import FLOAT64
+from cuconv._base.dtypes import FLOAT64, UINT64
+from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Limits
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import Struct, ints
 from cuconv._signal.algorithms.cost import Work, predicted_seconds, slab_count
 from cuconv._signal.algorithms.cufft import CufftPlan, cufft_plans
 from cuconv._signal.algorithms.memory import fit_slab
 from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.algorithms.passes import PassPlan, pass_plans
-from cuconv._signal.geometry import Axis, Buffer, Geometry, batch_axis
+from cuconv._signal.algorithms.structs import fill_argument, pack
+from cuconv._signal.geometry import Axis, DenseArray, Geometry, batch_axis
 from cuconv._signal.limbs import Limbs, signed_bits, wrapping_bits
 
 MAX_PAIRS = 32  # kMaxPairs of signal/limbs.cuh.
@@ -62,6 +69,36 @@ class LimbPlan:
         copies = Work("limbs", 3, moved, elements * self.together, elements, depth=1)
         inner = self.inner.works(layout.inner.slab(self.inner.slab))
         return [copies, *inner * slab_count(self.inner.slab, layout.inner)] * self.rounds
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        layout, limbs = lay_out_limbs(geometry, self.together), self.limbs
+        x_limbs, h_limbs, sums = (
+            build.scratch(size * self.together * FLOAT64.itemsize, ("limbs", n))
+            for n, size in enumerate(layout.sizes)
+        )
+
+        def launch(verb: str, part: Geometry, size: int, shifts: list[int], *first: Any) -> None:
+            pairs = Struct(
+                bias=np.uint64(limbs.bias),
+                stride=size,
+                **ints(bits=limbs.bits, count=len(shifts)),
+                shifts=np.array(shifts + [0] * (MAX_PAIRS - len(shifts)), np.uint8),
+            )
+            dtype = part.x_dtype if verb == "split" else geometry.y_dtype
+            kernel = Kernel.instance(f"signal/{verb}_limbs.cu", dtype, len(part.axes))
+            packed, items = pack(part)
+            build.launch(kernel, Grid.of_items(items), *first, pairs, packed)
+
+        for start in range(0, len(limbs.pairs), self.together):
+            pairs = limbs.pairs[start : start + self.together]
+            operands = (layout.split_x, x, x_limbs), (layout.split_h, h, h_limbs)
+            for n, (part, source, target) in enumerate(operands):
+                shifts, fill = [pair[n] for pair in pairs], fill_argument(part, UINT64)
+                launch("split", part, layout.sizes[n], shifts, source, target, fill)
+            build.forget_derived()
+            for slab in layout.inner.slabs(self.inner.slab):
+                self.inner.bind(build, slab, x_limbs, h_limbs, sums)
+            launch("join", layout.join, layout.sizes[2], list(map(sum, pairs)), sums, y, start > 0)
 
 
 def limb_plans(
@@ -135,7 +172,7 @@ def lay_out_limbs(geometry: Geometry, pairs: int) -> Layout:
     )
     # Contiguous rows suit the transforms best, whatever the caller's layout.
     order = range(len(geometry.shape))
-    x, h, y = (Buffer.of(each.shape, order) for each in (signal, taps, geometry))
+    x, h, y = (DenseArray.of(each.shape, order) for each in (signal, taps, geometry))
 
     rank = len(geometry.batch)
     batch = [

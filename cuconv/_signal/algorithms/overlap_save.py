@@ -9,7 +9,9 @@ from typing import ClassVar
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import round_up
 from cuconv._primitives.twiddles import RADIX
+from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, Limits
+from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms.cost import Work, traffic
 from cuconv._signal.algorithms.transform import (
     Transform,
@@ -19,6 +21,7 @@ from cuconv._signal.algorithms.transform import (
     samples_per_point,
     usable_spans,
 )
+from cuconv._signal.algorithms.transform_launches import filter_spectra, fused
 from cuconv._signal.geometry import Geometry
 
 MAX_RANK = 3
@@ -49,6 +52,14 @@ class OverlapSavePlan:
 
     def works(self, geometry: Geometry) -> list[Work]:
         return [fused_work(self.transform, geometry)]
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        def transform(build: Builder, h: Buffer, spectra: Buffer) -> None:
+            filter_spectra(build, self.transform, geometry, 1, h, spectra)
+
+        key = self.transform, repr(geometry.reversed_taps())
+        (spectra,) = build.derived(h, key, [self.scratch_bytes(geometry)], transform)
+        fused(build, self.transform, geometry, x, h, y, spectra)
 
 
 def describe(transform: Transform) -> str:

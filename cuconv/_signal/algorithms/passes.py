@@ -17,11 +17,18 @@ from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, complex_dtype
 from cuconv._base.integers import round_up
 from cuconv._primitives.twiddles import RADIX
+from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import BANK_BYTES, Limits
+from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms import overlap_save
 from cuconv._signal.algorithms.cost import Work, moved_bytes, seconds
 from cuconv._signal.algorithms.memory import fit_slab
-from cuconv._signal.algorithms.screening import can_screen, flag_sizes, screening_work
+from cuconv._signal.algorithms.screening import (
+    can_screen,
+    flag_sizes,
+    screening_work,
+    spread_non_finite,
+)
 from cuconv._signal.algorithms.stages import Pass, Stage, stages_of
 from cuconv._signal.algorithms.transform import (
     Transform,
@@ -29,6 +36,12 @@ from cuconv._signal.algorithms.transform import (
     most_threads,
     samples_per_point,
     usable_spans,
+)
+from cuconv._signal.algorithms.transform_launches import (
+    filter_spectra,
+    forward_pass,
+    fused,
+    inverse_pass,
 )
 from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 
@@ -96,6 +109,38 @@ class PassPlan:
         stages = stages_of(geometry, self.passes)
         passes = [_pass_work(s.transform, each) for s in stages for each in (s.h, s.x, s.y)]
         return [*passes, overlap_save.fused_work(self.core, stages[-1].inner), screening_work()]
+
+    def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
+        stages = stages_of(geometry, self.passes)
+        inner, turns, sizes = stages[-1].inner, self.turns(stages), self.buffer_bytes(stages)
+        x_flag_bytes, h_flag_bytes = flag_sizes(geometry)
+
+        def bins(build: Builder, turn: int) -> Buffer:
+            return build.scratch(sizes[turn], ("bins", turn))
+
+        def forward(build: Builder, side: str, source: Buffer, flags: Buffer) -> Buffer:
+            for stage, turn in zip(stages, getattr(turns, side), strict=True):
+                target = bins(build, turn)
+                forward_pass(build, stage.transform, getattr(stage, side), source, target, flags)
+                source = target
+            return source
+
+        def transform(build: Builder, h: Buffer, spectra: Buffer, flags: Buffer) -> None:
+            scale = 1 / math.prod(each.size for each in self.passes)
+            filter_spectra(build, self.core, inner, scale, forward(build, "h", h, flags), spectra)
+
+        key = self.passes, self.core, repr([*(s.h for s in stages), inner.reversed_taps()])
+        of_taps = overlap_save.spectra_bytes(self.core, inner), h_flag_bytes
+        spectra, h_flags = build.derived(h, key, of_taps, transform)
+        flags = build.scratch(x_flag_bytes, "flags"), h_flags
+        targets = [y, *(bins(build, turn) for turn in turns.y)]
+        samples = forward(build, "x", x, flags[0])
+        fused(build, self.core, inner, samples, spectra, targets[-1], spectra)
+        for level, stage in reversed(list(enumerate(stages))):
+            inverse_pass(
+                build, stage.transform, stage.y, targets[level + 1], targets[level], *flags
+            )
+        spread_non_finite(build, geometry, self.passes[0].dtype, x, h, y, *flags)
 
 
 def _pass_work(transform: Transform, launch: Pass) -> Work:

@@ -1,10 +1,45 @@
-"""What plans need to know of the launches that screen a large transform's operands."""
+"""Screens a large transform's operands for their range and for NaN (signal/range_flags.cuh)."""
 
+from dataclasses import replace
+from enum import IntEnum
+
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import DType
+from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Limits
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import Struct
 from cuconv._signal.algorithms.cost import Work
+from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.geometry import Geometry
 
 FLAGS_BYTES = 8  # `RangeFlags` of signal/range_flags.cuh.
+_THREADS = 512
+
+
+class Screening(IntEnum):
+    """The values are those of signal/range_flags.cuh."""
+
+    PLAIN = 0
+    FLAGGING = 1
+    RESCALING = 2
+
+    @classmethod
+    def of(cls, geometry: Geometry) -> "Screening":
+        return cls.FLAGGING if geometry.is_guarded else cls.PLAIN
+
+    def blocks(self, wanted: int, limits: Limits) -> int:
+        """The second launch nearly always ends at once, which a small grid does sooner."""
+        return min(wanted, limits.multiprocessors) if self is Screening.RESCALING else wanted
+
+
+def screenings(build: Builder, geometry: Geometry, flags: Buffer) -> list[Screening]:
+    """One for each launch of the kernel that first reads an operand. This clears its flags."""
+    if not geometry.is_guarded:
+        return [Screening.PLAIN]
+    build.clear(flags)
+    return [Screening.FLAGGING, Screening.RESCALING]
 
 
 def flag_sizes(geometry: Geometry) -> tuple[int, int]:
@@ -22,3 +57,33 @@ def screening_work() -> Work:
 def can_screen(geometry: Geometry, limits: Limits) -> bool:
     """Whether signal/spread_non_finite.cu can count the samples that it may have to search."""
     return geometry.samples <= limits.max_blocks
+
+
+def spread_non_finite(build: Builder, geometry: Geometry, dtype: DType, *buffers: Source) -> None:
+    """The buffers are x, h, y, and the flags of x and of h."""
+    if geometry.is_guarded:
+        types = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, dtype
+        kernel = Kernel.instance(
+            "signal/spread_non_finite.cu", *types, len(geometry.axes), _THREADS
+        )
+        constants = fill_argument(geometry, dtype), _search(geometry), _search(_commuted(geometry))
+        build.launch(kernel, Grid(build.limits.multiprocessors, _THREADS), *buffers, *constants)
+
+
+def _search(geometry: Geometry) -> Struct:
+    if geometry.boundary is Boundary.ZERO:
+        return pack(geometry, [axis.n for axis in geometry.trimmed().axes])[0]
+    return pack(geometry, [axis.window for axis in geometry.axes])[0]
+
+
+def _commuted(geometry: Geometry) -> Geometry:
+    """With the taps as the signal. Unless x is padded with zeros, each reaches every output."""
+    taps = geometry.reversed_taps()
+    axes = (
+        a._replace(n=a.k, k=a.n, origin=a.origin + a.k - a.n, x_stride=-a.h_stride)
+        if geometry.boundary is Boundary.ZERO
+        else a._replace(n=a.k, k=a.window, origin=1 - a.m, x_stride=-a.h_stride)
+        for a in geometry.axes
+    )
+    batch = (axis._replace(x_stride=axis.h_stride) for axis in geometry.batch)
+    return replace(taps, axes=tuple(axes), batch=tuple(batch), y_offset=geometry.y_offset)

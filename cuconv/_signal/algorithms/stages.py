@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._signal.algorithms.transform import Cut, Transform
-from cuconv._signal.geometry import Axis, Buffer, Geometry, batch_axis, merged
+from cuconv._signal.geometry import Axis, DenseArray, Geometry, batch_axis, merged
 
 
 class Pass(NamedTuple):
@@ -59,7 +59,7 @@ def _stage(geometry: Geometry, transform: Transform) -> Stage:
     x_extents = extents(geometry.distinct_signals().shape[:first], [a.n for a in geometry.axes])
     h_extents = extents(taps.shape[:first], taps.shape[first:])
     y_extents = extents(geometry.shape[:first], geometry.shape[first:])
-    x, h, y = (Buffer.of(each, order) for each in (x_extents, h_extents, y_extents))
+    x, h, y = (DenseArray.of(each, order) for each in (x_extents, h_extents, y_extents))
 
     def one_pass(
         whole: Geometry,
@@ -96,7 +96,12 @@ def _stage(geometry: Geometry, transform: Transform) -> Stage:
 
 
 def _inner(
-    geometry: Geometry, transform: Transform, segments: int, x: Buffer, h: Buffer, y: Buffer
+    geometry: Geometry,
+    transform: Transform,
+    segments: int,
+    x: DenseArray,
+    h: DenseArray,
+    y: DenseArray,
 ) -> Geometry:
     first, pitch = len(geometry.batch), transform.pitch
     batch, axes = [batch_axis(segments, x.size, 0, y.size)], []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuconv._base.dtypes import DType, is_exact, real_dtype, sum_dtype
-from cuconv._runtime.device import VECTOR_BYTES
+from cuconv._base.spec import VECTOR_BYTES
 from cuconv._signal.geometry import Geometry
 
 

@@ -98,6 +98,23 @@ void unpack(void (*kernel)(Arguments...), void** arguments, Indices<kIndices...>
   kernel(*static_cast<Arguments*>(arguments[kIndices])...);
 }
 
+// The type of a kernel's parameter, for the checks of its fields that build.py writes.
+template <int kIndex, typename Kernel>
+struct ParameterOf;
+template <typename First, typename... Others>
+struct ParameterOf<0, void (*const)(First, Others...)> {
+  using Type = First;
+};
+template <int kIndex, typename First, typename... Others>
+struct ParameterOf<kIndex, void (*const)(First, Others...)>
+    : ParameterOf<kIndex - 1, void (*const)(Others...)> {};
+template <int kIndex, typename Kernel>
+using Parameter = typename ParameterOf<kIndex, Kernel>::Type;
+
+#define CHECK_FIELD(S, field, offset, size)                                        \
+  static_assert(__builtin_offsetof(S, field) == offset && sizeof(S::field) == size, \
+                "the host fills " #field " at another offset or size")
+
 extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[];
 
 template <auto kKernel, typename... Arguments>

@@ -1,0 +1,1 @@
+"""The problems that are timed, and their data."""

@@ -1,0 +1,63 @@
+"""A row's public call alone, on a device's unset memory. Needs no GPU."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import cuconv
+from benchmarks.cases import rows
+from cuconv._base.spec import Array, Shape
+from cuconv._runtime.device import Device
+
+
+def laid_out(
+    make: Callable[[Shape], Array], shape: Shape, is_sliced: bool, channels_last: bool = False
+) -> Array:
+    """A view of this shape on a contiguous array from `make`."""
+    if channels_last:
+        return np.moveaxis(laid_out(make, (shape[0], *shape[2:], shape[1]), is_sliced), -1, 1)
+    return make((*shape[:-1], shape[-1] + 1))[..., 1:] if is_sliced else make(shape)
+
+
+def call_of(row: rows.Row, device: Device) -> Callable[[], Any]:
+    def unset(shape: Shape, dtype: Any, is_sliced: bool = False, last: bool = False) -> Array:
+        return laid_out(partial(device.empty, dtype=np.dtype(dtype)), shape, is_sliced, last)
+
+    match row:
+        case rows.SignalRow():
+            x, h = unset(row.x_shape, row.dtype, row.is_sliced), unset(row.h_shape, row.dtype)
+            return lambda: cuconv.convolve(x, h, "same", axes=row.axes)
+        case rows.ResamplingRow():
+            x = unset((row.samples,), row.dtype, row.is_sliced)
+            if not row.taps:
+                return lambda: cuconv.resample_poly(x, row.up, row.down)
+            h = unset((row.taps,), x.real.dtype)
+            return lambda: cuconv.upfirdn(h, x, row.up, row.down)
+        case rows.LayerRow(layer):
+            x = unset(layer.x_shape, layer.dtype, row.is_sliced, layer.channels_last)
+            weight = unset(layer.weight_shape, layer.dtype, False, layer.channels_last)
+            bias = unset(layer.problem.shape[1:2], layer.dtype)
+            function = cuconv.conv_transpose_nd if layer.transposed else cuconv.conv_nd
+            return partial(function, x, weight, bias, precision=layer.precision, **layer.keywords)
+        case rows.VolterraRow():
+            x = unset((row.samples,), row.dtype, row.is_sliced)
+            if row.is_polynomial:
+                terms = cuconv.volterra.memory_polynomial(row.order, row.memory)
+                return partial(cuconv.volterra.Model(terms, np.ones(len(terms), row.dtype)), x)
+            kernels = [unset((row.memory,) * p, row.dtype) for p in range(1, row.order + 1)]
+            return lambda: cuconv.volterra_convolve(x, [None, *kernels], "valid")
+        case rows.LutRow(case):
+            layer, table = case.layer, cuconv.LookupTable(case.table(), case.encoding)
+            x = unset(layer.x_shape, layer.dtype, row.is_sliced)
+            weight = unset(layer.weight_shape, layer.dtype)
+            options = {"inv_scale": case.inv_scale, **layer.keywords}
+            return lambda: cuconv.lut_conv(x, weight, table, **options)
+        case rows.SparseRow():
+            coords = device.upload(row.sites)
+            x = unset((len(coords), row.channels), row.dtype)
+            weight = unset((*[row.size] * 3, row.channels, row.channels), row.dtype)
+            return lambda: cuconv.sparse_conv(
+                x, weight, cuconv.sparse_kernel_map(coords, row.size, stride=row.stride)
+            )

@@ -1,0 +1,197 @@
+"""The benchmark problems. A target is the fastest peer's time over cuconv's, in the same run."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.cases.clouds import cloud
+from benchmarks.cases.layers import Layer
+from benchmarks.cases.lut import LutLayer
+
+
+class SignalRow(NamedTuple):
+    """`convolve(x, h, "same", axes=axes)` on random data."""
+
+    dtype: str
+    x_shape: tuple[int, ...]
+    h_shape: tuple[int, ...]
+    target: float
+    axes: tuple[int, ...] | None = None
+    is_sliced: bool = False  # Whether each row of x lacks the first sample of a wider array's.
+
+    def __str__(self) -> str:
+        along = f", axis {'+'.join(map(str, self.axes))}" if self.axes else ""
+        return f"{self.dtype} {spell(self.x_shape)} by {spell(self.h_shape)}{along}"
+
+
+class ResamplingRow(NamedTuple):
+    """`upfirdn` with so many real taps on random data, or with none `resample_poly`."""
+
+    dtype: str
+    samples: int
+    up: int
+    down: int
+    target: float
+    taps: int = 0
+    is_sliced: bool = False
+
+    def __str__(self) -> str:
+        call = f"upfirdn of {self.taps} taps" if self.taps else "resample_poly"
+        return f"{self.dtype} {spell((self.samples,))}, {call}, up {self.up}, down {self.down}"
+
+
+class LayerRow(NamedTuple):
+    """The layer, with a bias, on random data."""
+
+    layer: Layer
+    target: float
+    is_sliced: bool = False
+
+    def __str__(self) -> str:
+        return str(self.layer)
+
+
+class VolterraRow(NamedTuple):
+    """Dense kernels of orders 1 to `order` in "valid" mode, or a memory polynomial's `Model`."""
+
+    dtype: str
+    samples: int
+    order: int
+    memory: int
+    target: float
+    is_polynomial: bool = False
+    is_sliced: bool = False
+
+    def __str__(self) -> str:
+        series = "memory polynomial" if self.is_polynomial else "dense kernels"
+        sizes = f"order {self.order}, memory {self.memory}"
+        return f"{self.dtype} {spell((self.samples,))}, {series} of {sizes}"
+
+
+class SparseRow(NamedTuple):
+    """A layer with a cubic kernel on a cloud of benchmarks/cases/clouds.py."""
+
+    cloud: str
+    size: int
+    stride: int
+    channels: int
+    dtype: str
+    target: float
+    with_map: bool = False
+    coarsening: int = 1
+    copies: int = 1
+
+    @property
+    def sites(self) -> NDArray[np.int32]:
+        return cloud(self.cloud, self.coarsening, self.copies)
+
+    def __str__(self) -> str:
+        kernel = f"{self.size}^3" + f" stride {self.stride}" * (self.stride > 1)
+        voxels = f" in voxels of {self.coarsening}" * (self.coarsening > 1)
+        layer = f"{self.dtype} {self.cloud}{voxels}, {kernel}, {self.channels} channels"
+        return layer + ", with its map" * self.with_map
+
+
+class LutRow(NamedTuple):
+    """The layer on random data. Its `LookupTable` is built beforehand."""
+
+    layer: LutLayer
+    target: float
+    is_sliced: bool = False
+
+    def __str__(self) -> str:
+        return str(self.layer)
+
+
+def spell(shape: tuple[int, ...]) -> str:
+    powers = {2**power: f"2^{power}" for power in range(16, 40)}
+    return "x".join(powers.get(extent, str(extent)) for extent in shape)
+
+
+SIGNAL_ROWS = {
+    "S01": SignalRow("float32", (2**26,), (31,), 7),
+    "S02": SignalRow("float32", (2**26,), (255,), 10),
+    "S03": SignalRow("float32", (2**26,), (1023,), 9),
+    "S04": SignalRow("float32", (2**24,), (65535,), 3),
+    "S05": SignalRow("float64", (2**25,), (255,), 6),
+    "S06": SignalRow("complex64", (4096, 8192), (1, 511), 4, axes=(1,)),
+    "S07": SignalRow("float32", (300000, 384), (301, 1), 8, axes=(0,)),
+    "S08": SignalRow("float32", (8192, 8192), (5, 5), 6),
+    "S09": SignalRow("float32", (8192, 8192), (15, 15), 7),
+    "S10": SignalRow("float32", (4096, 4096), (127, 127), 3),
+    "S11": SignalRow("float32", (256, 512, 512), (5, 5, 5), 12),
+    "S12": SignalRow("float32", (128, 512, 512), (31, 63, 63), 2.5),
+    "S13": SignalRow("int32", (2**26,), (63,), 9),
+    "S14": SignalRow("float32", (2**22,), (2**22 - 1,), 2),
+    "S15": SignalRow("float32", (1000,), (31,), 1),
+    "S18": SignalRow("int32", (2**21,), (65535,), 40),
+}
+RESAMPLING_ROWS = {
+    "S16": ResamplingRow("float32", 2**24, 160, 147, 20),
+    "S17": ResamplingRow("complex64", 2**25, 1, 8, 9, taps=127),
+}
+
+_CLIP = 1, 256, 30, 256, 256
+# With the targets for fp32, tf32 and fp16. Depthwise layers make no use of TF32.
+_LAYERS = {
+    "C01": (Layer(_CLIP, (256, 256, 3, 3, 3), padding=1), 3, 1, 1.15),
+    "C02": (Layer((30, 256, 256, 256), (256, 256, 3, 3), padding=1), 3, 1.2, 1.4),
+    "C03": (Layer(_CLIP, (256, 256, 1, 3, 3), padding=(0, 1, 1)), 3, 1.2, 1.4),
+    "C04": (Layer((64, 128, 28, 28), (128, 128, 3, 3), padding=1), 1.6, 1.5, 1.3),
+    "C05": (Layer((64, 256, 56, 56), (64, 256, 1, 1)), 2, 1.3, 1.8),
+    "C06": (Layer((64, 3, 224, 224), (64, 3, 7, 7), stride=2, padding=3), 3, 4, 2.5),
+    "C07": (Layer((16, 32, 256, 256), (64, 8, 3, 5), 1, (2, 6), (2, 3), groups=4), 4, 4, 5),
+    "C08": (Layer((32, 128, 64, 64), (128, 64, 4, 4), 2, 1, transposed=True), 4, 2, 2),
+    "C09": (Layer((8, 32, 32, 32, 32), (32, 16, 3, 3, 3), 2, 1, 1, 4, True, 1), 12, 15, 6),
+    "C10": (Layer((16, 128, 16384), (128, 128, 7), padding=9, dilation=3), 2.5, 1.5, 4),
+    "C11": (Layer((64, 96, 56, 56), (96, 1, 7, 7), padding=3, groups=96), 7, 0, 3),
+    "C12": (Layer((4, 64, 64, 64, 64), (64, 1, 3, 3, 3), padding=1, groups=64), 5, 0, 25),
+}
+
+
+def precisions(layer: Layer) -> dict[str, Layer]:
+    """float16 is channels-last, which is how cuDNN is fastest."""
+    half = layer._replace(dtype="float16", channels_last=True)
+    return {"fp32": layer, "tf32": layer._replace(precision="tf32"), "fp16": half}
+
+
+LAYER_ROWS = {
+    f"{name}-{precision}": LayerRow(variant, target)
+    for name, (layer, *targets) in _LAYERS.items()
+    for (precision, variant), target in zip(precisions(layer).items(), targets, strict=True)
+    if target
+}
+VOLTERRA_ROWS = {
+    "V01": VolterraRow("float64", 10**4, 3, 100, 5),
+    "V02": VolterraRow("float64", 10**6, 3, 100, 8),
+    "V03": VolterraRow("float32", 2**24, 3, 16, 40),
+    "V04": VolterraRow("complex64", 2**24, 7, 20, 10, is_polynomial=True),
+}
+_DECODER = Layer((1, 2208, 15, 20), (1104, 2208, 1, 1), dtype="int8")
+_RESIDUAL = Layer((32, 64, 56, 56), (64, 64, 3, 3), padding=1, dtype="int8")
+LUT_ROWS = {
+    "L01": LutRow(LutLayer(_DECODER), 60),
+    "L02": LutRow(LutLayer(_RESIDUAL), 80),
+    "L03": LutRow(LutLayer(_RESIDUAL, terms=1), 500),
+    "L04": LutRow(LutLayer(_DECODER._replace(dtype="float32"), encoding="sign_magnitude"), 35),
+}
+SPARSE_ROWS = {
+    "P01": SparseRow("indoor_rgbd", 3, 1, 32, "float16", 2),
+    "P02": SparseRow("aerial_lidar", 3, 1, 64, "float16", 1.7),
+    "P03": SparseRow("aerial_lidar", 3, 1, 256, "float16", 1.1),
+    "P04": SparseRow("aerial_lidar", 3, 1, 64, "float32", 3),
+    "P05": SparseRow("lidar_sweep", 3, 1, 32, "float16", 4, with_map=True),
+    "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
+}
+Row: TypeAlias = SignalRow | ResamplingRow | LayerRow | VolterraRow | LutRow | SparseRow
+FAMILIES: dict[str, Mapping[str, Row]] = {
+    "signals": SIGNAL_ROWS,
+    "resampling": RESAMPLING_ROWS,
+    "layers": LAYER_ROWS,
+    "volterra": VOLTERRA_ROWS,
+    "lut": LUT_ROWS,
+    "sparse": SPARSE_ROWS,
+}
+ROWS = {name: row for rows in FAMILIES.values() for name, row in rows.items()}

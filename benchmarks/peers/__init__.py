@@ -1,0 +1,1 @@
+"""Each family beside the other ways to compute it."""

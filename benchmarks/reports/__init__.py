@@ -1,0 +1,1 @@
+"""The commands that write the tables and charts of docs/performance.md."""

@@ -1,0 +1,154 @@
+"""Turns measurements into a Markdown table and a chart. Needs no GPU."""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.cases.rows import FAMILIES, ROWS
+from cuconv._runtime.availability import gpu_problem
+
+PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+
+
+class Result(NamedTuple):
+    row: str
+    plan: str
+    seconds: float
+    first_seconds: float
+    scratch_bytes: int
+    floor_seconds: float
+    peer_seconds: dict[str, float]
+    peer_failures: dict[str, str]
+    ratio_without_bias: float | None = None
+    remark: str = ""
+
+    @property
+    def best_peer(self) -> str:
+        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds[self.best_peer] / self.seconds
+
+
+class Run(NamedTuple):
+    setup: str
+    results: list[Result]
+
+    def save(self, path: Path) -> None:
+        results = [result._asdict() for result in self.results]
+        path.write_text(json.dumps({"setup": self.setup, "results": results}, indent=1))
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        saved = json.loads(path.read_text())
+        return cls(saved["setup"], [Result(**result) for result in saved["results"]])
+
+    def by_family(self) -> dict[str, "Run"]:
+        """The results of each family that has any."""
+        parts = {
+            family: [result for result in self.results if result.row in rows]
+            for family, rows in FAMILIES.items()
+        }
+        return {family: Run(self.setup, results) for family, results in parts.items() if results}
+
+
+def table(run: Run) -> str:
+    lines = [
+        run.setup,
+        "",
+        "| Row | Problem | Plan | ms | Best peer | Its ms | Ratio | Target | Floor | Scratch MiB |",
+        "|---|---|---|--:|---|--:|--:|--:|--:|--:|",
+    ]
+    for result in run.results:
+        row, unbiased = ROWS[result.row], result.ratio_without_bias
+        cells = (
+            result.row,
+            str(row) + f" ({result.remark})" * bool(result.remark),
+            result.plan.partition(",")[0],
+            milliseconds(result.seconds),
+            result.best_peer,
+            milliseconds(result.peer_seconds[result.best_peer]),
+            f"{result.ratio:.2f}x" + (f" ({unbiased:.2f}x)" if unbiased else ""),
+            f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
+            f"{result.floor_seconds / result.seconds:.0%}",
+            f"{result.scratch_bytes / 2**20:,.2f}",
+        )
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:#.3g}".rstrip(".")
+
+
+def draw_chart(run: Run, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    labels = [f"{result.row}  {ROWS[result.row]}" for result in run.results]
+    figure = Figure(figsize=(9, 1.2 + 0.3 * len(labels)), layout="constrained")
+    axes = figure.subplots()
+    ratios = [result.ratio for result in run.results]
+    targets = [ROWS[result.row].target for result in run.results]
+    axes.barh(labels, ratios, color="#9ecae1")
+    for line, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
+        axes.text(max(ratio, target), line, f"  {ratio:.1f}x", verticalalignment="center")
+    axes.set_xlim(0, 1.25 * max(ratios + targets))
+    axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
+    axes.invert_yaxis()
+    axes.set_xlabel("fastest peer's time / cuconv's time")
+    axes.set_title(run.setup.partition(";")[0])
+    figure.legend(loc="outside lower left", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def update_docs(run: Run, page: Path) -> None:
+    """Replace each measured family's table, which lies between two comments, and its chart."""
+    parts = run.by_family()
+    replace_blocks(page, {family: table(part) for family, part in parts.items()})
+    for family, part in parts.items():
+        draw_chart(part, page.with_name(f"{family}.png"))
+
+
+def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
+    text = page.read_text()
+    for name, block in blocks.items():
+        pattern = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
+        pieces = pattern.split(text)
+        if len(pieces) != 2:
+            raise ValueError(f"{page} must have one <!-- {name} --> ... <!-- /{name} --> block")
+        text = f"{block}\n".join(pieces)
+    page.write_text(text)
+
+
+def require_gpu() -> None:
+
+    if problem := gpu_problem():
+        sys.exit(f"The benchmarks need a GPU. {problem}")
+
+
+def table_command(
+    module: str,
+    description: str | None,
+    block: str,
+    measure: Callable[[Path], object],
+    render: Callable[[Path], str],
+) -> None:
+    """The command line of a benchmark that measures into a file and fills a block of the page."""
+    parser = argparse.ArgumentParser(
+        prog=f"python -m benchmarks.reports.{module}", description=description
+    )
+    parser.add_argument("results", type=Path, help="the file of measurements")
+    parser.add_argument("--measure", action="store_true", help="first measure into it")
+    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
+    options = parser.parse_args()
+    if options.measure:
+        require_gpu()
+        measure(options.results)
+    print(text := render(options.results))
+    if options.docs:
+        replace_blocks(PAGE, {block: text})

@@ -1,0 +1,1 @@
+"""Fits the rates of the cost model to the times of plans."""

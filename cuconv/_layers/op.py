@@ -1,0 +1,72 @@
+"""A dense layer, forward or transposed, as an `Op`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._interop.arrays import as_array
+from cuconv._layers import host, planner
+from cuconv._layers.algorithms.direct import DirectPlan
+from cuconv._layers.algorithms.direct_launch import bind_direct
+from cuconv._layers.algorithms.gemm import GemmPlan
+from cuconv._layers.algorithms.gemm_launch import bind_gemm
+from cuconv._layers.algorithms.pipeline import PipelinePlan
+from cuconv._layers.algorithms.pipeline_launch import bind_pipeline
+from cuconv._layers.geometry import lay_out
+from cuconv._layers.problem import Options, Problem, result_dtype, state_problem
+from cuconv._planning.op import Op, Outputs, as_parameter, planned
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import Device
+from cuconv._runtime.program import Buffer
+from cuconv._runtime.strided_copy import copy
+
+
+class Layer(Op):
+    names = "x", "weight", "bias"
+
+    def as_arrays(self, values: Sequence[Any]) -> list[Array]:
+        x, _ = as_array("x", values[0])
+        weight = as_parameter("weight", values[1], x.dtype)
+        return [x, weight, as_parameter("bias", values[2], result_dtype(x.dtype))]
+
+    def check(
+        self, options: Options, device: Device | None, *specs: Any
+    ) -> tuple[Problem, Outputs]:
+        x, weight, bias = specs
+        problem = state_problem(x, weight, bias, options)
+        return problem, (problem.result_like(x),)
+
+    def host(self, problem: Problem, outputs: Any, *arrays: Any) -> Array:
+        (x, weight, bias), y = arrays, outputs[0].empty()
+        host.apply(problem, x, weight, bias, y)
+        return y
+
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        x, weight, bias, y = buffers
+        bias_stride = bias and bias.spec.strides[0]
+        bias = bias or weight  # A kernel that is told of no bias never reads this argument.
+        if problem.has_gaps:
+            strides = [
+                (bias_stride or 0) * (a == problem.channel_axis) for a in range(len(problem.shape))
+            ]
+            build.plan = "outputs that no tap reaches"
+            source = bias.viewed(ArraySpec(problem.shape, problem.dtype, tuple(strides)))
+            copy(build, source, y, has_source=bias_stride is not None)
+        if problem.has_products:
+            geometry = lay_out(problem, x.spec, weight.spec, bias_stride, y.spec)
+            bind_plan(build, planned(planner, geometry, build.limits), x, weight, bias, y)
+
+
+LAYER = Layer()
+
+_BINDERS: dict[type, Callable[..., None]] = {
+    DirectPlan: bind_direct,
+    GemmPlan: bind_gemm,
+    PipelinePlan: bind_pipeline,
+}
+
+
+def bind_plan(build: Builder, plan: planner.Plan, *buffers: Buffer) -> None:
+    """The buffers are x, the weights, the bias and y."""
+    build.plan = str(plan)
+    _BINDERS[type(plan)](build, plan, *buffers)

@@ -1,0 +1,69 @@
+"""Resampling as `Op`s, which differ only in how their options state the problem."""
+
+from typing import Any
+
+from cuconv._base.dtypes import real_dtype
+from cuconv._base.integers import ceil_div
+from cuconv._base.spec import ArraySpec, HostArray
+from cuconv._planning.op import Op, Outputs, planned
+from cuconv._resample import host, planner
+from cuconv._resample.algorithms.polyphase_general import bind_general
+from cuconv._resample.algorithms.rows import rows_of
+from cuconv._resample.design import designed
+from cuconv._resample.problem import Problem, check_positions, state_poly, state_upfirdn
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import SECTOR_BYTES, Device
+
+
+class Resampling(Op):
+    """Its options are a `Problem`."""
+
+    names: tuple[str, ...] = "x", "h"
+    remedy = "Check up and axis"
+
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
+        check_positions(options)
+        return options, (ArraySpec.dense(options.shape(specs[0].shape), options.dtype),)
+
+    def host(self, problem: Problem, outputs: Outputs, *arrays: Any) -> HostArray:
+        x, h = arrays
+        return host.resample(problem, x, designed(problem.design).host if h is None else h)
+
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        x, h, y = buffers
+        rows = rows_of(build, problem, x, designed(problem.design) if h is None else h, y)
+        (_, h_dtype, dtype), plan = rows.dtypes, None
+        # Tiles read along a row. Where rows lie side by side, threads that span them read better.
+        if rows.inner * dtype.itemsize <= SECTOR_BYTES:
+            tap_bytes = (dtype if h_dtype.kind == "c" else real_dtype(dtype)).itemsize
+            sizes = rows.filter.fields["taps"], problem.up, problem.down, tap_bytes, dtype.itemsize
+            plan = planned(planner, planner.Filtering(*sizes), build.limits)
+        if plan and 4 * ceil_div(problem.outputs, plan.filtering.period) >= plan.tile_cycles:
+            plan.bind(build, rows)
+        else:
+            bind_general(build, rows)
+
+
+class _Upfirdn(Resampling):
+    """It takes h first, as the public function does, since the first array decides the result."""
+
+    names = "h", "x"
+
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
+        return super().check(state_upfirdn(specs[0], specs[1], *options[:-1]), device, specs[1])
+
+    def host(self, problem: Problem, outputs: Outputs, *arrays: Any) -> HostArray:
+        return super().host(problem, outputs, *arrays[::-1])
+
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        super().bind(build, problem, buffers[1], buffers[0], buffers[2])
+
+
+class _ResamplePoly(Resampling):
+    names = "x", "window"
+
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
+        return super().check(state_poly(specs[0], specs[1], *options[:-1]), device, specs[0])
+
+
+RESAMPLING, UPFIRDN, RESAMPLE_POLY = Resampling(), _Upfirdn(), _ResamplePoly()

@@ -1,0 +1,116 @@
+"""`Builder`, to which a plan adds its steps."""
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from cuconv._base.integers import round_up
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._runtime.device import Device
+from cuconv._runtime.executable import SCRATCH_ALIGNMENT, Executable
+from cuconv._runtime.memory import Table
+from cuconv._runtime.program import Buffer, Clear, Fft, FftForm, Fork, Grid, Launch, Program, Step
+from cuconv._runtime.sources import Kernel
+
+Source: TypeAlias = Buffer | Table  # What a kernel may read.
+
+
+class Builder:
+    """Makes a `Program`. A profile shows the `plan` that was set when each step was added."""
+
+    def __init__(
+        self, device: Device, operands: Sequence[ArraySpec | None], plan: str = ""
+    ) -> None:
+        self.device, self.limits, self.plan = device, device.limits, plan
+        self.operands: list[Any] = [spec and Buffer(n, spec) for n, spec in enumerate(operands)]
+        self._memory: list[Any] = list(operands)
+        self._named: dict[Hashable, int] = {}
+        self._steps: list[Step] = []
+        self._latest_derived: Hashable = None
+
+    def program(self) -> Program:
+        return Program(len(self.operands), tuple(self._memory), tuple(self._steps))
+
+    def scratch(self, size: int | ArraySpec, name: Hashable = None) -> Buffer:
+        """So many bytes, or such an array. All requests under one `name` share their memory."""
+        spec = size if isinstance(size, ArraySpec) else ArraySpec.of_bytes(size)
+        index = self._index(len(self._memory) if name is None else ("scratch", name), 0)
+        self._memory[index] = max(self._memory[index], spec.nbytes, 1)
+        return Buffer(index, spec)
+
+    def buffer(self, source: Source) -> Buffer:
+        if isinstance(source, Table):
+            return Buffer(self._index(source, source), source.spec)
+        return source
+
+    def _index(self, name: Hashable, item: object) -> int:
+        if (index := self._named.setdefault(name, len(self._memory))) == len(self._memory):
+            self._memory.append(item)
+        return index
+
+    def launch(self, kernel: Kernel, grid: Grid, *arguments: Any) -> None:
+        if grid.blocks:
+            given = tuple([self.buffer(a) if type(a) is Table else a for a in arguments])
+            self._steps.append(Step(Launch(kernel, grid, given), kernel.name, self.plan))
+
+    def clear(self, buffer: Buffer, byte: int = 0) -> None:
+        if buffer.spec.size:
+            self._steps.append(Step(Clear(buffer, byte), "", self.plan))
+
+    def fft(self, source: Buffer, target: Buffer, rank: int, inverse: bool) -> None:
+        shape = (target if inverse else source).spec.shape
+        form = FftForm(shape, rank, source.spec.dtype, target.spec.dtype)
+        name = "cufft_inverse" if inverse else "cufft_forward"
+        self._steps.append(Step(Fft(form, inverse, source, target), name, self.plan))
+
+    def fork(self, jobs: Sequence[Callable[[], None]], name: str = "") -> None:
+        """Each job adds the steps of one stream. With a `name`, a profile shows them as one."""
+        if len(jobs) == 1 and not name:
+            jobs[0]()
+            return
+        steps, branches = self._steps, []
+        for job in jobs:
+            self._steps = []
+            job()
+            branches.append(tuple(s._replace(name="") if name else s for s in self._steps))
+        self._steps = [*steps, Step(Fork(tuple(branches)), name, self.plan)]
+
+    def forget_derived(self) -> None:
+        """Call this when the source of the latest `derived` buffers has been overwritten."""
+        self._latest_derived = None
+
+    def derived(
+        self, source: Source, key: Hashable, sizes: Sequence[int], fill: Callable[..., None]
+    ) -> list[Buffer]:
+        """Buffers of these sizes that `fill(builder, source, *buffers)` makes, as `key` says.
+
+        Those of a `Table` are made once. Otherwise they are scratch, which the next request reuses.
+        """
+        if isinstance(source, Buffer):
+            buffers = [self.scratch(size, ("derived", n)) for n, size in enumerate(sizes)]
+            if self._latest_derived != (source, key):
+                fill(self, source, *buffers)
+                self._latest_derived = source, key
+            return buffers
+
+        *starts, end = itertools.accumulate(
+            (round_up(size, SCRATCH_ALIGNMENT) for size in sizes), initial=0
+        )
+
+        def make() -> Table:
+            build = Builder(self.device, [ArraySpec.of_bytes(end)], self.plan)
+            fill(build, build.buffer(source), *map(build.operands[0].part, starts, sizes))
+            for launch in (program := build.program()).launches():
+                self.device.compile(launch.kernel)  # They compile beside this builder's kernels.
+            return Table(ArraySpec.of_bytes(end), partial(_computed, program))
+
+        return list(map(self.buffer(source.derived(key, make)).part, starts, sizes))
+
+
+def _computed(program: Program, device: Device) -> Array:
+    """The result of a program whose only operand is its output."""
+    executable = Executable(device, program)
+    result, address = device.allocator(program.memory[0])()
+    executable([address], device.stream(), executable.workspace_allocator(device.allocator))
+    return result

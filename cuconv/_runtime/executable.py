@@ -1,0 +1,159 @@
+"""Loads a `Program` onto a GPU, and runs it on the addresses of a call's arrays."""
+
+import threading
+from array import array
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from cuconv._base.integers import round_up
+from cuconv._base.spec import ArraySpec
+from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Enqueue, Stream
+from cuconv._runtime.memory import DeviceBuffer, Table, keep_if_captured, note_reads
+from cuconv._runtime.profile import RECORDERS, stage
+from cuconv._runtime.program import Buffer, ByValue, Clear, Fft, Launch, Mapped, Program, Step
+from cuconv._runtime.structs import encode
+from cuconv._runtime.tensor_map import MAP_BYTES
+
+SCRATCH_ALIGNMENT = 512  # That of a memory pool's blocks.
+
+_Linked = list[tuple[Enqueue, str, str]]
+
+
+class Executable:
+    """A program with its kernels compiled, its tables uploaded and its arguments packed.
+
+    The driver reads each argument through a pointer. Those of buffers lead to *slots*, and a call
+    only has to write its addresses there. All scratch is one allocation, the *workspace*.
+    """
+
+    def __init__(self, device: Device, program: Program) -> None:
+        for launch in program.launches():  # They compile side by side, and during the uploads.
+            device.compile(launch.kernel)
+        self.program, self.workspace_bytes, self._device = program, 0, device
+        self._tables: list[DeviceBuffer] = []
+        # For each item of memory: the address of a call that it follows, if any, and its distance.
+        self._places: list[tuple[int | None, int]] = [(n, 0) for n in range(program.operands)]
+        for item in program.memory[program.operands :]:
+            if isinstance(item, Table):
+                self._tables.append(item.on(device, device.stream()))
+                self._places.append((None, self._tables[-1].address))
+            else:
+                self._places.append((program.operands, self.workspace_bytes))
+                self.workspace_bytes += round_up(item, SCRATCH_ALIGNMENT)
+        self._fft_work = self.workspace_bytes
+        self._slots: dict[tuple[int | None, int], array[int]] = {}
+        self._values: list[tuple[memoryview, int, Callable[[Any], bytes]]] = []
+        self._storage: list[array[int]] = []
+        self._steps = self._link(program.steps)
+        self._moving = [(slot, n, at) for (n, at), slot in self._slots.items() if n is not None]
+        self._lock = threading.Lock()  # Threads share the slots.
+
+    def workspace_allocator(self, allocator: Callable[[ArraySpec], Allocate]) -> Allocate | None:
+        return allocator(ArraySpec.of_bytes(self.workspace_bytes)) if self.workspace_bytes else None
+
+    def __call__(
+        self,
+        addresses: list[Any],
+        stream: Stream,
+        allocate_workspace: Allocate | None,
+        read: Sequence[DeviceBuffer] = (),
+    ) -> None:
+        """Queue the steps. `read` has the buffers that own some of the operands."""
+        device = self._device
+        if stream != LEGACY_STREAM and keep_if_captured(device, stream, self, *read):
+            # A pool would hand the workspace on, and each replay would then overwrite an array.
+            with device.graph_memory(self.workspace_bytes, stream) as workspace:
+                self._enqueue([*addresses, workspace], stream)
+            return
+        if allocate_workspace:
+            _held, workspace = allocate_workspace()
+            addresses.append(workspace)
+        try:
+            self._enqueue(addresses, stream)
+        finally:
+            if read or self._tables:
+                note_reads(device, stream, (*read, *self._tables))
+
+    def _enqueue(self, addresses: list[Any], stream: Stream) -> None:
+        with self._lock:
+            for slot, index, offset in self._moving:
+                slot[0] = addresses[index] + offset
+            for storage, index, convert in self._values:
+                storage[:] = convert(addresses[index])
+            _run(self._device, self.workspace_bytes, self._steps, stream)
+
+    def _link(self, steps: tuple[Step, ...]) -> _Linked:
+        """No closure refers to `self`, since a cycle would keep the tables past their time."""
+        device, linked = self._device, []
+        for action, name, plan in steps:
+            if isinstance(action, Launch):
+                pointers = array("Q", map(self._pointer_to, action.arguments))
+                self._storage.append(pointers)
+                enqueue = device.launcher(action, pointers.buffer_info()[0])
+            elif isinstance(action, Clear):
+                fill = action.byte, action.buffer.spec.nbytes
+                enqueue = partial(_clear, device, self._slot(action.buffer), *fill)
+            elif isinstance(action, Fft):
+                transform = device.plan_fft(action.form)
+                self.workspace_bytes = max(
+                    self.workspace_bytes, self._fft_work + transform.work_bytes
+                )
+                work = self._slot_at(self.program.operands, self._fft_work)
+                slots = self._slot(action.source), self._slot(action.target), work
+                enqueue = partial(_transform, transform, slots, action.inverse)
+            else:
+                branches = map(self._link, action.branches)
+                jobs = [partial(_run, device, self._fft_work, branch) for branch in branches]
+                enqueue = partial(device.side_by_side, jobs)
+            linked.append((enqueue, name, plan))
+        return linked
+
+    def _pointer_to(self, argument: Any) -> int:
+        if type(argument) is Buffer:
+            return self._slot(argument).buffer_info()[0]
+        if type(argument) is Mapped:
+            index, offset = self._place(argument.buffer)
+            assert index is not None
+            encode_map = partial(self._device.encode_map, argument.layout)
+            # A descriptor holds nothing of an array but its address, and a pool has few of those.
+            convert = lru_cache(maxsize=16)(lambda address: encode_map(address + offset))
+            storage = array("B", bytes(MAP_BYTES))
+            self._values.append((memoryview(storage), index, convert))
+        elif type(argument) is ByValue:
+            storage = array("B", bytes(argument.buffer.spec.nbytes))
+            self._values.append((memoryview(storage), argument.buffer.item, bytes))
+        else:
+            storage = array("B", encode(argument)[0])
+        self._storage.append(storage)
+        return storage.buffer_info()[0]
+
+    def _place(self, buffer: Buffer) -> tuple[int | None, int]:
+        index, offset = self._places[buffer.item]
+        return index, offset + buffer.offset
+
+    def _slot(self, buffer: Buffer) -> "array[int]":
+        return self._slot_at(*self._place(buffer))
+
+    def _slot_at(self, index: int | None, offset: int) -> "array[int]":
+        return self._slots.setdefault((index, offset), array("Q", [offset if index is None else 0]))
+
+
+def _run(device: Device, scratch_bytes: int, steps: _Linked, stream: Stream) -> None:
+    is_profiled = RECORDERS.get()
+    for enqueue, name, plan in steps:
+        if is_profiled and name:
+            with stage(device, name, plan, scratch_bytes, stream):
+                enqueue(stream)
+        else:
+            enqueue(stream)
+
+
+def _clear(device: Device, slot: "array[int]", byte: int, nbytes: int, stream: Stream) -> None:
+    device.clear(slot[0], byte, nbytes, stream)
+
+
+def _transform(
+    transform: Any, slots: tuple["array[int]", ...], inverse: bool, stream: Stream
+) -> None:
+    transform(*(slot[0] for slot in slots), inverse, stream)

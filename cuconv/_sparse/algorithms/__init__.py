@@ -1,0 +1,1 @@
+"""A module for each sparse kernel, with its plans, their cost and their launches."""

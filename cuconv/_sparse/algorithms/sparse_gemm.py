@@ -1,0 +1,249 @@
+"""Instances of sparse/sparse_gemm.cu, which both methods run."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.spec import VECTOR_BYTES
+from cuconv._planning.cost import Cost
+from cuconv._primitives import gemm
+from cuconv._primitives.gemm import SCHEDULERS, SLICE_WORDS, Multiply, Tile
+from cuconv._primitives.packing import PAIRED, Packing, Weights
+from cuconv._runtime.builder import Builder, Source
+from cuconv._runtime.device import SECTOR_BYTES, Limits
+from cuconv._runtime.memory import Table
+from cuconv._runtime.program import Grid
+from cuconv._runtime.sources import Kernel, template
+from cuconv._runtime.structs import Struct, divisor, ints
+from cuconv._sparse.algorithms.statistics import (
+    BAND_ROWS,
+    MASK_BITS,
+    STRIP_ROWS,
+    Census,
+    record_words,
+)
+from cuconv._sparse.geometry import Geometry, Rows
+
+_TILES = (
+    Tile(4, 1, 2, 1),
+    Tile(2, 1, 2, 2),
+    Tile(4, 1, 2, 2),
+    Tile(4, 1, 4, 2),
+    Tile(4, 1, 1, 4),
+    Tile(2, 1, 2, 4),
+    Tile(4, 1, 2, 4),
+    Tile(4, 1, 4, 4),
+    Tile(8, 1, 2, 4),
+    Tile(2, 2, 2, 4),
+    Tile(4, 2, 2, 4),
+    Tile(4, 2, 4, 4),
+    Tile(4, 1, 1, 8),
+    Tile(2, 1, 2, 8),
+    Tile(4, 1, 2, 8),
+    Tile(4, 1, 4, 8),
+    Tile(8, 1, 2, 8),
+    Tile(4, 1, 2, 12),
+    Tile(2, 2, 2, 8),
+    Tile(2, 2, 4, 8),
+    Tile(4, 2, 4, 8),
+    Tile(2, 4, 4, 8),
+)
+_MAX_ROW_BYTES = 128  # Of one step.
+_STEPS_AHEAD = (1, 2, 3)
+
+
+class Gemm(NamedTuple):
+    """A launch but for its arrays. The grid has the blocks of one band."""
+
+    kernel: Kernel
+    grid: Grid
+    layer: Struct
+
+    def launch(self, build: Builder, bands: int, *arrays: Source) -> None:
+        blocks, threads, shared_bytes = self.grid
+        build.launch(self.kernel, Grid(bands * blocks, threads, shared_bytes), *arrays, self.layer)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """An instance of sparse/sparse_gemm.cu, for weights of these sizes."""
+
+    taps: int
+    in_channels: int
+    out_channels: int
+    multiply: Multiply
+    tile: Tile
+    slices: int  # Of a step.
+    stages: int
+
+    def __str__(self) -> str:
+        tile = self.tile
+        return (
+            f"{self.multiply}, tiles of {tile.rows} rows by {tile.columns} channels in "
+            f"{tile.warps_down}x{tile.warps_across} warps, "
+            f"{self.stages} stages of {self.chunk_channels} channels"
+        )
+
+    @property
+    def row_bytes(self) -> int:
+        return self.slices * SLICE_WORDS * self.multiply.word_bytes
+
+    @property
+    def chunk_channels(self) -> int:
+        return self.row_bytes // self.multiply.left.itemsize
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.in_channels, self.chunk_channels)
+
+    @property
+    def column_tiles(self) -> int:
+        return ceil_div(self.out_channels, self.tile.columns)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.stages * (self.tile.rows + self.tile.columns) * self.row_bytes
+
+    @property
+    def packed_bytes(self) -> int:
+        return self.column_tiles * self.tile.columns * self.chunks * self.taps * self.row_bytes
+
+    def channel_run(self, y: Rows) -> int:
+        """The channels in one store."""
+        return y.run(2 * self.tile.across)
+
+    def resident_blocks(self, limits: Limits) -> int:
+        return gemm.resident_blocks(self.multiply, self.tile, self.shared_bytes, limits)
+
+    def cost(self, census: Census, x: Rows, y: Rows, longest: float, limits: Limits) -> Cost:
+        """Of one launch, whose longest tile has that many taps."""
+        tile, chunks, is_async = self.tile, self.chunks, self.multiply.is_async
+        way = "sparse group" if is_async else "sparse"
+        blocks = math.ceil(census.outputs / tile.rows) * self.column_tiles
+        each = max(blocks / limits.multiprocessors, 1)
+        turns = each / min(self.resident_blocks(limits), math.ceil(each))
+        together = tile.rows if is_async else max(16 * tile.down, STRIP_ROWS)
+        steps, busy_steps = (chunks * census.taps_of(rows) for rows in (tile.rows, together))
+
+        unit, others = gemm.slice_cost(self.multiply, tile, self.slices, 1)
+        run = x.run(x.channels)
+        waits = run < self.multiply.word_elements
+        piece = max(run * x.dtype.itemsize, self.multiply.word_bytes)
+        copies = tile.rows * self.row_bytes / (piece * tile.threads) * (1 + 2 * waits)
+        storing = tile.fragments * (10 + 12 / self.channel_run(y))
+        row_bytes = round_up(min(self.row_bytes, x.channels * x.dtype.itemsize), SECTOR_BYTES)
+        moved = census.row_taps * chunks * row_bytes + tile.columns * y.dtype.itemsize
+        shared_rows = (16 * tile.down + (2 if is_async else 8) * tile.across) * tile.warps
+        shared_rows += tile.rows + tile.columns
+
+        def issuing(warps: float, busy_steps: float, steps: float) -> dict[str, float]:
+            return {
+                f"{way} multiplying": warps * busy_steps * self.slices * unit,
+                "sparse feeding": warps * busy_steps * self.slices * others,
+                f"{way} copying": warps * busy_steps * copies,
+                f"{way} stepping": warps * steps,
+                "sparse weights": warps * steps * tile.columns * self.row_bytes / tile.threads,
+            }
+
+        # The longest tile sets the time of a small launch, even with a multiprocessor to itself.
+        in_turn = max(turns * steps, longest * chunks)
+        warps = tile.warps / SCHEDULERS
+        alone = issuing(max(warps, 1), longest * chunks, longest * chunks)
+        latency = {
+            f"{way} step latency": in_turn,
+            "sparse copy latency": in_turn / (1 if waits else self.stages - 1 - is_async),
+            f"{way} multiply latency": in_turn * self.slices * (unit + others),
+            "sparse issue latency": in_turn * copies,
+        }
+        return Cost(
+            bounds=(
+                {
+                    **issuing(each * warps, busy_steps, steps),
+                    "sparse storing": each * warps * storing,
+                },
+                {
+                    "sparse cache": each
+                    * (tile.rows * moved + steps * tile.columns * self.row_bytes)
+                },
+                {f"{way} shared": each * busy_steps * shared_rows * self.row_bytes},
+                latency,
+                alone,
+            ),
+            serial={
+                "sparse launch": 1,
+                "sparse packing": self.packed_bytes,
+                f"{way} tile latency": turns,
+                # Only other blocks fill the gaps at a block's barriers.
+                f"{way} barrier latency": turns * turns / each * steps * self.slices * unit * warps,
+                "sparse store latency": turns * storing,
+            },
+        )
+
+    def gemm(
+        self, x: Rows, y: Rows, bias_stride: int | None, limits: Limits, *, one_list: bool = False
+    ) -> Gemm:
+        """With `one_list`, each band has one list of sources for all its taps."""
+        taps, tile, word = self.taps, self.tile, self.multiply.word_bytes
+        piece = x.run(x.channels) * x.dtype.itemsize
+        stride = "unsigned" if 0 <= x.row_stride < 2**32 else "cuconv::index_t"
+        kernel = Kernel.instance(
+            "sparse/sparse_gemm.cu",
+            self.multiply.spelling(tile, self.slices),
+            y.dtype,
+            template("RowCopy", self.slices, max(piece, word), piece >= word, stride),
+            *(self.channel_run(y), self.resident_blocks(limits), self.stages),
+        )._replace(architecture="90a" * self.multiply.is_async)
+        layer = Struct(
+            x_row_stride=x.row_stride,
+            x_channel_stride=x.channel_stride,
+            x_chunk_stride=x.channel_stride * self.chunk_channels,
+            y_row_stride=y.row_stride,
+            y_channel_stride=y.channel_stride,
+            bias_stride=bias_stride or 0,
+            **ints(in_channels=x.channels, out_channels=y.channels, chunks=self.chunks),
+            **ints(taps=taps, mask_words=ceil_div(taps, MASK_BITS)),
+            record_stride=np.uint32(4 * record_words(taps, 1 if one_list else taps)),
+            tap_stride=np.uint32(0 if one_list else 4 * BAND_ROWS),
+            column_tiles=divisor(self.column_tiles),
+            has_bias=bias_stride is not None,
+        )
+        blocks = BAND_ROWS // tile.rows * self.column_tiles
+        return Gemm(kernel, Grid(blocks, tile.threads, self.shared_bytes), layer)
+
+    def packing(self, geometry: Geometry, y: Rows) -> Packing:
+        """Packs the weights as [column tile][chunk][tap][slice], for a GEMM that writes `y`."""
+        problem = geometry.problem
+        *tap_strides, in_stride, out_stride = geometry.weight_strides
+        offsets = np.indices(problem.kernel_shape).reshape(len(tap_strides), -1).T @ tap_strides
+        words = np.arange(0, self.slices * SLICE_WORDS, SLICE_WORDS)[:, None]
+        words = words + (range(SLICE_WORDS) if self.multiply.is_async else PAIRED)
+        sources = np.empty((len(offsets), self.slices, SLICE_WORDS, 2), np.int64)
+        sources[..., 0] = (offsets[::-1] if problem.flip else offsets)[:, None, None]
+        sources[..., 1] = words * self.multiply.word_elements
+        weights = Weights(1, problem.out_channels, problem.in_channels, (0, out_stride, in_stride))
+        shape = self.multiply, self.tile, self.channel_run(y), self.chunk_channels
+        return Packing(weights, *shape, Table.of(sources.reshape(-1, SLICE_WORDS, 2)))
+
+
+def tilings(geometry: Geometry, limits: Limits) -> Iterator[Tiling]:
+    problem, dtype = geometry.problem, geometry.problem.dtype
+    multiply = gemm.choose_multiply(dtype, dtype, dtype, problem.tf32, limits)
+    sizes = math.prod(problem.kernel_shape), problem.in_channels, problem.out_channels
+    slice_bytes = SLICE_WORDS * multiply.word_bytes
+    # Narrow pieces take many instructions, and long rows of them would bloat the code.
+    whole = geometry.x.run(problem.in_channels) * dtype.itemsize == VECTOR_BYTES
+    most = min(_MAX_ROW_BYTES // (1 if whole else 2), 2 * problem.in_channels * dtype.itemsize - 1)
+    steps = [slices for slices in (1, 2, 4) if slices * slice_bytes <= max(most, slice_bytes)]
+    ways = [(multiply, tile) for tile in gemm.tiles(multiply, problem.out_channels, _TILES)]
+    if hopper := gemm.warp_groups(dtype, limits):
+        tiles = gemm.tiles(hopper, problem.out_channels, gemm.WARP_GROUP_TILES)
+        ways += [(hopper, tile) for tile in tiles]
+    for (multiply, tile), slices, ahead in itertools.product(ways, steps[-2:], _STEPS_AHEAD):
+        tiling = Tiling(*sizes, multiply, tile, slices, ahead + 1 + multiply.is_async)
+        if tiling.shared_bytes <= limits.shared_bytes:
+            yield tiling

@@ -1,0 +1,123 @@
+"""The staged method: gather each tap's rows, multiply them on several streams, and scatter."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import ClassVar
+
+from cuconv._base.spec import VECTOR_BYTES, ArraySpec
+from cuconv._planning.cost import Cost
+from cuconv._primitives.packing import Packing
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import WARP, Limits
+from cuconv._runtime.memory import check_size
+from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import Struct
+from cuconv._sparse.algorithms.schedule import Schedule
+from cuconv._sparse.algorithms.sparse_gemm import Gemm, Tiling
+from cuconv._sparse.algorithms.statistics import BAND_ROWS, WARP_ROWS, Census
+from cuconv._sparse.geometry import Geometry, Rows
+
+MAX_STREAMS = 32  # A card has no more queues than this.
+_TAPS_IN_FLIGHT = 9
+
+
+@dataclass(frozen=True)
+class StagedPlan:
+    method: ClassVar[str] = "staged"
+    geometry: Geometry
+    census: Census
+    tiling: Tiling
+    limits: Limits
+
+    def __str__(self) -> str:
+        return f"{self.method}, {self.tiling}"
+
+    @property
+    def gathered(self) -> Rows:
+        """The buffer of input rows."""
+        return Rows.of_cells(self.geometry.x.dtype, self.geometry.x.channels)
+
+    @property
+    def products(self) -> Rows:
+        """The buffer of products."""
+        return Rows.of_cells(self.tiling.multiply.sum, self.geometry.y.channels)
+
+    @property
+    def pairs(self) -> float:
+        return self.census.outputs * self.census.row_taps
+
+    @property
+    def buffer_bytes(self) -> float:
+        return self.pairs * (self.gathered.row_stride + self.products.row_stride)
+
+    def cost(self, limits: Limits) -> Cost:
+        census, taps = self.census, self.tiling.taps
+        slots = self.pairs + taps * WARP_ROWS / 2
+        lists = Census(slots, 1, 1, 1)
+        bounds, serial = self.tiling.cost(lists, self.gathered, self.products, 1, limits)
+        cells = self.products.row_stride / VECTOR_BYTES
+        around = {
+            "sparse staging": self.buffer_bytes,
+            "sparse slots": census.outputs * taps * max(cells, WARP / 8),
+            "sparse streams": 1,
+        }
+        return Cost(bounds, {**serial, **around})
+
+    @cached_property
+    def _launches(self) -> tuple[Packing, list[Gemm]]:
+        """The GEMMs read the gathered rows, and the features themselves."""
+        gemms = [
+            self.tiling.gemm(rows, self.products, None, self.limits, one_list=True)
+            for rows in (self.gathered, self.geometry.x)
+        ]
+        return self.tiling.packing(self.geometry, self.products), gemms
+
+    def bind(self, build: Builder, schedule: Schedule, streams: int, *buffers: Buffer) -> None:
+        (x, weights, bias, y), (_, x_rows, y_rows, _, bias_stride) = buffers, self.geometry
+        lists, (packing, gemms), build.plan = schedule.lists, self._launches, str(self)
+        in_cells, out_cells = (
+            rows.row_stride // VECTOR_BYTES for rows in (self.gathered, self.products)
+        )
+        bands, cells = len(lists.turns), len(lists.sources) * in_cells
+        sizes = cells * VECTOR_BYTES, bands * BAND_ROWS * self.products.row_stride
+        check_size(
+            ArraySpec.of_bytes(sum(sizes)), build.device, "the staged buffer", "Use method='fused'"
+        )
+        (gathered, products), packed = map(build.scratch, sizes), packing.pack(build, weights)
+
+        kernel = Kernel.instance("sparse/gather.cu", x_rows.dtype, x_rows.run(x_rows.channels))
+        strides = {"row_stride": x_rows.row_stride, "channel_stride": x_rows.channel_stride}
+        gathering = Struct(cells=in_cells, channels=x_rows.channels, **strides)
+        build.launch(kernel, Grid.of_items(cells), x, lists.sources, gathered, cells, gathering)
+
+        def multiply(first: int, last: int) -> None:
+            """One stream's bands."""
+            middle = min(max(lists.gathered_bands, first), last)
+            parts = (gathered, first, middle), (x, middle, last)
+            for gemm, (rows, start, stop) in zip(gemms, parts, strict=True):
+                turns = build.buffer(lists.turns).part(4 * start, 4 * (stop - start))
+                gemm.launch(
+                    build, stop - start, rows, packed, packed, products, turns, lists.records
+                )
+
+        count = max(min(streams, MAX_STREAMS, bands), 1)
+        cuts = [bands * index // count for index in range(count + 1)]
+        build.fork([partial(multiply, *each) for each in itertools.pairwise(cuts)], "gemm")
+
+        kernel = Kernel.instance(
+            "sparse/scatter.cu", self.products.dtype, y_rows.dtype, _TAPS_IN_FLIGHT
+        )
+        scattering = Struct(
+            cells=out_cells,
+            channels=y_rows.channels,
+            taps=self.tiling.taps,
+            row_stride=y_rows.row_stride,
+            channel_stride=y_rows.channel_stride,
+            bias_stride=bias_stride or 0,
+            has_bias=int(bias_stride is not None),
+        )
+        outputs = y.spec.shape[0]
+        grid = Grid.of_items(outputs * out_cells)
+        build.launch(kernel, grid, products, lists.slots, bias, y, outputs, scattering)

@@ -1,0 +1,145 @@
+"""Makes a map on the GPU, with hash tables.
+
+A cloud of 10^5 points keeps the card busy for less time than the host needs to start the work. So
+there are few launches, the kernels work out the boxes themselves, and the host checks those only
+when it has to wait anyway: once at the end, and once to learn the number of new output sites.
+What the card does not depend on is done behind a launch, while the card is busy.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cuconv._base.dtypes import INT32, UINT64, DType
+from cuconv._base.integers import ceil_div
+from cuconv._base.spec import Array
+from cuconv._planning.run import run
+from cuconv._runtime.device import Device
+from cuconv._runtime.memory import Table, check_size
+from cuconv._sparse import host_mapping as host
+from cuconv._sparse.algorithms import map_ops, sorting
+from cuconv._sparse.algorithms.report import Findings
+from cuconv._sparse.algorithms.schedule import Schedule
+from cuconv._sparse.grid import (
+    Bounds,
+    Box,
+    Cloud,
+    Mapping,
+    Sites,
+    Window,
+    centred_window,
+    check_map_size,
+)
+
+
+class _Indexed(NamedTuple):
+    """What sparse/index_sites.cu leaves of a cloud with rows."""
+
+    cloud: Cloud
+    window: Window
+    sites: Sites  # Their box is a report, and the place in its `boxes`.
+    scratch: Array
+    report: Array
+    tables: map_ops.HashTables
+
+
+def begin_mapping(
+    device: Device, cloud: Cloud, window: Window, mode: str, targets: Cloud | None
+) -> tuple[Mapping, list[Array], Callable[[Schedule | None], None]]:
+    """The map; its turns and records, unless it has no outputs or no inputs; and its last step.
+
+    That takes the schedule, waits and makes the last checks. It must precede any use of the map.
+    """
+    reaching = window.reaching(mode) if targets is None else None
+    map_ops.compile_ahead(device, window, reaching is not None)
+    inputs = _index(device, cloud, window, reaching)
+    in_sites = out_sites = inputs.sites if inputs else _no_sites(device, cloud)
+    if targets is not None:
+        outputs = _index(device, targets, centred_window((1,) * len(window.shape)), None)
+        out_sites = outputs.sites if outputs else _no_sites(device, targets)
+        if outputs:
+            _check(device, outputs, Findings(device, outputs.report))
+    elif inputs and reaching:
+        out_sites = _sorted(device, inputs, reaching)
+
+    if inputs and len(out_sites.keys):
+        options = window, reaching is not None, inputs.tables.row_bits
+        arrays = in_sites.keys, inputs.scratch, inputs.report, out_sites.keys, out_sites.box[0]
+        neighbors, *scheduled = run(map_ops.SEARCH, options, arrays)
+    else:
+        neighbors, scheduled = device.empty((window.taps, len(out_sites.keys)), INT32), []
+        neighbors.fill(-1)
+
+    def finish(schedule: Schedule | None) -> None:
+        if not inputs:
+            device.synchronize()
+            return
+        findings = schedule.wait(inputs.report) if schedule else Findings(device, inputs.report)
+        if not reaching:
+            _check(device, inputs, findings)
+
+    kept = _kept(device, in_sites)
+    found = Mapping(neighbors, kept, kept if out_sites is in_sites else _kept(device, out_sites))
+    return found, scheduled, finish
+
+
+def _kept(device: Device, sites: Sites) -> Sites:
+    """The same in tables, which any stream may read."""
+    box = sites.box and (Table.adopt(device, sites.box[0]), sites.box[1])
+    return Sites(Table.adopt(device, sites.keys), box, sites.dtype, sites.batch_dtype)
+
+
+def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -> Array:
+    """A new array of [row][axis]."""
+    if not len(sites.keys):
+        return device.empty((0, len(axes)), dtype)
+    report, box = sites.box
+    return run(map_ops.UNPACK, (dtype, 1 + rank, box, axes.start, len(axes)), (sites.keys, report))
+
+
+def invert(device: Device, neighbors: Array, inputs: int) -> Array:
+    """[tap][input], of contiguous neighbours. It waits, and raises as the host does."""
+    inverse, fault = run(map_ops.INVERT, inputs, (neighbors,))
+    if device.download(fault)[0]:
+        host.invert(device.download(neighbors), inputs)
+        raise RuntimeError("neighbors changed while a map was being made of it.")
+    return inverse
+
+
+def _no_sites(device: Device, cloud: Cloud) -> Sites:
+    return cloud.sites(device.empty((0,), UINT64), None)
+
+
+def _index(
+    device: Device, cloud: Cloud, window: Window, reaching: Window | None
+) -> _Indexed | None:
+    if not len(cloud.coords):
+        return None
+    tables = map_ops.HashTables.of(len(cloud.coords), reaching)
+    if tables.candidates > 1:
+        check_size(tables.scratch, device, "the map", "Use mode='same', or split the cloud")
+    keys, scratch, report = run(map_ops.INDEX, (tables, window, reaching), cloud[:2])
+    return _Indexed(cloud, window, cloud.sites(keys, (report, 0)), scratch, report, tables)
+
+
+def _check(device: Device, indexed: _Indexed, findings: Findings) -> Bounds:
+    cloud, window = indexed.cloud, indexed.window
+    bounds = findings.bounds(len(window.axes))
+    cloud.box(bounds, window)
+    if findings.has_duplicates:
+        batch = None if cloud.batch is None else device.download(cloud.batch)
+        host.index(cloud._replace(coords=device.download(cloud.coords), batch=batch))
+        raise RuntimeError(f"{cloud.name} changed while a map was being made of it.")
+    return bounds
+
+
+def _sorted(device: Device, inputs: _Indexed, reaching: Window) -> Sites:
+    """Wait for the reached sites, queue their sort, and check the inputs while that runs."""
+    findings = Findings(device, inputs.report)
+    count, bits = findings.reached, findings.reached_key_bits(len(reaching.axes))
+    check_map_size(inputs.window.taps, count, device)
+    options = inputs.tables, count, ceil_div(bits, sorting.DIGIT_BITS) | 1
+    keys = run(map_ops.SORT, options, (inputs.scratch, inputs.report))
+
+    bounds = _check(device, inputs, findings).reached(reaching)
+    has_room = all(Box.around("the output sites", bounds).extents)
+    return inputs.cloud.sites(keys, (inputs.report, 1), bounds if has_room else None)
