@@ -9,7 +9,7 @@ ifeq ($(DRIVER_CUDA),12)
 else ifneq ($(filter-out 9 10 11,$(DRIVER_CUDA)),)
   CUDA_EXTRA := ,cuda13
 else
-  # Enough to compile the kernels in the tests, which needs no card.
+  # Enough to compile the kernels in the tests, which needs no GPU.
   COMPILER_ONLY := "cupy-cuda13x>=14.2" "cuda-toolkit[nvrtc,cudart,crt]==13.0.*"
 endif
 

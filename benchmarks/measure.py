@@ -16,13 +16,13 @@ from cuconv._runtime.cupy_device import gpu_device
 
 # Where even the best peer is this quick, the times are the host's, whose speed drifts. So cuconv
 # and the peers within that drift of the best are timed again, in turns. Longer calls are not: a
-# heavy peer leaves the card's clock low.
+# heavy peer leaves the GPU's clock low.
 HOST_BOUND_SECONDS = 4e-5
 HOST_DRIFT = 2.5
 
 
 class Trial(NamedTuple):
-    """A row with its data on the card."""
+    """A row with its data on the GPU."""
 
     ours: Callable[[], Any]
     peers: Iterable[tuple[str, Callable[[], Any]]]

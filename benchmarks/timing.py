@@ -1,4 +1,4 @@
-"""Times calls on the GPU, and measures the card's ceilings."""
+"""Times calls on the GPU, and measures the GPU's ceilings."""
 
 import statistics
 import time
@@ -23,8 +23,8 @@ def in_turns(
 ) -> list[float]:
     """For each call, the median over `rounds` bursts of warm calls, by the host's clock.
 
-    A burst lasts about `burst` seconds and ends when the card is idle, so the host's work counts
-    wherever the card has to wait for it.
+    A burst lasts about `burst` seconds and ends when the GPU is idle, so the host's work counts
+    wherever the GPU has to wait for it.
     """
     for call in calls:
         time_burst(call, 1)
@@ -35,7 +35,7 @@ def in_turns(
 
 
 def queued_seconds(call: Callable[[], object], calls: int = 3, delay: int = 1) -> float:
-    """The card's own time for a call: the host queues several while a kernel holds the card up.
+    """The GPU's own time for a call: the host queues several while a kernel holds the GPU up.
 
     That lasts about `delay` milliseconds.
     """
@@ -73,7 +73,7 @@ def copy_bandwidth() -> float:
 
 
 def multiply_add_rate(dtype: Any) -> float:
-    """A Hopper card's peak: 128 float32 lanes a multiprocessor, and 64 for float64 and int32."""
+    """A Hopper GPU's peak: 128 float32 lanes an SM, and 64 for float64 and int32."""
     attributes = cupy.cuda.Device().attributes
     lanes = 128 if dtype == "float32" else 64
     return float(lanes * attributes["MultiProcessorCount"] * attributes["ClockRate"] * 1e3)

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from cuconv import _migration as _migration  # It lets the pickles of release 0.1 load.
+from cuconv import _migration as _migration  # This import lets release 0.1's pickles load.
 from cuconv._base.lazy import load as _load
 
 if _typing.TYPE_CHECKING:

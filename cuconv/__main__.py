@@ -1,4 +1,4 @@
-"""`python -m cuconv`: print versions and the card, and check one convolution against SciPy."""
+"""`python -m cuconv`: print versions and the GPU, and check one convolution against SciPy."""
 
 import platform
 import sys

@@ -1,4 +1,4 @@
-"""Where a test can run: the host path, the emulator, and a card if there is one."""
+"""Where a test can run: the host path, the emulator, and a GPU if there is one."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cuconv._runtime.availability import gpu_problem
-from tests.emulator import EMULATOR, EmulatedArray, Emulator, card
+from tests.emulator import EMULATOR, EmulatedArray, Emulator, limits_of
 
 
 @cache
@@ -58,7 +58,7 @@ class Backend:
 
 
 CPU, EMULATED, GPU = map(Backend, ("cpu", "emulator", "gpu"))
-TURING = Backend("emulator", Emulator(card(75)))
+TURING = Backend("emulator", Emulator(limits_of(75)))
 DEVICES = [
     pytest.param(EMULATED, id="emulator"),
     pytest.param(GPU, id="gpu", marks=pytest.mark.gpu),

@@ -25,7 +25,7 @@ settings.load_profile("cuconv")
 def pytest_addoption(parser):
     parser.addoption("--sanitizer", metavar="PROGRAM", help="compute-sanitizer, to test with it")
     parser.addoption(
-        "--pretend", type=int, choices=[75, 80, 86], help="treat the card as of this capability"
+        "--pretend", type=int, choices=[75, 80, 86], help="treat the GPU as of this capability"
     )
 
 
@@ -38,12 +38,12 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
-        pytest.skip("needs a CUDA card")
+        pytest.skip("needs a CUDA GPU")
 
 
 @pytest.fixture(params=BACKENDS)
 def backend(request):
-    """The host path, the emulator and the card in turn."""
+    """The host path, the emulator and the GPU in turn."""
     return request.param
 
 
@@ -55,7 +55,7 @@ def device(request):
 
 @pytest.fixture
 def reserve(tmp_path_factory):
-    """Parallel workers take turns at the tests that need much of the card's memory."""
+    """Parallel workers take turns at the tests that need much of the GPU's memory."""
     import cupy
 
     def check(gibibytes):
@@ -63,7 +63,7 @@ def reserve(tmp_path_factory):
         if cupy.cuda.runtime.memGetInfo()[0] < gibibytes << 30:
             pytest.skip(f"needs {gibibytes} GiB of free GPU memory")
 
-    with open(tmp_path_factory.getbasetemp().parent / "card.lock", "w") as lock:
+    with open(tmp_path_factory.getbasetemp().parent / "GPU.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield check
         gc.collect()

@@ -10,9 +10,9 @@ seeds = st.integers(0, 2**32 - 1)
 layouts = st.sampled_from(LAYOUTS[:1] * 3 + LAYOUTS)
 
 
-def fewer(share):
+def fewer(fraction):
     """On the emulator nearly every example compiles a kernel."""
-    return settings(max_examples=max(round(settings().max_examples * share), 1))
+    return settings(max_examples=max(round(settings().max_examples * fraction), 1))
 
 
 def around(*sizes):

@@ -32,16 +32,16 @@ def ran(kernel):
 def forcing(planner, where, pick, has_run, needs_hopper=False):
     """Take one of the candidates that suit `where`, and check `has_run(plan, stages)`.
 
-    A card without Hopper's features and shared memory may have no such plan. The test then checks
+    A GPU without Hopper's features and shared memory may have no such plan. The test then checks
     the one that its planner chooses.
     """
     own_choice, taken = planner.choose, []
 
     def choose(*arguments):
         wanted, limits = list(filter(where, planner.candidates(*arguments))), arguments[-1]
-        if needs_hopper and not limits.has_warp_groups:
-            pytest.skip("needs a Hopper card")
-        assert wanted or not limits.has_warp_groups, "no such plan"
+        if needs_hopper and not limits.has_warpgroups:
+            pytest.skip("needs a Hopper GPU")
+        assert wanted or not limits.has_warpgroups, "no such plan"
         taken.append(wanted[pick % len(wanted)] if wanted else None)
         return taken[-1] or own_choice(*arguments)
 

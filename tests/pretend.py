@@ -1,4 +1,4 @@
-"""Makes the card at hand plan, and compile its source, as an older one would."""
+"""Makes the GPU at hand plan, and compile its source, as an older one would."""
 
 import re
 
@@ -7,7 +7,7 @@ from tests.emulator import SHARED_BYTES
 
 
 def pretend(capability, monkeypatch):
-    """The driver then refuses any launch that needs more than the older card's shared memory."""
+    """The driver then refuses any launch that needs more than the older GPU's shared memory."""
     from cuconv._runtime.cupy_device import CupyDevice
 
     initialise, read_source = CupyDevice.__init__, sources.read_source
@@ -15,7 +15,7 @@ def pretend(capability, monkeypatch):
     def as_older(self, index):
         initialise(self, index)
         self.limits = self.limits._replace(
-            capability=capability, shared_bytes=SHARED_BYTES[capability], has_warp_groups=False
+            capability=capability, shared_bytes=SHARED_BYTES[capability], has_warpgroups=False
         )
 
     def older_branch(condition):

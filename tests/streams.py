@@ -1,4 +1,4 @@
-"""Helpers of the tests that need a real card."""
+"""Helpers of the tests that need a real GPU."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -16,7 +16,7 @@ MET = Result("S02", "overlap-save, 2048", 2e-4, 1, 2**20, 1e-4, {"a": 9e-3, "b":
 
 def test_a_saved_run_rewrites_the_table_and_draws_the_chart(tmp_path):
     missed = MET._replace(row="S03", seconds=6e-4)
-    Run("A card; its libraries.", [MET, missed]).save(tmp_path / "results.json")
+    Run("A GPU; its libraries.", [MET, missed]).save(tmp_path / "results.json")
     page = tmp_path / "performance.md"
     page.write_text(
         "Before\n<!-- signals -->\nstale\n<!-- /signals -->\n"
@@ -38,7 +38,7 @@ def test_a_page_with_no_place_for_the_table_is_left_alone(tmp_path):
     page = tmp_path / "performance.md"
     page.write_text("Only text\n")
     with pytest.raises(ValueError, match="must have one"):
-        update_docs(Run("A card", [MET]), page)
+        update_docs(Run("A GPU", [MET]), page)
     assert page.read_text() == "Only text\n"
 
 
@@ -48,8 +48,8 @@ def test_curves_are_summed_up_by_their_worst_points(tmp_path):
         for curve in ("1-D", "2-D")
         for taps, peer_seconds, regret in [(3, 2e-4, 1.0), (2000, 9e-4, 1.08)]
     ]
-    assert "| 1-D, 2^24 samples | 2 | 2.00x, at 3 | 8%, at 2,000 |" in summary("A card", points)
-    draw_curves("A card", points, tmp_path / "curves.png")
+    assert "| 1-D, 2^24 samples | 2 | 2.00x, at 3 | 8%, at 2,000 |" in summary("A GPU", points)
+    draw_curves("A GPU", points, tmp_path / "curves.png")
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -66,7 +66,7 @@ def test_a_network_is_summed_up_by_how_often_each_layer_occurs():
         for layer, seconds in [(first, 1e-3), (second, 4e-3)]
         for name in resnet.PRECISIONS
     ]
-    *_, last, total = resnet.table(Run("A card", results), {first: 1, second: 2})
+    *_, last, total = resnet.table(Run("A GPU", results), {first: 1, second: 2})
     assert last.startswith(f"| {second} | 2 | 4.00 | 3.00 | 0.75x (0.50x) |")
     assert total.startswith("| All | 3 | 9.00 | 9.00 | 1.00x |")
 
@@ -75,7 +75,7 @@ def test_the_sweep_shows_its_losses_and_missed_targets(tmp_path):
     rows = sweep.named_rows(["signals", "layers"], 30)
     singles = [name for name, row in rows.items() if sweep.kind_of(name, row) == "Layers, fp32"]
     ratios = {"signals 0": 4, "signals 1": 1, singles[0]: 0.5, singles[1]: 2}
-    run = Run("A card", [MET._replace(row=name, seconds=3e-3 / r) for name, r in ratios.items()])
+    run = Run("A GPU", [MET._replace(row=name, seconds=3e-3 / r) for name, r in ratios.items()])
     text = sweep.summary(run, rows)
     assert "| Signals | 2 | 1.00x | 1.15x | 2.50x | 3.85x | 2.00x | 0 | each 1x |" in text
     assert "| 1.00x | 1 | mean 1.5x missed, each 0.6x missed by 1 |" in text
@@ -100,13 +100,13 @@ def test_an_enlarged_row_has_ten_times_the_input(name):
 
 def test_growth_past_elevenfold_is_a_miss(tmp_path):
     rows = {"S02": [[1e-3, 2**20], [12e-3, 10 * 2**20]]}
-    (path := tmp_path / "growth.json").write_text(json.dumps({"setup": "A card", "rows": rows}))
+    (path := tmp_path / "growth.json").write_text(json.dumps({"setup": "A GPU", "rows": rows}))
     assert "| S02 | 1.00 | 12.0 | 12.0x, missed | 1 | 10 | 10.0x |" in growth.table(path)
 
 
 def test_a_cold_start_names_its_worst_rows(tmp_path):
     rows = {name: [1, 0.1] for name in ROWS} | {"S04": [3, 0.1], "S09": [1, 0.15]}
-    saved = {"setup": "A card", "import": 0.002, "rows": rows}
+    saved = {"setup": "A GPU", "import": 0.002, "rows": rows}
     (path := tmp_path / "cold.json").write_text(json.dumps(saved))
     text = cold_start.table(path)
     assert "signals | 1.00 | 3.00, S04 | 2, missed by 1 | 0.10 | 0.15, S09 | 0.2 |" in text

@@ -17,7 +17,7 @@ from benchmarks.cases.random_rows import random_rows
 from benchmarks.cases.rows import FAMILIES
 from cuconv._runtime.program import Buffer, Mapped
 from tests.backends import Backend
-from tests.emulator import Collector, Emulator, card
+from tests.emulator import Collector, Emulator, limits_of
 from tests.reliability.dry_run import dry_run
 from tests.reliability.tours import NEED_RESULTS, TOURS
 
@@ -57,9 +57,9 @@ class Tracing:
         self.lines.append(f"{kernel.expression}{generated} {tuple(grid)} {named}")
         super().run(launch, values)
 
-    def transform(self, form, source, target, inverse):
-        self.lines.append(f"fft {tuple(form)} {inverse} {self._name(source)} {self._name(target)}")
-        super().transform(form, source, target, inverse)
+    def transform(self, spec, source, target, inverse):
+        self.lines.append(f"fft {tuple(spec)} {inverse} {self._name(source)} {self._name(target)}")
+        super().transform(spec, source, target, inverse)
 
     def _argument(self, argument, value):
         address = int.from_bytes(value[:8], "little")
@@ -117,7 +117,7 @@ def scenarios(group):
 def trace(group, capability):
     lines = []
     for name, tracer, calls in scenarios(group):
-        calls(device := tracer(card(capability)))
+        calls(device := tracer(limits_of(capability)))
         lines += [f"sm_{capability} {name}: {line}\n" for line in device.lines]
     return lines
 

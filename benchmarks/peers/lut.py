@@ -33,7 +33,7 @@ def lut_trial(row: LutRow, bandwidth: float) -> Trial:
     want = cupy.from_dlpack(gather(2**27))
 
     def floor_seconds(plan: str) -> float:
-        # Shared memory gives a multiprocessor 64 entries a cycle, and int8 is twice float16's rate.
+        # Shared memory gives an SM 64 entries a cycle, and int8 is twice float16's rate.
         rate = multiply_add_rate("int32")
         if plan.startswith("low rank"):
             rate = 2 * tensor_rate("float16") / case.terms

@@ -20,7 +20,7 @@ _WORKERS = min(os.cpu_count() or 1, 14)
 
 
 def compile_for(rows: Sequence[Row]) -> None:
-    """Fill the kernel cache, for cupyx's peers too. cuDNN must tune with the card to itself."""
+    """Fill the kernel cache, for cupyx's peers too. cuDNN must tune with the GPU to itself."""
     with ProcessPoolExecutor(_WORKERS, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(_call_once, rows))
 

@@ -1,4 +1,4 @@
-"""Time `convolve_chunked` beside plain copies of its arrays to the card and back."""
+"""Time `convolve_chunked` beside plain copies of its arrays to the GPU and back."""
 
 import json
 import statistics
@@ -69,7 +69,7 @@ def measure_arrays(empty: Callable[..., Any]) -> dict[str, float]:
 
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
-        times = {"ours": median_seconds(ours), "card_bytes": pool.total_bytes()}
+        times = {"ours": median_seconds(ours), "gpu_bytes": pool.total_bytes()}
     for start in range(SAMPLES // 64 - TAPS // 2, SAMPLES - TAPS, SAMPLES // 64):
         around = x[start - TAPS : start + 2 * TAPS].astype(float), y[start : start + TAPS]
         want = np.convolve(around[0], h, "same")[TAPS:-TAPS]
@@ -103,7 +103,7 @@ def table(saved: dict[str, Any]) -> Iterator[str]:
         share = rates[0] / max(rates[1:])
         goal = f"{TARGET:.0%}" + ", missed" * (share < TARGET)
         cells = *(f"{rate:.1f}" for rate in rates), f"{share:.0%}", goal
-        yield f"| {kind} | {' | '.join(cells)} | {times['card_bytes'] / 2**20:.0f} |"
+        yield f"| {kind} | {' | '.join(cells)} | {times['gpu_bytes'] / 2**20:.0f} |"
 
 
 def render(path: Path) -> str:

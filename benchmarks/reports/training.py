@@ -109,8 +109,8 @@ def measure_row(name: str) -> dict[str, Any]:
         times = in_turns([each.passes(g, calls) for each in (ours, theirs)], rounds=9, burst=3e-2)
         return [seconds / calls for seconds in times]
 
-    on_card = [queued_seconds(each.passes(g, 1), calls=2, delay=10) for each in (ours, theirs)]
-    return {"row": name, "network": whole(_DEPTH), "alone": whole(1), "card": on_card}
+    on_gpu = [queued_seconds(each.passes(g, 1), calls=2, delay=10) for each in (ours, theirs)]
+    return {"row": name, "network": whole(_DEPTH), "alone": whole(1), "GPU": on_gpu}
 
 
 def measure_densenet() -> dict[str, float]:
@@ -153,10 +153,10 @@ def measure(path: Path, names: Sequence[str] = (*LAYERS, "P02")) -> None:
 
 def table(saved: dict[str, Any]) -> Iterator[str]:
     yield from (saved["setup"], "")
-    yield "| Row | ms | Peer's ms | Ratio | Target | Ratio alone | Ratio on the card |"
+    yield "| Row | ms | Peer's ms | Ratio | Target | Ratio alone | Ratio on the GPU |"
     yield "|---|--:|--:|--:|--:|--:|--:|"
     for row in saved["rows"]:
-        ratio, *others = (row[way][1] / row[way][0] for way in ("network", "alone", "card"))
+        ratio, *others = (row[way][1] / row[way][0] for way in ("network", "alone", "GPU"))
         target = TARGETS.get(row["row"])
         goal = "" if target is None else f"{target:g}x" + ", missed" * (ratio < target)
         cells = row["row"], *map(milliseconds, row["network"]), f"{ratio:.2f}x", goal

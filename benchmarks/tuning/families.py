@@ -27,7 +27,7 @@ from cuconv._runtime.program import Buffer
 from cuconv._runtime.structs import Struct
 from cuconv._signal import op as signal_op
 from cuconv._signal import planner as signal_planner
-from cuconv._signal.algorithms.cost import slab_count
+from cuconv._signal.algorithms.cost import partition_count
 from cuconv._sparse import planner as sparse_planner
 
 # Plans that the present rates expect to lose by more than this are not worth their time.
@@ -87,8 +87,8 @@ class TunedSignal(Tuned):
 
     def costs(self, plan: Any, limits: Limits) -> list[Cost]:
         geometry = self.case.geometry
-        works = plan.works(geometry.slab(plan.slab))
-        return [work.cost(limits) for work in works] * slab_count(plan.slab, geometry)
+        works = plan.works(geometry.partition(plan.partition))
+        return [work.cost(limits) for work in works] * partition_count(plan.partition, geometry)
 
     def is_timed_on_host(self, plan: Any) -> bool:
         """The host's drift would hide the differences between small direct plans."""
@@ -103,7 +103,7 @@ class TunedLayer(Tuned):
 
     def candidates(self, limits: Limits) -> Iterable[Any]:
         """The plans that need Hopper have a fit of their own."""
-        return layer_planner.candidates(self.layer.geometry, limits._replace(has_warp_groups=False))
+        return layer_planner.candidates(self.layer.geometry, limits._replace(has_warpgroups=False))
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
         layer_op.bind_plan(build, plan, *buffers)
@@ -117,10 +117,10 @@ class TunedHopperLayer(TunedLayer):
 
     def kind(self, plan: Any) -> Hashable:
         if isinstance(plan, layer_planner.PipelinePlan):
-            return *plan.crew, plan.rows, plan.row_bytes, plan.gathers
-        if isinstance(plan, layer_planner.GemmPlan) and plan.shares > 1:
-            return plan.multiply.on_warp_groups, plan.tile.rows > 64
-        is_hoppers = isinstance(plan, layer_planner.GemmPlan) and plan.multiply.on_warp_groups
+            return *plan.consumers, plan.rows, plan.row_bytes, plan.gathers
+        if isinstance(plan, layer_planner.GemmPlan) and plan.splits > 1:
+            return plan.policy.on_warpgroups, plan.tile.rows > 64
+        is_hoppers = isinstance(plan, layer_planner.GemmPlan) and plan.policy.on_warpgroups
         return plan.tile if is_hoppers else None
 
 
@@ -145,20 +145,23 @@ class TunedSparse(Tuned):
         kmap = cuconv.sparse_kernel_map(coords, layer.size, stride=layer.stride)
         made = (kmap.T if layer.transposed else kmap)._op.map
         self.layer, self.schedule = layer, made.schedule_on(device)
-        self.census, self.specs = self.schedule.census, layer.specs(made.inputs, made.outputs)
+        self.statistics, self.specs = (
+            self.schedule.statistics,
+            layer.specs(made.inputs, made.outputs),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"layer": self.layer, "census": self.census}
+        return {"layer": self.layer, "statistics": self.statistics}
 
     def candidates(self, limits: Limits) -> Iterable[Any]:
-        return sparse_planner.candidates(self.layer.geometry, self.census, limits)
+        return sparse_planner.candidates(self.layer.geometry, self.statistics, limits)
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
         x, weights, y = buffers
         plan.bind(build, self.schedule, _STREAMS, x, weights, weights, y)
 
     def kind(self, plan: Any) -> Hashable:
-        return plan.method, plan.tiling.multiply
+        return plan.method, plan.tiling.policy
 
 
 class Family(NamedTuple):

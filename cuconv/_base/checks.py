@@ -12,7 +12,7 @@ import numpy as np
 
 from cuconv._base.spec import ArraySpec
 
-COUNT_LIMIT = 2**31  # Of options and channels, which kernels hold in 32 bits.
+COUNT_LIMIT = 2**31  # Kernels hold options and channel counts in 32 bits.
 
 PerAxis: TypeAlias = int | Sequence[int]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
 
-# By name, because bfloat16 comes from ml_dtypes, which need not be installed, and has kind "V".
+# The keys are names, because bfloat16 comes from ml_dtypes, which need not be installed.
 CUDA_TYPES = {
     "bool": "bool",
     "int8": "signed char",
@@ -25,7 +25,7 @@ CUDA_TYPES = {
     "complex128": "cuconv::Complex<double>",
 }
 
-PRECISIONS = ("fp32", "tf32")  # Of products in float32.
+PRECISIONS = ("fp32", "tf32")  # These are the choices for products of float32 operands.
 
 BYTE: DType = np.dtype(np.uint8)
 INT8: DType = np.dtype(np.int8)

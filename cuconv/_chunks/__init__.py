@@ -1,1 +1,1 @@
-"""Convolution a piece at a time, for data larger than the card."""
+"""Convolution a piece at a time, for data larger than the GPU."""

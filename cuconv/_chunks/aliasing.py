@@ -20,7 +20,7 @@ class _FilePart(NamedTuple):
     file: object
     start: int
     stop: int
-    shift: int  # From an address to the place in the file.
+    shift: int  # An address plus this is its position in the file.
 
 
 def may_alias(out: HostArray, source: HostArray) -> bool:

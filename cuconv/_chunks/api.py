@@ -30,9 +30,9 @@ def convolve_chunked(
     memory: int | None = None,
     progress: bool = False,
 ) -> Array:
-    """`convolve` for host arrays and memory maps that are larger than the card.
+    """`convolve` for host arrays and memory maps that are larger than the GPU.
 
-    They stream through the current card, or through the CPU where there is none. The call waits.
+    They stream through the current GPU, or through the CPU where there is none. The call waits.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ def convolve_chunked(
     out : numpy.ndarray or numpy.memmap, optional
         Receives the result. It must not share memory, or bytes of a file, with an input.
     memory : int, optional
-        The most bytes to use on the card, or for the work on the CPU. The default is 1 GiB, or more
+        The most bytes to use on the GPU, or for the work on the CPU. The default is 1 GiB, or more
         for a very large kernel.
     progress : bool
         Whether to show a tqdm bar of finished chunks.
@@ -79,7 +79,7 @@ def convolve_chunked(
             spans, layouts, device.limits if device else None, problem.channel, memory
         )
         steps = (
-            stream.through_card(device, chunks, *arrays)
+            stream.through_gpu(device, chunks, *arrays)
             if device
             else stream.through_host(chunks, *arrays)
         )

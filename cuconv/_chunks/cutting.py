@@ -44,7 +44,7 @@ class Span(NamedTuple):
         return within(self.window(outputs), self.n)
 
     def taps(self, outputs: range) -> range:
-        """Those that meet a sample. Without resampling, a convolution commutes."""
+        """The taps that these outputs need. Without resampling, a convolution commutes."""
         return self._replace(n=self.k, k=self.n).samples(outputs)
 
 
@@ -57,7 +57,7 @@ def as_slices(box: Iterable[range]) -> tuple[slice, ...]:
 
 
 def spans_of(problem: Problem) -> list[Span]:
-    """With the problem's x as the signal, which may be in2."""
+    """A span for each axis. The signal is the problem's x, which may be in2."""
     return [Span(*extent[:5]) for extent in problem.extents]
 
 

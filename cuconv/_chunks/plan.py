@@ -21,19 +21,19 @@ from cuconv._signal import planner
 from cuconv._signal.geometry import lay_out
 from cuconv._signal.problem import Channel, Function, Problem, state_problem
 
-CARD_SLOTS = 2  # One chunk goes up while the one before comes down.
+GPU_SLOTS = 2  # One chunk goes up while the one before comes down.
 _DEFAULT_BYTES = 1 << 30
-_CARD_SHARE = 0.8  # The most that any budget counts for.
-_AMPLE_BYTES = 160 << 20  # Of a chunk's three arrays. Larger ones gain little (H200).
+_MEMORY_FRACTION = 0.8  # The most that any budget counts for.
+_AMPLE_BYTES = 160 << 20  # Chunks with more bytes in their three arrays gain little (H200).
 _ROW_BYTES = 512  # Starting a row costs the host as much as copying so many.
 _FREE_CUT = 1.05
-_CUFFT_FACTOR = 2  # Its plans have more work areas than the one that the planner counts.
-_SLACK_BYTES = 16 << 10  # For flags, and for the rounding of allocations.
-_HOST_COPIES = 20  # Of the full convolution: the peak of the host's transforms, around a NaN.
+_CUFFT_FACTOR = 2  # A cuFFT plan has more work areas than the one that the planner counts.
+_SLACK_BYTES = 16 << 10  # Flags and the rounding of allocations need this much.
+_HOST_COPIES = 20  # Around a NaN, the host's transforms peak at this many full convolutions.
 
 
 class Layout(NamedTuple):
-    """Of x, h or y. `order` has the axes from the outermost in memory."""
+    """How x, h or y lies in memory. `order` has the axes from the outermost."""
 
     dtype: DType
     order: Shape
@@ -58,7 +58,7 @@ class Chunks:
     spans: tuple[Span, ...]
     layouts: tuple[Layout, Layout, Layout]
     shape: Shape
-    limits: Limits | None  # None on the host.
+    limits: Limits | None  # The host has no limits.
     whole: Channel | None
 
     @cached_property
@@ -91,7 +91,7 @@ class Chunks:
         return self.problem_over(*self.boxes(0))
 
     def problem_over(self, *boxes: Sequence[range]) -> Problem:
-        """That of these boxes of x, h and y, with x as in1."""
+        """The problem that these boxes of x, h and y pose, with x as in1."""
         axes = tuple(axis for axis, span in enumerate(self.spans) if span.is_filtered)
         (x, h, y), (x_dtype, h_dtype, _) = boxes, (layout.dtype for layout in self.layouts)
         starts = {a: self.spans[a].position(y[a].start) - x[a].start for a in axes}
@@ -102,7 +102,7 @@ class Chunks:
 
     @property
     def sizes(self) -> list[int]:
-        """In bytes."""
+        """The bytes of one chunk's x, h and y."""
         pairs = zip(self.shapes, self.layouts, strict=True)
         return [math.prod(shape) * layout.dtype.itemsize for shape, layout in pairs]
 
@@ -117,7 +117,7 @@ class Chunks:
 
     @property
     def buffer_bytes(self) -> int:
-        return sum(self.sizes) * (CARD_SLOTS if self.limits else 1)
+        return sum(self.sizes) * (GPU_SLOTS if self.limits else 1)
 
     @cached_property
     def memory(self) -> int:
@@ -131,7 +131,7 @@ class Chunks:
         plan = planned(planner, problem, geometry, self.limits)
         scratch = 0
         if not isinstance(plan, planner.GeneralPlan | planner.LinePlan | planner.TilePlan):
-            scratch = plan.scratch_bytes(geometry.slab(plan.slab))
+            scratch = plan.scratch_bytes(geometry.partition(plan.partition))
             scratch *= _CUFFT_FACTOR if isinstance(plan, planner.CufftPlan) else 1
         return self.buffer_bytes + scratch + _SLACK_BYTES
 
@@ -156,7 +156,7 @@ def choose(
     if memory is None:
         memory = max(_DEFAULT_BYTES, 8 * series[-1].memory)
     if limits:
-        memory = min(memory, int(limits.memory_bytes * _CARD_SHARE))
+        memory = min(memory, int(limits.memory_bytes * _MEMORY_FRACTION))
 
     first = 0
     while first + 1 < len(series) and sum(series[first].sizes) > _AMPLE_BYTES:

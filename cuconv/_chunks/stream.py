@@ -1,4 +1,4 @@
-"""Runs the chunks of `convolve_chunked`, through a card or on the host."""
+"""Runs the chunks of `convolve_chunked`, through a GPU or on the host."""
 
 import os
 from collections import deque
@@ -12,13 +12,13 @@ from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array, HostArray, Shape
 from cuconv._chunks.cutting import as_slices, within
-from cuconv._chunks.plan import CARD_SLOTS, Chunks
+from cuconv._chunks.plan import GPU_SLOTS, Chunks
 from cuconv._planning.run import run
 from cuconv._runtime.device import Device
 from cuconv._signal.op import CONVOLUTION
 from cuconv._signal.problem import Problem
 
-_HOST_SLOTS = CARD_SLOTS + 1  # The host empties and refills one while the card has the others.
+_HOST_SLOTS = GPU_SLOTS + 1  # The host empties and refills one while the GPU has the others.
 _MOST_THREADS = 16
 _THREAD_BYTES = 1 << 20  # A smaller copy is not worth a thread.
 
@@ -43,7 +43,7 @@ class Slot:
         return changed
 
     def fill(self, n: int, array: HostArray, box: list[range]) -> Copy:
-        """For x or h. What sticks out of the array becomes zero at once."""
+        """The copy that fills x or h. What sticks out of the array becomes zero at once."""
         part, room = _overlap(array, box)
         for axis, side in enumerate(room):
             for rest in slice(side.start), slice(side.stop, None):
@@ -68,14 +68,14 @@ class Slot:
 
 
 class _Staging:
-    """Where the card finds one chunk on the host, and leaves its result."""
+    """Where the GPU finds one chunk on the host, and leaves its result."""
 
     def __init__(self, device: Device, chunks: Chunks, arrays: Sequence[HostArray]) -> None:
         self._slot = Slot(chunks, device.pinned)
         self._layouts, self._arrays = chunks.layouts, arrays
         self._are_pinned = list(map(device.is_pinned, arrays))
         self._out_box: list[range] = []
-        self.ends = list(self._slot.stored)  # Of the card's copies of x, h and y.
+        self.ends = list(self._slot.stored)  # The GPU's copies of x, h and y start or end here.
 
     def fills(self, boxes: Sequence[list[range]]) -> list[Copy]:
         """Turn to the chunk in these boxes. It is ready after the copies."""
@@ -91,7 +91,7 @@ class _Staging:
         return [self._slot.drain(self._arrays[2], self._out_box)] if is_staged else []
 
     def _in_place(self, n: int, box: list[range]) -> HostArray:
-        """The chunk in the caller's array if the card can copy it there, or else the slot's."""
+        """The chunk in the caller's array if the GPU can copy it there, or else the slot's."""
         stored: HostArray = self._slot.stored[n]
         if self._are_pinned[n]:
             part = _overlap(self._arrays[n], box)[0].transpose(self._layouts[n].order)
@@ -133,21 +133,21 @@ def through_host(chunks: Chunks, x: HostArray, h: HostArray, out: HostArray) -> 
         yield
 
 
-def through_card(
+def through_gpu(
     device: Device, chunks: Chunks, x: HostArray, h: HostArray, out: HostArray
 ) -> Generator[None]:
-    """The same. The host fills chunk t and drains t - 3, while the card has the two between.
+    """The same. The host fills chunk t and drains t - 3, while the GPU has the two between.
 
     One thread copies at a fraction of the bus's rate, so the host's copies are shared among many.
     """
     count, shapes = len(chunks), _shapes_to_keep(x, h, out)
     on_host = [_Staging(device, chunks, (x, h, out)) for _ in range(min(count, _HOST_SLOTS))]
-    on_card = [Slot(chunks, device.empty) for _ in range(min(count, CARD_SLOTS))]
+    on_gpu = [Slot(chunks, device.empty) for _ in range(min(count, GPU_SLOTS))]
     device.synchronize()  # Earlier work may still use that memory, and copies do not wait for it.
     arrivals: deque[Callable[[], None]] = deque()
 
     def start(index: int) -> None:
-        host, slot = on_host[index % _HOST_SLOTS], on_card[index % CARD_SLOTS]
+        host, slot = on_host[index % _HOST_SLOTS], on_gpu[index % GPU_SLOTS]
         for n in slot.stale(chunks.boxes(index)):
             device.upload_aside(slot.stored[n], host.ends[n])
         _convolve(*slot.operands(chunks, index, shapes))
@@ -168,7 +168,7 @@ def through_card(
                 _copy(pool, threads, copies)
                 if done >= 0:
                     yield
-    finally:  # After an error, the card must still be done with the buffers before they are freed.
+    finally:  # After an error, the GPU must still be done with the buffers before they are freed.
         device.synchronize()
         for arrive in arrivals:
             arrive()
@@ -180,7 +180,7 @@ def _copy(pool: ThreadPoolExecutor, threads: int, copies: list[Copy]) -> None:
     parts: list[Copy] = []
     for target, source in copies:
         count = max(round(target.nbytes / share), 1)
-        # The outermost axis that has enough to share out, or else the longest.
+        # The threads divide the outermost axis that is long enough, or else the longest.
         axis = np.lexsort((np.abs(target.strides), np.minimum(target.shape, 4 * count)))[-1]
         parts += zip(*(np.array_split(each, count, axis) for each in (target, source)), strict=True)
     for _ in (pool.map if total > _THREAD_BYTES else map)(lambda part: np.copyto(*part), parts):

@@ -17,7 +17,7 @@ from cuconv._runtime.structs import Struct
 Key: TypeAlias = tuple[Any, ...]
 Place: TypeAlias = tuple[str, int | None]  # An `Origin` as plain data.
 
-# By the package that defines a type: the module that registers its adapter.
+# For each package that defines arrays, this names the module that registers its adapter.
 _MODULES = {"cupy": "cupy_arrays", "torch": "torch_tensors", "jax": "jax_arrays"}
 _MODULES["jaxlib"] = _MODULES["jax"]
 _BY_NAME: dict[str, "Adapter"] = {}

@@ -28,7 +28,7 @@ def as_array(name: str, value: Any) -> tuple[Array, Device | None]:
 
 
 def spec_of(array: Array) -> ArraySpec:
-    """That of what `as_array` gave."""
+    """The spec of an array that `as_array` gave."""
     library = ADAPTERS[type(array)]
     key, _ = library.describe(array)
     assert key is not None

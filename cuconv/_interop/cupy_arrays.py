@@ -51,5 +51,5 @@ def borrow(address: int, spec: ArraySpec, owner: Any, index: int) -> Array:
 
 
 def adopt(array: Any) -> Array:
-    """The same by a protocol, which makes the current stream wait for the array's values."""
+    """A view through a protocol, which makes the current stream wait for the array's values."""
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)

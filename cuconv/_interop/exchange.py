@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 _SCALARS = {type(None), bool, int, float, complex, str}
 _ORIGIN: ContextVar[Origin] = ContextVar("origin", default=HOST)
-current_origin = _ORIGIN.get  # That of the array which decides what this call returns.
+current_origin = _ORIGIN.get  # This gives the origin of the array that leads the call.
 
 
 def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

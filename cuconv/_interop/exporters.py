@@ -37,7 +37,7 @@ class Exporters(Adapter):
 
 
 def _has_unversioned_dlpack(array: Any) -> bool:
-    """That older form has no read-only flag, so the standard has it refused for such an array."""
+    """Unversioned DLPack has no read-only flag, so a read-only array must refuse to export it."""
     try:
         array.__dlpack__()
     except BufferError:

@@ -15,7 +15,7 @@ from cuconv._layers.sweeps import Phase
 from cuconv._runtime.device import SECTOR_BYTES
 
 
-class Axis(NamedTuple):
+class LayerAxis(NamedTuple):
     """A batch or spatial axis. Strides count elements, and the rest is as in `Sweep`."""
 
     n: int
@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     phases: tuple[Phase, ...]
     x_stride: int
     y_stride: int
-    weight_axis: int = 0  # Of no account for a pointwise axis, whose only tap is the 0th.
+    weight_axis: int = 0  # A pointwise axis ignores this, since its only tap is the 0th.
 
     @property
     def taps(self) -> int:
@@ -39,7 +39,7 @@ class Axis(NamedTuple):
 
     @property
     def output_stride(self) -> int:
-        """From one output of a phase to its next, in y."""
+        """The stride in y from one output of a phase to its next."""
         return self.y_stride * self.phases[0].outputs.step
 
     @property
@@ -49,8 +49,8 @@ class Axis(NamedTuple):
         return same and self.phases == (Phase(0, range(1), range(self.n)),)
 
 
-def pointwise_axis(n: int, x_stride: int = 0, y_stride: int = 0) -> Axis:
-    return Axis(n, n, 1, 1, (Phase(0, range(1), range(n)),), x_stride, y_stride)
+def pointwise_axis(n: int, x_stride: int = 0, y_stride: int = 0) -> LayerAxis:
+    return LayerAxis(n, n, 1, 1, (Phase(0, range(1), range(n)),), x_stride, y_stride)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Geometry:
     """Strides count elements. So do the addresses, which are modulo the widest vector."""
 
     problem: Problem
-    axes: tuple[Axis, ...]
+    axes: tuple[LayerAxis, ...]
     x_channel_stride: int
     y_channel_stride: int
     weight_strides: Shape
@@ -75,7 +75,7 @@ class Geometry:
 
     @property
     def weight_channel_strides(self) -> tuple[int, int, int]:
-        """Between groups, between output channels, and between input channels."""
+        """The strides between groups, between output channels, and between input channels."""
         first, second = self.weight_strides[:2]
         if self.problem.transposed:
             return self.problem.in_channels * first, second, first
@@ -91,7 +91,7 @@ class Geometry:
 
     @cached_property
     def misaligned_y_bytes(self) -> float:
-        """Those in rows that begin inside a sector of memory."""
+        """The bytes of y in rows that begin inside a sector of memory."""
         itemsize = self.problem.dtype.itemsize
         strides = self.y_channel_stride, *(axis.y_stride for axis in self.axes)
         step = math.gcd(SECTOR_BYTES, *(each * itemsize for each in strides if abs(each) != 1))
@@ -101,7 +101,7 @@ class Geometry:
         return sum(p.outputs.start * a.y_stride for a, p in zip(self.axes, phases, strict=True))
 
     def dense(self, dtype: DType) -> "Geometry":
-        """The same with a new y of this dtype, which has the axes in the same order in memory."""
+        """This geometry with a new y of this dtype, whose axes have the same order in memory."""
         channels = self.problem.groups * self.problem.out_channels
         sides = [(self.y_channel_stride, channels), *((a.y_stride, a.m) for a in self.axes)]
         order = sorted(range(len(sides)), key=lambda index: -abs(sides[index][0]))
@@ -126,7 +126,7 @@ class Geometry:
         return math.gcd(most, self.y_address, *(axis.y_stride for axis in self.axes))
 
     def x_column_run(self, most: int) -> int:
-        """The same along the last axis. A vector lies wholly inside x or wholly in zero padding."""
+        """The longest such vector along the last axis. It lies wholly in x or wholly in padding."""
         *outer, last = self.axes
         if last.x_stride != 1 or self.problem.boundary:
             return 1
@@ -161,7 +161,7 @@ def lay_out(
     axes = [pointwise_axis(problem.shape[0], x_strides[0], y_strides[0])] * channel_axis
     for index, sweep in enumerate(sweeps):
         strides = x_strides[channel_axis + 1 + index], y_strides[channel_axis + 1 + index]
-        axes.append(Axis(*sweep, *strides, 2 + index))
+        axes.append(LayerAxis(*sweep, *strides, 2 + index))
     return Geometry(
         problem,
         _fold(axes),
@@ -180,9 +180,9 @@ def _in_elements(strides: Shape, shape: Shape, itemsize: int) -> Shape:
     return tuple(step // itemsize if n > 1 else 0 for step, n in zip(strides, shape, strict=True))
 
 
-def _fold(axes: list[Axis]) -> tuple[Axis, ...]:
+def _fold(axes: list[LayerAxis]) -> tuple[LayerAxis, ...]:
     """Drop pointwise axes of one sample, and join neighbouring ones that are one axis in memory."""
-    folded: list[Axis] = []
+    folded: list[LayerAxis] = []
     for axis in axes:
         if axis.is_pointwise:
             n = axis.n

@@ -14,7 +14,7 @@ from cuconv._planning.run import as_launched, run
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 
-Wanted: TypeAlias = tuple[bool, bool, bool]  # By x, by the weights and by the bias.
+Wanted: TypeAlias = tuple[bool, bool, bool]  # The flags stand for x, the weights and the bias.
 Gradients: TypeAlias = tuple[Array | None, Array | None, Array | None]
 
 
@@ -29,7 +29,7 @@ def gradients(g: Array, x: Array, weight: Array, options: Options, wanted: Wante
 
 
 class _Gradients(Op):
-    """Its problem is the layer, and on a GPU the plan of any sum for the weights."""
+    """A layer's gradients. The problem is the layer, and on a GPU the plan for the weights'."""
 
     names = "g", "x", "weight"
 

@@ -15,7 +15,7 @@ from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase, Sweep
 from cuconv._runtime.profile import stage
 
-_BLOCK_ELEMENTS = 2**20  # Of a block's windows, which then stay in the CPU's cache.
+_BLOCK_ELEMENTS = 2**20  # A block's windows then stay in the CPU's cache.
 
 
 def apply(
@@ -53,7 +53,7 @@ def _apply_phase(
         columns = np.ascontiguousarray(windows, dtype).reshape(groups, matrices.shape[2], -1)
         sums = (matrices @ columns).reshape(-1, len(target), *target.shape[2:]).swapaxes(0, 1)
         if problem.x_dtype.itemsize == 1:
-            sums = sums.astype(np.int64)  # So that they wrap.
+            sums = sums.astype(np.int64)  # Integers wrap in the cast to int32, as on a GPU.
         target[...] = sums if bias is None else sums + bias.astype(sums.dtype)
 
 
@@ -69,7 +69,7 @@ def unfolded(
 
 def _product_dtype(problem: Problem) -> DType:
     if problem.x_dtype.itemsize == 1:
-        return FLOAT64  # It has BLAS, and holds any sum of 2^37 such products exactly.
+        return FLOAT64  # float64 has BLAS, and holds any sum of 2^37 such products exactly.
     return FLOAT32 if is_half(problem.dtype) else problem.dtype
 
 
@@ -120,7 +120,7 @@ def _reach(sweep: Sweep, phase: Phase, outputs: slice) -> _Reach:
 
 
 def _extend(x: HostArray, axis: int, samples: range | HostArray, boundary: Boundary) -> HostArray:
-    """Those samples of `x` along an axis: a view, if they are a stretch with no padding."""
+    """These samples of `x` along an axis. A stretch with no padding gives a view."""
     n = x.shape[axis]
     if isinstance(samples, range) and samples.start >= 0 and samples.stop <= n:
         return x[(slice(None),) * axis + (slice(samples.start, samples.stop),)]

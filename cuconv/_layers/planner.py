@@ -14,7 +14,7 @@ __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choo
 
 Plan: TypeAlias = DirectPlan | GemmPlan | PipelinePlan
 
-_HOST_CALL_SECONDS = 5e-6  # To find the plan.
+_HOST_CALL_SECONDS = 5e-6  # The host takes this long to find a call's plan.
 _HOST_STEP_SECONDS = 1.5 * HOST_LAUNCH_SECONDS  # To allocate an array, and launch what fills it.
 
 

@@ -37,7 +37,7 @@ class Options(NamedTuple):
 
 
 def checked_options(transposed: bool, *options: Any) -> Options:
-    """In ints, tuples and known strings, so that they can key a cache."""
+    """The options as ints, tuples and known strings, so that they can key a cache."""
     check = _checked if are_literals(options) else _checked.__wrapped__
     return check(transposed, *options)
 
@@ -64,7 +64,7 @@ def _checked(transposed: bool, *options: Any) -> Options:
 
 
 class Placement(NamedTuple):
-    """Of the taps along one axis. `before` is padding, or the outputs that are dropped."""
+    """Where the taps lie along one axis. `before` is padding, or the outputs that are dropped."""
 
     stride: int
     dilation: int
@@ -73,13 +73,13 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A checked call."""
+    """A layer whose arguments have been checked."""
 
     shape: Shape
     sweeps: tuple[Sweep, ...]
     placements: tuple[Placement, ...]
     groups: int
-    in_channels: int  # Of a group.
+    in_channels: int  # The channels are those of one group.
     out_channels: int
     weight_shape: Shape
     x_dtype: DType

@@ -14,7 +14,7 @@ _DEFAULTS = {"int8": "twos_complement", "uint8": "unsigned"}
 
 class Encoding(NamedTuple):
     name: str
-    side: int  # Of the table.
+    side: int  # The table has this many rows and columns.
 
     @property
     def by_magnitude(self) -> bool:
@@ -30,7 +30,7 @@ class Encoding(NamedTuple):
 
     @property
     def first_code(self) -> int:
-        """That of the least value, or magnitude. The others follow, modulo the side."""
+        """The code of the least value or magnitude. The other codes follow, modulo the side."""
         return self.side // 2 if self.name == "twos_complement" else 0
 
     def in_order(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -69,7 +69,7 @@ class Geometry:
 
     @property
     def positions(self) -> int:
-        """Of the outputs."""
+        """The output positions, over the whole batch."""
         return math.prod(axis.outputs for axis in self.axes)
 
     @property
@@ -80,8 +80,8 @@ class Geometry:
     def outputs(self) -> int:
         return math.prod(self.problem.layer.shape)
 
-    def cells(self, channels: int) -> tuple[int, int]:
-        """Of the padded x and of the weights, with this many channels in each."""
+    def vectors(self, channels: int) -> tuple[int, int]:
+        """The vectors of the padded x and of the weights, with this many channels in each."""
         layer = self.problem.layer
         each = layer.groups * ceil_div(layer.in_channels, channels)
         return each * math.prod(self.padded_shape), each * self.taps * layer.out_channels

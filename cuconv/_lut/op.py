@@ -23,7 +23,7 @@ from cuconv._runtime.strided_copy import copy
 
 
 class LookupLayer(Op):
-    """That of a `LookupTable` has its `entries` and `terms`. A raw table is an operand instead."""
+    """A `LookupTable` gives its op `entries` and `terms`. A raw table is an operand instead."""
 
     names = "x", "weight", "table", "bias", "inv_scale", "inv_scale"
 

@@ -11,15 +11,15 @@ from cuconv._lut.encoding import Encoding, default_name
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A checked call."""
+    """A lookup layer whose arguments have been checked."""
 
-    layer: layers.Problem  # With the dtypes of this call.
+    layer: layers.Problem  # The layer has the dtypes of this call.
     x_encoding: Encoding
     weight_encoding: Encoding
     entry_dtype: DType
 
     def x_shape(self, shape: Shape) -> Shape:
-        """That of the zeros which stand in for an empty x. Padding is looked up too."""
+        """The shape of the zeros that stand in for an empty x, since padding is looked up too."""
         return (*shape[: -len(self.layer.sweeps)], *(sweep.n for sweep in self.layer.sweeps))
 
     @property
@@ -28,7 +28,7 @@ class Problem:
 
     @property
     def planes(self) -> int:
-        """Of 16 bits each, in the table."""
+        """The 16-bit planes into which the table is split."""
         return 2 if self.entry_dtype.itemsize == 4 else 1
 
 

@@ -36,7 +36,7 @@ def as_scales(inv_scale: Any) -> Scales:
 
 
 def as_pair(inv_scale: Any) -> tuple[Any, Any]:
-    """For x and for the weights."""
+    """The scale of x and the scale of the weights."""
     if not (isinstance(inv_scale, tuple | list) or getattr(inv_scale, "ndim", 0) > 0):
         return inv_scale, inv_scale
     if len(inv_scale) != 2:

@@ -38,7 +38,7 @@ class LookupTable(Keeper):
 
     __module__ = "cuconv"
     __slots__ = ("_handle", "_names", "_op")
-    _origin = HOST  # Its entries are there, wherever they came from.
+    _origin = HOST  # The entries are kept on the host, wherever they came from.
 
     @exchanges("table")
     def __init__(self, table: Any, encoding: str | tuple[str, str]) -> None:
@@ -57,7 +57,7 @@ class LookupTable(Keeper):
         return f"<LookupTable of {len(entries)}x{len(entries)} {entries.dtype}, {names}, {form}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds only the arguments, and nothing of the cards or of the analysis."""
+        """A pickle holds only the arguments, and nothing of the GPUs or of the analysis."""
         return LookupTable, (self._op.entries.host, self._names)
 
 

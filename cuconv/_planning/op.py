@@ -24,10 +24,10 @@ class Op(Keeper):
     Each method gets one argument for each of the call's arrays, which is None for an absent one.
     """
 
-    names: Sequence[str]  # Of the arrays, for errors.
-    remedy = "Check its arguments, or split the input"  # For a result that is too large.
+    names: Sequence[str]  # Errors call the arrays by these names.
+    remedy = "Check its arguments, or split the input"  # Too large a result gets this advice.
     kept_calls = 1024
-    # It stands in for the allocation of each call's workspace.
+    # An op that sets this reuses its workspaces, instead of allocating one in each call.
     keep_workspace: Callable[[Allocate, Stream], tuple[Array, int]] | None = None
 
     def __init__(self, origin: Origin = HOST) -> None:

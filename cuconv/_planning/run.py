@@ -109,7 +109,7 @@ class Call:
         self.inputs = [s.copied() if n in self._uploads else s for n, s in enumerate(specs)]
         self._allocators = [spec and self._library.allocator(device, spec) for spec in self.outputs]
         self._loaded: dict[bool, tuple[Executable, Allocate | None]] = {}
-        # For each input, the distances from it at which `out` would overlap it.
+        # `out` overlaps an input if its distance from that input lies between these bounds.
         self._hazards = [
             (n, spec.bounds[0] - self.out.bounds[1], spec.bounds[1] - self.out.bounds[0])
             for n, spec in enumerate(specs)

@@ -1,7 +1,7 @@
-"""Chooses the multiply type and the tile of an implicit GEMM; kernels_cu/common/gemm/ runs it.
+"""Chooses the MMA policy and the tile of an implicit GEMM; kernels_cu/common/gemm/ runs it.
 
 A family offers a plan for each of `tiles`, says what one block of it does, and takes the plan with
-the least `cost`. common/gemm/tile.cuh explains words, slices and fragments.
+the least `cost`. common/gemm/tile.cuh explains words, k-steps and fragments.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,10 +15,10 @@ from cuconv._planning.cost import Cost
 from cuconv._runtime.device import WARP, Limits
 from cuconv._runtime.sources import template
 
-SLICE_WORDS = 8
-SCHEDULERS = 4  # Of a multiprocessor. Each issues one instruction a cycle, and has a tensor core.
+MMA_STEP_WORDS = 8
+SCHEDULERS = 4  # Each of an SM's schedulers issues one instruction a cycle, and has a tensor core.
 _REGISTER_FILE = 65536
-MAX_SUM_REGISTERS = 128
+MAX_ACCUMULATOR_REGISTERS = 128
 _LOADER_REGISTERS = 56
 _RESERVED_SHARED_BYTES = 1024  # The driver's, in each block.
 
@@ -68,7 +68,7 @@ TILES = (
     Tile(2, 2, 4, 8),
     Tile(4, 2, 4, 8),
 )
-WARP_GROUP_TILES = (
+WARPGROUP_TILES = (
     Tile(4, 1, 1, 8),
     Tile(8, 1, 1, 8),
     Tile(16, 1, 1, 8),
@@ -78,7 +78,7 @@ WARP_GROUP_TILES = (
     Tile(4, 1, 1, 32),
     Tile(8, 1, 1, 32),
 )
-SPLIT_WARP_GROUP_TILES = (
+SPLIT_WARPGROUP_TILES = (
     Tile(4, 1, 1, 4),
     Tile(4, 1, 2, 4),
     Tile(4, 1, 4, 4),
@@ -91,8 +91,8 @@ SPLIT_WARP_GROUP_TILES = (
 )
 
 
-class Multiply(NamedTuple):
-    """A multiply type of common/gemm/multiply.cuh, with its operands' and its sums' dtypes."""
+class MmaPolicy(NamedTuple):
+    """An MMA policy of common/gemm/mma_policies.cuh, with its operands' and its sums' dtypes."""
 
     name: str
     left: DType
@@ -101,42 +101,42 @@ class Multiply(NamedTuple):
 
     def __str__(self) -> str:
         if not self.on_tensor_cores:
-            return "ordinary cores"
+            return "CUDA cores"
         if self.is_async:
-            return "warp groups"
+            return "warpgroups"
         if self.is_split:
-            return "three TF32 products" + " by warp groups" * self.on_warp_groups
+            return "3xTF32" + " by warpgroups" * self.on_warpgroups
         return "TF32" if self.is_tf32 else "tensor cores"
 
-    def spelling(self, tile: Tile, slices: int) -> str:
-        """The C++ type, for steps of this many slices."""
+    def spelling(self, tile: Tile, mma_steps: int) -> str:
+        """The C++ type, for steps of this many k-steps."""
         arguments = self.left, self.right, self.sum, template("GemmTile", *tile)
-        return template(self.name, *arguments, *[_split_batch(slices)] * self.is_split)
+        return template(self.name, *arguments, *[_split_batch(mma_steps)] * self.is_split)
 
     @property
     def on_tensor_cores(self) -> bool:
-        return self.name not in ("OrdinaryCores", "TwoLevelSums")
+        return self.name not in ("CudaCores", "TwoLevelSums")
 
     @property
-    def on_warp_groups(self) -> bool:
+    def on_warpgroups(self) -> bool:
         """Whether it needs sm_90a, and a swizzled right operand with its words in order."""
-        return self.name in ("WarpGroups", "SplitWarpGroups")
+        return self.name in ("Warpgroups", "SplitWarpgroups")
 
     @property
     def is_async(self) -> bool:
         """Whether it needs the left operand so too, and one more stage."""
-        return self.name == "WarpGroups"
+        return self.name == "Warpgroups"
 
     @property
     def is_split(self) -> bool:
-        return self.name in ("SplitTf32", "SplitWarpGroups")
+        return self.name in ("SplitTf32", "SplitWarpgroups")
 
     @property
     def right_parts(self) -> int:
-        return 2 if self.name == "SplitWarpGroups" else 1
+        return 2 if self.name == "SplitWarpgroups" else 1
 
     @property
-    def sets_of_sums(self) -> int:
+    def accumulator_sets(self) -> int:
         return 2 if self.name in ("SplitTf32", "TwoLevelSums") else 1
 
     @property
@@ -152,62 +152,62 @@ class Multiply(NamedTuple):
     def word_elements(self) -> int:
         return self.word_bytes // self.left.itemsize
 
-    def slice_bytes(self, tile: Tile) -> int:
-        """Of the right operand."""
-        return self.right_parts * tile.columns * SLICE_WORDS * self.word_bytes
+    def mma_step_bytes(self, tile: Tile) -> int:
+        """The bytes of one k-step of the right operand."""
+        return self.right_parts * tile.columns * MMA_STEP_WORDS * self.word_bytes
 
     def sum_registers(self, tile: Tile) -> int:
-        gathering = tile.across * (self.name == "SplitWarpGroups")
-        return (tile.fragments * self.sets_of_sums + gathering) * self.sum.itemsize
+        gathering = tile.across * (self.name == "SplitWarpgroups")
+        return (tile.fragments * self.accumulator_sets + gathering) * self.sum.itemsize
 
     def blocks_by_registers(self, tile: Tile) -> int:
-        """How many blocks share a multiprocessor's registers with no need to spill."""
+        """How many blocks share an SM's registers with no need to spill."""
         words = 2 * tile.across + 8 if self.on_tensor_cores else 4 * tile.across + 4
         operands = words * self.word_bytes // 4 * (2 if self.is_split else not self.is_async)
-        if self.name == "SplitWarpGroups":
+        if self.name == "SplitWarpgroups":
             operands = 8  # A batch of the left, in part where the loader's temporaries were.
         registers = min(round_up(self.sum_registers(tile) + operands + _LOADER_REGISTERS, 8), 256)
         return _REGISTER_FILE // (registers * tile.threads)
 
 
-def choose_multiply(
+def choose_policy(
     left: DType, right: DType, result: DType, tf32: bool, limits: Limits
-) -> Multiply:
+) -> MmaPolicy:
     """The fastest way to multiply these elements. `tf32` allows float32 to be rounded."""
     total = sum_dtype(result)
     accurate = left == np.float32 and not tf32
     if limits.capability < 80 or left.kind == "c" or (left.kind in "iu" and left.itemsize > 1):
-        return Multiply("TwoLevelSums" if accurate else "OrdinaryCores", left, right, total)
-    return Multiply("SplitTf32" if accurate else "TensorCores", left, right, total)
+        return MmaPolicy("TwoLevelSums" if accurate else "CudaCores", left, right, total)
+    return MmaPolicy("SplitTf32" if accurate else "TensorCores", left, right, total)
 
 
-def warp_groups(dtype: DType, limits: Limits) -> Multiply | None:
-    """Hopper's way to multiply these elements, for the `WARP_GROUP_TILES`, if there is one."""
-    usable = limits.has_warp_groups and is_half(dtype)
-    return Multiply("WarpGroups", dtype, dtype, sum_dtype(dtype)) if usable else None
+def warpgroups(dtype: DType, limits: Limits) -> MmaPolicy | None:
+    """Hopper's way to multiply these elements, for the `WARPGROUP_TILES`, if there is one."""
+    usable = limits.has_warpgroups and is_half(dtype)
+    return MmaPolicy("Warpgroups", dtype, dtype, sum_dtype(dtype)) if usable else None
 
 
-def split_warp_groups(multiply: Multiply, limits: Limits) -> Multiply | None:
-    """Hopper's counterpart of a split multiply type, for the `SPLIT_WARP_GROUP_TILES`."""
-    usable = limits.has_warp_groups and multiply.is_split
-    return multiply._replace(name="SplitWarpGroups") if usable else None
+def split_warpgroups(policy: MmaPolicy, limits: Limits) -> MmaPolicy | None:
+    """Hopper's counterpart of a split MMA policy, for the `SPLIT_WARPGROUP_TILES`."""
+    usable = limits.has_warpgroups and policy.is_split
+    return policy._replace(name="SplitWarpgroups") if usable else None
 
 
-def tiles(multiply: Multiply, columns: int, offered: Iterable[Tile] = TILES) -> Iterator[Tile]:
+def tiles(policy: MmaPolicy, columns: int, offered: Iterable[Tile] = TILES) -> Iterator[Tile]:
     """The tiles worth considering for a product with this many columns."""
-    fitting = [tile for tile in offered if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS]
-    if multiply.name == "SplitTf32":  # It streams the right operand past a batch of the left.
+    fitting = [tile for tile in offered if policy.sum_registers(tile) <= MAX_ACCUMULATOR_REGISTERS]
+    if policy.name == "SplitTf32":  # 3xTF32 streams the right operand past a batch of the left.
         fitting = [tile for tile in fitting if tile.across <= 4]
     widest = max(2 * columns - 1, 8)
     narrowest = min(columns // 2, 32)
     return (tile for tile in fitting if narrowest <= tile.columns <= widest)
 
 
-def tall_tiles(multiply: Multiply, columns: int) -> Iterator[Tile]:
+def tall_tiles(policy: MmaPolicy, columns: int) -> Iterator[Tile]:
     """The tiles in which every warp has all of exactly this many columns."""
-    most = 2 if multiply.sum == np.float64 else 3  # Three blocks then fit with no spills.
+    most = 2 if policy.sum == np.float64 else 3  # Three blocks then fit with no spills.
     tall = (Tile(4, 1, down, columns // 8) for down in range(1, most + 1))
-    return (tile for tile in tall if multiply.sum_registers(tile) <= MAX_SUM_REGISTERS)
+    return (tile for tile in tall if policy.sum_registers(tile) <= MAX_ACCUMULATOR_REGISTERS)
 
 
 class Work(NamedTuple):
@@ -216,59 +216,59 @@ class Work(NamedTuple):
     blocks: int
     shared_bytes: int
     steps: float
-    slices: float
+    mma_steps: float
     left_loads: float  # Instructions that read one fragment of the left operand.
     left_conflicts: float  # How many times over they occupy the banks.
-    instructions: float  # Of one thread, outside the slices.
+    instructions: float  # One thread runs these outside the k-steps.
     cache_bytes: float  # To and from the L2 cache, in whole sectors.
     requests: float  # Each for a line of the cache, or part of one.
-    memory_bytes: float  # Of the whole launch, to and from device memory.
-    waits: float  # For memory, that no other stage hides.
+    memory_bytes: float  # The whole launch moves this to and from device memory.
+    waits: float  # No other stage hides these waits for memory.
 
 
-def resident_blocks(multiply: Multiply, tile: Tile, shared_bytes: int, limits: Limits) -> int:
-    """How many blocks a multiprocessor runs at once."""
+def resident_blocks(policy: MmaPolicy, tile: Tile, shared_bytes: int, limits: Limits) -> int:
+    """How many blocks an SM runs at once."""
     capacity = limits.shared_bytes + _RESERVED_SHARED_BYTES
     by_memory = capacity // (shared_bytes + _RESERVED_SHARED_BYTES)
-    return min(multiply.blocks_by_registers(tile), by_memory)
+    return min(policy.blocks_by_registers(tile), by_memory)
 
 
 def shared_bytes_each(blocks: int, limits: Limits) -> int:
-    """The most shared memory with which a multiprocessor runs so many blocks at once."""
+    """The most shared memory with which an SM runs so many blocks at once."""
     return (limits.shared_bytes + _RESERVED_SHARED_BYTES) // blocks - _RESERVED_SHARED_BYTES
 
 
-def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
-    """What the busiest multiprocessor does.
+def cost(policy: MmaPolicy, tile: Tile, work: Work, limits: Limits) -> Cost:
+    """What the busiest SM does.
 
     On Hopper, `mma.sync` and other instructions hardly overlap, so their times add up (rows C02 and
-    C05, H100). Warp groups have rates of their own.
+    C05, H100). Warpgroups have rates of their own.
     """
-    unit, others = slice_cost(
-        multiply, tile, max(round(work.slices / work.steps), 1), work.left_loads
+    unit, others = mma_step_cost(
+        policy, tile, max(round(work.mma_steps / work.steps), 1), work.left_loads
     )
-    blocks = ceil_div(work.blocks, limits.multiprocessors)
-    resident = min(resident_blocks(multiply, tile, work.shared_bytes, limits), blocks)
+    blocks = ceil_div(work.blocks, limits.sm_count)
+    resident = min(resident_blocks(policy, tile, work.shared_bytes, limits), blocks)
     waves = (blocks / resident + ceil_div(blocks, resident)) / 2  # A last, thin wave is quicker.
     warps = blocks * tile.warps / SCHEDULERS
     alone = resident * tile.warps <= SCHEDULERS
     words = 4 * tile.down * work.left_conflicts + 2 * tile.across
-    way = "group" if multiply.on_warp_groups else "gemm"
+    way = "group" if policy.on_warpgroups else "gemm"
     return Cost(
         bounds=(
             {
-                f"{way} multiplying": warps * work.slices * unit,
-                f"{way} feeding": warps * work.slices * others,
+                f"{way} multiplying": warps * work.mma_steps * unit,
+                f"{way} feeding": warps * work.mma_steps * others,
                 f"{way} around": warps * work.instructions,
             },
-            {f"{way} shared": blocks * tile.warps * work.slices * words * multiply.word_bytes},
+            {f"{way} shared": blocks * tile.warps * work.mma_steps * words * policy.word_bytes},
             {f"{way} cache": blocks * work.cache_bytes},
             {"memory": work.memory_bytes},
         ),
         # No other warp hides the whole of a block's latency.
         serial={
             f"{way} instruction latency": waves * work.instructions,
-            f"{way} lone warps": waves * work.slices * (unit + others) * alone,
+            f"{way} lone warps": waves * work.mma_steps * (unit + others) * alone,
             f"{way} copy latency": waves * work.cache_bytes,
             f"{way} request latency": waves * work.requests,
             f"{way} step latency": waves * work.steps,
@@ -277,31 +277,31 @@ def cost(multiply: Multiply, tile: Tile, work: Work, limits: Limits) -> Cost:
     )
 
 
-def slice_cost(
-    multiply: Multiply, tile: Tile, slices: int, left_loads: float
+def mma_step_cost(
+    policy: MmaPolicy, tile: Tile, mma_steps: int, left_loads: float
 ) -> tuple[float, float]:
-    """The cycles of a warp's multiplications, and its other instructions, for one of `slices`."""
+    """The cycles of a warp's multiplications, and its other instructions, for one k-step."""
     words = 4 * tile.down + 2 * tile.across
     loads = tile.down * left_loads + tile.across
-    if multiply.is_split:
-        flushes = sum(divmod(slices, _split_batch(slices))) / slices
-        if multiply.on_warp_groups:
+    if policy.is_split:
+        flushes = sum(divmod(mma_steps, _split_batch(mma_steps))) / mma_steps
+        if policy.on_warpgroups:
             return 12 * tile.fragments, tile.down * (left_loads + 24) + 4 * tile.fragments * flushes
         return 18 * tile.fragments, loads + 2 * words + 4 * tile.fragments * flushes
-    if multiply.is_async:
+    if policy.is_async:
         return 4 * tile.fragments, 1
-    if multiply.on_tensor_cores:
-        rounding = 4 * tile.down * multiply.is_tf32
-        return (32 if multiply.word_bytes == 8 else 6) * tile.fragments, loads + rounding
-    products = 4 * SLICE_WORDS * tile.fragments * multiply.word_elements
-    return products * product_cycles(multiply.sum), 4 * words
+    if policy.on_tensor_cores:
+        rounding = 4 * tile.down * policy.is_tf32
+        return (32 if policy.word_bytes == 8 else 6) * tile.fragments, loads + rounding
+    products = 4 * MMA_STEP_WORDS * tile.fragments * policy.word_elements
+    return products * product_cycles(policy.sum), 4 * words
 
 
-def _split_batch(slices: int) -> int:
+def _split_batch(mma_steps: int) -> int:
     """The batch that flushes its products least often. More than 4 would cost accuracy."""
-    return min((3, 4, 2), key=lambda batch: sum(divmod(slices, batch)))
+    return min((3, 4, 2), key=lambda batch: sum(divmod(mma_steps, batch)))
 
 
 def product_cycles(total: DType) -> int:
-    """The cycles of one multiply-add by a warp's ordinary cores, on Hopper."""
+    """The cycles of one multiply-add by a warp's CUDA cores, on Hopper."""
     return {"f": 1, "d": 2, "F": 4, "D": 8, "I": 2}.get(total.char, 8)

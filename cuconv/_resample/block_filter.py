@@ -28,7 +28,7 @@ from cuconv._runtime.memory import Table, check_size, keep_if_captured, upload
 
 class _Stream(NamedTuple):
     history: Array  # The last samples, as many as a phase has taps. They are never written.
-    samples: int  # So far.
+    samples: int  # The stream has had this many samples so far.
     outputs: int
 
 

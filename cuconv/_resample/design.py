@@ -12,7 +12,7 @@ from cuconv._interop.arrays import as_array
 from cuconv._runtime.memory import Table, check_size
 
 DEFAULT_WINDOW = "kaiser", 5.0
-_HALF_LENGTH = 10  # In periods of the lower rate.
+_HALF_LENGTH = 10  # The filter spans this many periods of the lower rate on each side.
 
 
 class Design(NamedTuple):

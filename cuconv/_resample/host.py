@@ -37,7 +37,7 @@ def _by_scipy(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> Ho
     upfirdn = load("scipy.signal").upfirdn
     # Zeros before the filter put the first output on SciPy's grid; those after it reach the last.
     up, down, count = problem.up, problem.down, problem.outputs
-    if max(up, -shift % down) > 8 * (len(h) + rows.size):  # They would be nearly all the work.
+    if max(up, -shift % down) > 8 * (len(h) + rows.size):  # The zeros would be nearly all the work.
         return _by_taps(rows, h, shift, problem)
     first, delay = ceil_div(shift, down), -shift % down
     padded = np.pad(h, (delay, max(up - len(h), 0)))

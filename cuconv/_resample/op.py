@@ -16,7 +16,7 @@ from cuconv._runtime.device import SECTOR_BYTES, Device
 
 
 class Resampling(Op):
-    """Its options are a `Problem`."""
+    """A resampling whose options are a `Problem`."""
 
     names: tuple[str, ...] = "x", "h"
     remedy = "Check up and axis"
@@ -45,7 +45,7 @@ class Resampling(Op):
 
 
 class _Upfirdn(Resampling):
-    """It takes h first, as the public function does, since the first array decides the result."""
+    """This op takes h first, as `upfirdn` does, since the first array decides the result's kind."""
 
     names = "h", "x"
 

@@ -36,7 +36,7 @@ class Problem(NamedTuple):
     gain: int = 1
     extension: Boundary = Boundary.CONSTANT
     fill: Any = 0
-    design: Design | None = None  # Of h, if the caller gave none.
+    design: Design | None = None  # This describes h if the caller gave none.
 
     @property
     def is_zero_padded(self) -> bool:
@@ -111,7 +111,7 @@ def _fill(cval: Any, dtype: DType) -> Any:
 
 
 def upfirdn_options(up: Any, down: Any, axis: Any, mode: Any, cval: Any) -> tuple[Any, ...]:
-    """Those of `state_upfirdn`, and the type of `cval`, since 1 + 0j equals 1."""
+    """The options of `state_upfirdn`, and the type of `cval`, since 1 + 0j equals 1."""
     up, down = as_factor("up", up, whole=False), as_factor("down", down, whole=False)
     return up, down, operator.index(axis), mode, (cval := as_cval(cval)), type(cval)
 

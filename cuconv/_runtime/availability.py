@@ -1,4 +1,4 @@
-"""Whether there is a card to run on, for calls whose arrays do not say."""
+"""Whether there is a GPU to run on, for calls whose arrays do not say."""
 
 from cuconv._base.lazy import load
 from cuconv._runtime.device import Device
@@ -17,17 +17,17 @@ def gpu_problem() -> str | None:
     except ImportError as error:
         missing = error.name == "cupy"
         return f"CuPy {'is not installed' if missing else f'does not load: {error}'}. {_INSTALL}"
-    except OSError as error:  # It makes the folder of its kernel cache as it loads.
+    except OSError as error:  # CuPy makes the folder of its kernel cache as it loads.
         return f"CuPy does not load: {error}. If that is its kernel cache, set CUPY_CACHE_DIR."
     try:
         capability = int(cupy.cuda.Device().compute_capability)
     except Exception as error:  # CuPy has several types of error for a missing driver or library.
         return (
-            f"CuPy {cupy.__version__} finds no card ({error}). It needs an NVIDIA card, and a "
+            f"CuPy {cupy.__version__} finds no GPU ({error}). It needs an NVIDIA GPU, and a "
             "driver for the CUDA version that this CuPy was built for."
         )
     if capability < _OLDEST_CAPABILITY:
-        return f"The card has compute capability {capability / 10}; cuconv needs 7.5 or later."
+        return f"The GPU has compute capability {capability / 10}; cuconv needs 7.5 or later."
     try:
         cupy.cuda.nvrtc.getVersion()
     except Exception as error:

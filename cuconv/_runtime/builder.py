@@ -10,7 +10,7 @@ from cuconv._base.spec import Array, ArraySpec
 from cuconv._runtime.device import Device
 from cuconv._runtime.executable import SCRATCH_ALIGNMENT, Executable
 from cuconv._runtime.memory import Table
-from cuconv._runtime.program import Buffer, Clear, Fft, FftForm, Fork, Grid, Launch, Program, Step
+from cuconv._runtime.program import Buffer, Clear, Fft, FftSpec, Fork, Grid, Launch, Program, Step
 from cuconv._runtime.sources import Kernel
 
 Source: TypeAlias = Buffer | Table  # What a kernel may read.
@@ -33,7 +33,7 @@ class Builder:
         return Program(len(self.operands), tuple(self._memory), tuple(self._steps))
 
     def scratch(self, size: int | ArraySpec, name: Hashable = None) -> Buffer:
-        """So many bytes, or such an array. All requests under one `name` share their memory."""
+        """Scratch of this many bytes or of this spec. Requests under one `name` share memory."""
         spec = size if isinstance(size, ArraySpec) else ArraySpec.of_bytes(size)
         index = self._index(len(self._memory) if name is None else ("scratch", name), 0)
         self._memory[index] = max(self._memory[index], spec.nbytes, 1)
@@ -60,9 +60,9 @@ class Builder:
 
     def fft(self, source: Buffer, target: Buffer, rank: int, inverse: bool) -> None:
         shape = (target if inverse else source).spec.shape
-        form = FftForm(shape, rank, source.spec.dtype, target.spec.dtype)
+        spec = FftSpec(shape, rank, source.spec.dtype, target.spec.dtype)
         name = "cufft_inverse" if inverse else "cufft_forward"
-        self._steps.append(Step(Fft(form, inverse, source, target), name, self.plan))
+        self._steps.append(Step(Fft(spec, inverse, source, target), name, self.plan))
 
     def fork(self, jobs: Sequence[Callable[[], None]], name: str = "") -> None:
         """Each job adds the steps of one stream. With a `name`, a profile shows them as one."""
@@ -102,7 +102,8 @@ class Builder:
             build = Builder(self.device, [ArraySpec.of_bytes(end)], self.plan)
             fill(build, build.buffer(source), *map(build.operands[0].part, starts, sizes))
             for launch in (program := build.program()).launches():
-                self.device.compile(launch.kernel)  # They compile beside this builder's kernels.
+                # These then compile beside the caller's kernels.
+                self.device.compile(launch.kernel)
             return Table(ArraySpec.of_bytes(end), partial(_computed, program))
 
         return list(map(self.buffer(source.derived(key, make)).part, starts, sizes))

@@ -10,9 +10,9 @@ from typing import Any
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from cuconv._runtime.device import Stream
-from cuconv._runtime.program import FftForm
+from cuconv._runtime.program import FftSpec
 
-# By the dtype codes of the source and the target: the name of the transform, and its `cufftType`.
+# The dtype codes of the source and the target give the transform's name and its `cufftType`.
 _KINDS = {
     "fF": ("R2C", 0x2A),
     "Ff": ("C2R", 0x2C),
@@ -27,8 +27,8 @@ _ALLOCATION_FAILED = 2
 class CufftPlan:
     """The `FftPlan` protocol on the current GPU."""
 
-    def __init__(self, form: FftForm) -> None:
-        shape, rank, source, target = form
+    def __init__(self, spec: FftSpec) -> None:
+        shape, rank, source, target = spec
         self._name, kind = _KINDS[source.char + target.char]
         self._handle, self._lock, size = ctypes.c_int(), threading.Lock(), ctypes.c_size_t()
         _call("Create", ctypes.byref(self._handle))

@@ -20,7 +20,7 @@ from cuconv._runtime.background import begin
 from cuconv._runtime.compiler import compiled
 from cuconv._runtime.cufft import CufftPlan
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Enqueue, Limits, Stream, Wait
-from cuconv._runtime.program import FftForm, Launch
+from cuconv._runtime.program import FftSpec, Launch
 from cuconv._runtime.sources import Kernel
 
 _GPUS: dict[int, "CupyDevice"] = {}
@@ -38,13 +38,13 @@ class CupyDevice:
         self.index = index
         self.name: str = properties["name"].decode()
         self.limits = Limits(
-            multiprocessors=properties["multiProcessorCount"],
+            sm_count=properties["multiProcessorCount"],
             shared_bytes=properties["sharedMemPerBlockOptin"],
             memory_bytes=properties["totalGlobalMem"],
             max_blocks=properties["maxGridSize"][0],
             capability=capability,
             # CuPy adds an -arch of its own, and an older NVRTC refuses the second.
-            has_warp_groups=capability == 90 and cupy.cuda.nvrtc.getVersion() >= (12, 9),
+            has_warpgroups=capability == 90 and cupy.cuda.nvrtc.getVersion() >= (12, 9),
         )
         self._fft_plans: Any = weakref.WeakValueDictionary()
 
@@ -116,9 +116,9 @@ class CupyDevice:
             function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters, 0
         )
 
-    def plan_fft(self, form: FftForm) -> CufftPlan:
-        plan: CufftPlan = self._fft_plans.get(form) or CufftPlan(form)
-        self._fft_plans[form] = plan
+    def plan_fft(self, spec: FftSpec) -> CufftPlan:
+        plan: CufftPlan = self._fft_plans.get(spec) or CufftPlan(spec)
+        self._fft_plans[spec] = plan
         return plan
 
     def clear(self, address: int, byte: int, nbytes: int, stream: Stream) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
-from cuconv._runtime.program import FftForm, Launch
+from cuconv._runtime.program import FftSpec, Launch
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.tensor_map import TensorMap
 
@@ -18,7 +18,8 @@ BANK_BYTES = 128  # One row of the banks of shared memory.
 Stream: TypeAlias = int
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
-Allocate: TypeAlias = Callable[[], tuple[Array, int]]  # It gives a new array and its address.
+# An allocator gives a new array and its address.
+Allocate: TypeAlias = Callable[[], tuple[Array, int]]
 Enqueue: TypeAlias = Callable[[Stream], None]
 Wait: TypeAlias = Callable[[], None]
 
@@ -26,12 +27,12 @@ Wait: TypeAlias = Callable[[], None]
 class Limits(NamedTuple):
     """What a planner may know of a GPU. None of it changes while a program runs."""
 
-    multiprocessors: int
+    sm_count: int
     shared_bytes: int  # The most that one block can have.
     memory_bytes: int
     max_blocks: int
     capability: int  # 90 for compute capability 9.0.
-    has_warp_groups: bool = False  # Whether kernels can use Hopper's wgmma and TMA.
+    has_warpgroups: bool = False  # Whether kernels can use Hopper's wgmma and TMA.
 
 
 class FftPlan(Protocol):
@@ -88,7 +89,7 @@ class Device(Protocol):
     def encode_map(self, layout: TensorMap, address: int) -> bytes:
         """The TMA descriptor of an array."""
 
-    def plan_fft(self, form: FftForm) -> FftPlan: ...
+    def plan_fft(self, spec: FftSpec) -> FftPlan: ...
 
     def clear(self, address: int, byte: int, nbytes: int, stream: Stream) -> None: ...
 

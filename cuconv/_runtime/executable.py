@@ -15,7 +15,7 @@ from cuconv._runtime.program import Buffer, ByValue, Clear, Fft, Launch, Mapped,
 from cuconv._runtime.structs import encode
 from cuconv._runtime.tensor_map import MAP_BYTES
 
-SCRATCH_ALIGNMENT = 512  # That of a memory pool's blocks.
+SCRATCH_ALIGNMENT = 512  # A memory pool aligns its blocks so.
 
 _Linked = list[tuple[Enqueue, str, str]]
 
@@ -28,11 +28,11 @@ class Executable:
     """
 
     def __init__(self, device: Device, program: Program) -> None:
-        for launch in program.launches():  # They compile side by side, and during the uploads.
+        for launch in program.launches():  # Kernels compile side by side, and during the uploads.
             device.compile(launch.kernel)
         self.program, self.workspace_bytes, self._device = program, 0, device
         self._tables: list[DeviceBuffer] = []
-        # For each item of memory: the address of a call that it follows, if any, and its distance.
+        # Each item of memory lies at an offset from one of a call's addresses, or else from zero.
         self._places: list[tuple[int | None, int]] = [(n, 0) for n in range(program.operands)]
         for item in program.memory[program.operands :]:
             if isinstance(item, Table):
@@ -95,7 +95,7 @@ class Executable:
                 fill = action.byte, action.buffer.spec.nbytes
                 enqueue = partial(_clear, device, self._slot(action.buffer), *fill)
             elif isinstance(action, Fft):
-                transform = device.plan_fft(action.form)
+                transform = device.plan_fft(action.spec)
                 self.workspace_bytes = max(
                     self.workspace_bytes, self._fft_work + transform.work_bytes
                 )

@@ -29,7 +29,8 @@ class DeviceBuffer:
     def __init__(self, device: Device, array: Array) -> None:
         self.readers: set[Wait] = set()
         self.array, self.address, stream = array, device.address(array), device.stream()
-        self.stream = None if stream == PER_THREAD_STREAM else stream  # That names many streams.
+        # That handle names a different stream in each thread.
+        self.stream = None if stream == PER_THREAD_STREAM else stream
 
     def __del__(self) -> None:
         if self.readers:
@@ -69,7 +70,7 @@ class Table:
 
     @classmethod
     def of(cls, array: HostArray) -> "Table":
-        """From a copy of a host array, which is kept as `host`."""
+        """A table of a copy of a host array. The copy is kept as `host`."""
         host = _private(array)
         host.flags.writeable = False
         table = cls(ArraySpec.dense(host.shape, host.dtype), lambda device: device.upload(host))
@@ -78,7 +79,7 @@ class Table:
 
     @classmethod
     def adopt(cls, device: Device, array: Array) -> "Table":
-        """From a new array on a GPU. The caller waits for it before another stream can read it."""
+        """A table of a new GPU array. The caller waits for it before another stream reads it."""
         table = cls(ArraySpec(array.shape, array.dtype, array.strides), None)
         table.device, table._copies[device] = device, DeviceBuffer(device, array)
         return table

@@ -21,7 +21,7 @@ class Stage:
     plan : str
         The plan that it is part of, with its parameters. The wording may change.
     seconds : float
-        How long it took, by the card's clock for GPU work.
+        How long it took, by the GPU's clock for GPU work.
     scratch_bytes : int
         The GPU memory that its plan uses beyond the inputs and the output.
     """

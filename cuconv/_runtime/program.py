@@ -72,7 +72,7 @@ class Clear(NamedTuple):
     byte: int
 
 
-class FftForm(NamedTuple):
+class FftSpec(NamedTuple):
     """A transform of the last 1 to 3 axes of signals of this shape. Either dtype may be real."""
 
     shape: Shape
@@ -84,7 +84,7 @@ class FftForm(NamedTuple):
 class Fft(NamedTuple):
     """An unscaled cuFFT transform between dense buffers. It may overwrite its source."""
 
-    form: FftForm
+    spec: FftSpec
     inverse: bool
     source: Buffer
     target: Buffer

@@ -28,8 +28,9 @@ class Kernel(NamedTuple):
     path: str
     expression: str
     generated: str = ""
-    architecture: str = ""  # Such as "90a", if it needs features that later GPUs lack.
-    fallback: "Kernel | None" = None  # It runs in this one's place if this one spills much.
+    # A kernel that needs features which later GPUs lack names one, as "90a".
+    architecture: str = ""
+    fallback: "Kernel | None" = None  # The fallback runs instead if this instance spills much.
 
     @classmethod
     def instance(cls, path: str, *arguments: TemplateArgument) -> "Kernel":

@@ -11,7 +11,7 @@ from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor
 
-NARROW_LIMIT = 2**31  # Of the elements that a `Divisor` can count.
+NARROW_LIMIT = 2**31  # A `Divisor` can count fewer elements than this.
 _COPIED_EACH = 4
 
 
@@ -31,7 +31,7 @@ def copy(build: Builder, source: Buffer, target: Buffer, has_source: bool = True
 
 
 def copy_bits(build: Builder, source: Buffer, target: Buffer) -> None:
-    """The same for arrays of one dtype, which may be misaligned."""
+    """`target[...] = source` for arrays of one dtype, which may be misaligned."""
     specs, itemsize = (source.spec, target.spec), source.spec.dtype.itemsize
     size = math.gcd(itemsize, 8, *(n for spec in specs for n in (spec.misalignment, *spec.strides)))
     shape, word = (*source.spec.shape, itemsize // size), np.dtype(f"u{size}")

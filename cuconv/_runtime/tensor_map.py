@@ -6,7 +6,7 @@ from cuconv._base.dtypes import DType
 
 MAP_RANK = 5
 MAP_BYTES = 128
-MAX_BOX_SPAN = 256  # Along any axis, the elements that a box steps over included.
+MAX_BOX_SPAN = 256  # This limit holds on any axis, and counts the elements that a box steps over.
 MAX_BOX_STEP = 8
 MAX_STRIDE_BYTES = 2**40
 
@@ -19,11 +19,11 @@ class TensorMap(NamedTuple):
     """
 
     dtype: DType
-    offset: int  # In bytes, as the strides are.
+    offset: int  # The offset and the strides count bytes.
     shape: tuple[int, ...]
-    strides: tuple[int, ...]  # Of all axes but the last.
+    strides: tuple[int, ...]  # The last axis has no stride here.
     box: tuple[int, ...]  # The elements that are loaded.
-    steps: tuple[int, ...]  # Between those.
+    steps: tuple[int, ...]  # The loaded elements lie this far apart.
     tf32: bool  # Whether float32 is rounded on its way.
 
     @property

@@ -13,7 +13,7 @@ from cuconv._signal.problem import Problem
 MAX_BATCH_RANK = 8
 
 
-class Axis(NamedTuple):
+class SignalAxis(NamedTuple):
     """y[i] = sum of h[j] * x[i + origin + j] over j < k, for i < m. Strides count elements.
 
     A batch axis has one tap, and there `h_stride` leads from one output's filter to the next's.
@@ -43,8 +43,8 @@ class Axis(NamedTuple):
         return max(self.n + self.lead, self.window - self.lead)
 
 
-def batch_axis(extent: int, x_stride: int, h_stride: int, y_stride: int) -> Axis:
-    return Axis(extent, 1, extent, 0, x_stride, h_stride, y_stride)
+def batch_axis(extent: int, x_stride: int, h_stride: int, y_stride: int) -> SignalAxis:
+    return SignalAxis(extent, 1, extent, 0, x_stride, h_stride, y_stride)
 
 
 UNIT_AXIS = batch_axis(1, 0, 0, 0)
@@ -54,8 +54,8 @@ UNIT_AXIS = batch_axis(1, 0, 0, 0)
 class Geometry:
     """The convolved `axes` (one at least) and the `batch` axes, each outermost first."""
 
-    axes: tuple[Axis, ...]
-    batch: tuple[Axis, ...]
+    axes: tuple[SignalAxis, ...]
+    batch: tuple[SignalAxis, ...]
     x_dtype: DType
     h_dtype: DType
     y_dtype: DType
@@ -88,11 +88,11 @@ class Geometry:
 
     @property
     def samples(self) -> int:
-        """In the windows of all members."""
+        """The samples in the windows of all members of the batch."""
         return self.members * math.prod(axis.window for axis in self.axes)
 
     @property
-    def channels(self) -> tuple[Axis, ...]:
+    def channels(self) -> tuple[SignalAxis, ...]:
         """The batch axes that lie inside the last convolved axis in the output's memory."""
         step = abs(self.axes[-1].y_stride)
         return tuple(axis for axis in self.batch if abs(axis.y_stride) < step)
@@ -104,7 +104,7 @@ class Geometry:
         return sorted(range(len(strides)), key=lambda index: -strides[index])
 
     def trimmed(self) -> "Geometry":
-        """The same without the samples that no output meets."""
+        """This geometry without the samples that no output meets."""
         axes, x_offset = [], self.x_offset
         for axis in self.axes:
             start, stop = max(axis.origin, 0), min(axis.origin + axis.window, axis.n)
@@ -115,14 +115,14 @@ class Geometry:
         return replace(self, axes=tuple(axes), x_offset=x_offset)
 
     def distinct_signals(self) -> "Geometry":
-        """The same with each signal once, however many filters it meets."""
+        """This geometry with each signal once, however many filters it meets."""
         batch = (axis._replace(m=axis.m if axis.x_stride else 1) for axis in self.batch)
         return replace(self, batch=tuple(batch))
 
     def reversed_taps(self) -> "Geometry":
         """Each filter as a signal to copy, backwards because a product of spectra convolves."""
         return Geometry(
-            axes=tuple(Axis(a.k, 1, a.k, 0, -a.h_stride, 0, a.y_stride) for a in self.axes),
+            axes=tuple(SignalAxis(a.k, 1, a.k, 0, -a.h_stride, 0, a.y_stride) for a in self.axes),
             batch=tuple(
                 batch_axis(a.m if a.h_stride else 1, a.h_stride, 0, a.y_stride) for a in self.batch
             ),
@@ -149,31 +149,31 @@ class Geometry:
         return strides
 
     def numbered(self, strides: Sequence[int]) -> "Geometry":
-        """The same with a `numbering` in the place of h, for a kernel that reads no taps."""
+        """This geometry with a `numbering` in the place of h, for a kernel that reads no taps."""
         axes = [
             a._replace(h_stride=s) for a, s in zip(self.batch + self.axes, strides, strict=True)
         ]
         return replace(self._over(axes), h_offset=0)
 
     def reading(self, strides: Sequence[int], dtype: DType) -> "Geometry":
-        """The same, with x in a scratch array. `strides` follow `shape`."""
+        """This geometry with x in a scratch array. `strides` follow `shape`."""
         axes = [
             a._replace(x_stride=s) for a, s in zip(self.batch + self.axes, strides, strict=True)
         ]
         return replace(self._over(axes), x_dtype=dtype, x_offset=0)
 
     def writing(self, strides: Sequence[int], dtype: DType) -> "Geometry":
-        """The same, with y in a scratch array."""
+        """This geometry with y in a scratch array."""
         axes = [
             a._replace(y_stride=s) for a, s in zip(self.batch + self.axes, strides, strict=True)
         ]
         return replace(self._over(axes), y_dtype=dtype, y_offset=0)
 
-    def _over(self, axes: list[Axis]) -> "Geometry":
+    def _over(self, axes: list[SignalAxis]) -> "Geometry":
         rank = len(self.batch)
         return replace(self, batch=tuple(axes[:rank]), axes=tuple(axes[rank:]))
 
-    def slab(self, shape: Sequence[int], corner: Sequence[int] | None = None) -> "Geometry":
+    def partition(self, shape: Sequence[int], corner: Sequence[int] | None = None) -> "Geometry":
         """The part of the problem that gives at most `shape` outputs, from `corner` on."""
         rank = len(self.batch)
         old = self.batch + self.axes
@@ -195,10 +195,10 @@ class Geometry:
             y_offset=self.y_offset + sum(i * a.y_stride for i, a in zip(corner, old, strict=True)),
         )
 
-    def slabs(self, shape: Sequence[int]) -> Iterator["Geometry"]:
-        """The whole problem, cut into slabs."""
+    def partitions(self, shape: Sequence[int]) -> Iterator["Geometry"]:
+        """The whole problem, cut into partitions."""
         starts = (range(0, whole, step) for whole, step in zip(self.shape, shape, strict=True))
-        return (self.slab(shape, corner) for corner in itertools.product(*starts))
+        return (self.partition(shape, corner) for corner in itertools.product(*starts))
 
 
 def lay_out(
@@ -218,7 +218,7 @@ def lay_out(
         if (flipped and not problem.swapped) != convolved:
             h_offset, h_stride = h_offset + (k - 1) * h_stride, -h_stride
         if convolved:
-            axes.append(Axis(n, k, m, first - (k - 1), x_stride, h_stride, y_stride))
+            axes.append(SignalAxis(n, k, m, first - (k - 1), x_stride, h_stride, y_stride))
         else:
             batch.append(batch_axis(m, x_stride * (n > 1), h_stride * (k > 1), y_stride))
 
@@ -241,9 +241,9 @@ def lay_out(
     )
 
 
-def merged(batch: Iterable[Axis]) -> list[Axis]:
+def merged(batch: Iterable[SignalAxis]) -> list[SignalAxis]:
     """Join neighbouring batch axes that are one axis in all three arrays, and drop those of 1."""
-    axes: list[Axis] = []
+    axes: list[SignalAxis] = []
     for axis in batch:
         strides = axis.x_stride, axis.h_stride, axis.y_stride
         if axis.m == 1:

@@ -8,9 +8,9 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import Array, ArraySpec, Shape
 from cuconv._planning.op import Op, Outputs
 from cuconv._planning.run import run
-from cuconv._primitives.gemm import Tile, choose_multiply, resident_blocks
-from cuconv._primitives.long_sum import LongSum, check_count
-from cuconv._primitives.shares import ResultAxis, add_shares
+from cuconv._primitives.gemm import Tile, choose_policy, resident_blocks
+from cuconv._primitives.split_k import ResultAxis, reduce_partials
+from cuconv._primitives.wgrad_gemm import WgradGemm, check_count
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP, Device
 from cuconv._runtime.program import Buffer, Grid
@@ -37,7 +37,7 @@ def filter_gradient(g: Array, x: Array, shape: Shape, firsts: tuple[int | None, 
     """`dh[j] = sum_i g[i] * x[i + first - j]`, for a filter of this shape and x zero outside.
 
     An axis without a first output is not convolved, and is summed if the filter is broadcast along
-    it. The arrays have elements and one float dtype, and are on one card.
+    it. The arrays have elements and one float dtype, and are on one GPU.
     """
     return run(_FILTER_GRADIENT, (shape, firsts), (g, x))
 
@@ -79,7 +79,7 @@ def _bind(
     dtype = x.spec.dtype
     total, limits = sum_dtype(dtype), build.limits
     # TF32 holds every 16-bit float exactly.
-    multiply = choose_multiply(total, total, total, is_half(dtype), limits)
+    policy = choose_policy(total, total, total, is_half(dtype), limits)
     lines, coarse = math.prod(axis.taps for axis in outer), ceil_div(inner.taps, _FINE_TAPS)
     widest = 32 if total.itemsize < 16 else 16
     spread = min(1 << (coarse - 1).bit_length(), widest)
@@ -87,7 +87,7 @@ def _bind(
     tile = Tile(
         1, 1, 1, min(1 << (ceil_div(lines * line_columns, 8) - 1).bit_length(), widest // 8)
     )
-    # Many lines are short, so that many warps still fit a multiprocessor.
+    # Many lines are short, so that many warps still fit an SM.
     tile_lines = tile.columns // spread
     length = 256 if tile_lines <= 4 and total.itemsize == 4 else 128 if tile_lines <= 8 else 64
     pitch = (length // _FINE_TAPS + spread) * (_FINE_TAPS + 4)
@@ -96,15 +96,15 @@ def _bind(
     row_steps = ceil_div(inner.outputs + _FINE_TAPS - 1, length)
     steps = row_steps * math.prod(axis.outputs for axis in outer)
     items = math.prod(axis.items for axis in outer)
-    plan = LongSum(tile, items, _FINE_TAPS, lines * line_columns, steps)
+    plan = WgradGemm(tile, items, _FINE_TAPS, lines * line_columns, steps)
     check_count(steps, "steps")
-    check_count(plan.share_stride, "taps")
-    blocks = resident_blocks(multiply, tile, shared_bytes, limits) * limits.multiprocessors
+    check_count(plan.split_stride, "taps")
+    blocks = resident_blocks(policy, tile, shared_bytes, limits) * limits.sm_count
     plan = plan.in_waves(blocks, total)
 
-    shape = multiply.spelling(tile, 4), len(outer), length, spread
+    shape = policy.spelling(tile, 4), len(outer), length, spread
     kernel = Kernel.instance("signal/gradient/filter_gradient.cu", dtype, *shape)
-    build.plan, partials = f"long sum, {multiply}, {plan}", plan.partials(build, total)
+    build.plan, partials = f"weight-gradient GEMM, {policy}, {plan}", plan.partials(build, total)
     constants = plan.struct, _correlation(inner, outer, row_steps, line_columns)
     build.launch(kernel, Grid(plan.blocks, WARP, shared_bytes), x, g, partials, *constants)
 
@@ -114,7 +114,7 @@ def _bind(
         result.append(ResultAxis(axis.taps, tap_stride, axis.dh_stride))
         result.append(ResultAxis(axis.items, item_stride, axis.dh_stride))
         tap_stride, item_stride = tap_stride * axis.taps, item_stride * axis.items
-    add_shares(build, partials, dh, result)
+    reduce_partials(build, partials, dh, result)
 
 
 def _correlation(

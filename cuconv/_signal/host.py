@@ -174,7 +174,7 @@ def _parts(array: HostArray) -> tuple[HostArray, ...]:
 
 
 def _exponents(array: HostArray, axes: tuple[int, ...]) -> HostArray:
-    """That of the largest magnitude in each member of the batch."""
+    """The exponent of the largest magnitude in each member of the batch."""
     ends = [end(part, axes, keepdims=True) for part in _parts(array) for end in (np.min, np.max)]
     exponents: HostArray = np.frexp(np.abs(ends).max(axis=0))[1]
     return exponents

@@ -14,9 +14,9 @@ from cuconv._signal.problem import Extent
 
 # With this many products in a row, a call of np.convolve for each row pays for itself.
 _ROW_PRODUCTS = 2048
-_SPARE_OUTPUTS = 8  # It is about this many times as fast as a dot product for each output.
+_SPARE_OUTPUTS = 8  # np.convolve is about this many times as fast as a dot product for each output.
 _RUN = 256  # Terms that are added one after another.
-_DOT_RUN = 2**14  # Those of a dot product, which has dozens of accumulators.
+_DOT_RUN = 2**14  # A dot product may take longer runs, since it has dozens of accumulators.
 
 
 def direct_sum(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:

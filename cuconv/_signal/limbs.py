@@ -33,7 +33,7 @@ class Limbs:
 
     @classmethod
     def widest(cls, samples: int, taps: int, x_bits: int, h_bits: int, y_bits: int) -> "Limbs":
-        """For transforms of so many `samples`. The widths include the sign."""
+        """The widest exact limbs for a transform of `samples`. The widths include the sign."""
         error = _ERROR_PER_STAGE * math.log2(2 * samples) * math.sqrt(samples * taps)
         # A limb's magnitude is at most 2^(bits - 1).
         return cls(math.ceil(math.log2(0.5 / error) / 2), x_bits, h_bits, y_bits)

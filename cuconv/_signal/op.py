@@ -70,5 +70,5 @@ def bind_plan(
     build: Builder, plan: planner.Plan, geometry: Geometry, x: Source, h: Source, y: Buffer
 ) -> None:
     build.plan = str(plan)
-    for slab in geometry.slabs(plan.slab):
-        plan.bind(build, slab, build.buffer(x), h, y)
+    for partition in geometry.partitions(plan.partition):
+        plan.bind(build, partition, build.buffer(x), h, y)

@@ -67,35 +67,35 @@ def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
 
 def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:
     """Every plan that can run the problem and keeps the promises of its method."""
-    slab = _launchable_shape(geometry, limits)
+    partition = _launchable_shape(geometry, limits)
     if problem.method != "fft":
-        yield from general_plans(geometry, slab)
+        yield from general_plans(geometry, partition)
         if not all(axis.n and axis.k for axis in geometry.axes):
             return
-        yield from line_plans(geometry, slab)
-        yield from tile_plans(geometry, slab, limits)
-        yield from lag_plans(geometry, slab, limits)
+        yield from line_plans(geometry, partition)
+        yield from tile_plans(geometry, partition, limits)
+        yield from lag_plans(geometry, partition, limits)
     if problem.method != "direct":
-        yield from _transform_plans(problem, geometry, slab, limits)
+        yield from _transform_plans(problem, geometry, partition, limits)
 
 
 def _transform_plans(
-    problem: Problem, geometry: Geometry, slab: tuple[int, ...], limits: Limits
+    problem: Problem, geometry: Geometry, partition: tuple[int, ...], limits: Limits
 ) -> list[TransformPlan]:
-    """Those within the budget of scratch, or if none is, those that come nearest."""
+    """The plans within the budget of scratch, or if none is, those that come nearest."""
     dtype, exact = problem.fft_dtype, is_exact(problem.dtype)
     if geometry.samples <= TINY_SAMPLES:
         dtype = transform_dtype(dtype, FLOAT64)
     budget = scratch_budget(geometry, dtype, limits)
     plans: list[TransformPlan] = []
     if exact:
-        plans += limb_plans(geometry, slab, budget, limits)
+        plans += limb_plans(geometry, partition, budget, limits)
     else:
-        plans += overlap_save_plans(geometry, slab, dtype, limits)
+        plans += overlap_save_plans(geometry, partition, dtype, limits)
     if not (exact or problem.is_local):  # Only the fused kernel guards each output's accuracy.
-        plans += pass_plans(geometry, slab, dtype, budget, limits)
-        plans += cufft_plans(geometry, slab, dtype, budget, limits)
-    sizes = [plan.scratch_bytes(geometry.slab(plan.slab)) for plan in plans]
+        plans += pass_plans(geometry, partition, dtype, budget, limits)
+        plans += cufft_plans(geometry, partition, dtype, budget, limits)
+    sizes = [plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans]
     least = min(sizes, default=0)
     most = budget if least <= budget else _NEAR_THE_LEAST * least
     return [plan for plan, size in zip(plans, sizes, strict=True) if size <= most]

@@ -82,9 +82,9 @@ class Problem:
     boundary: Boundary
     fill: Any
     swapped: bool
-    conjugated: bool  # Whether in2 is.
+    conjugated: bool  # A correlation conjugates in2.
     channel: Channel | None = None  # Only a call with method="auto" has one.
-    tap_axes: tuple[int, ...] | None = None  # Those of in1 that an in2 of lower rank has.
+    tap_axes: tuple[int, ...] | None = None  # An in2 of lower rank lies along these axes of in1.
 
     @property
     def is_local(self) -> bool:
@@ -96,7 +96,7 @@ class Problem:
         return tuple(axis for axis, extent in enumerate(self.extents) if extent.convolved)
 
     def operands(self, in1: Array, in2: Array) -> tuple[Array, Array]:
-        """x and h."""
+        """The two inputs in the order x, h."""
         return (in2, in1) if self.swapped else (in1, in2)
 
     def placed(self, in2: Array) -> Array:
@@ -118,7 +118,7 @@ class Problem:
 
 
 class LagRanges(tuple[range, ...]):
-    """In the place of `max_lag`: the lags to keep along each correlated axis."""
+    """The lags to keep along each correlated axis, which may stand in for `max_lag`."""
 
 
 def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int, int]:

@@ -7,8 +7,8 @@ Asking `scipy.signal.choose_conv_method` would add a second to a first call, for
 import math
 from collections.abc import Sequence
 
-# For each mode: SciPy's seconds for an operation of a transform and of a direct sum, and the
-# seconds by which it favours the second.
+# Each mode has SciPy's seconds for an operation of a transform and of a direct sum, and the seconds
+# by which it favours the direct sum.
 _ONE_AXIS = {
     "full": (1.7649070e-9, 2.1414831e-10, 1e-3),
     "same": (3.2646654e-9, 2.8478277e-10, 1e-3),
@@ -23,7 +23,7 @@ _SEVERAL_AXES = {
 
 
 def scipy_sums_directly(lengths: Sequence[tuple[int, int]], mode: str) -> bool:
-    """For floats. `lengths` has those of in1 and of in2 along each axis."""
+    """SciPy's choice for floats. `lengths` has those of in1 and of in2 along each axis."""
     if not (lengths and all(n and k for n, k in lengths)):
         return True
     samples, taps = map(math.prod, zip(*lengths, strict=True))

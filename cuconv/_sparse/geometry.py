@@ -16,7 +16,7 @@ class Rows(NamedTuple):
     channels: int
     row_stride: int
     channel_stride: int
-    misalignment: int  # Of its address, from a multiple of the widest vector.
+    misalignment: int  # This is the address modulo the widest vector.
 
     @classmethod
     def of(cls, matrix: ArraySpec) -> "Rows":
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
         return cls(dtype, channels, row_stride, channel_stride, misalignment)
 
     @classmethod
-    def of_cells(cls, dtype: DType, channels: int) -> "Rows":
+    def of_vectors(cls, dtype: DType, channels: int) -> "Rows":
         """A buffer, with the channels filled up to whole vectors."""
         row_bytes = round_up(channels * dtype.itemsize, VECTOR_BYTES)
         return cls(dtype, row_bytes // dtype.itemsize, row_bytes, dtype.itemsize, 0)
@@ -42,5 +42,5 @@ class Geometry(NamedTuple):
     problem: Problem
     x: Rows
     y: Rows
-    weight_strides: Shape  # In elements.
-    bias_stride: int | None  # In bytes.
+    weight_strides: Shape  # These count elements.
+    bias_stride: int | None  # This counts bytes.

@@ -30,14 +30,14 @@ class TapAxis(NamedTuple):
     stride: int
     dilation: int
     first: int
-    span: int  # From the first tap to the last.
+    span: int  # The last tap lies this far from the first.
 
     @classmethod
     def centred(cls, taps: int, stride: int = 1, dilation: int = 1) -> "TapAxis":
         return cls(taps, stride, dilation, -((taps - 1) // 2) * dilation, (taps - 1) * dilation)
 
     def covering(self) -> "TapAxis":
-        """The same, moved on until its taps include the `stride` sites of its cell, if they can."""
+        """This axis, moved until its taps include the `stride` sites of a cell, if they can."""
         if self.taps < self.stride or self.dilation > 1:
             return self
         return self._replace(first=max(self.first, self.stride - self.taps))
@@ -80,7 +80,7 @@ class Window:
 
 @lru_cache(maxsize=256)
 def centred_window(sizes: tuple[int, ...], *steps: tuple[int, ...]) -> Window:
-    """From the spatial axes' sizes, and perhaps their strides and dilations."""
+    """The window with these sizes on the spatial axes, and perhaps strides and dilations."""
     if not 1 <= len(sizes) <= MAX_RANK or math.prod(sizes) > MAX_TAPS:
         raise ValueError(
             f"kernel_size needs 1 to {MAX_RANK} axes and at most 2^20 taps; got {sizes}."
@@ -95,7 +95,7 @@ class Bounds(NamedTuple):
     greatest: list[int]
 
     def reached(self, window: Window) -> "Bounds":
-        """Of the outputs whose window meets these inputs. An axis may have none."""
+        """The bounds of the outputs whose window meets these inputs. An axis may have none."""
         bounds = Bounds([], [])
         for least, greatest, (_, stride, _, first, span) in zip(*self, window.axes, strict=True):
             bounds.least.append((least - first - span - 1) // stride + 1)
@@ -148,7 +148,7 @@ class Cloud(NamedTuple):
         return Box.around(self.name, bounds, window)
 
     def sites(self, keys: Array, box: Any, bounds: Bounds | None = None) -> "Sites":
-        """With this cloud's dtypes, or with int64 coordinates where new `bounds` need it."""
+        """Sites with this cloud's dtypes, or with int64 coordinates where new `bounds` need it."""
         dtype, least, greatest = _native(self.coords.dtype)
         if bounds and not least <= min(bounds.least[1:]) <= max(bounds.greatest[1:]) <= greatest:
             dtype = INT64
@@ -159,7 +159,7 @@ class Sites(NamedTuple):
     """A list of sites as keys, with the dtypes in which the caller gets them back."""
 
     keys: Array
-    box: Any  # On a GPU, where the card keeps it. With no keys it is never read.
+    box: Any  # A GPU keeps the box in a report. Without keys it is never read.
     dtype: DType
     batch_dtype: DType | None
 
@@ -167,7 +167,7 @@ class Sites(NamedTuple):
 class Mapping(NamedTuple):
     neighbors: Array
     inputs: Sites
-    outputs: Sites  # The same object as `inputs`, if the rows are the same.
+    outputs: Sites  # If the rows are the same, this is the same object as `inputs`.
 
 
 def check_map_size(taps: int, rows: int, device: Device | None) -> None:

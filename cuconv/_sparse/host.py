@@ -7,7 +7,7 @@ from cuconv._base.spec import HostArray
 from cuconv._runtime.profile import stage
 from cuconv._sparse.problem import Problem
 
-_BLOCK_ELEMENTS = 2**20  # Of the rows gathered for one product, which then stay in the CPU's cache.
+_BLOCK_ELEMENTS = 2**20  # The rows that one product gathers then stay in the CPU's cache.
 
 
 def apply(

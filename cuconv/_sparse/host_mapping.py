@@ -14,7 +14,7 @@ from cuconv._sparse.grid import Bounds, Box, Cloud, Mapping, Sites, Window, chec
 class _Indexed(NamedTuple):
     sites: Sites
     bounds: Bounds | None  # None for an empty cloud.
-    order: HostArray  # That of the keys.
+    order: HostArray  # This permutation sorts the keys.
 
 
 def find_mapping(cloud: Cloud, window: Window, mode: str, targets: Cloud | None) -> Mapping:
@@ -117,7 +117,7 @@ def _strides(window: Window) -> HostArray:
 
 
 def _columns(cloud: Cloud) -> HostArray:
-    """[axis][row]."""
+    """The cloud's batch numbers and coordinates, as [axis][row]."""
     columns = np.zeros((1 + cloud.coords.shape[1], len(cloud.coords)), np.int64)
     columns[1:] = cloud.coords.T
     if cloud.batch is not None:
@@ -131,7 +131,7 @@ def _keys(box: Box, columns: HostArray) -> HostArray:
 
 
 def _sites(sites: Sites) -> HostArray:
-    """[axis][row]."""
+    """The sites' batch numbers and coordinates, as [axis][row]."""
     low, extents = np.array(sites.box)[..., None]
     pitches = np.array(contiguous_strides(sites.box.extents))[:, None]
     columns: HostArray = sites.keys // pitches % extents + low

@@ -68,7 +68,7 @@ class KernelMap(Keeper):
         "_transposed",
     )
     _op: SparseLayer
-    _handle: Array  # Of the op.
+    _handle: Array  # A compiled graph finds the op by this number.
     _outputs: int
     _sites: tuple[Sites | _Listed, ...] | None  # The inputs and the outputs.
     _transposed: "KernelMap | None"

@@ -1,9 +1,9 @@
 """Makes a map on the GPU, with hash tables.
 
-A cloud of 10^5 points keeps the card busy for less time than the host needs to start the work. So
+A cloud of 10^5 points keeps the GPU busy for less time than the host needs to start the work. So
 there are few launches, the kernels work out the boxes themselves, and the host checks those only
 when it has to wait anyway: once at the end, and once to learn the number of new output sites.
-What the card does not depend on is done behind a launch, while the card is busy.
+What the GPU does not depend on is done behind a launch, while the GPU is busy.
 """
 
 from collections.abc import Callable
@@ -83,7 +83,7 @@ def begin_mapping(
 
 
 def _kept(device: Device, sites: Sites) -> Sites:
-    """The same in tables, which any stream may read."""
+    """The sites with their arrays as tables, which any stream may read."""
     box = sites.box and (Table.adopt(device, sites.box[0]), sites.box[1])
     return Sites(Table.adopt(device, sites.keys), box, sites.dtype, sites.batch_dtype)
 

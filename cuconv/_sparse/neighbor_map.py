@@ -73,7 +73,7 @@ class NeighborMap:
         return self
 
     def transposed(self) -> "NeighborMap":
-        """It waits."""
+        """The map from the outputs back to the inputs. Making it waits for the GPU."""
         device, any_rank = self.device, not self.kernel_shape
         check_map_size(len(self.neighbors), self.inputs, device)
         with on_device(device):
@@ -84,7 +84,7 @@ class NeighborMap:
 
 
 def invert(device: Device | None, neighbors: Array, inputs: int) -> Array:
-    """It refuses a row that is out of range, or repeated within a tap."""
+    """The neighbours as [tap][input]. A row that is out of range or repeated is refused."""
     return (
         mapping.invert(device, neighbors, inputs)
         if device

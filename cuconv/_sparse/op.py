@@ -71,5 +71,5 @@ class SparseLayer(Op):
         geometry = Geometry(
             layer, Rows.of(x.spec), Rows.of(y.spec), weights.spec.steps, bias_stride
         )
-        plan = planned(planner, geometry, schedule.census, build.limits)
+        plan = planned(planner, geometry, schedule.statistics, build.limits)
         plan.bind(build, schedule, streams, x, weights, bias, y)

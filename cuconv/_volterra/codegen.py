@@ -22,7 +22,7 @@ class GeneratedCode:
     series: Series
     source: str
     statements: int  # Multiply-adds in the source, with its loops unrolled as they will be.
-    positions: Indices  # Of each of the series' terms among the coefficients.
+    positions: Indices  # Each of the series' terms has its coefficient here.
     size: int
 
     def slots(self) -> Indices:

@@ -40,7 +40,7 @@ from cuconv._volterra.series import Codes, factors_of, span_of
 from cuconv._volterra.terms import Term, as_terms
 
 _USUAL_RCOND = 1e-6
-_ROUNDING = 16 * np.finfo(np.float64).eps  # Of a factorisation, as a share of its norm.
+_ROUNDING = 16 * np.finfo(np.float64).eps  # This is the relative error of a factorisation.
 _HOST_BLOCK_ELEMENTS = 2**19
 _GPU_BLOCK_ELEMENTS = 2**21
 
@@ -239,5 +239,5 @@ def _solve(
 
 
 def _norm(vector: NDArray[Any]) -> float:
-    """Its squares could overflow."""
+    """The 2-norm, without squares, which could overflow."""
     return float(np.hypot.reduce(abs(vector)))

@@ -9,9 +9,9 @@ from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
 from cuconv._planning.op import Op, Outputs
 from cuconv._planning.run import run
-from cuconv._primitives.gemm import choose_multiply, resident_blocks
-from cuconv._primitives.long_sum import LongSum, Panel, check_count, choose_tile
-from cuconv._primitives.shares import ResultAxis, add_shares
+from cuconv._primitives.gemm import choose_policy, resident_blocks
+from cuconv._primitives.split_k import ResultAxis, reduce_partials
+from cuconv._primitives.wgrad_gemm import Panel, WgradGemm, check_count, choose_tile
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table
@@ -24,8 +24,8 @@ from cuconv._volterra.problem import Problem, pack_signals, state_problem
 from cuconv._volterra.series import ONE, Codes, Series, Shapes, dense_series, lag_of
 
 _HOST_OUTPUTS = 1024
-_HOST_COLUMNS = 256  # With those, a step's products stay in the CPU's cache.
-_FACTOR_INSTRUCTIONS = 2.5  # Of a warp, for one slice of one row.
+_HOST_COLUMNS = 256  # A step's products then stay in the CPU's cache.
+_FACTOR_INSTRUCTIONS = 2.5  # A warp needs this many for one k-step of one row.
 
 
 def kernel_gradients(
@@ -83,7 +83,7 @@ def _sum_count(series: Series) -> int:
 
 @lru_cache(maxsize=16)
 def _places(shapes: Shapes, band: int) -> list[Any]:
-    """For each element of each kernel, its product's place among the sums."""
+    """A table for each kernel, with the place among the sums of each element's product."""
     series = dense_series(shapes, band)
     (column, last), factors = series.terms(), series.factors()
     orders, outside = (factors != ONE).sum(axis=1), len(series.columns) * len(series.lasts)
@@ -120,27 +120,25 @@ def _bind_sums(
     build: Builder, problem: Problem, series: Series, x: Buffer, g: Buffer, sums: Buffer
 ) -> None:
     total, limits = problem.sum_dtype, build.limits
-    multiply = choose_multiply(total, total, total, False, limits)
+    policy = choose_policy(total, total, total, False, limits)
     (rows, width), columns = series.columns.shape, len(series.lasts)
-    tile = choose_tile(
-        multiply, rows, columns, (width * _FACTOR_INSTRUCTIONS, _FACTOR_INSTRUCTIONS)
-    )
+    tile = choose_tile(policy, rows, columns, (width * _FACTOR_INSTRUCTIONS, _FACTOR_INSTRUCTIONS))
     panel = Panel(total, tile.rows + tile.columns)
     signal_steps = ceil_div(len(problem.outputs), panel.depth)
     check_count(problem.members * signal_steps, "steps")
     check_count(rows * columns, "products")
-    blocks = resident_blocks(multiply, tile, 2 * panel.bytes, limits)
-    plan = LongSum(tile, 1, rows, columns, problem.members * signal_steps)
-    plan = plan.in_waves(blocks * limits.multiprocessors, total)
+    blocks = resident_blocks(policy, tile, 2 * panel.bytes, limits)
+    plan = WgradGemm(tile, 1, rows, columns, problem.members * signal_steps)
+    plan = plan.in_waves(blocks * limits.sm_count, total)
 
     rank, signals = pack_signals(problem, series.span, x.spec.steps, g.spec.steps)
-    types = problem.x_dtype, problem.dtype, multiply.spelling(tile, 4)
+    types = problem.x_dtype, problem.dtype, policy.spelling(tile, 4)
     kernel = Kernel.instance("volterra/gradient/series_gradient.cu", *types, rank, width, blocks)
     grid = Grid(plan.blocks, tile.threads, 2 * panel.bytes)
-    build.plan, partials = f"long sum, {multiply}, {plan}", plan.partials(build, total)
+    build.plan, partials = f"weight-gradient GEMM, {policy}, {plan}", plan.partials(build, total)
     tables = _filled_up(series.columns, tile.rows), _filled_up(series.lasts[:, None], tile.columns)
     build.launch(kernel, grid, x, g, *tables, partials, plan.struct, signals, divisor(signal_steps))
-    add_shares(
+    reduce_partials(
         build,
         partials,
         sums,

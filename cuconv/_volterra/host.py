@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import HostArray
-from cuconv._primitives.gemm import SLICE_WORDS
+from cuconv._primitives.gemm import MMA_STEP_WORDS
 from cuconv._runtime.profile import stage
 from cuconv._volterra.loops import Loop, constant_of, loops_of
 from cuconv._volterra.nest import BUNDLE_COLUMNS, COLUMNS_BY_BUNDLE, SHEET_COLUMNS, Nest, nest_of
@@ -22,7 +22,7 @@ Block: TypeAlias = tuple[tuple[Any, ...], range]
 
 # A step's matrices then stay in the CPU's cache.
 _BLOCK_OUTPUTS = 1024
-_STEP_SLICES = 16
+_STEP_DEPTH = 16
 _STEP_DELAYS = 64
 
 
@@ -102,7 +102,7 @@ def evaluate(problem: Problem, series: Series, coefficients: HostArray, x: HostA
 
 
 def _nest_passes(nest: Nest) -> int:
-    """Over a block, outside BLAS. They take most of the time."""
+    """The passes over a block outside BLAS, which take most of the time."""
     return int(nest.lasts.size + (3 * SHEET_COLUMNS + 16 * nest.depths).sum())
 
 
@@ -112,15 +112,15 @@ def _loop_passes(loops: list[Loop]) -> int:
 
 def _by_nest(nest: Nest, coefficients: HostArray) -> Callable[[Factors], HostArray]:
     packed = arrange(nest.size, nest.slots(), coefficients, coefficients.dtype)
-    packed = packed.reshape(-1, SHEET_COLUMNS, SLICE_WORDS)[:, COLUMNS_BY_BUNDLE].swapaxes(0, 1)
+    packed = packed.reshape(-1, SHEET_COLUMNS, MMA_STEP_WORDS)[:, COLUMNS_BY_BUNDLE].swapaxes(0, 1)
     packed, inners = packed.reshape(SHEET_COLUMNS, -1), nest.inner[:, COLUMNS_BY_BUNDLE]
-    steps = nest.steps(_STEP_SLICES).tolist()
+    steps = nest.steps(_STEP_DEPTH).tolist()
 
     def total(factors: Factors) -> HostArray:
         result = np.zeros(factors.shape, packed.dtype)
         bundled = -1, BUNDLE_COLUMNS, result.size
-        for first, slices, sheet, depth in steps:
-            words = slice(first * SLICE_WORDS, (first + slices) * SLICE_WORDS)
+        for first, mma_steps, sheet, depth in steps:
+            words = slice(first * MMA_STEP_WORDS, (first + mma_steps) * MMA_STEP_WORDS)
             sums = packed[:, words] @ factors[nest.lasts.ravel()[words]]
             inner = factors[inners[sheet]]
             bundles = np.einsum("bcn,bcn->bn", sums.reshape(bundled), inner.reshape(bundled))

@@ -14,7 +14,7 @@ _MAX_TERMS = 2**22
 
 
 class Loop(NamedTuple):
-    """The same `shapes` of term at `repeats` delays from `delay` on."""
+    """A loop over the same `shapes` of term, at `repeats` delays from `delay` on."""
 
     delay: int
     repeats: int

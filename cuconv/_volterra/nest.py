@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from cuconv._primitives.gemm import SLICE_WORDS
+from cuconv._primitives.gemm import MMA_STEP_WORDS
 from cuconv._volterra.series import FILLER, ONE, Codes, Indices, Series, expand
 
 SHEET_COLUMNS = 32
@@ -18,16 +18,16 @@ COLUMNS_BY_BUNDLE = np.argsort(BUNDLE_OF, kind="stable")
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    """Its coefficients lie as [slice][column of a sheet][word]."""
+    """A series as a nested GEMM. Its coefficients lie as [k-step][column of a sheet][word]."""
 
     series: Series
     inner: Codes  # [sheet][column]
     outer: Codes  # [sheet][bundle][level]
-    lasts: Codes  # [slice][word]
-    slices: Indices  # Of each sheet.
-    depths: Indices  # Of each sheet: the most outer factors of any bundle.
-    places: Indices  # Of each of the series' columns, counting through the sheets.
-    origins: Indices  # For each sheet, the word at which the series' 0th last factor would be.
+    lasts: Codes  # [k-step][word]
+    mma_steps: Indices  # Each sheet has this many k-steps.
+    depths: Indices  # No bundle of a sheet has more outer factors than this.
+    places: Indices  # Each of the series' columns lies here, counting through the sheets.
+    origins: Indices  # The series' 0th last factor would be at this word of each sheet.
 
     @property
     def size(self) -> int:
@@ -43,18 +43,18 @@ class Nest:
         return np.column_stack([self.inner, self.outer.reshape(len(self.inner), -1)])
 
     def steps(self, most: int) -> Codes:
-        """As `Step` structs, of at most this many slices."""
-        sheet, piece = expand(np.zeros_like(self.slices), -(-self.slices // most))
-        left = self.slices[sheet] - piece * most
-        fields = np.cumsum(self.slices)[sheet] - left, np.minimum(left, most)
+        """As `Step` structs, of at most this many k-steps."""
+        sheet, piece = expand(np.zeros_like(self.mma_steps), -(-self.mma_steps // most))
+        left = self.mma_steps[sheet] - piece * most
+        fields = np.cumsum(self.mma_steps)[sheet] - left, np.minimum(left, most)
         return np.column_stack([*fields, sheet, self.depths[sheet]]).astype(np.int32)
 
     def slots(self) -> Indices:
         """Where each of the series' terms has its coefficient."""
         column, last = self.series.terms()
         sheet, place = np.divmod(self.places[column], SHEET_COLUMNS)
-        slices, word = np.divmod(self.origins[sheet] + last, SLICE_WORDS)
-        slots: Indices = (slices * SHEET_COLUMNS + place) * SLICE_WORDS + word
+        mma_steps, word = np.divmod(self.origins[sheet] + last, MMA_STEP_WORDS)
+        slots: Indices = (mma_steps * SHEET_COLUMNS + place) * MMA_STEP_WORDS + word
         return slots
 
 
@@ -78,15 +78,15 @@ def nest_of(series: Series) -> Nest:
     np.minimum.at(starts, sheet, series.starts)
     np.maximum.at(stops, sheet, series.stops)
     np.maximum.at(deepest, sheet, depths)
-    slices = -((starts - stops) // SLICE_WORDS)
-    origins = (np.cumsum(slices) - slices) * SLICE_WORDS - starts
+    mma_steps = -((starts - stops) // MMA_STEP_WORDS)
+    origins = (np.cumsum(mma_steps) - mma_steps) * MMA_STEP_WORDS - starts
 
-    lasts = np.full(slices.sum() * SLICE_WORDS, FILLER, np.int32)
+    lasts = np.full(mma_steps.sum() * MMA_STEP_WORDS, FILLER, np.int32)
     which, last = expand(starts, stops)
     lasts[origins[which] + last] = series.lasts[last]
 
-    words = lasts.reshape(-1, SLICE_WORDS)
-    return Nest(series, inners, outers, words, slices, deepest, places, origins)
+    words = lasts.reshape(-1, MMA_STEP_WORDS)
+    return Nest(series, inners, outers, words, mma_steps, deepest, places, origins)
 
 
 def _places(inner: Codes, outer: Codes, depths: Indices) -> Indices:

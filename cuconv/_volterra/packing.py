@@ -16,7 +16,7 @@ _HOST_BLOCK = 2**14  # Terms that are symmetrised at a time.
 def symmetrise(
     series: Series, kernels: Sequence[NDArray[Any] | None], dtype: DType
 ) -> NDArray[Any]:
-    """On the host: for each term, the sum of the elements at the distinct orderings of its lags."""
+    """Each term's coefficient: the sum of the elements at the distinct orderings of its lags."""
     factors = series.factors()
     orders = (factors != ONE).sum(axis=1)
     coefficients = np.zeros(len(factors), dtype)

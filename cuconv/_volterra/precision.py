@@ -17,7 +17,7 @@ _MOST_CANCELLATION_NEAR_A_ROOT = 2000
 
 
 def fit_needs_double(norms: NDArray[Any], coefficients: NDArray[Any], result_norm: float) -> bool:
-    """From the norms of the terms' values on the fitted signal, and that of their sum."""
+    """Decide from the norms of the terms' values on the fitted signal, and that of their sum."""
     sizes = norms * abs(coefficients)
     return _is_extreme(norms) or bool(np.hypot.reduce(sizes) > _MOST_CANCELLATION * result_norm)
 

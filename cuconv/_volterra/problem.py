@@ -107,7 +107,7 @@ def state_call(
 
 
 def result_dtype(x_dtype: DType, is_complex: bool) -> DType:
-    """For coefficients that are complex or not."""
+    """The dtype of the result, where `is_complex` says whether the coefficients are."""
     dtype = _float_dtype(x_dtype)
     return complex_dtype(sum_dtype(dtype)) if is_complex else dtype
 

@@ -86,7 +86,7 @@ class Series:
 
 
 def expand(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
-    """For each number of each range in turn: which range it is in, and the number."""
+    """The numbers of each range in turn, each after the index of its range."""
     counts = np.maximum(stops - starts, 0)
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) + (starts - np.cumsum(counts) + counts)[which]

@@ -24,7 +24,7 @@ from cuconv._interop.arrays import as_array, check_plain, is_on_gpu
 
 Lazy: TypeAlias = da.Array
 Box: TypeAlias = Sequence[range]
-# For a box of outputs: a function, and the box of each source that it is to be called with.
+# A recipe takes a box of outputs, and gives a function and the box of each of its sources.
 Recipe: TypeAlias = Callable[[Box], tuple[Callable[..., Array], Sequence[Box]]]
 
 
@@ -121,7 +121,7 @@ class _Windows:
 
 
 def _parts(edges: list[int], window: range) -> list[tuple[int, range]]:
-    """The chunks that a window meets, each with its share of it."""
+    """The chunks that a window meets, each with its part of the window."""
     if not window:
         return [(0, range(0))]
     met = range(

@@ -16,7 +16,7 @@ from cuconv._interop.torch_tensors import numpy_dtype
 
 
 def as_operands(name: str, first: Any, *others: Any) -> list[Tensor]:
-    """Those that are not None, as tensors on the first GPU that any is on."""
+    """The operands that are not None, as tensors on the first GPU that any is on."""
     given = [first, *[each for each in others if each is not None]]
     for each in given:
         if not (isinstance(each, Tensor) and each.is_cuda):
@@ -29,10 +29,10 @@ def _together(name: str, given: list[Any]) -> list[Tensor]:
     if not tensors:
         kind = type(given[0]).__name__
         raise TypeError(f"cuconv.torch.{name} needs a tensor; got a {kind}. Use cuconv.{name}.")
-    cards = [each for each in tensors if not each.is_cpu]
-    if len(tensors) == len(given) and len(cards) in (0, len(given)):
+    gpus = [each for each in tensors if not each.is_cpu]
+    if len(tensors) == len(given) and len(gpus) in (0, len(given)):
         return tensors
-    lead = (cards or tensors)[0]
+    lead = (gpus or tensors)[0]
     return [_beside(each, lead) for each in given]
 
 

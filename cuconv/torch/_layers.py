@@ -140,7 +140,7 @@ def gradient_like(operand: Tensor, operands: Sequence[Tensor]) -> Tensor:
 def layer_gradients(
     g: Tensor, x: Tensor, weight: Tensor, wanted: Sequence[bool], options: Options
 ) -> list[Tensor | None]:
-    """For x, weight and bias. `options` are checked."""
+    """The gradients by x, weight and bias. `options` are checked."""
     dx = dw = db = None
     flags = wanted[0], wanted[1], len(wanted) > 2 and wanted[2]
     if g.is_complex():

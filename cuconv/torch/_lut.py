@@ -97,7 +97,7 @@ _known_options = lru_cache(maxsize=256)(_options)
 
 
 def _as_scales(inv_scale: Any) -> tuple[float, float | Tensor] | None:
-    """That of x; and that of the weights, or one for each output channel."""
+    """The scale of x; and that of the weights, or one for each output channel."""
     if inv_scale is None:
         return None
     x, weight = as_pair(inv_scale)

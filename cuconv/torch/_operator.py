@@ -13,7 +13,7 @@ from cuconv._interop.torch_tensors import PLAIN_TYPES, check_untransformed, may_
 Gradients: TypeAlias = Sequence[Tensor | None]
 
 _needs_gradient = attrgetter("requires_grad")
-# A first call keeps tables on the card, which the compiler's own CUDA graphs do not allow.
+# A first call keeps tables on the GPU, which the compiler's own CUDA graphs do not allow.
 _TAGS = (torch.Tag.cudagraph_unsafe,)
 
 
@@ -65,7 +65,7 @@ class Operator:
         self.dispatch: Callable[..., Tensor] = getattr(torch.ops.cuconv, name).default
 
     def __call__(self, operands: list[Tensor], *options: Any) -> Tensor:
-        """For options that need no reading."""
+        """Call the operator with options that `read` would leave as they are."""
         return (self.eager if is_eager(operands) else self.dispatch)(operands, *options)
 
     def eager(self, operands: list[Tensor], *options: Any) -> Tensor:

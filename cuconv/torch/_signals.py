@@ -25,7 +25,7 @@ from cuconv.torch._arguments import as_list, as_operands, tensor_spec
 from cuconv.torch._extension import extend, fold
 from cuconv.torch._operator import Gradients, Operator
 
-# Along one axis, where the long sum beats `correlate` (2^24 float32 samples, H200).
+# The weight-gradient GEMM beats `correlate` at these taps (2^24 float32 samples, H200).
 _SUMMED_TAPS = range(128, 513)
 _SHORT_ROW = 1024
 
@@ -130,7 +130,7 @@ def _fake(function: Function, operands: Sequence[Tensor], *options: Any) -> Tens
 def _backward(
     function: Function, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
 ) -> Gradients:
-    """Those of a convolution with zero padding, of an extended in1 and perhaps a reversed in2."""
+    """The gradients, as those of zero padding on an extended in1 and perhaps a reversed in2."""
     if not (g.numel() and all(operand.numel() for operand in operands)):
         return [operand.new_zeros(operand.shape) for operand in operands]
     problem = _problem(function, operands, *options)
@@ -180,7 +180,7 @@ def operand_gradient(
     is_batch_summed = any(
         n < m for n, m, first in zip(shape, g.shape, firsts, strict=True) if first is None
     )
-    # That kernel also spares 16-bit operands the copies below.
+    # The weight-gradient GEMM also spares 16-bit operands the copies below.
     is_worth_summing |= g.element_size() == 2 and taps < _SUMMED_TAPS.stop
     is_summed = {"direct": True, "auto": is_worth_summing, "fft": False}[method]
     if g.is_cuda and is_summed and taps <= samples:

@@ -1,10 +1,10 @@
-// FFTs of 16 to 16,384 points that never leave the multiprocessor.
+// FFTs of 16 to 16,384 points that never leave the SM.
 //
-// Mapping  A team of kSize / 16 threads holds one transform, 16 points a thread; a block holds
-//          kTeams of them. Each pass is a 16-point DFT in registers, a twiddle and an exchange
-//          through shared memory. The last pass takes whatever factor is left.
-// Order    Thread t holds samples t + i * kTeamSize. `forward` leaves the bins digit-reversed and
-//          `inverse` takes them so: a convolution does not care, and no pass is spent on sorting.
+// Mapping  A thread group of kSize / 16 threads holds one transform, 16 points a thread; a block
+//          holds kThreadGroups of them. Each pass is a 16-point DFT in registers, a twiddle and an
+//          exchange through shared memory. The last pass takes whatever factor is left.
+// Order    Thread t holds samples t + i * kGroupThreads. `forward` leaves the bins digit-reversed,
+//          and `inverse` takes them so. A convolution does not care, and needs no pass to sort.
 // Needs    The table of cuconv/_primitives/twiddles.py; every thread of the block makes every call.
 //
 // With kRightAngle, sample j is first weighted by i^(j / kSize), which lowers each bin's frequency
@@ -40,31 +40,33 @@ __device__ __forceinline__ void twiddle(Complex<R> (&points)[kRadix], Complex<R>
   }
 }
 
-// With kInterleaved, neighbouring threads belong to different teams, so that a warp reads across
-// neighbouring signals. Otherwise they belong to one team, and it reads along one signal.
-template <typename R, int kSize, int kTeams, bool kInterleaved, bool kRightAngle>
+// With kInterleaved, neighbouring threads belong to different thread groups, so that a warp reads
+// across neighbouring signals. Otherwise they belong to one thread group, and it reads along one
+// signal.
+template <typename R, int kSize, int kThreadGroups, bool kInterleaved, bool kRightAngle>
 class BlockFft {
  public:
   static_assert(kSize >= 16 && (kSize & (kSize - 1)) == 0, "the size is a power of 2 from 16");
-  static constexpr int kTeamSize = kSize / kRadix;
-  static constexpr int kThreads = kTeamSize * kTeams;
+  static constexpr int kGroupThreads = kSize / kRadix;
+  static constexpr int kThreads = kGroupThreads * kThreadGroups;
   using Points = Complex<R>[kRadix];
 
-  const int team = kInterleaved ? threadIdx.x % kTeams : threadIdx.x / kTeamSize % kTeams;
-  const int member = kInterleaved ? threadIdx.x / kTeams : threadIdx.x % kTeamSize;
+  const int thread_group =
+      kInterleaved ? threadIdx.x % kThreadGroups : threadIdx.x / kGroupThreads % kThreadGroups;
+  const int member = kInterleaved ? threadIdx.x / kThreadGroups : threadIdx.x % kGroupThreads;
 
-  // Where the team keeps point `index` in shared memory. One slot of padding after every 16 makes
-  // the accesses of all passes free of bank conflicts.
+  // Where the thread group keeps point `index` in shared memory. One slot of padding after every 16
+  // makes the accesses of all passes free of bank conflicts.
   __device__ Complex<R>* slot(int index) const {
-    const int team_offset = kInterleaved ? team : team * padded(kSize);
-    return shared_memory<Complex<R>>() + team_offset + padded(index) * kSlotStride;
+    const int thread_group_offset = kInterleaved ? thread_group : thread_group * padded(kSize);
+    return shared_memory<Complex<R>>() + thread_group_offset + padded(index) * kSlotStride;
   }
 
   // Outside a transform each member has 16 words for exchanges. They lie in the slots that it is
   // the first to write in `forward` and the last to read in `inverse`, so neither needs a barrier
   // before the member's own stores to them.
   __device__ unsigned* word(int owner, int index) const {
-    return reinterpret_cast<unsigned*>(slot(owner + index * kTeamSize));
+    return reinterpret_cast<unsigned*>(slot(owner + index * kGroupThreads));
   }
 
   // The bin that `forward` leaves in point `position` % 16 of member `position` / 16.
@@ -77,7 +79,7 @@ class BlockFft {
   }
 
   // A barrier for each group of so many neighbouring members.
-  template <int kMembers = kTeamSize>
+  template <int kMembers = kGroupThreads>
   __device__ static void meet() {
     if constexpr (kMembers * kSlotStride <= kWarp) {
       __syncwarp();
@@ -86,9 +88,9 @@ class BlockFft {
     }
   }
 
-  // A team's `meet`, which returns whether any of the threads that it holds has a vote.
+  // A barrier for the thread group, which returns whether any thread that takes part passed true.
   __device__ static bool any(bool vote) {
-    if constexpr (kTeamSize * kSlotStride <= kWarp) {
+    if constexpr (kGroupThreads * kSlotStride <= kWarp) {
       __syncwarp();
       return __ballot_sync(kAllLanes, vote) != 0;
     } else {
@@ -99,21 +101,21 @@ class BlockFft {
   // The OR of the words of each aligned run of members.
   template <int kMembers>
   __device__ static unsigned or_of_run(unsigned word) {
-    static_assert(kMembers * kSlotStride <= kWarp, "the run is longer than a warp's share");
+    static_assert(kMembers * kSlotStride <= kWarp, "the run is longer than a warp holds");
     return or_of_warp<kSlotStride, kMembers * kSlotStride>(word);
   }
 
-  // The team's highest `value`, with the lowest bit set if that of any is. It reads the members'
-  // last word after its barrier, so another must come before a transform.
+  // The thread group's highest `value`, with the lowest bit set if that of any is. It reads the
+  // members' last word after its barrier, so another must come before a transform.
   __device__ unsigned highest_with_flag(unsigned value) const {
-    constexpr int kInWarp = lesser(kTeamSize, kWarp / kSlotStride);
+    constexpr int kInWarp = lesser(kGroupThreads, kWarp / kSlotStride);
     value = max_of_warp<kSlotStride, kInWarp * kSlotStride>(value) | or_of_run<kInWarp>(value) & 1;
-    if constexpr (kInWarp < kTeamSize) {
+    if constexpr (kInWarp < kGroupThreads) {
       *word(member, kRadix - 1) = value;
       meet();
       unsigned flags = 0;
 #pragma unroll
-      for (int other = 0; other < kTeamSize; other += kInWarp) {
+      for (int other = 0; other < kGroupThreads; other += kInWarp) {
         value = greater(value, *word(other, kRadix - 1));
         flags |= *word(other, kRadix - 1);
       }
@@ -157,13 +159,13 @@ class BlockFft {
     forward(points, table);
 #pragma unroll
     for (int i = 0; i < kRadix; ++i) {
-      points[i] = points[i] * bins[i * kTeamSize + member];
+      points[i] = points[i] * bins[i * kGroupThreads + member];
     }
     inverse(points, table);
   }
 
  private:
-  static constexpr int kSlotStride = kInterleaved ? kTeams : 1;
+  static constexpr int kSlotStride = kInterleaved ? kThreadGroups : 1;
   static constexpr int kTableRows = kRadixBits + 1;
 
   __device__ static constexpr int padded(int index) {
@@ -187,10 +189,11 @@ class BlockFft {
     }
   }
 
-  // The part of a right-angle weight that a thread's points share rides on the first twiddle.
+  // A thread's points have one factor of the right-angle weight in common, so the first pass
+  // multiplies that into its twiddles.
   template <int kStride>
   __device__ __forceinline__ void twiddle_pass(Points& points, const Complex<R>* table) const {
-    constexpr bool kWeighted = kRightAngle && kStride == kTeamSize;
+    constexpr bool kWeighted = kRightAngle && kStride == kGroupThreads;
     const auto row = [&](int index) { return table[index * kStride + member % kStride]; };
     twiddle<kWeighted>(points, kWeighted ? row(kRadixBits) : Complex<R>{}, row);
   }

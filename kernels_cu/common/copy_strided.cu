@@ -13,7 +13,7 @@ namespace cuconv {
 
 constexpr int kCopiedEach = 4;
 
-// cuconv/_runtime/copying.py fills these structs. Strides count bytes.
+// cuconv/_runtime/strided_copy.py fills these structs. Strides count bytes.
 struct CopyAxis {
   index_t source_stride;
   index_t target_stride;
@@ -23,7 +23,7 @@ struct CopyAxis {
 
 template <int kRank>
 struct StridedCopy {
-  CopyAxis axes[kRank];  // Innermost first.
+  CopyAxis axes[kRank];  // The innermost axis is first.
   index_t elements;
   bool has_source;
 };

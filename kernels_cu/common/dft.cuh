@@ -65,7 +65,7 @@ __device__ __forceinline__ void dft(Complex<R>* points) {
   }
 }
 
-// The same for 16 points, with sample j weighted by i^(j / 16).
+// A 16-point DFT in which sample j is first weighted by i^(j / 16).
 template <bool kInverse, typename R>
 __device__ __forceinline__ void right_angle_dft(Complex<R> (&points)[16]) {
   constexpr double kCosine[] = {1,

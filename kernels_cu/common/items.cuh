@@ -1,4 +1,5 @@
-// Launches with one thread for each item of a flat list. cuconv/_runtime/launch.py makes them.
+// Launches with one thread for each item of a flat list. cuconv/_runtime/program.py has their
+// `Grid`.
 #pragma once
 
 #include "common/types.cuh"

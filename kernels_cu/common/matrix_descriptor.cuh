@@ -1,4 +1,4 @@
-// How a warp group's product is told where an operand lies in shared memory.
+// How a warpgroup's product is told where an operand lies in shared memory.
 #pragma once
 
 namespace cuconv {
@@ -12,8 +12,8 @@ __device__ constexpr unsigned swizzled(unsigned address) {
   return address ^ (address / 128 * 16 % kRowBytes);
 }
 
-// Such rows, from an address within the first. They come in sets of eight neighbours, which begin
-// `set_pitch` bytes apart.
+// Describes swizzled rows, from an address within the first. The rows come in sets of eight
+// neighbours, which begin `set_pitch` bytes apart.
 template <int kRowBytes>
 __device__ inline MatrixDescriptor describe_rows(unsigned address,
                                                  unsigned set_pitch = 8 * kRowBytes) {
@@ -22,7 +22,7 @@ __device__ inline MatrixDescriptor describe_rows(unsigned address,
          (1 << 16 | address % (1 << 18) / 16);
 }
 
-// The same rows from so many bytes on. No carry leaves the low word, which saves an instruction.
+// Moves a descriptor on by some bytes. No carry leaves the low word, which saves an instruction.
 __device__ inline MatrixDescriptor advanced(MatrixDescriptor rows, unsigned bytes) {
   return rows >> 32 << 32 | (static_cast<unsigned>(rows) + bytes / 16);
 }

@@ -7,7 +7,7 @@
 
 namespace cuconv {
 
-constexpr unsigned kTf32Bits = 0xffffe000;  // Those of a float that tensor cores read.
+constexpr unsigned kTf32Bits = 0xffffe000;  // Tensor cores read these bits of a float.
 
 #define CUCONV_LOAD_MATRICES(form)                                                \
   if constexpr (kCount == 4) {                                                    \
@@ -36,8 +36,8 @@ __device__ inline void load_matrices(unsigned (&words)[kCount], const void* row)
 
 #undef CUCONV_LOAD_MATRICES
 
-// The reverse, for sm_90, with each matrix of 16-bit elements transposed: lane 8 * i + r names
-// where column r of matrix i goes.
+// Stores four matrices on sm_90, with each matrix of 16-bit elements transposed: lane 8 * i + r
+// names where column r of matrix i goes.
 __device__ inline void store_matrices_transposed(void* column, const unsigned (&words)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                    shared_address(column)),
@@ -67,10 +67,11 @@ __device__ inline unsigned round_to_tf32(unsigned bits) {
   return bits;
 }
 
-#define CUCONV_MMA(shape, types, sum, word)                                             \
-  asm volatile("mma.sync.aligned." shape ".row.col." types                              \
-               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
-               : "+" sum(sums[0]), "+" sum(sums[1]), "+" sum(sums[2]), "+" sum(sums[3]) \
+#define CUCONV_MMA(shape, types, sum, word)                                                    \
+  asm volatile("mma.sync.aligned." shape ".row.col." types                                     \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"              \
+               : "+" sum(accumulators[0]), "+" sum(accumulators[1]), "+" sum(accumulators[2]), \
+                 "+" sum(accumulators[3])                                                      \
                : word(a[0]), word(a[1]), word(a[2]), word(a[3]), word(b[0]), word(b[1]))
 
 // sums += a * b, for 16 rows by 8 words of elements A, and 8 words by 8 columns of elements B.
@@ -80,7 +81,7 @@ __device__ inline unsigned round_to_tf32(unsigned bits) {
 //   b     words m and m + 4 of column q;
 //   sums  columns 2m and 2m + 1 of row q, then of row q + 8.
 template <typename A, typename B, typename Sum, typename W>
-__device__ inline void mma(Sum (&sums)[4], const W (&a)[4], const W (&b)[2]) {
+__device__ inline void mma(Sum (&accumulators)[4], const W (&a)[4], const W (&b)[2]) {
   if constexpr (kSame<A, Half>) {
     CUCONV_MMA("m16n8k16", "f32.f16.f16.f32", "f", "r");
   } else if constexpr (kSame<A, BFloat16>) {
@@ -103,7 +104,7 @@ __device__ inline void mma(Sum (&sums)[4], const W (&a)[4], const W (&b)[2]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                   : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1])
+                   : "+d"(accumulators[i % 2 * 2]), "+d"(accumulators[i % 2 * 2 + 1])
                    : "d"(a[i]), "d"(b[i / 2]));
     }
 #endif

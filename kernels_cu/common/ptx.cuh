@@ -39,7 +39,7 @@ __device__ inline void copy_async(T* shared, const T* global) {
 #endif
 }
 
-// The same if `present`. If not, it writes zeros and `global` may be any address.
+// Starts such a copy if `present`. Otherwise it writes zeros, and `global` may be any address.
 template <typename T>
 __device__ inline void copy_async_or_zero(T* shared, const T* global, bool present) {
 #if __CUDA_ARCH__ >= 800
@@ -137,7 +137,7 @@ __device__ inline void store_whole(T* global, const T& value, bool present = tru
 
 #undef CUCONV_IF
 
-// The same for 16 bytes of shared memory.
+// Stores 16 aligned bytes to shared memory in one instruction.
 template <typename T>
 __device__ inline void store_shared(unsigned address, const T& value) {
   static_assert(sizeof(T) == 16, "narrower values are stored whole anyway");
@@ -170,7 +170,8 @@ __device__ inline int opaque(int value) {
   return value;
 }
 
-// Accesses near an opaque address share it. Otherwise each may add up its own from scratch.
+// Accesses near an opaque address add only a constant to it. The compiler might otherwise compute
+// each address from scratch.
 template <typename T>
 __device__ inline T* opaque(T* global) {
   asm("" : "+l"(global));

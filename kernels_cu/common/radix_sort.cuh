@@ -2,7 +2,7 @@
 //
 // Each pass orders the keys by one digit, from the lowest on. The keys are cut into *parts*. One
 // stage counts each part's digits, and the next moves its keys to the places that all counts imply.
-// A library's sort is as fast on the card, but takes a dozen launches.
+// A library's sort is as fast on the GPU, but takes a dozen launches.
 #pragma once
 
 #include "common/items.cuh"
@@ -12,7 +12,7 @@
 
 namespace cuconv {
 
-// cuconv/_sparse/gpu/sorting.py has the same numbers.
+// cuconv/_sparse/algorithms/sorting.py has the same numbers.
 class RadixSort {
  public:
   using Key = unsigned long long;
@@ -45,7 +45,7 @@ class RadixSort {
   static constexpr int kWarps = kItemThreads / kWarp;
   static constexpr int kKeysEach = 8;
   static constexpr int kChunkKeys = kKeysEach * kItemThreads;
-  using Counts = Vector<int, 2>;  // Of one thread's two digits.
+  using Counts = Vector<int, 2>;  // Each thread counts two digits.
 
   __device__ static unsigned digit_of(Key key, int bit) {
     return key >> bit & (kDigits - 1);

@@ -1,4 +1,4 @@
-// A queue in shared memory, which the copy engine or some warps fill and other warps empty.
+// A queue in shared memory, which the TMA or some warps fill and other warps empty.
 #pragma once
 
 #include "common/tma.cuh"
@@ -12,7 +12,7 @@ struct RingLayout {
   unsigned first_barrier;
   unsigned slots;
   unsigned box_bytes;
-  unsigned box_pitch;  // Between the boxes of one slot.
+  unsigned box_pitch;  // The boxes of one slot lie this far apart.
 };
 
 // One thread's place in a ring whose slots hold kBoxes boxes.
@@ -35,7 +35,7 @@ class Ring {
     return slot();
   }
 
-  // This warp has written its share of that slot.
+  // Reports that this warp has written its part of the slot, and moves on.
   __device__ void push() {
     __syncwarp();
     if (lane() == 0) {
@@ -44,13 +44,13 @@ class Ring {
     advance();
   }
 
-  // This thread has.
+  // Reports that this thread has written its part of the slot, and moves on.
   __device__ void push_own() {
     arrive(full_barrier());
     advance();
   }
 
-  // One thread has the copy engine fill the next slot. `corner_of` gives each box's corner.
+  // One thread has the TMA fill the next slot. `corner_of` gives each box's corner.
   template <typename CornerOf>
   __device__ __forceinline__ void push(const TensorMap& map, CornerOf corner_of) {
     const unsigned target = back();

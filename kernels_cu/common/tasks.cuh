@@ -12,7 +12,7 @@
 
 namespace cuconv {
 
-// Zeros before the launch.
+// The counters of a launch, which must start as zeros.
 struct Progress {
   unsigned tickets;
   unsigned finished;

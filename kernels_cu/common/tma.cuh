@@ -1,4 +1,4 @@
-// Hopper's copy engine, the tensor memory accelerator, and the barriers that it reports to.
+// Hopper's tensor memory accelerator (TMA), and the barriers that it reports to.
 // Barriers and targets are given by their addresses in shared memory.
 //
 // The emulator replaces this header with tests/emulator/include/common/tma.cuh.

@@ -4,7 +4,7 @@
 namespace cuconv {
 
 constexpr int kWarp = 32;
-constexpr int kGroupThreads = 4 * kWarp;  // Of a warp group, on Hopper.
+constexpr int kWarpgroupThreads = 4 * kWarp;  // Hopper's wgmma runs on four warps together.
 constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline unsigned lane() {
@@ -58,8 +58,8 @@ __device__ inline unsigned or_of_warp(unsigned value) {
   return value;
 }
 
-// A bit for each lane whose value is this lane's. A vote on each bit beats match.any, which takes a
-// turn for each distinct value.
+// A bit for each lane whose value is this lane's. A ballot on each bit beats match.any, which takes
+// a turn for each distinct value.
 template <int kBits>
 __device__ inline unsigned lanes_with_same(unsigned value) {
   unsigned lanes = kAllLanes;

@@ -1,5 +1,5 @@
-// Hopper's asynchronous tensor-core instructions, for sm_90a alone. The four warps of a *warp
-// group* call them together.
+// Hopper's asynchronous tensor-core instructions, for sm_90a alone. The four warps of a warpgroup
+// call them together.
 //
 // The emulator replaces this header with tests/emulator/include/common/wgmma.cuh.
 #pragma once
@@ -10,7 +10,7 @@
 namespace cuconv {
 
 // Lets tensor cores see what this thread has written to shared memory, after the next barrier.
-__device__ inline void publish_to_warp_groups() {
+__device__ inline void publish_to_warpgroups() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
@@ -30,10 +30,10 @@ __device__ inline void wait_for_product_groups() {
 
 // Keeps the compiler from reading these sums before the wait for them.
 template <int kAcross>
-__device__ inline void hold_back(float (&sums)[kAcross][4]) {
+__device__ inline void hold_back(float (&accumulators)[kAcross][4]) {
 #pragma unroll
   for (int i = 0; i < 4 * kAcross; ++i) {
-    asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+    asm volatile("" : "+f"(accumulators[i / 4][i % 4])::"memory");
   }
 }
 
@@ -74,7 +74,9 @@ __device__ inline void take_registers() {
 #define CUCONV_TO_32(X) CUCONV_TO_30(X) X(30, 123, 124, 125, 126, 127, 128, 129, 130)
 #define CUCONV_NAMES(i, a, b, c, d, e, f, g, h) \
   ", %" #a ", %" #b ", %" #c ", %" #d ", %" #e ", %" #f ", %" #g ", %" #h
-#define CUCONV_FRAGMENT(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+#define CUCONV_FRAGMENT(i)                                                      \
+  "+f"(accumulators[i][0]), "+f"(accumulators[i][1]), "+f"(accumulators[i][2]), \
+      "+f"(accumulators[i][3])
 #define CUCONV_SUMS(i, ...) , CUCONV_FRAGMENT(i), CUCONV_FRAGMENT(i + 1)
 // clang-format off
 #define CUCONV_WIDTH(across, columns, types, flags)                                           \
@@ -104,11 +106,11 @@ __device__ inline void take_registers() {
   CUCONV_WIDTH(30, 240, types, flags)  \
   CUCONV_WIDTH(32, 256, types, flags)
 
-// Starts to add a slice of 64 rows times 8 * kAcross columns to `sums`, or if not `adding` to
-// replace them. The columns are stored as rows, and floats are taken as TF32. Each warp gets 16 of
-// the rows, in fragments as `mma` has them.
+// Starts to add a k-step of 64 rows times 8 * kAcross columns to `accumulators`, or if not `adding`
+// to replace them. The columns are stored as rows, and floats are taken as TF32. Each warp gets 16
+// of the rows, in fragments as `mma` has them.
 template <typename E, int kAcross>
-__device__ inline void start_product(float (&sums)[kAcross][4], MatrixDescriptor left,
+__device__ inline void start_product(float (&accumulators)[kAcross][4], MatrixDescriptor left,
                                      MatrixDescriptor right, unsigned adding = true) {
   static_assert(kAcross % 2 == 0 && kAcross >= 4 && kAcross <= 32,
                 "a product has 32 to 256 columns, in steps of 16");
@@ -117,7 +119,7 @@ __device__ inline void start_product(float (&sums)[kAcross][4], MatrixDescriptor
   } else if constexpr (kSame<E, BFloat16>) {
     CUCONV_ANY_WIDTH("k16.f32.bf16.bf16", "1, 1, 0, 0")
   } else {
-    static_assert(kSame<E, float>, "warp groups take only floats of 16 and 32 bits");
+    static_assert(kSame<E, float>, "warpgroups take only floats of 16 and 32 bits");
     CUCONV_ANY_WIDTH("k8.f32.tf32.tf32", "1, 1")
   }
 }
@@ -136,11 +138,12 @@ __device__ inline void start_product(float (&sums)[kAcross][4], MatrixDescriptor
   }
 // clang-format on
 
-// The same for TF32, with each warp's rows in its registers, as `mma` has them. Those must not
-// change before the wait for the product.
+// Starts a TF32 product whose left operand is in each warp's registers, as `mma` has it. Those
+// registers must not change before the wait for the product.
 template <int kAcross>
-__device__ inline void start_product_of_words(float (&sums)[kAcross][4], const unsigned (&left)[4],
-                                              MatrixDescriptor right, unsigned adding = true) {
+__device__ inline void start_product_of_words(float (&accumulators)[kAcross][4],
+                                              const unsigned (&left)[4], MatrixDescriptor right,
+                                              unsigned adding = true) {
   static_assert(kAcross == 4 || kAcross == 8 || kAcross == 16, "32, 64 or 128 columns");
   [[maybe_unused]] unsigned unused;
   CUCONV_WORDS_WIDTH(4, 32, "{%19, %20, %21, %22}")

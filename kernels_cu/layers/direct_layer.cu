@@ -5,8 +5,8 @@
 // Mapping  A thread sums a small tile of rows and columns, the last two axes, for one or a few
 //          output channels. It takes the taps a patch at a time, and slides a window of samples
 //          through its registers. Neighbouring threads run along the contiguous axis, and then
-//          along the depth, so that the L1 cache serves their halos. There is no shared memory
-//          and no barrier, so an image of any size fills the warps.
+//          along the depth, so that the L1 cache serves their halos. There is no shared memory and
+//          no barrier, so an image of any size fills the warps.
 // Cost     One multiply-add a product, and one load for each vector of the window.
 // Needs    Coordinates, threads and the axes' strides that fit 31 bits; whole patches of rows;
 //          aligned vectors that lie wholly inside or outside the array; y overlaps no input.
@@ -16,7 +16,7 @@
 
 namespace cuconv {
 
-// cuconv/_layers/gpu/direct.py fills these structs. Offsets and strides count bytes.
+// cuconv/_layers/algorithms/direct_launch.py fills these structs. Offsets and strides count bytes.
 struct DirectAxis {
   int x_stride;
   int w_stride;
@@ -27,7 +27,7 @@ struct DirectAxis {
   int stride;
   int dilation;
   Divisor tiles;
-  Divisor patches;  // Whole ones.
+  Divisor patches;  // Only whole patches count.
 };
 
 template <int kRank>
@@ -42,14 +42,14 @@ struct DirectLayer {
   index_t y_channel_stride;
   index_t bias_stride;
   Divisor channel_tiles;
-  Divisor out_channels;  // Of a group.
+  Divisor out_channels;  // The channels are those of one group.
   int in_channels;
   unsigned rounds;  // Input channels times patches, on all axes but the last.
   unsigned threads;
   bool has_bias;
 };
 
-// Along one axis: a thread's outputs, the taps of a patch, and the samples between each.
+// A thread's outputs along one axis, the taps of a patch, and the samples between each.
 template <int kOutputCount, int kOutputStep, int kTapCount, int kTapStep>
 struct Span {
   static constexpr int kOutputs = kOutputCount;

@@ -7,41 +7,43 @@
 
 namespace cuconv {
 
-// How the halo is copied. One copy moves a cell of kCellWords words of channels, at kRun
+// How the halo is copied. One copy moves a vector of kVectorWords words of channels, at kRun
 // neighbouring positions. With kAsync its elements lie together and aligned in x; otherwise they
-// are gathered. An *item* is kCellsEach copies at one position. Finding it costs more than copying,
-// so a thread with only kKeptItems of them keeps them from chunk to chunk. With more, that is zero.
-template <int kWords, int kPositions, int kCells, int kKept, bool kTogether, bool kHasFiller,
+// are gathered. An *item* is kVectorsEach copies at one position. Finding it costs more than
+// copying, so a thread with only kKeptItems of them keeps them from chunk to chunk. With more, that
+// is zero.
+template <int kWords, int kPositions, int kVectors, int kKept, bool kTogether, bool kHasFiller,
           Boundary kRule>
 struct HaloCopy {
-  static_assert(kWords == 1 || (kPositions == 1 && kTogether), "wide cells are copied whole");
+  static_assert(kWords == 1 || (kPositions == 1 && kTogether), "wide vectors are copied whole");
   static_assert(kPositions == 1 || kRule == Boundary::kZero, "other padding may turn a run round");
-  static constexpr int kCellWords = kWords;
+  static constexpr int kVectorWords = kWords;
   static constexpr int kRun = kPositions;
-  static constexpr int kCellsEach = kCells;
+  static constexpr int kVectorsEach = kVectors;
   static constexpr int kKeptItems = kKept;
   static constexpr bool kAsync = kTogether;
   static constexpr bool kFiller = kHasFiller;
   static constexpr Boundary kBoundary = kRule;
 };
 
-template <typename Multiply, typename Copy, int kRank, int kStages>
+template <typename MmaPolicy, typename Copy, int kRank, int kStages>
 class HaloLoader {
  public:
-  using X = typename Multiply::Left;
-  using Tile = typename Multiply::Tile;
-  using Rows = GatheredRows<Word<X>, Tile, Copy::kCellWords, Copy::kFiller>;
+  using X = typename MmaPolicy::Left;
+  using Tile = typename MmaPolicy::Tile;
+  using Rows = GatheredRows<Word<X>, Tile, Copy::kVectorWords, Copy::kFiller>;
   using Columns =
-      Select<Multiply::kRightParts == 2, SplitColumns<Tile>, PackedColumns<Word<X>, Tile>>;
+      Select<MmaPolicy::kRightParts == 2, SplitColumns<Tile>, PackedColumns<Word<X>, Tile>>;
 
   // `boxes` are the `box_count` of this block's phase.
   __device__ HaloLoader(const X* x, const unsigned char* weights, const int* terms,
                         const TapBox<kRank>* boxes, int box_count, const TiledLayer<kRank>& layer,
                         const Block<kRank>& block)
-      : first_channel_(block.share * layer.chunks.value * layer.chunk_channels),
+      : first_channel_(block.split * layer.chunks.value * layer.chunk_channels),
         x_(add_bytes(x,
                      (block.group * layer.in_channels + first_channel_) * layer.x_channel_stride)),
-        weights_(weights + first_packed_chunk(layer, block) * layer.slices * Columns::kSliceBytes),
+        weights_(weights +
+                 first_packed_chunk(layer, block) * layer.mma_steps * Columns::kMmaStepBytes),
         terms_(terms),
         boxes_(boxes),
         box_count_(box_count),
@@ -57,9 +59,9 @@ class HaloLoader {
     return box_count_ * layer_.chunks.value;
   }
 
-  __device__ int slices(unsigned step) const {
+  __device__ int mma_steps(unsigned step) const {
     layer_.chunks.peel(step);
-    return boxes_[step].slices;
+    return boxes_[step].mma_steps;
   }
 
   __device__ void fetch(unsigned step, int stage) {
@@ -84,18 +86,18 @@ class HaloLoader {
   }
 
   __device__ void fetch_chunk(unsigned chunk, int stage) const {
-    if constexpr (Copy::kAsync) {  // It has the furthest to come.
+    if constexpr (Copy::kAsync) {  // The halo starts first, because it seldom comes from the cache.
       fetch_halo(chunk, stage);
     }
-    const index_t first_slice = index_t{chunk} * layer_.slices + box_.first_slice;
+    const index_t first_mma_step = index_t{chunk} * layer_.mma_steps + box_.first_mma_step;
     copy_block_async<Tile::kThreads>(buffer(stage) + layer_.stage.weights,
-                                     weights_ + first_slice * Columns::kSliceBytes,
-                                     box_.slices * Columns::kSliceBytes);
+                                     weights_ + first_mma_step * Columns::kMmaStepBytes,
+                                     box_.mma_steps * Columns::kMmaStepBytes);
     if (chunk < kStages) {  // Later chunks find the terms in their stage.
-      copy_block_async<Tile::kThreads>(buffer(stage), terms_ + box_.first_slice * kSliceWords,
-                                       box_.slices * kSliceWords * sizeof(int));
+      copy_block_async<Tile::kThreads>(buffer(stage), terms_ + box_.first_mma_step * kMmaStepWords,
+                                       box_.mma_steps * kMmaStepWords * sizeof(int));
     }
-    if constexpr (!Copy::kAsync) {  // It waits, so the others start first.
+    if constexpr (!Copy::kAsync) {  // Gathering waits for its loads, so the copies start first.
       fetch_halo(chunk, stage);
     }
   }
@@ -111,22 +113,23 @@ class HaloLoader {
   }
 
  private:
-  static constexpr int kCellChannels = Copy::kCellWords * kWordElements<X>;
+  static constexpr int kVectorChannels = Copy::kVectorWords * kWordElements<X>;
   // Gathering threads load for several items before they wait for the first.
-  static constexpr int kBatch = Copy::kAsync ? 1 : greater(1, 8 / (Copy::kCellsEach * Copy::kRun));
-  using Copied = Vector<X, kCellChannels * Copy::kRun>;
+  static constexpr int kBatch =
+      Copy::kAsync ? 1 : greater(1, 8 / (Copy::kVectorsEach * Copy::kRun));
+  using Copied = Vector<X, kVectorChannels * Copy::kRun>;
 
-  // As it is in the first chunk.
+  // An item as it lies in the first chunk.
   struct Item {
     const X* sample;
-    int slot;      // In the first stage; negative past the last item.
-    int channels;  // Of the group, from this item's first on; zero in the padding.
+    int slot;      // The slot is in the first stage, and is negative past the last item.
+    int channels;  // The group has this many channels from the item's first on. Padding has none.
   };
 
   __device__ static index_t first_packed_chunk(const TiledLayer<kRank>& layer,
                                                const Block<kRank>& block) {
     const unsigned column_tile = block.group * layer.column_tiles.value + block.column_tile;
-    return index_t{column_tile * layer.shares.value + block.share} * layer.chunks.value;
+    return index_t{column_tile * layer.splits.value + block.split} * layer.chunks.value;
   }
 
   __device__ unsigned char* buffer(int stage) const {
@@ -134,7 +137,7 @@ class HaloLoader {
   }
 
   __device__ unsigned item_count() const {
-    return layer_.positions.value * layer_.sharers.value;
+    return layer_.positions.value * layer_.copiers.value;
   }
 
   __device__ void fetch_halo(unsigned chunk, int stage) const {
@@ -158,14 +161,14 @@ class HaloLoader {
   __device__ Item find_item(unsigned index) const {
     const bool exists = index < item_count();
     const bool inner = layer_.channels_inner;
-    const unsigned minor = (inner ? layer_.sharers : layer_.positions).peel(index);
-    const unsigned cell = inner ? minor : index;
+    const unsigned minor = (inner ? layer_.copiers : layer_.positions).peel(index);
+    const unsigned vector = inner ? minor : index;
     unsigned position = inner ? index : minor;
     const StageLayout& stage = layer_.stage;
     const int slot = shared_address(buffer(0)) + stage.halo + position * stage.position_pitch +
-                     cell * stage.cell_pitch;
+                     vector * stage.vector_pitch;
 
-    const X* sample = add_bytes(x_, cell * kCellChannels * layer_.x_channel_stride);
+    const X* sample = add_bytes(x_, vector * kVectorChannels * layer_.x_channel_stride);
     bool inside = exists;
 #pragma unroll
     for (int a = kRank - 1; a >= 0; --a) {
@@ -174,7 +177,7 @@ class HaloLoader {
       inside &= find_source<Copy::kBoundary>(at, axis.n);
       sample = add_bytes(sample, at * axis.x_stride);
     }
-    const int channels = layer_.in_channels - first_channel_ - cell * kCellChannels;
+    const int channels = layer_.in_channels - first_channel_ - vector * kVectorChannels;
     return {opaque(sample), exists ? slot : -1, inside ? channels : 0};
   }
 
@@ -187,40 +190,40 @@ class HaloLoader {
     const X* sample = add_bytes(item.sample, chunk * layer_.x_chunk_stride);
     const int channels = opaque(item.channels - chunk * layer_.chunk_channels);
 #pragma unroll
-    for (int cell = 0; cell < Copy::kCellsEach; ++cell) {
+    for (int vector = 0; vector < Copy::kVectorsEach; ++vector) {
       const int channels_left =
-          channels - cell * static_cast<int>(layer_.sharers.value) * kCellChannels;
+          channels - vector * static_cast<int>(layer_.copiers.value) * kVectorChannels;
       if constexpr (Copy::kAsync) {
         copy_async_or_zero(shared_at<Copied>(slot), reinterpret_cast<const Copied*>(sample),
                            channels_left > 0);
       } else {
-        const Copied cells = gather(sample, channels_left);
+        const Copied vectors = gather(sample, channels_left);
         if (exists) {
-          *shared_at<Copied>(slot) = cells;
+          *shared_at<Copied>(slot) = vectors;
         }
       }
-      slot = opaque(slot + layer_.stage.share_pitch);
-      sample = opaque(add_bytes(sample, layer_.x_share_stride));
+      slot = opaque(slot + layer_.stage.thread_pitch);
+      sample = opaque(add_bytes(sample, layer_.x_thread_stride));
     }
   }
 
   // Channels past the last become zeros.
   __device__ Copied gather(const X* sample, int channels) const {
     using Run = Vector<X, Copy::kRun>;
-    Copied cells;
+    Copied vectors;
 #pragma unroll
-    for (int channel = 0; channel < kCellChannels; ++channel) {
+    for (int channel = 0; channel < kVectorChannels; ++channel) {
       const X* const source = add_bytes(sample, channel * layer_.x_channel_stride);
       const Run run = load_or_zero(reinterpret_cast<const Run*>(source), channel < channels);
 #pragma unroll
       for (int i = 0; i < Copy::kRun; ++i) {
-        cells.items[i * kCellChannels + channel] = run.items[i];
+        vectors.items[i * kVectorChannels + channel] = run.items[i];
       }
     }
-    return cells;
+    return vectors;
   }
 
-  const int first_channel_;  // Of the share.
+  const int first_channel_;  // This block's split begins here.
   const X* const x_;
   const unsigned char* const weights_;
   const int* const terms_;

@@ -1,7 +1,7 @@
 // A layer of any rank as a GEMM of output positions by output channels; see tiled_layer.cuh.
 //
-// Mapping  One block per tile of positions, tile of channels, phase, share and group. With
-//          kShared, `y` takes the sums of each share, for add_shares.cu.
+// Mapping  One block per tile of positions, tile of channels, phase, split and group. With kSplitK,
+//          `y` takes the sums of each split, for reduce_partials.cu.
 // Cost     Each sample of a halo is copied once and serves every tap of its box, so a step's
 //          traffic is mostly its weights. Nothing is unfolded, even in shared memory.
 // Needs    Weights from pack_weights.cu; shared memory for the stages in use; y overlaps no input.
@@ -10,23 +10,23 @@
 
 namespace cuconv {
 
-template <typename Multiply, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
-          int kStages, bool kShared>
-__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void implicit_gemm(
-    const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Select<kShared, typename Multiply::Sum, Y>* __restrict__ y,
+template <typename MmaPolicy, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
+          int kStages, bool kSplitK>
+__global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void implicit_gemm(
+    const typename MmaPolicy::Left* __restrict__ x, const unsigned char* __restrict__ weights,
+    const Y* __restrict__ bias, Select<kSplitK, typename MmaPolicy::Sum, Y>* __restrict__ y,
     const Phase<kRank>* __restrict__ phases, const TapBox<kRank>* __restrict__ boxes,
     const int* __restrict__ terms, const __grid_constant__ TiledLayer<kRank> layer) {
-  using Tile = typename Multiply::Tile;
-  using Loader = HaloLoader<Multiply, Copy, kRank, kStages>;
-  using T = typename Multiply::Sum;
-  using Writer = OutputWriter<Select<kShared, T, Y>, T, Tile, kChannelRun, kRank>;
-  const Block<kRank> block = layer.locate(blockIdx.x, true, kShared);
+  using Tile = typename MmaPolicy::Tile;
+  using Loader = HaloLoader<MmaPolicy, Copy, kRank, kStages>;
+  using T = typename MmaPolicy::Sum;
+  using Writer = OutputWriter<Select<kSplitK, T, Y>, T, Tile, kChannelRun, kRank>;
+  const Block<kRank> block = layer.locate(blockIdx.x, true, kSplitK);
   const Phase<kRank>& phase = phases[block.phase];
 
   Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);
-  gemm<Multiply, kStages>(loader, [&](const typename Writer::ThreadSums& sums) {
-    Writer(y, bias, layer, block).store(phase, sums);
+  gemm<MmaPolicy, kStages>(loader, [&](const typename Writer::ThreadAccumulators& accumulators) {
+    Writer(y, bias, layer, block).store(phase, accumulators);
   });
 }
 

@@ -9,8 +9,8 @@ namespace cuconv {
 template <typename Y, typename T, typename Tile, int kChannelRun, int kRank>
 class OutputWriter {
  public:
-  using ThreadSums = Sums<T, Tile>;
-  static_assert(ThreadSums::kColumns % kChannelRun == 0, "a thread holds whole runs");
+  using ThreadAccumulators = Accumulators<T, Tile>;
+  static_assert(ThreadAccumulators::kColumns % kChannelRun == 0, "a thread holds whole runs");
 
   template <typename Bias>
   __device__ OutputWriter(Y* y, const Bias* bias, const TiledLayer<kRank>& layer,
@@ -21,14 +21,14 @@ class OutputWriter {
     const unsigned channel_in_y = block.group * layer.out_channels + channel;
     channels_left_ = layer.out_channels - channel;
     // Given one flag, the compiler branches on it and waits for the bias before it loads the phase.
-    const int biased = block.share == 0 ? channels_left_ : 0;
+    const int biased = block.split == 0 ? channels_left_ : 0;
     bias = opaque(add_bytes(bias, channel_in_y * layer.bias_stride));
 #pragma unroll
-    for (int j = 0; j < ThreadSums::kColumns; ++j) {
+    for (int j = 0; j < ThreadAccumulators::kColumns; ++j) {
       const Bias* const source = add_bytes(bias, column(j) * layer.bias_stride);
       bias_[j] = convert<T>(load_or_zero(source, layer.has_bias && column(j) < biased));
     }
-    y_ = add_bytes(y, block.share * layer.y_share_stride + channel_in_y * layer.y_channel_stride +
+    y_ = add_bytes(y, block.split * layer.y_split_stride + channel_in_y * layer.y_channel_stride +
                           layer.y_rows.template of<Tile::kRows>(first_row()));
 #pragma unroll
     for (int a = 0; a < kRank; ++a) {
@@ -39,7 +39,8 @@ class OutputWriter {
   // Stores the sums of `phase`. Further sums are those of the next phases, which must have the same
   // shape and lie next to it in y. They are stored as one vector, to fill the sectors of memory.
   template <typename... More>
-  __device__ __forceinline__ void store(const Phase<kRank>& phase, const More&... sums) const {
+  __device__ __forceinline__ void store(const Phase<kRank>& phase,
+                                        const More&... accumulators) const {
     constexpr int kPhases = sizeof...(More);
     static_assert(kPhases == 1 || kChannelRun == 1, "a vector runs along one axis");
     using Outputs = Vector<Y, kChannelRun * kPhases>;
@@ -55,7 +56,7 @@ class OutputWriter {
     const index_t channel_stride = kChannelRun > 1 ? sizeof(Y) : layer_.y_channel_stride;
 
 #pragma unroll
-    for (int i = 0; i < ThreadSums::kRows; ++i) {
+    for (int i = 0; i < ThreadAccumulators::kRows; ++i) {
       bool exists = true;
 #pragma unroll
       for (int a = 0; a < kRank; ++a) {
@@ -63,12 +64,12 @@ class OutputWriter {
       }
       Y* const row = opaque(add_bytes(first, layer_.y_rows.template of<Tile::kRows>(8 * i)));
 #pragma unroll
-      for (int j = 0; j < ThreadSums::kColumns; j += kChannelRun) {
+      for (int j = 0; j < ThreadAccumulators::kColumns; j += kChannelRun) {
         Outputs outputs;
         int slot = 0;
 #pragma unroll
         for (int k = j; k < j + kChannelRun; ++k) {
-          ((outputs.items[slot++] = convert<Y>(sums.at(i, k) + bias_[k])), ...);
+          ((outputs.items[slot++] = convert<Y>(accumulators.at(i, k) + bias_[k])), ...);
         }
         store_whole(reinterpret_cast<Outputs*>(add_bytes(row, column(j) * channel_stride)), outputs,
                     exists && column(j) < channels_left_);
@@ -77,7 +78,7 @@ class OutputWriter {
   }
 
  private:
-  // From this thread's first channel.
+  // The distance of accumulator column j from this thread's first channel.
   __device__ static constexpr int column(int j) {
     return result_column<kChannelRun>(0, j);
   }
@@ -94,7 +95,7 @@ class OutputWriter {
   const Block<kRank> block_;
   Y* y_;
   int channels_left_;
-  T bias_[ThreadSums::kColumns];
+  T bias_[ThreadAccumulators::kColumns];
 };
 
 }  // namespace cuconv

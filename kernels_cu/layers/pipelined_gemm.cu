@@ -1,9 +1,9 @@
 // A layer of up to three spatial axes on Hopper, as a GEMM of output channels by output positions;
 // see pipeline/layer.cuh.
 //
-// Mapping  Blocks stay resident and take tasks in turn. The first warp group queues halos and
-//          weights, and runs ahead from one task into the next. Each further group multiplies 64
-//          channels by the halo that they share, and stores the sums.
+// Mapping  Persistent blocks take tasks in turn. The producer warpgroup queues halos and weights,
+//          and runs ahead from one task into the next. Each consumer multiplies 64 channels by the
+//          halo that they share, and stores the sums.
 // Cost     A halo is copied once for all the taps of its box. Tensor cores read it where it lies.
 // Needs    sm_90a; maps of channels-last operands or of their copies from repack.cu, though x may
 //          be gathered instead; y overlaps no input.
@@ -15,44 +15,45 @@ namespace cuconv::pipeline {
 
 template <typename Products, int kGroups, typename Output>
 __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule,
-                                         unsigned warp_group) {
+                                         unsigned warpgroup) {
   constexpr int kRowBytes = Products::kRowBytes;
-  constexpr int kWeightBytes = kGroupRows * kRowBytes;  // Of one part, for one warp group.
+  // One warpgroup reads this much of each part.
+  constexpr int kWeightBytes = kGroupRows * kRowBytes;
   const Layer& layer = schedule.layer;
   Ring<Products::kParts> halos(layer.halos, schedule.shared);
   Ring<kGroups * Products::kParts> weights(layer.weights, schedule.shared);
   schedule.for_each_task([&](const Task& task) {
-    const Task share = task.share_of(warp_group, layer);
-    const auto bias = writer.load_bias(share);
+    const Task part = task.part_of(warpgroup, layer);
+    const auto bias = writer.load_bias(part);
     Products products;
     schedule.for_each_halo(task, [&](int, const TapBox& box) {
       const unsigned halo = halos.front();
       schedule.for_each_tap(box, [&](const Tap& tap, bool is_last) {
-        const unsigned window = halo + tap.window[warp_group];
-        const unsigned rows = weights.front() + warp_group * Products::kParts * kWeightBytes;
+        const unsigned window = halo + tap.window[warpgroup];
+        const unsigned rows = weights.front() + warpgroup * Products::kParts * kWeightBytes;
         products.add({describe_rows<kRowBytes>(rows), kWeightBytes},
                      {describe_rows<kRowBytes>(window, layer.set_pitch), layer.halos.box_pitch},
                      {weights.pop(), is_last ? halos.pop() : 0});
       });
     });
-    writer.store(products.result(), bias, share);
+    writer.store(products.result(), bias, part);
   });
 }
 
 template <int kCopiers>
 __device__ inline void copy_tables(const unsigned* tables, const TableLayout& layout,
                                    unsigned shared) {
-  const unsigned cells = (layout.end - layout.columns) / sizeof(Cell<unsigned>);
-  for (unsigned cell = threadIdx.x; cell < cells; cell += kCopiers) {
-    shared_at<Cell<unsigned>>(shared + layout.columns)[cell] =
-        load_or_zero(reinterpret_cast<const Cell<unsigned>*>(tables) + cell);
+  const unsigned vectors = (layout.end - layout.columns) / sizeof(Vector16<unsigned>);
+  for (unsigned vector = threadIdx.x; vector < vectors; vector += kCopiers) {
+    shared_at<Vector16<unsigned>>(shared + layout.columns)[vector] =
+        load_or_zero(reinterpret_cast<const Vector16<unsigned>*>(tables) + vector);
   }
 }
 
 template <int kGroups>
-constexpr int kThreads = (1 + kGroups) * kGroupThreads;
+constexpr int kThreads = (1 + kGroups) * kWarpgroupThreads;
 
-// With one multiplying group, two blocks can share a multiprocessor.
+// With one consumer warpgroup, two blocks fit an SM.
 template <int kGroups>
 constexpr int kBlocks = 2 / kGroups;
 
@@ -60,8 +61,8 @@ constexpr int kBlocks = 2 / kGroups;
 
 namespace cuconv {
 
-// kGroups warp groups multiply. The threads of the loading group keep kLoaderRegisters each, and
-// the others share the rest.
+// A block has kGroups consumer warpgroups. The producer's threads keep kLoaderRegisters each, and
+// the consumers divide the rest.
 template <typename Products, typename Halos, int kGroups, int kLoaderRegisters,
           pipeline::Store kStore>
 __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks<kGroups>)
@@ -70,12 +71,12 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
                    const typename Products::Element* __restrict__ bias,
                    typename Products::Element* __restrict__ y, const unsigned* __restrict__ tables,
                    const __grid_constant__ pipeline::Layer layer,
-                   const __grid_constant__ pipeline::Slab slab) {
+                   const __grid_constant__ pipeline::Partition partition) {
   using namespace pipeline;
-  static_assert(kGroups == 1 || kGroups == 2, "the registers hold the sums of two warp groups");
+  static_assert(kGroups == 1 || kGroups == 2, "the registers hold the sums of two warpgroups");
   constexpr int kLaunchRegisters = 65536 / (kThreads<kGroups> * kBlocks<kGroups>) / 8 * 8;
-  const Schedule schedule{layer, slab, shared_address(shared_memory<char>())};
-  if (threadIdx.x == kGroupThreads) {
+  const Schedule schedule{layer, partition, shared_address(shared_memory<char>())};
+  if (threadIdx.x == kWarpgroupThreads) {
     Halos::prepare(x);
     prefetch_map(w);
   }
@@ -95,10 +96,10 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
     }
   } else {
     take_registers<kLaunchRegisters + (kLaunchRegisters - kLoaderRegisters) / kGroups>();
-    const unsigned warp_group = role / 4 - 1;
+    const unsigned warpgroup = role / 4 - 1;
     using Output = Writer<typename Products::Element, kStore>;
-    multiply<Products, kGroups>(Output(y, bias, layer, schedule.shared, warp_group), schedule,
-                                warp_group);
+    multiply<Products, kGroups>(Output(y, bias, layer, schedule.shared, warpgroup), schedule,
+                                warpgroup);
   }
 }
 

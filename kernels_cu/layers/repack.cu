@@ -1,4 +1,4 @@
-// Copies a box of samples, or the weights, into the form that the copy engine reads:
+// Copies a box of samples, or the weights, into the form that the TMA reads:
 //
 //   copy[position][group][chunk][part][channel],   with zeros past a group's last channel.
 //
@@ -13,7 +13,7 @@ namespace cuconv {
 constexpr int kRepackThreads = 256;
 constexpr int kRepackPositions = 128;
 
-// cuconv/_layers/gpu/repack.py fills this struct.
+// cuconv/_layers/algorithms/pipeline_launch.py fills this struct.
 struct Repacking {
   pipeline::SampleBox box;
   int corner[pipeline::kAxes];
@@ -23,11 +23,11 @@ struct Repacking {
 
 template <typename E, int kRowBytes, int kParts, bool kChannelsInner, Boundary kBoundary>
 __global__ __launch_bounds__(kRepackThreads) void repack(const E* __restrict__ operand,
-                                                         pipeline::Cell<E>* __restrict__ copy,
+                                                         pipeline::Vector16<E>* __restrict__ copy,
                                                          const __grid_constant__ Repacking job) {
-  using Cell = pipeline::Cell<E>;
-  constexpr int kCells = kRowBytes / sizeof(Cell);
-  constexpr int kEach = kRepackPositions * kCells / kRepackThreads;
+  using Vector16 = pipeline::Vector16<E>;
+  constexpr int kVectors = kRowBytes / sizeof(Vector16);
+  constexpr int kEach = kRepackPositions * kVectors / kRepackThreads;
 
   unsigned run = blockIdx.x;
   const unsigned chunk = job.chunks.peel(run);
@@ -37,30 +37,33 @@ __global__ __launch_bounds__(kRepackThreads) void repack(const E* __restrict__ o
     return pipeline::Sample<E, kBoundary>(operand, job.box, job.corner, first_position + position,
                                           group);
   };
-  const auto channel_of = [&](unsigned cell) { return (chunk * kCells + cell) * kVectorLength<E>; };
-  // This thread writes one cell of every so many positions.
-  const unsigned cell = threadIdx.x % kCells;
-  const auto position_of = [](int i) { return (i * kRepackThreads + threadIdx.x) / kCells; };
+  const auto channel_of = [&](unsigned vector) {
+    return (chunk * kVectors + vector) * kVectorLength<E>;
+  };
+  // This thread writes one vector of every so many positions.
+  const unsigned vector = threadIdx.x % kVectors;
+  const auto position_of = [](int i) { return (i * kRepackThreads + threadIdx.x) / kVectors; };
 
-  Cell cells[kEach];
+  Vector16 vectors[kEach];
   if constexpr (kChannelsInner) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      sample(position_of(i)).template read<1>(cells + i, channel_of(cell));
+      sample(position_of(i)).template read<1>(vectors + i, channel_of(vector));
     }
   } else {
-    auto* const rows = shared_memory<Cell[kCells + 1]>();  // An odd pitch avoids bank conflicts.
+    auto* const rows =
+        shared_memory<Vector16[kVectors + 1]>();  // An odd pitch avoids bank conflicts.
     const unsigned position = threadIdx.x % kRepackPositions;
-    const unsigned first_cell = threadIdx.x / kRepackPositions * kEach;
-    sample(position).template read<kEach>(cells, channel_of(first_cell));
+    const unsigned first_vector = threadIdx.x / kRepackPositions * kEach;
+    sample(position).template read<kEach>(vectors, channel_of(first_vector));
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      rows[position][first_cell + i] = cells[i];
+      rows[position][first_vector + i] = vectors[i];
     }
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      cells[i] = rows[position_of(i)][cell];
+      vectors[i] = rows[position_of(i)][vector];
     }
   }
 
@@ -68,8 +71,8 @@ __global__ __launch_bounds__(kRepackThreads) void repack(const E* __restrict__ o
   for (int i = 0; i < kEach; ++i) {
     const unsigned position = first_position + position_of(i);
     const index_t row = (index_t{position} * job.groups.value + group) * job.chunks.value + chunk;
-    pipeline::for_each_part<kParts, E>(cells[i], [&](int part, Cell value) {
-      store_whole(copy + (row * kParts + part) * kCells + cell, value,
+    pipeline::for_each_part<kParts, E>(vectors[i], [&](int part, Vector16 value) {
+      store_whole(copy + (row * kParts + part) * kVectors + vector, value,
                   position < job.box.positions);
     });
   }

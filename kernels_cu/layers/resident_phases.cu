@@ -10,21 +10,21 @@
 
 namespace cuconv {
 
-template <typename Multiply, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
+template <typename MmaPolicy, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
           bool kPaired>
-__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void resident_phases(
-    const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
+__global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void resident_phases(
+    const typename MmaPolicy::Left* __restrict__ x, const unsigned char* __restrict__ weights,
     const Y* __restrict__ bias, Y* __restrict__ y, const Phase<kRank>* __restrict__ phases,
     const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
     const __grid_constant__ TiledLayer<kRank> layer) {
-  using Tile = typename Multiply::Tile;
-  using Loader = HaloLoader<Multiply, Copy, kRank, 1>;
-  using Writer = OutputWriter<Y, typename Multiply::Sum, Tile, kChannelRun, kRank>;
+  using Tile = typename MmaPolicy::Tile;
+  using Loader = HaloLoader<MmaPolicy, Copy, kRank, 1>;
+  using Writer = OutputWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun, kRank>;
   const Block<kRank> block = layer.locate(blockIdx.x, false);
 
   Loader loader(x, weights, terms, boxes, 1, layer, block);
   TapBox<kRank> everything = boxes[0];
-  everything.slices = layer.slices;
+  everything.mma_steps = layer.mma_steps;
   loader.begin(everything);
   loader.fetch_chunk(0, 0);
   const Writer writer(y, bias, layer, block);
@@ -32,17 +32,17 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void resident
   __syncthreads();
 
   const auto sums_of = [&](const TapBox<kRank>& box) {
-    Multiply multiply;
-    multiply_slices(multiply, loader, 0, box.first_slice, box.first_slice + box.slices);
-    return multiply.result();
+    MmaPolicy policy;
+    multiply_mma_steps(policy, loader, 0, box.first_mma_step, box.first_mma_step + box.mma_steps);
+    return policy.result();
   };
 #pragma unroll 1
   for (unsigned phase = 0; phase < layer.phases.value; phase += kPaired ? 2 : 1) {
-    const auto sums = sums_of(boxes[phase]);
+    const auto accumulators = sums_of(boxes[phase]);
     if constexpr (kPaired) {
-      writer.store(phases[phase], sums, sums_of(boxes[phase + 1]));
+      writer.store(phases[phase], accumulators, sums_of(boxes[phase + 1]));
     } else {
-      writer.store(phases[phase], sums);
+      writer.store(phases[phase], accumulators);
     }
   }
 }

@@ -9,10 +9,10 @@
 // box of positions whose sides are powers of two, so each axis has its own bits of the row. One
 // step of the main loop takes a chunk of channels c and a box of taps j. Its *halo*, the samples
 // under all those taps, is staged once, and a table of terms says where each word of k lies in it.
-// Where tiles are too few to fill the card, the chunks are cut into *shares*, each with a block.
+// Where tiles are too few to fill the GPU, split-K gives each block a *split* of the chunks.
 //
-// cuconv/_layers/gpu/structs.py fills these structs and must match them field for field. Strides
-// and offsets count bytes.
+// cuconv/_layers/algorithms/gemm_structs.py fills these structs and must match them field for
+// field. Strides and offsets count bytes.
 #pragma once
 
 #include "common/divisor.cuh"
@@ -26,7 +26,7 @@ struct TiledAxis {
   index_t halo_step;  // Samples from one copy to the next.
   index_t x_stride;
   index_t y_stride;
-  Divisor halo;  // Copies.
+  Divisor halo;  // The halo takes this many copies along the axis.
   Divisor tiles;
   unsigned tile_outputs;
   unsigned row_mask;
@@ -44,20 +44,20 @@ struct Phase {
 
 template <int kRank>
 struct TapBox {
-  index_t origin[kRank];  // Of the first tile's halo.
-  int first_slice;
-  int slices;
+  index_t origin[kRank];  // The first tile's halo begins here.
+  int first_mma_step;
+  int mma_steps;
 };
 
 // A stage begins with its terms.
 struct StageLayout {
   int bytes;
-  int weights;  // Where they begin.
+  int weights;  // The weights and the halo begin at these offsets.
   int halo;
-  int position_pitch;  // Between copies along the axes.
-  int cell_pitch;      // Between cells of channels.
-  int share_pitch;     // Between the cells of one thread.
-  int zeros;           // One cell, after all the stages.
+  int position_pitch;  // Copies along the axes lie this far apart.
+  int vector_pitch;    // Vectors of channels lie this far apart.
+  int thread_pitch;    // One thread's vectors lie this far apart.
+  int zeros;           // One vector, after all the stages.
 };
 
 // What one block computes.
@@ -66,7 +66,7 @@ struct Block {
   unsigned column_tile;
   unsigned group;
   unsigned phase;
-  unsigned share;
+  unsigned split;
   unsigned tile[kRank];
 };
 
@@ -77,31 +77,31 @@ struct TiledLayer {
   RowOffsets<int> halo_rows;
   StageLayout stage;
   index_t x_channel_stride;
-  index_t x_share_stride;  // Between the cells of one thread.
+  index_t x_thread_stride;  // One thread's vectors lie this far apart.
   index_t x_chunk_stride;
   index_t y_channel_stride;
   index_t bias_stride;
-  index_t y_share_stride;
-  int in_channels;  // Of a group.
+  index_t y_split_stride;
+  int in_channels;  // The channels are those of one group.
   int out_channels;
   int chunk_channels;
-  int slices;  // Of one chunk, over all boxes of all phases.
+  int mma_steps;  // One chunk has this many k-steps, over all boxes of all phases.
   Divisor column_tiles;
   Divisor groups;
   Divisor phases;
-  Divisor shares;
-  Divisor chunks;     // Of a share.
-  Divisor positions;  // Of the halo's copies.
-  Divisor sharers;    // The threads that copy the cells of one position.
+  Divisor splits;
+  Divisor chunks;     // Each split has this many chunks.
+  Divisor positions;  // The halo takes this many copies for each vector of channels.
+  Divisor copiers;    // The threads that copy the vectors of one position.
   bool channels_inner;
   bool has_bias;
 
   // Blocks that read the same samples are neighbours, and so find them in the cache.
-  __device__ Block<kRank> locate(unsigned index, bool one_phase, bool is_shared = false) const {
+  __device__ Block<kRank> locate(unsigned index, bool one_phase, bool is_split_k = false) const {
     Block<kRank> block;
     block.column_tile = column_tiles.peel(index);
     block.phase = one_phase ? phases.peel(index) : 0;
-    block.share = is_shared ? shares.peel(index) : 0;
+    block.split = is_split_k ? splits.peel(index) : 0;
     block.group = groups.peel(index);
 #pragma unroll
     for (int axis = kRank - 1; axis > 0; --axis) {

@@ -1,19 +1,19 @@
-// Adds up the shares and the planes of table_lookup.cu in 64 bits, and stores the layer's result.
+// Adds up the splits and the planes of table_lookup.cu in 64 bits, and stores the layer's result.
 //
 // Mapping  One thread per row of a tile.
 // Cost     Bound by memory.
-// Needs    partials[plane][tile][share][column][row], for the tiles from `first_tile` on.
+// Needs    partials[plane][tile][split][column][row], for the tiles from `first_tile` on.
 #include "lut/codes.cuh"
 
 namespace cuconv {
 
 template <int kRank>
 struct Totals {
-  Sides<kRank> sides;  // In y.
+  Sides<kRank> sides;  // The strides are those of y.
   index_t plane_size;
   index_t bias_stride;
   int planes;
-  int shares;
+  int splits;
   Divisor tile_rows;
   bool channels_are_rows;
   bool has_bias;
@@ -37,12 +37,12 @@ __global__ __launch_bounds__(kItemThreads) void add_partials(
 
   index_t sums[kTileColumns] = {};
   for (int plane = 0; plane < totals.planes; ++plane) {
-    const int* share_sums = partials + plane * totals.plane_size +
-                            index_t{tile} * totals.shares * kTileColumns * tile_rows + row_in_tile;
-    for (int share = 0; share < totals.shares; ++share, share_sums += kTileColumns * tile_rows) {
+    const int* split_sums = partials + plane * totals.plane_size +
+                            index_t{tile} * totals.splits * kTileColumns * tile_rows + row_in_tile;
+    for (int split = 0; split < totals.splits; ++split, split_sums += kTileColumns * tile_rows) {
 #pragma unroll
       for (int i = 0; i < kTileColumns; ++i) {
-        sums[i] += index_t{share_sums[i * tile_rows]} * (1 << 16 * plane);
+        sums[i] += index_t{split_sums[i * tile_rows]} * (1 << 16 * plane);
       }
     }
   }

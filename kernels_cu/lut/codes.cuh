@@ -18,9 +18,9 @@ template <bool kSigns>
 using Code = Select<kSigns, unsigned short, unsigned char>;
 constexpr unsigned kNegation = 0xfe;
 
-// An operand is re-encoded as [group][cell of channels][position] of these.
+// An operand is re-encoded as [group][vector of channels][position] of these.
 template <bool kSigns>
-using CodeCell = Vector<Code<kSigns>, kStepCodes>;
+using CodeVector = Vector<Code<kSigns>, kStepCodes>;
 
 // Maps an index, which runs over several axes, to an offset.
 template <int kRank>

@@ -2,7 +2,7 @@
 //
 // Mapping  One thread per output, in the order of y in memory.
 // Cost     It quantises both operands of every product, and needs no copy. That wins on tiny and on
-//          depthwise layers, which would fill few of a slab's entries.
+//          depthwise layers, which would fill few of a table tile's entries.
 // Needs    Planes from split_table.cu, whose rows are the weight's.
 #include "lut/layer.cuh"
 
@@ -28,7 +28,7 @@ __global__ __launch_bounds__(kItemThreads) void direct_lookup(
   index_t first[kRank];
 #pragma unroll
   for (int a = kRank - 1; a >= 0; --a) {
-    const DirectAxis& axis = layer.axes[a];
+    const LookupAxis& axis = layer.axes[a];
     if (a == 0 && !layer.channels_inner) {
       channel = peel(layer.all_out_channels);
     }

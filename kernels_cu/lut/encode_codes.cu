@@ -1,50 +1,51 @@
-// Quantises x and the weights into the cells of codes.cuh.
+// Quantises x and the weights into the vectors of codes.cuh.
 //
-// Mapping  One thread per cell: the weights' cells, then x's. A small layer waits for the host, so
-//          the two share a launch.
+// Mapping  One thread per vector: the weights' vectors, then x's. A small layer waits for the host,
+//          so the two share a launch.
 // Cost     One read of each operand.
-// Needs    Fewer than 2^31 cells in each.
+// Needs    Fewer than 2^31 vectors in each.
 #include "common/block_flags.cuh"
 #include "lut/codes.cuh"
 #include "lut/operand.cuh"
 
 namespace cuconv {
 
-// Returns whether the cell held a NaN.
+// Returns whether the vector held a NaN.
 template <bool kSigns, typename E, int kRank>
-__device__ inline bool encode_cell(const E* source, CodeCell<kSigns>* cells,
-                                   const double* by_channel, const Scales& scales,
-                                   const Operand<kRank>& operand, unsigned item) {
+__device__ inline bool encode_vector(const E* source, CodeVector<kSigns>* vectors,
+                                     const double* by_channel, const Scales& scales,
+                                     const Operand<kRank>& operand, unsigned item) {
   unsigned group = item;
   const unsigned position = operand.positions.peel(group);
-  const unsigned cell = operand.cells.peel(group);
+  const unsigned vector = operand.vectors.peel(group);
   int values[kStepCodes];
-  const bool has_nan = operand.read(values, source, scales, by_channel, position, group, cell);
+  const bool has_nan = operand.read(values, source, scales, by_channel, position, group, vector);
 
-  CodeCell<kSigns> codes;
+  CodeVector<kSigns> codes;
 #pragma unroll
   for (int k = 0; k < kStepCodes; ++k) {
     const unsigned sign = operand.encoding.negates(values[k]) ? kNegation : 0;
     codes.items[k] = operand.encoding.index_of(values[k]) | sign << 8;
   }
-  store_whole(cells + item, codes);
+  store_whole(vectors + item, codes);
   return has_nan;
 }
 
-// `cells` holds those of x, and then those of the weights.
+// `vectors` holds those of x, and then those of the weights.
 template <typename X, typename W, int kRank, bool kSigns>
 __global__ __launch_bounds__(kItemThreads) void encode_codes(
-    const X* __restrict__ x, const W* __restrict__ weights, CodeCell<kSigns>* __restrict__ cells,
-    bool* __restrict__ nan_flags, const double* __restrict__ by_channel, const Scales scales,
+    const X* __restrict__ x, const W* __restrict__ weights,
+    CodeVector<kSigns>* __restrict__ vectors, bool* __restrict__ nan_flags,
+    const double* __restrict__ by_channel, const Scales scales,
     const __grid_constant__ Operand<kRank> of_x,
     const __grid_constant__ Operand<kRank> of_weights) {
   const index_t item = item_index();
   bool has_nan = false;
   if (item < of_weights.items) {
     has_nan =
-        encode_cell<kSigns>(weights, cells + of_x.items, by_channel, scales, of_weights, item);
+        encode_vector<kSigns>(weights, vectors + of_x.items, by_channel, scales, of_weights, item);
   } else if (item < of_weights.items + of_x.items) {
-    has_nan = encode_cell<kSigns>(x, cells, by_channel, scales, of_x, item - of_weights.items);
+    has_nan = encode_vector<kSigns>(x, vectors, by_channel, scales, of_x, item - of_weights.items);
   }
   if constexpr (!kIsInteger<X>) {
     set_block_flag(nan_flags, has_nan);

@@ -2,11 +2,11 @@
 //
 //   encoded[position][group][term][channel] = factors[term][value - least].
 //
-// Mapping  One thread per cell of kCount channels, for all terms: the weights' cells, then x's.
+// Mapping  One thread per vector of kCount channels, for all terms: the weights' vectors, then x's.
 //          A fast layer waits for the host, so the two share a launch.
 // Cost     One read of each operand, and a byte written for each term.
-// Needs    Fewer than 2^31 cells in each. Channels past the last become zeros, whatever the factor
-//          of 0 is.
+// Needs    Fewer than 2^31 vectors in each. Channels past the last become zeros, whatever the
+//          factor of 0 is.
 #include "common/block_flags.cuh"
 #include "lut/operand.cuh"
 
@@ -14,19 +14,19 @@ namespace cuconv {
 
 constexpr int kFactorPitch = 2 * kTableSide;
 
-// Returns whether the cell held a NaN.
+// Returns whether the vector held a NaN.
 template <typename E, int kRank, int kCount>
-__device__ inline bool encode_cell(const E* source, Vector<unsigned char, kCount>* encoded,
-                                   const unsigned char* factors, const double* by_channel,
-                                   const Scales& scales, int terms, const Operand<kRank>& operand,
-                                   unsigned position) {
-  const unsigned cell = operand.cells.peel(position);
-  encoded += index_t{position} * terms * operand.cells.value + cell;
+__device__ inline bool encode_vector(const E* source, Vector<unsigned char, kCount>* encoded,
+                                     const unsigned char* factors, const double* by_channel,
+                                     const Scales& scales, int terms, const Operand<kRank>& operand,
+                                     unsigned position) {
+  const unsigned vector = operand.vectors.peel(position);
+  encoded += index_t{position} * terms * operand.vectors.value + vector;
   const unsigned group = operand.groups.peel(position);
   int values[kCount];
-  const bool has_nan = operand.read(values, source, scales, by_channel, position, group, cell);
+  const bool has_nan = operand.read(values, source, scales, by_channel, position, group, vector);
 
-  const int channels_left = operand.channels - cell * kCount;
+  const int channels_left = operand.channels - vector * kCount;
   factors -= operand.encoding.least;
   for (int term = 0; term < terms; ++term, factors += kFactorPitch) {
     Vector<unsigned char, kCount> bytes;
@@ -34,7 +34,7 @@ __device__ inline bool encode_cell(const E* source, Vector<unsigned char, kCount
     for (int i = 0; i < kCount; ++i) {
       bytes.items[i] = load_or_zero(factors + values[i], i < channels_left);
     }
-    store_whole(encoded + index_t{term} * operand.cells.value, bytes);
+    store_whole(encoded + index_t{term} * operand.vectors.value, bytes);
   }
   return has_nan;
 }
@@ -50,11 +50,11 @@ __global__ __launch_bounds__(kItemThreads) void encode_factors(
   const index_t item = item_index();
   bool has_nan = false;
   if (item < of_weights.items) {
-    has_nan = encode_cell(weights, encoded + of_x.items * terms, factors + terms * kFactorPitch,
-                          by_channel, scales, terms, of_weights, item);
+    has_nan = encode_vector(weights, encoded + of_x.items * terms, factors + terms * kFactorPitch,
+                            by_channel, scales, terms, of_weights, item);
   } else if (item < of_weights.items + of_x.items) {
-    has_nan =
-        encode_cell(x, encoded, factors, by_channel, scales, terms, of_x, item - of_weights.items);
+    has_nan = encode_vector(x, encoded, factors, by_channel, scales, terms, of_x,
+                            item - of_weights.items);
   }
   if constexpr (!kIsInteger<X>) {
     set_block_flag(nan_flags, has_nan);

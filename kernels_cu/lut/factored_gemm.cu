@@ -12,34 +12,34 @@
 
 namespace cuconv {
 
-// Of one chunk.
+// The term to which one chunk of channels belongs.
 struct Term {
   int scale;
   int kind;  // 1 if the factors of x are unsigned, plus 2 if those of the weights are.
 };
 
 template <int kKind, typename Tile>
-using ByteMultiply = TensorCores<Select<kKind & 1, unsigned char, signed char>,
-                                 Select<kKind / 2, unsigned char, signed char>, int, Tile>;
+using BytePolicy = TensorCores<Select<kKind & 1, unsigned char, signed char>,
+                               Select<kKind / 2, unsigned char, signed char>, int, Tile>;
 
 template <int kKinds, int kKind = 0, typename Tile, typename Loader>
-__device__ __forceinline__ void add_step(Sums<index_t, Tile>& totals, const Loader& loader,
-                                         int stage, int slices, const Term& term) {
+__device__ __forceinline__ void add_step(Accumulators<index_t, Tile>& totals, const Loader& loader,
+                                         int stage, int mma_steps, const Term& term) {
   if constexpr (kKinds >> kKind & 1) {
     if (kKinds == 1 << kKind || term.kind == kKind) {
-      ByteMultiply<kKind, Tile> multiply;
-      multiply_slices(multiply, loader, stage, 0, slices);
+      BytePolicy<kKind, Tile> policy;
+      multiply_mma_steps(policy, loader, stage, 0, mma_steps);
 #pragma unroll
       for (int i = 0; i < totals.kRows; ++i) {
 #pragma unroll
         for (int j = 0; j < totals.kColumns; ++j) {
-          totals.at(i, j) += index_t{multiply.result().at(i, j)} * term.scale;
+          totals.at(i, j) += index_t{policy.result().at(i, j)} * term.scale;
         }
       }
     }
   }
   if constexpr (kKind < 3) {
-    add_step<kKinds, kKind + 1>(totals, loader, stage, slices, term);
+    add_step<kKinds, kKind + 1>(totals, loader, stage, mma_steps, term);
   }
 }
 
@@ -52,17 +52,17 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void factored_gemm(
     const Term* __restrict__ terms, const double* __restrict__ by_channel, const Scales scales,
     const __grid_constant__ TiledLayer<kRank> layer) {
   const Block<kRank> block = layer.locate(blockIdx.x, true);
-  HaloLoader<ByteMultiply<0, Tile>, Copy, kRank, kStages> loader(x, weights, word_terms, boxes,
-                                                                 phase->boxes, layer, block);
-  Sums<index_t, Tile> totals;
-  pipeline<kStages>(loader, [&](unsigned step, int stage, int slices) {
-    add_step<kKinds>(totals, loader, stage, slices, terms[layer.chunks.peel(step)]);
+  HaloLoader<BytePolicy<0, Tile>, Copy, kRank, kStages> loader(x, weights, word_terms, boxes,
+                                                               phase->boxes, layer, block);
+  Accumulators<index_t, Tile> totals;
+  pipeline<kStages>(loader, [&](unsigned step, int stage, int mma_steps) {
+    add_step<kKinds>(totals, loader, stage, mma_steps, terms[layer.chunks.peel(step)]);
   });
 
   if constexpr (kIsInteger<Y>) {
     OutputWriter<Y, index_t, Tile, kChannelRun, kRank>(y, bias, layer, block).store(*phase, totals);
   } else {
-    Sums<double, Tile> scaled;
+    Accumulators<double, Tile> scaled;
 #pragma unroll
     for (int j = 0; j < totals.kColumns; ++j) {
       const int channel = block.column_tile * Tile::kColumns + Tile::warp_column() +

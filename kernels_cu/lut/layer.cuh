@@ -5,8 +5,8 @@
 
 namespace cuconv {
 
-// The batch is the first. Strides count bytes.
-struct DirectAxis {
+// The batch is the first axis. Strides count bytes.
+struct LookupAxis {
   index_t n;
   index_t outputs;
   index_t origin;
@@ -24,10 +24,10 @@ struct DirectTap {
 
 template <int kRank>
 struct DirectLayer {
-  DirectAxis axes[kRank];
+  LookupAxis axes[kRank];
   index_t outputs;
   index_t taps;
-  index_t in_channels;  // Of a group.
+  index_t in_channels;  // The channels are those of one group.
   index_t out_channels;
   index_t all_out_channels;
   index_t x_channel_stride;

@@ -1,6 +1,6 @@
 // From an operand to its place in the table, and from a sum to the result.
 //
-// cuconv/_lut/gpu/structs.py fills the structs of this folder. Strides count bytes.
+// cuconv/_lut/algorithms/ fills the structs of this folder. Strides count bytes.
 #pragma once
 
 #include "common/items.cuh"

@@ -24,20 +24,20 @@ struct Operand {
   index_t group_stride;
   index_t channel_stride;
   index_t items;
-  int channels;      // Of a group.
-  int out_channels;  // The same; zero for x.
+  int channels;      // The channels are those of one group.
+  int out_channels;  // This is zero for x.
   Encoding encoding;
   Divisor positions;
-  Divisor cells;  // Of a group's channels.
+  Divisor vectors;  // One group's channels fill this many vectors.
   Divisor groups;
 
-  // The values of a cell's channels. Padding is zero, and so are channels past the last. Returns
+  // The values of a vector's channels. Padding is zero, and so are channels past the last. Returns
   // whether any was NaN.
   template <typename E, int kCount>
   __device__ bool read(int (&values)[kCount], const E* operand, const Scales& scales,
                        const double* by_channel, unsigned position, unsigned group,
-                       unsigned cell) const {
-    operand = add_bytes(operand, group * group_stride + cell * kCount * channel_stride);
+                       unsigned vector) const {
+    operand = add_bytes(operand, group * group_stride + vector * kCount * channel_stride);
     int out_channel = group * out_channels;
     bool inside = true;
 #pragma unroll
@@ -51,7 +51,7 @@ struct Operand {
     if (!kIsInteger<E> && out_channels > 0) {
       inv_scale = scales.of_weight(by_channel, out_channel);
     }
-    const int channels_left = inside ? channels - cell * kCount : 0;
+    const int channels_left = inside ? channels - vector * kCount : 0;
     bool has_nan = false;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {

@@ -10,7 +10,7 @@ namespace cuconv {
 
 struct TableAxis {
   index_t stride;
-  index_t first_code;  // That of the least value. The rest follow, modulo the side.
+  index_t first_code;  // The least value has this code. The rest follow, modulo the side.
   index_t by_magnitude;
 };
 

@@ -16,7 +16,7 @@ __device__ inline void locate(index_t position, const DirectLayer<kRank>& layer,
                               index_t (&first)[kRank], const X*& x, Y*& y) {
 #pragma unroll
   for (int a = kRank - 1; a >= 0; position /= layer.axes[a--].outputs) {
-    const DirectAxis& axis = layer.axes[a];
+    const LookupAxis& axis = layer.axes[a];
     first[a] = axis.origin + position % axis.outputs * axis.step;
     x = add_bytes(x, first[a] * axis.x_stride);
     y = add_bytes(y, position % axis.outputs * axis.y_stride);

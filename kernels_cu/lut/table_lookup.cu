@@ -1,45 +1,46 @@
 // Partial sums of a layer whose products are entries of one plane of a table; see codes.cuh.
 //
-// Mapping  One block per tile of 8 columns and kThreads * kRowsEach rows, and per share of the
-//          steps. While the block looks up one step in its slab (slab.cuh), it builds the next.
-// Cost     Bound by shared memory: 2 bytes a lookup, and as much for a slab as for 512 rows. So the
-//          longer operand is the one to stream.
-// Needs    A share has at most 2^15 products, so that its sums fit 32 bits. Shared memory for the
-//          slabs, then with kSigns for their factors, then with kResident for the plane.
+// Mapping  One block per tile of 8 columns and kThreads * kRowsEach rows, and per split of the
+//          steps. While the block looks up one step in its table tile (table_tile.cuh), it builds
+//          the next.
+// Cost     Bound by shared memory: 2 bytes a lookup, and as much for a table tile as for 512 rows.
+//          So the longer operand is the one to stream.
+// Needs    A split has at most 2^15 products, so that its sums fit 32 bits. Shared memory for the
+//          table tiles, then with kSigns for their factors, then with kResident for the plane.
 #include "common/block_copy.cuh"
-#include "lut/slab.cuh"
+#include "lut/table_tile.cuh"
 
 namespace cuconv {
 
-// Offsets count cells.
+// Offsets count vectors.
 struct Step {
   unsigned streamed;
   unsigned picking;
-  unsigned channels;  // Those after them only fill the cell up, and add nothing.
+  unsigned channels;  // Any further channels only fill the vector up, and add nothing.
 };
 
 template <int kRank>
 struct Lookup {
   Sides<kRank> sides;
   unsigned steps;
-  unsigned share_steps;
-  Divisor shares;
+  unsigned split_steps;
+  Divisor splits;
 };
 
 template <typename Entry, bool kSigns, bool kResident, int kRank, int kThreads, int kRowsEach,
           int kMinBlocks>
 __global__ __launch_bounds__(kThreads, kMinBlocks) void table_lookup(
-    const CodeCell<kSigns>* __restrict__ streamed, const CodeCell<kSigns>* __restrict__ picking,
+    const CodeVector<kSigns>* __restrict__ streamed, const CodeVector<kSigns>* __restrict__ picking,
     const unsigned short* __restrict__ table, const Step* __restrict__ steps,
     int* __restrict__ partials, const unsigned first_tile,
     const __grid_constant__ Lookup<kRank> lookup) {
-  static_assert(kThreads >= kSlabBuilders, "a slab is built in one turn");
+  static_assert(kThreads >= kTableTileBuilders, "a table tile is built in one turn");
   constexpr bool kSignedEntries = kSame<Entry, short>;
   constexpr int kRows = kThreads * kRowsEach;
   // The first column's sign times an entry's low half, and the second's times its high half.
   constexpr unsigned kPositiveFactors = 0x01000001;
-  unsigned char* const slabs = shared_memory<unsigned char>();
-  Entries* const factors = reinterpret_cast<Entries*>(slabs + kSlabsBytes);
+  unsigned char* const table_tiles = shared_memory<unsigned char>();
+  Entries* const factors = reinterpret_cast<Entries*>(table_tiles + kTableTilesBytes);
   if constexpr (kResident) {
     auto* const resident = reinterpret_cast<unsigned short*>(factors + 2 * kStepCodes * kSigns);
     copy_block_async<kThreads>(resident, table, kPlaneEntries * sizeof(short));
@@ -47,8 +48,8 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void table_lookup(
   }
 
   unsigned tile = blockIdx.x;
-  const unsigned first_step = lookup.shares.peel(tile) * lookup.share_steps;
-  const unsigned last_step = lesser(first_step + lookup.share_steps, lookup.steps) - 1;
+  const unsigned first_step = lookup.splits.peel(tile) * lookup.split_steps;
+  const unsigned last_step = lesser(first_step + lookup.split_steps, lookup.steps) - 1;
   const TilePlace place = lookup.sides.locate(first_tile + tile);
   // Rows and columns past the last repeat it.
   const auto find = [&](const Side<kRank>& side, unsigned index) -> unsigned {
@@ -66,15 +67,15 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void table_lookup(
   }
 
   // Codes are fetched a step before they are needed, and their offsets a step before that.
-  const bool builds = kThreads == kSlabBuilders || threadIdx.x < kSlabBuilders;
-  CodeCell<kSigns> cells[kRowsEach];
-  unsigned cells_offset = steps[first_step].streamed;
-  const auto fetch_cells = [&](unsigned step) {
+  const bool builds = kThreads == kTableTileBuilders || threadIdx.x < kTableTileBuilders;
+  CodeVector<kSigns> vectors[kRowsEach];
+  unsigned vectors_offset = steps[first_step].streamed;
+  const auto fetch_vectors = [&](unsigned step) {
 #pragma unroll
     for (int i = 0; i < kRowsEach; ++i) {
-      cells[i] = load_or_zero(streamed + (rows[i] + cells_offset));
+      vectors[i] = load_or_zero(streamed + (rows[i] + vectors_offset));
     }
-    cells_offset = steps[lesser(step + 1, last_step)].streamed;
+    vectors_offset = steps[lesser(step + 1, last_step)].streamed;
   };
   const Code<kSigns>* const own_picks = opaque(picking->items + own_k());
   unsigned picks[kTileColumns];
@@ -84,8 +85,8 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void table_lookup(
     is_filler = own_k() >= picks_step.channels;
 #pragma unroll
     for (int column = 0; column < kTileColumns; ++column) {
-      const unsigned cell = columns[column] + picks_step.picking;
-      picks[column] = load_or_zero(add_strides(own_picks, cell, unsigned{sizeof(*picking)}));
+      const unsigned vector = columns[column] + picks_step.picking;
+      picks[column] = load_or_zero(add_strides(own_picks, vector, unsigned{sizeof(*picking)}));
     }
     picks_step = steps[lesser(step + 1, last_step)];
   };
@@ -102,11 +103,11 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void table_lookup(
         factors[step % 2 * kStepCodes + own_k()].items[pair] = kPositiveFactors ^ negations;
       }
     }
-    build_slab(slabs + step % 2 * kSlabLineBytes, table, picked);
+    build_table_tile(table_tiles + step % 2 * kTableTileLineBytes, table, picked);
     fetch_picks(step + 1);
   };
 
-  fetch_cells(first_step);
+  fetch_vectors(first_step);
   fetch_picks(first_step);
   if constexpr (kResident) {
     wait_for_copies();
@@ -119,25 +120,25 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void table_lookup(
   int sums[kRowsEach][kTileColumns] = {};
 #pragma unroll 1
   for (unsigned step = first_step; step <= last_step; ++step) {
-    // Past this barrier the step's slab is whole, and the other one is free.
+    // Past this barrier the step's table tile is whole, and the other one is free.
     __syncthreads();
     OrderedCodes<kSigns> codes[kRowsEach];
 #pragma unroll
     for (int i = 0; i < kRowsEach; ++i) {
-      codes[i].take(cells[i]);
+      codes[i].take(vectors[i]);
     }
-    fetch_cells(step + 1);
+    fetch_vectors(step + 1);
     if (builds && step < last_step) {
       build(step + 1);
     }
 
-    const unsigned char* const slab = slabs + step % 2 * kSlabLineBytes;
+    const unsigned char* const table_tile = table_tiles + step % 2 * kTableTileLineBytes;
 #pragma unroll
     for (int j = 0; j < kStepCodes; ++j) {
       const Entries signs = kSigns ? factors[step % 2 * kStepCodes + (j ^ own_k())] : Entries{};
 #pragma unroll
       for (int i = 0; i < kRowsEach; ++i) {
-        const Entries entries = *reinterpret_cast<const Entries*>(slab + codes[i].offset(j));
+        const Entries entries = *reinterpret_cast<const Entries*>(table_tile + codes[i].offset(j));
 #pragma unroll
         for (int pair = 0; pair < kTileColumns / 2; ++pair) {
           const unsigned both = entries.items[pair];

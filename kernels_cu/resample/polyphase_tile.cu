@@ -4,8 +4,8 @@
 // tile's samples are staged in `advance` planes, by their remainder. One phase of consecutive
 // cycles then reads consecutive samples of a plane, as an ordinary filter does.
 //
-// Mapping  One block per tile of phases and cycles. A thread has one phase of kCycles cycles,
-//          and one share of the planes; or a *bundle* of kBundle neighbouring phases.
+// Mapping  One block per tile of phases and cycles. A thread has one phase of kCycles cycles, and
+//          one split of the planes; or a *bundle* of kBundle neighbouring phases.
 // Cost     A tap is loaded once for kCycles products. Where a plane has several taps, a window of
 //          samples also serves kPatch of them. Otherwise a sample can serve a whole bundle.
 // Needs    Shared memory for the taps, and after them for the samples or the sums.
@@ -17,17 +17,17 @@ namespace cuconv {
 
 struct Tiling {
   index_t period;
-  int phase_taps;  // The most.
+  int phase_taps;  // No phase has more taps.
   int reach;       // The most samples that a bundle reads in one cycle.
   int samples;
-  int pitch;       // Between planes.
-  int taps_bytes;  // Rounded up.
+  int pitch;       // The planes lie this far apart.
+  int taps_bytes;  // The taps' size is rounded up to whole vectors.
   int threads;
-  int shares;
+  int splits;
   Divisor advance;
-  Divisor phases;  // Of a tile.
+  Divisor phases;  // A tile has this many phases.
   Divisor bundles;
-  Divisor groups;  // Of kCycles cycles, in a tile.
+  Divisor groups;  // A tile has this many groups of kCycles cycles.
   Divisor phase_tiles;
 
   // Sample i lies at (i % advance) * pitch + i / advance.
@@ -70,20 +70,20 @@ __device__ __forceinline__ void add_plane(T (&sums)[kCycles], const T* window, c
   }
 }
 
-// Adds one share of the taps of the phase at `position`, which counts from the tile's first sample.
+// Adds one split of the taps of the phase at `position`, which counts from the tile's first sample.
 template <int kPatch, int kCycles, typename T, typename A>
 __device__ __forceinline__ void add_phase(T (&sums)[kCycles], const T* planes, const A* taps,
-                                          unsigned position, int share, const Filter& filter,
+                                          unsigned position, int split, const Filter& filter,
                                           const Tiling& tiling) {
   const unsigned up = filter.up;
   const int count = filter.taps;
   const int advance = tiling.advance.value;
   const int newest = tiling.phase_taps - 1 + position / up;
-  int tap = position % up + share * up;
-  // With no patches, a share is any of the taps, whatever their plane.
+  int tap = position % up + split * up;
+  // With no patches, a split is any of the taps, whatever their plane.
 #pragma unroll 1
-  for (int t = share; (kPatch == 1 || t < advance) && tap < count;
-       t += tiling.shares, tap += tiling.shares * up) {
+  for (int t = split; (kPatch == 1 || t < advance) && tap < count;
+       t += tiling.splits, tap += tiling.splits * up) {
     const T* const window = planes + tiling.slot(newest - t);
     if constexpr (kPatch == 1) {
       add_patch<1>(sums, window, taps + tap, 0);
@@ -175,16 +175,16 @@ __device__ inline void stage_samples(T* planes, const X* row, index_t first, con
   }
 }
 
-// Every block needs them all, so they go in whole cells where they can.
+// Every block needs all the taps, so they are copied in 16-byte vectors where they can be.
 template <typename A, typename H>
 __device__ inline void stage_taps(A* taps, const H* h, const Filter& filter, int threads) {
-  using Cell = Vector<A, kVectorLength<A>>;
-  const bool in_cells = kSame<A, H> && filter.stride == 1 && is_aligned<kVectorLength<H>>(h);
+  using Vector16 = Vector<A, kVectorLength<A>>;
+  const bool in_vectors = kSame<A, H> && filter.stride == 1 && is_aligned<kVectorLength<H>>(h);
   const int count = filter.taps;
-  const int cells = in_cells ? count / kVectorLength<A> : 0;
-  const int done = cells * kVectorLength<A>;
-  stage([&](int i) { return reinterpret_cast<Cell*>(taps) + i; }, reinterpret_cast<const Cell*>(h),
-        1, cells, threads);
+  const int vectors = in_vectors ? count / kVectorLength<A> : 0;
+  const int done = vectors * kVectorLength<A>;
+  stage([&](int i) { return reinterpret_cast<Vector16*>(taps) + i; },
+        reinterpret_cast<const Vector16*>(h), 1, vectors, threads);
   stage([&](int i) { return taps + done + i; }, h + done, filter.stride, count - done, threads);
 }
 
@@ -221,9 +221,9 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   stage_samples(planes, x, oldest, rows, fill, tiling);
   stage_taps(taps, h, filter, tiling.threads);
 
-  unsigned share = threadIdx.x;
-  const unsigned phase = tiling.bundles.peel(share) * kBundle;
-  const unsigned group = tiling.groups.peel(share);
+  unsigned split = threadIdx.x;
+  const unsigned phase = tiling.bundles.peel(split) * kBundle;
+  const unsigned group = tiling.groups.peel(split);
   const unsigned own_position = position - newest * filter.up + phase * filter.down;
   wait_for_copies();
   __syncthreads();
@@ -251,7 +251,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   if constexpr (kBundle > 1) {
     add_bundle(sums, own_planes, taps, own_position, filter, tiling);
   } else {
-    add_phase<kPatch>(sums[0], own_planes, taps, own_position, share, filter, tiling);
+    add_phase<kPatch>(sums[0], own_planes, taps, own_position, split, filter, tiling);
   }
 
   const unsigned y_stride = rows.inner * sizeof(T);
@@ -261,7 +261,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
                 first_phase + place < period && output < outputs_left);
   };
   // Where neighbouring lanes fill sectors of y, they store their own sums.
-  if (kBundle == 1 && tiling.shares == 1 && phases * sizeof(T) >= 64) {
+  if (kBundle == 1 && tiling.splits == 1 && phases * sizeof(T) >= 64) {
 #pragma unroll
     for (int i = 0; i < kCycles; ++i) {
       store(group * kCycles + i, phase, sums[0][i]);
@@ -271,7 +271,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
 
   const int outputs = tile_cycles * phases;
   __syncthreads();
-  T* row = planes + (share * outputs + group * kCycles * phases + phase);
+  T* row = planes + (split * outputs + group * kCycles * phases + phase);
 #pragma unroll
   for (int i = 0; i < kCycles; ++i, row += phases) {
 #pragma unroll
@@ -282,7 +282,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     }
   }
   __syncthreads();
-  if (tiling.shares == 1 && phases == period) {  // The tile's outputs are consecutive.
+  if (tiling.splits == 1 && phases == period) {  // The tile's outputs are consecutive.
     const int end = lesser(outputs, outputs_left);
 #pragma unroll kCycles
     for (int j = 0, i = threadIdx.x; j < kBundle * kCycles; ++j, i += tiling.threads) {
@@ -294,7 +294,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   for (int i = threadIdx.x; i < outputs; i += tiling.threads) {
     T sum = planes[i];
 #pragma unroll 1
-    for (int other = 1; other < tiling.shares; ++other) {
+    for (int other = 1; other < tiling.splits; ++other) {
       sum = sum + planes[other * outputs + i];
     }
     unsigned cycle = i;

@@ -5,7 +5,7 @@
 // over the taps that exist. So no inserted zero is multiplied, and no dropped output computed.
 // Zero padding takes no part either, so a NaN tap that meets it does no harm.
 //
-// cuconv/_resample/gpu.py fills these structs. Strides count elements.
+// cuconv/_resample/algorithms/rows.py fills these structs. Strides count elements.
 #pragma once
 
 #include "common/boundary.cuh"
@@ -61,7 +61,8 @@ __device__ __noinline__ T sample_beyond(const X* row, const Rows& rows, T fill, 
   if (n == 1) {
     return at(0);
   }
-  if (rows.extension == Boundary::kAntireflect) {  // Each lap there and back adds twice the row's rise.
+  if (rows.extension ==
+      Boundary::kAntireflect) {  // Each lap there and back adds twice the row's rise.
     const index_t lap = laps(2 * n - 2);
     const index_t place = index - lap * (2 * n - 2);
     const T turned = place < n ? at(place) : R(2) * at(n - 1) - at(2 * n - 2 - place);

@@ -16,7 +16,7 @@ __device__ inline T clipped_sum(const X* x, const H* h, const Geometry<kRank>& g
   if constexpr (kAxis == kRank) {
     return multiply_add(geometry.template tap<T>(*h), convert<T>(*x), T{});
   } else {
-    const Axis& axis = geometry.axes[kAxis];
+    const SignalAxis& axis = geometry.axes[kAxis];
     const index_t start = position[kAxis] + axis.origin;
     const index_t skipped = greater<index_t>(0, -start);
     x += (start + skipped) * axis.x_stride;

@@ -1,23 +1,22 @@
-// Few outputs of a long filter, in shares:  y[i][share] = sum_{j in share} h[j] * x[i + origin +
-// j].
+// Few outputs of a long filter, by split-K:  y[i][s] = sum_{j in s} h[j] * x[i + origin + j].
 //
-// Mapping  One warp per share of the taps and kLags neighbouring outputs. It stages a *chunk* of a
+// Mapping  One warp per split of the taps and kLags neighbouring outputs. It stages a *chunk* of a
 //          row of taps at a time, with its samples. Each lane takes kRun of those taps to all the
 //          outputs, and the lanes' sums are added at the end, in a fixed order.
 // Cost     One pass over both inputs for every kLags outputs, from the cache after the first.
-// Needs    Shared memory of kWarpSlots sums a warp. direct_general.cu then adds up the shares.
+// Needs    Shared memory of kWarpSlots sums a warp. direct_general.cu then adds up the splits.
 #include "common/warp.cuh"
 #include "signal/patch.cuh"
 
 namespace cuconv {
 
-// cuconv/_signal/gpu/direct.py fills this.
+// cuconv/_signal/algorithms/direct_lags.py fills this.
 template <int kRank>
-struct Sharing {
-  Divisor chunks[kRank];  // Along the last axis; along the others, taps.
+struct SplitK {
+  Divisor chunks[kRank];  // The last axis counts chunks, and the others count taps.
   Divisor items;
   unsigned all_chunks;
-  unsigned shares;
+  unsigned splits;
 };
 
 // Where a chunk's taps and their samples are, for the outputs from `position` on.
@@ -25,23 +24,23 @@ template <typename X, typename H, int kRank>
 struct Chunk {
   const X* row;
   const H* taps;
-  index_t start;  // In the row.
+  index_t start;  // The chunk's first sample has this index in the row.
   int count;
   bool in_padding = false;
 
   __device__ Chunk(const X* x, const H* h, const Geometry<kRank>& geometry,
-                   const Sharing<kRank>& sharing, const index_t (&position)[kRank], unsigned index,
+                   const SplitK<kRank>& split_k, const index_t (&position)[kRank], unsigned index,
                    int length) {
-    const Axis& inner = geometry.axes[kRank - 1];
-    const index_t first = index_t{sharing.chunks[kRank - 1].peel(index)} * length;
+    const SignalAxis& inner = geometry.axes[kRank - 1];
+    const index_t first = index_t{split_k.chunks[kRank - 1].peel(index)} * length;
     row = x;
     taps = h + first * inner.h_stride;
     start = position[kRank - 1] + inner.origin + first;
     count = clamp_to(inner.k - first, length);
 #pragma unroll
     for (int a = kRank - 2; a >= 0; --a) {
-      const Axis& axis = geometry.axes[a];
-      const index_t j = sharing.chunks[a].peel(index);
+      const SignalAxis& axis = geometry.axes[a];
+      const index_t j = split_k.chunks[a].peel(index);
       const index_t source = axis.source(position[a] + axis.origin + j, geometry.boundary);
       row += source * axis.x_stride;
       taps += j * axis.h_stride;
@@ -59,7 +58,7 @@ template <int kRun, int kLags, typename T, typename W, typename X, typename H, i
 __device__ inline void stage_chunk(T* samples, W* taps, const Chunk<X, H, kRank>& chunk,
                                    const Geometry<kRank>& geometry, T fill) {
   constexpr int kSamples = kWarp * kRun + kLags - 1;
-  const Axis& axis = geometry.axes[kRank - 1];
+  const SignalAxis& axis = geometry.axes[kRank - 1];
   if (!chunk.in_padding && axis.contains(chunk.start, kSamples)) {
     const X* sample = chunk.row + (chunk.start + lane()) * axis.x_stride;
 #pragma unroll
@@ -92,7 +91,7 @@ template <typename X, typename H, typename T, int kRank, int kThreads, int kRun,
 __global__ __launch_bounds__(kThreads) void direct_lags(
     const X* __restrict__ x, const H* __restrict__ h, T* __restrict__ y, T fill,
     const __grid_constant__ Geometry<kRank> geometry,
-    const __grid_constant__ Sharing<kRank> sharing) {
+    const __grid_constant__ SplitK<kRank> split_k) {
   using W = Tap<T, H>;
   constexpr int kLength = kWarp * kRun;
   static_assert(kLags <= kWarp && kLags % kVectorLength<T> == 0 && kRun % kVectorLength<W> == 0,
@@ -101,23 +100,23 @@ __global__ __launch_bounds__(kThreads) void direct_lags(
                 "the slots hold a chunk, and then every lane's sums");
   T* const samples = shared_memory<T>() + warp() * kWarpSlots;
   W* const taps = reinterpret_cast<W*>(samples + kLength + kLags);
-  const Axis& axis = geometry.axes[kRank - 1];
+  const SignalAxis& axis = geometry.axes[kRank - 1];
 
   // Warps that read the same chunks run together.
-  unsigned share = blockIdx.x * (kThreads / kWarp) + warp();
-  Item<kRank> item = geometry.locate(sharing.items.peel(share));
-  if (share >= sharing.shares) {
+  unsigned split = blockIdx.x * (kThreads / kWarp) + warp();
+  Item<kRank> item = geometry.locate(split_k.items.peel(split));
+  if (split >= split_k.splits) {
     return;
   }
   item.tile[kRank - 1] *= kLags;
   const auto chunk_at = [&](unsigned index) {
-    return Chunk<X, H, kRank>(x + item.offset.x, h + item.offset.h, geometry, sharing, item.tile,
+    return Chunk<X, H, kRank>(x + item.offset.x, h + item.offset.h, geometry, split_k, item.tile,
                               index, kLength);
   };
 
   T sums[1][kLags] = {};
 #pragma unroll 1
-  for (unsigned index = share; index < sharing.all_chunks; index += sharing.shares) {
+  for (unsigned index = split; index < split_k.all_chunks; index += split_k.splits) {
     stage_chunk<kRun, kLags>(samples, taps, chunk_at(index), geometry, fill);
     __syncwarp();
     apply_patch<1, kRun, 0, 0, 0>(sums, samples + lane() * kRun, taps + lane() * kRun);
@@ -140,7 +139,7 @@ __global__ __launch_bounds__(kThreads) void direct_lags(
   if (!is_finite(total)) {  // Perhaps from the padding's zeros, so add again without them.
     total = T{};
 #pragma unroll 1
-    for (unsigned index = share; index < sharing.all_chunks; index += sharing.shares) {
+    for (unsigned index = split; index < split_k.all_chunks; index += split_k.splits) {
       const auto chunk = chunk_at(index);
 #pragma unroll 1
       for (int j = 0; j < chunk.count; ++j) {
@@ -153,7 +152,7 @@ __global__ __launch_bounds__(kThreads) void direct_lags(
       }
     }
   }
-  y[item.offset.y + geometry.output_offset(item.tile) + lane() * axis.y_stride + share] = total;
+  y[item.offset.y + geometry.output_offset(item.tile) + lane() * axis.y_stride + split] = total;
 }
 
 }  // namespace cuconv

@@ -4,8 +4,8 @@
 //          in shared memory, and each thread slides a window over kPerThread neighbouring outputs.
 //          The sums go back through shared memory, so that a warp stores whole cache lines.
 // Cost     One multiply-add a product: memory bound up to about 60 float32 taps.
-// Needs    k % kPatch == kTail; shared memory for kTile + kSegment samples and kSegment taps;
-//          y overlaps neither input. Any strides work, and unit strides are fast.
+// Needs    k % kPatch == kTail; shared memory for kTile + kSegment samples and kSegment taps; y
+//          overlaps neither input. Any strides work, and unit strides are fast.
 #include "signal/clipped_sum.cuh"
 #include "signal/patch.cuh"
 
@@ -13,8 +13,8 @@ namespace cuconv {
 
 // Stages the kTile + halo samples of the extended signal that begin at `start`.
 template <int kThreads, int kPerThread, typename T, typename X>
-__device__ inline void stage_line(T* samples, const X* x, const Axis& axis, index_t start, int halo,
-                                  Boundary boundary, T fill) {
+__device__ inline void stage_line(T* samples, const X* x, const SignalAxis& axis, index_t start,
+                                  int halo, Boundary boundary, T fill) {
   constexpr int kTile = kThreads * kPerThread;
   const int count = kTile + halo;
   int i = threadIdx.x;
@@ -74,7 +74,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_line(
   T* const own_samples = samples + threadIdx.x * kPerThread;
   W* const taps = reinterpret_cast<W*>(samples + kTile + kSegment);
 
-  const Axis& axis = geometry.axes[0];
+  const SignalAxis& axis = geometry.axes[0];
   const Item<1> item = geometry.locate(blockIdx.x);
   const index_t first = item.tile[0] * kTile;
   x += item.offset.x;

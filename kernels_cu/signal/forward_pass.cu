@@ -3,7 +3,7 @@
 // Padding, extension and conversion happen in the load, and a filter is a signal read backwards.
 // The bins stay in the order in which the threads hold them.
 //
-// Mapping  One team of BlockFft per segment, or per column of a split one (segment.cuh).
+// Mapping  One thread group of BlockFft per segment, or per column of a split one (segment.cuh).
 //          Neighbouring threads take neighbouring columns.
 // Cost     One read and one write.
 // Needs    The axis's y_stride is that of the bins' columns. `bins` may be x in a kPlain launch, if
@@ -13,11 +13,11 @@
 
 namespace cuconv {
 
-template <typename Share, typename R>
-__device__ __forceinline__ void transform_and_store(const Share& segment,
+template <typename ThreadSegment, typename R>
+__device__ __forceinline__ void transform_and_store(const ThreadSegment& segment,
                                                     Complex<R> (&points)[kRadix], Complex<R>* bins,
                                                     const Complex<R>* table) {
-  if (Share::kHeld == kRadix && segment.geometry.conjugate_output) {
+  if (ThreadSegment::kHeld == kRadix && segment.geometry.conjugate_output) {
 #pragma unroll
     for (Complex<R>& point : points) {
       point.im = -point.im;
@@ -35,16 +35,16 @@ __device__ __forceinline__ void transform_and_store(const Share& segment,
   }
 }
 
-// The second launch. As a function of its own it takes no registers from the first.
-template <typename Share, int kTeams, typename X, typename T>
+// The body of the rescaling launch. As a function of its own it takes no registers from the first.
+template <typename ThreadSegment, int kThreadGroups, typename X, typename T>
 __device__ __noinline__ void repeat_with_gains(const X* x, Complex<Real<T>>* bins,
                                                const RangeFlags* flags,
                                                const Complex<Real<T>>* table, T fill,
                                                const Geometry<1>& geometry,
                                                const Cutting<1>& cutting) {
 #pragma unroll 1
-  for (unsigned block = blockIdx.x; block * kTeams < geometry.items; block += gridDim.x) {
-    const Share segment(geometry, cutting, block);
+  for (unsigned block = blockIdx.x; block * kThreadGroups < geometry.items; block += gridDim.x) {
+    const ThreadSegment segment(geometry, cutting, block);
     const Gain gain = flags[1 + segment.offset.h].gain();
     if (__syncthreads_or(gain.steps != 0)) {
       Complex<Real<T>> points[kRadix];
@@ -56,20 +56,21 @@ __device__ __noinline__ void repeat_with_gains(const X* x, Complex<Real<T>>* bin
   }
 }
 
-template <typename X, typename T, int kSize, int kTeams, bool kSplit, int kMinBlocks>
-__global__ __launch_bounds__(kSize / kRadix * kTeams, kMinBlocks) void forward_pass(
+template <typename X, typename T, int kSize, int kThreadGroups, bool kSplit, int kMinBlocks>
+__global__ __launch_bounds__(kSize / kRadix * kThreadGroups, kMinBlocks) void forward_pass(
     const X* x, Complex<Real<T>>* bins, RangeFlags* flags,
     const Complex<Real<T>>* __restrict__ table, T fill, Screening screening,
     const __grid_constant__ Geometry<1> geometry, const __grid_constant__ Cutting<1> cutting) {
   using R = Real<T>;
-  using Share = Segment<T, 1, kSize, kTeams, true, kSplit>;
+  using ThreadSegment = Segment<T, 1, kSize, kThreadGroups, true, kSplit>;
   if (screening == Screening::kRescaling) {
     if (flags->has_outer_band()) {
-      repeat_with_gains<Share, kTeams>(x, bins, flags, table, fill, geometry, cutting);
+      repeat_with_gains<ThreadSegment, kThreadGroups>(x, bins, flags, table, fill, geometry,
+                                                      cutting);
     }
     return;
   }
-  const Share segment(geometry, cutting, blockIdx.x);
+  const ThreadSegment segment(geometry, cutting, blockIdx.x);
   Complex<R> points[kRadix];
   segment.load(points, x, fill);
   if (screening == Screening::kFlagging) {

@@ -5,7 +5,7 @@
 // with x extended beyond [0, n) by the boundary rule. The host turns a convolution into this form
 // by giving h negative strides. Strides and offsets count elements.
 //
-// cuconv/_signal/gpu/structs.py fills these structs and must match them field for field.
+// cuconv/_signal/algorithms/structs.py fills these structs and must match them field for field.
 #pragma once
 
 #include "common/boundary.cuh"
@@ -14,7 +14,7 @@
 namespace cuconv {
 
 // Under kZero the padding takes no part in a sum, so a NaN tap that meets it does no harm.
-struct Axis {
+struct SignalAxis {
   index_t n;
   index_t k;
   index_t m;
@@ -61,8 +61,8 @@ struct Item {
 
 template <int kRank>
 struct Geometry {
-  Axis axes[kRank];                // Outermost first.
-  BatchAxis batch[kMaxBatchRank];  // Innermost first.
+  SignalAxis axes[kRank];          // The outermost axis is first.
+  BatchAxis batch[kMaxBatchRank];  // The innermost axis is first.
   Offsets base;
   Divisor tiles[kRank];
   Divisor interleaved;  // How many members of the batch alternate in memory, as channels do.
@@ -115,8 +115,8 @@ struct Geometry {
 
 // Sample `index` of the extended signal along one axis.
 template <typename T, typename X>
-__device__ inline T extended_sample(const X* x, const Axis& axis, index_t index, Boundary boundary,
-                                    T fill) {
+__device__ inline T extended_sample(const X* x, const SignalAxis& axis, index_t index,
+                                    Boundary boundary, T fill) {
   const index_t source = axis.source(index, boundary);
   return source < 0 ? fill : convert<T>(x[source * axis.x_stride]);
 }
@@ -128,7 +128,7 @@ __device__ inline T window_sample(const X* x, const Geometry<kRank>& geometry,
   bool in_padding = false;
 #pragma unroll
   for (int a = 0; a < kRank; ++a) {
-    const Axis& axis = geometry.axes[a];
+    const SignalAxis& axis = geometry.axes[a];
     const index_t source = axis.source(position[a] + axis.origin, geometry.boundary);
     x += source * axis.x_stride;
     in_padding |= source < 0;

@@ -26,14 +26,14 @@ __device__ inline Level least_loud(Survey survey) {
 }
 
 // Whether one transform of the points as they are serves all the block's `wanted` results.
-template <typename Share>
-__device__ __forceinline__ bool is_ordinary(const Share& segment,
-                                            const typename Share::Points& points, Survey survey,
-                                            TapSummary taps, unsigned wanted) {
-  const Windows<Share> windows(segment);
+template <typename ThreadSegment>
+__device__ __forceinline__ bool is_ordinary(const ThreadSegment& segment,
+                                            const typename ThreadSegment::Points& points,
+                                            Survey survey, TapSummary taps, unsigned wanted) {
+  const Windows<ThreadSegment> windows(segment);
   const bool is_in_range =
       band_of(survey.level()) == kMiddleBand && taps.gain.steps == 0 && !taps.has_non_finite;
-  const unsigned loud = segment.at_least(points, least_loud<typename Share::R>(survey));
+  const unsigned loud = segment.at_least(points, least_loud<typename ThreadSegment::R>(survey));
   if (windows.surely_all_hold(is_in_range ? loud : 0)) {
     return true;
   }
@@ -49,11 +49,11 @@ __device__ inline bool has_no_negative_sums(Survey survey, TapSummary taps) {
 
 // Both ways through the kernel call this. A second copy would double the time to compile it, and a
 // loop around one copy would spill the registers of ordinary segments too.
-template <typename Share, typename R, typename Targets, typename... Point>
+template <typename ThreadSegment, typename R, typename Targets, typename... Point>
 __device__ __noinline__ void convolve_points(const Complex<R>* __restrict__ bins,
                                              const Complex<R>* __restrict__ table, Targets targets,
                                              Gain gain, bool clamps, Point... each) {
-  const typename Share::Fft fft{};
+  const typename ThreadSegment::Fft fft{};
   Complex<R> points[kRadix] = {each...};
   fft.convolve(points, bins, table);
   if (clamps) {
@@ -62,45 +62,45 @@ __device__ __noinline__ void convolve_points(const Complex<R>* __restrict__ bins
       point = {fmax(point.re, R{}), fmax(point.im, R{})};
     }
   }
-  Share::undo(points, gain);
+  ThreadSegment::undo(points, gain);
   targets.store(points);
 }
 
 // Single points are passed in registers, where an array of them would go through the stack.
-template <typename Share, typename R, typename Targets, typename... Point>
+template <typename ThreadSegment, typename R, typename Targets, typename... Point>
 __device__ __forceinline__ void convolve_and_store(const Complex<R> (&points)[kRadix],
                                                    const Complex<R>* bins, const Complex<R>* table,
                                                    Targets targets, Gain gain, bool clamps,
                                                    Point... each) {
   if constexpr (sizeof...(each) < kRadix) {
-    convolve_and_store<Share>(points, bins, table, targets, gain, clamps, each...,
-                              points[sizeof...(each)]);
+    convolve_and_store<ThreadSegment>(points, bins, table, targets, gain, clamps, each...,
+                                      points[sizeof...(each)]);
   } else {
     // Unless it knows that the warp is converged, the callee cannot keep its uniform registers.
     __syncwarp();
-    convolve_points<Share>(bins, table, targets, gain, clamps, each...);
+    convolve_points<ThreadSegment>(bins, table, targets, gain, clamps, each...);
   }
 }
 
 // Convolves this block's segments, whatever they hold. The arguments are the kernel's.
-template <typename Share, bool kUnitStride, typename X, typename H, typename Y, typename T,
+template <typename ThreadSegment, bool kUnitStride, typename X, typename H, typename Y, typename T,
           typename Bins>
 __device__ __forceinline__ void convolve_in_rounds(const X* x, const H* h, Y* y,
                                                    const Bins* spectra,
                                                    const Complex<Real<T>>* table, T fill,
-                                                   const Geometry<Share::kRank>& geometry,
-                                                   const Cutting<Share::kRank>& cutting) {
+                                                   const Geometry<ThreadSegment::kRank>& geometry,
+                                                   const Cutting<ThreadSegment::kRank>& cutting) {
   using R = Real<T>;
   unsigned pending = ~0u;        // The results that have not been stored.
   Level ceiling = kInfinite<R>;  // Samples from this level on are left out.
   for (bool needs_round = true; needs_round;) {
     // No level has the sign bit. The compiler cannot tell, so it finds the segment anew in each
     // round, which takes fewer registers than keeping it.
-    const Share segment(geometry, cutting, opaque(int(blockIdx.x + ceiling / kSignBit)));
+    const ThreadSegment segment(geometry, cutting, opaque(int(blockIdx.x + ceiling / kSignBit)));
     Complex<R> points[kRadix];
     const unsigned present = segment.template load<kUnitStride>(points, x, fill);
     auto targets = segment.template targets<kUnitStride>(y);
-    const Windows<Share> windows(segment);
+    const Windows<ThreadSegment> windows(segment);
     const Bins& spectrum = spectra[segment.offset.filter];
     const TapSummary taps = spectrum.summary;
     pending &= targets.wanted;
@@ -113,7 +113,7 @@ __device__ __forceinline__ void convolve_in_rounds(const X* x, const H* h, Y* y,
       pending &= ~spoilt;
     }
     segment.drop_from(points, ceiling);
-    const Survey survey = segment.survey_team(points);
+    const Survey survey = segment.survey_thread_group(points);
     ceiling = least_loud<R>(survey);
     targets.wanted = windows.holding(segment.at_least(points, ceiling), pending);
     pending &= ~targets.wanted;
@@ -125,9 +125,9 @@ __device__ __forceinline__ void convolve_in_rounds(const X* x, const H* h, Y* y,
     if (segment.fft.any(targets.wanted != 0)) {
       const Gain gain = Gain::for_band(band_of(survey.level()));
       segment.apply(points, gain);
-      convolve_and_store<Share>(points, spectrum.bins, table, targets,
-                                {gain.steps + taps.gain.steps},
-                                has_no_negative_sums<T>(survey, taps));
+      convolve_and_store<ThreadSegment>(points, spectrum.bins, table, targets,
+                                        {gain.steps + taps.gain.steps},
+                                        has_no_negative_sums<T>(survey, taps));
     }
   }
 }

@@ -1,5 +1,4 @@
-// Rounds the pairs' sums and adds them up, wrapping:  y[i] (+)= sum_pair round(x[pair][i]) <<
-// shift.
+// Rounds and adds the pairs' sums, wrapping:  y[i] (+)= sum_pair round(x[pair][i]) << shift.
 //
 // Mapping  One thread an output.
 // Cost     Eight bytes read for each pair, and one write.

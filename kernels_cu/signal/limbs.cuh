@@ -12,10 +12,11 @@ using Word = unsigned long long;
 
 constexpr int kMaxPairs = 32;
 
-// A limb for each of the pairs that are convolved together. cuconv/_signal/gpu/limbs.py fills this.
+// A limb for each of the pairs that are convolved together. cuconv/_signal/algorithms/limbs.py
+// fills this.
 struct Limbs {
   Word bias;       // Half of every limb's range. Added to a value, it makes all its limbs positive.
-  index_t stride;  // From one pair's array to the next's.
+  index_t stride;  // The arrays of neighbouring pairs lie this far apart.
   int bits;
   int count;
   unsigned char shifts[kMaxPairs];  // The place of each limb's lowest bit.

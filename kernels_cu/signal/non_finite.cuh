@@ -36,13 +36,14 @@ __device__ inline bool may_have_sign(T value) {
   }
 }
 
-// Among the `sought` results. `present` leaves out zero padding, which takes no part in a sum.
-template <typename T, typename Share, typename H>
-__device__ __forceinline__ Infinities find_infinities(const Share& segment,
-                                                      const typename Share::Points& points,
+// Finds them among the `sought` results. `present` leaves out zero padding, which takes no part in
+// a sum.
+template <typename T, typename ThreadSegment, typename H>
+__device__ __forceinline__ Infinities find_infinities(const ThreadSegment& segment,
+                                                      const typename ThreadSegment::Points& points,
                                                       unsigned present, const H* h,
                                                       bool has_non_finite_taps, unsigned sought) {
-  const Windows<Share> windows(segment);
+  const Windows<ThreadSegment> windows(segment);
   const auto& fft = segment.fft;
   const unsigned non_finite = segment.where(points, [](T value) { return !is_finite(value); });
   if (!fft.any(non_finite != 0 || has_non_finite_taps)) {

@@ -13,11 +13,11 @@
 
 namespace cuconv {
 
-// The values are those of cuconv/_signal/gpu/screening.py.
+// The values are those of cuconv/_signal/algorithms/screening.py.
 enum class Screening : int {
   kPlain,     // The values are not the caller's, and there are no flags.
   kFlagging,  // NaN and infinities become zeros, and the flags are set.
-  kRescaling  // The second launch.
+  kRescaling  // The second launch repeats the signals that need a gain.
 };
 
 // A byte for each band that holds a sample, and then one for NaN and infinities. Threads only ever

@@ -18,24 +18,25 @@
 
 namespace cuconv {
 
-// cuconv/_signal/gpu/transforms.py fills this.
+// cuconv/_signal/algorithms/transform_launches.py fills this.
 template <int kRank>
 struct Cutting {
-  index_t spectrum_stride;  // From one segment's bins to the next's, where they are in memory.
+  index_t spectrum_stride;  // The bins of neighbouring segments lie this far apart in memory.
   unsigned hop[kRank];
   int overlap[kRank];
   int span_bits[kRank];
   int pitch_bits;
 };
 
-// One thread's share of a segment of samples of type T: kHeld of them, evenly spaced along the
-// first axis. A mask has a bit for each.
-template <typename T, int kSegmentRank, int kSize, int kTeams, bool kInterleaved, bool kSplit>
+// One thread's part of a segment: kHeld samples of type T, evenly spaced along the first axis. A
+// mask has a bit for each.
+template <typename T, int kSegmentRank, int kSize, int kThreadGroups, bool kInterleaved,
+          bool kSplit>
 class Segment {
  public:
   static constexpr int kRank = kSegmentRank;
   using R = Real<T>;
-  using Fft = BlockFft<R, kSize, kTeams, kInterleaved, !kIsComplex<T>>;
+  using Fft = BlockFft<R, kSize, kThreadGroups, kInterleaved, !kIsComplex<T>>;
   using Points = typename Fft::Points;
   static constexpr int kHeld = kRadix * sizeof(Complex<R>) / sizeof(T);
   static constexpr unsigned kAllHeld = (1ull << kHeld) - 1;
@@ -43,19 +44,20 @@ class Segment {
   const Geometry<kRank>& geometry;
   const Cutting<kRank>& cutting;
   const Fft fft{};
-  bool is_spare;  // Such teams repeat the last item, because every thread must reach the barriers.
+  // A spare thread group repeats the last item, because every thread must reach the barriers.
+  bool is_spare;
   Offsets offset;
 
-  // The other spans multiply to at most kTeamSize. A split axis has a tile for each column.
+  // The other spans multiply to at most kGroupThreads. A split axis has a tile for each column.
   __device__ Segment(const Geometry<kRank>& geometry, const Cutting<kRank>& cutting, unsigned block)
       : geometry(geometry), cutting(cutting) {
-    const unsigned index = block * kTeams + fft.team;
+    const unsigned index = block * kThreadGroups + fft.thread_group;
     const Item<kRank> item = geometry.locate(lesser(index, geometry.items - 1));
     is_spare = index >= geometry.items;
     offset = item.offset;
     column = item.tile[0] & ((1 << pitch_bits()) - 1);
-    constexpr int kTeamBits = floor_log2(Fft::kTeamSize);
-    spacing_bits = kTeamBits + pitch_bits();
+    constexpr int kGroupBits = floor_log2(Fft::kGroupThreads);
+    spacing_bits = kGroupBits + pitch_bits();
     int member = fft.member;
 #pragma unroll
     for (int a = kRank - 1; a > 0; --a) {
@@ -129,7 +131,7 @@ class Segment {
 
     // A constant step becomes part of each store instruction.
     __device__ index_t step() const {
-      return kUnitStride && kRank == 1 && !kSplit ? Fft::kTeamSize : given_step;
+      return kUnitStride && kRank == 1 && !kSplit ? Fft::kGroupThreads : given_step;
     }
 
     __device__ __forceinline__ void store(const Points& points) const {
@@ -203,7 +205,7 @@ class Segment {
   }
 
   // A barrier must come between this and a transform, or the next survey.
-  __device__ __forceinline__ Survey survey_team(const Points& points) const {
+  __device__ __forceinline__ Survey survey_thread_group(const Points& points) const {
     return {fft.highest_with_flag(Survey::of(points).bits)};
   }
 
@@ -230,9 +232,9 @@ class Segment {
     return tile[0] * cutting.spectrum_stride + ((fft.member << pitch_bits()) + column) * stride;
   }
 
-  // From each of its bins to the next.
+  // The distance from each of this thread's bins to the next.
   __device__ index_t bin_step(index_t stride) const {
-    return stride * (Fft::kTeamSize << pitch_bits());
+    return stride * (Fft::kGroupThreads << pitch_bits());
   }
 
   // The twiddle of a split segment: exp(-2 pi i column frequency / (kSize pitch)).
@@ -250,7 +252,7 @@ class Segment {
 
  private:
   unsigned tile[kRank];
-  int place[kRank];  // Of the first held sample, within the segment.
+  int place[kRank];  // The first held sample lies here in the segment.
   unsigned column;
   int spacing_bits;
 
@@ -269,7 +271,7 @@ class Segment {
 
   // The segment's first sample.
   __device__ index_t start(int a) const {
-    const Axis& axis = geometry.axes[a];
+    const SignalAxis& axis = geometry.axes[a];
     return first_output(a) + (axis.origin + axis.k - 1 - cutting.overlap[a]);
   }
 
@@ -286,7 +288,8 @@ class Segment {
   template <typename X>
   __device__ __forceinline__ void load_beyond(Points& points, const X* x, unsigned wanted) const {
     const auto slot = [&](int i) -> T& {
-      return reinterpret_cast<T*>(fft.slot(fft.member + i % kRadix * Fft::kTeamSize))[i / kRadix];
+      return reinterpret_cast<T*>(
+          fft.slot(fft.member + i % kRadix * Fft::kGroupThreads))[i / kRadix];
     };
 #pragma unroll 1
     for (unsigned left = wanted; left != 0; left &= left - 1) {

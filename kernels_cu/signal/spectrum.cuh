@@ -6,7 +6,7 @@
 namespace cuconv {
 
 struct alignas(8) TapSummary {
-  Gain gain;  // Which the bins include.
+  Gain gain;  // The bins include this gain.
   bool has_negative;
   bool has_non_finite;  // The bins have zeros for such taps.
 };

@@ -41,7 +41,7 @@ class Search {
     return geometry.boundary == Boundary::kZero ? greater<index_t>(0, -geometry.axes[a].origin) : 0;
   }
 
-  // Its `tile` is the last output that the sample reaches.
+  // Locates a sample. The item's `tile` is the last output that the sample reaches.
   __device__ Item<kRank> locate(unsigned index) const {
     Item<kRank> item = geometry.locate(index);
 #pragma unroll

@@ -125,7 +125,7 @@ __device__ inline void stage_tile(T* samples, const X* x, const Geometry<3>& geo
   stage_columns<1, Tile, Layout>(samples, x, geometry, start, planes, fill);
 }
 
-// Stages a box of taps, and returns whether this thread's share of them is finite.
+// Stages a box of taps, and returns whether those that this thread staged are finite.
 template <typename Tile, typename Layout, typename T, typename H>
 __device__ inline bool stage_taps(Tap<T, H>* taps, const H* h, const Geometry<3>& geometry,
                                   Box box) {

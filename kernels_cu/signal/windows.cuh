@@ -1,6 +1,6 @@
 // Finds the results of a segment whose windows hold certain samples.
 //
-// Samples and results are both given as masks of a thread's share (segment.cuh). A result lies
+// Samples and results are both given as masks of a thread's samples (segment.cuh). A result lies
 // where the last sample of its window does. All threads of a block make every call together.
 #pragma once
 
@@ -8,22 +8,22 @@
 
 namespace cuconv {
 
-template <typename Share>
+template <typename ThreadSegment>
 class Windows {
  public:
-  static constexpr int kRank = Share::kRank;
+  static constexpr int kRank = ThreadSegment::kRank;
 
-  __device__ explicit Windows(const Share& segment) : segment(segment), fft(segment.fft) {}
+  __device__ explicit Windows(const ThreadSegment& segment) : segment(segment), fft(segment.fft) {}
 
   // A quick test that every window of the block holds a marked sample. It may miss that they do.
   // Seven neighbouring samples always include an aligned run of four.
   __device__ bool surely_all_hold(unsigned marks) const {
     constexpr int kRun = 4;
     const unsigned runs = fft.template or_of_run<kRun>(marks);
-    return !fft.any(runs != Share::kAllHeld || taps(kRank - 1) < 2 * kRun - 1);
+    return !fft.any(runs != ThreadSegment::kAllHeld || taps(kRank - 1) < 2 * kRun - 1);
   }
 
-  // Those of the `sought` results whose window holds a marked sample.
+  // The mask of the `sought` results whose window holds a marked sample.
   __device__ unsigned holding(unsigned marks, unsigned sought) const {
     int word = 0;
     int stride = 1;
@@ -43,11 +43,12 @@ class Windows {
     return sought & marks;
   }
 
-  // The marks that the team has put in `word`, moved on by `distance` places of the segment.
+  // The marks that the thread group has put in `word`, moved on by `distance` places of the
+  // segment.
   __device__ unsigned earlier(int word, int distance) const {
-    constexpr unsigned kTeamSize = Share::Fft::kTeamSize;
-    const unsigned rows = (distance - fft.member + kTeamSize - 1) / kTeamSize;
-    const unsigned long long marks = *fft.word(fft.member - distance + rows * kTeamSize, word);
+    constexpr unsigned kGroupThreads = ThreadSegment::Fft::kGroupThreads;
+    const unsigned rows = (distance - fft.member + kGroupThreads - 1) / kGroupThreads;
+    const unsigned long long marks = *fft.word(fft.member - distance + rows * kGroupThreads, word);
     return marks << rows;
   }
 
@@ -68,8 +69,8 @@ class Windows {
   }
 
  private:
-  const Share& segment;
-  const typename Share::Fft& fft;
+  const ThreadSegment& segment;
+  const typename ThreadSegment::Fft& fft;
 
   __device__ int taps(int axis) const {
     return segment.geometry.axes[axis].k;

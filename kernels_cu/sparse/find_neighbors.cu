@@ -40,7 +40,7 @@ __global__ __launch_bounds__(kItemThreads) void find_neighbors(
   bool near = true;
 #pragma unroll
   for (int a = 0; a < kAxes; ++a) {
-    const WindowAxis& axis = window.axes[a];
+    const TapAxis& axis = window.axes[a];
     near &= site[a] >= -axis.farthest && site[a] <= axis.farthest;
     site[a] = static_cast<Key>(site[a]) * axis.stride + axis.first;
     near &= static_cast<Key>(site[a]) + axis.span - box.low[a] < box.extent[a];

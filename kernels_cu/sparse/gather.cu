@@ -1,6 +1,6 @@
-// gathered[slot] = x[sources[slot]],  filled up with zeros to a whole number of 16-byte cells.
+// gathered[slot] = x[sources[slot]],  filled up with zeros to a whole number of 16-byte vectors.
 //
-// Mapping  One thread per cell.
+// Mapping  One thread per vector.
 // Cost     Bound by memory.
 // Needs    Runs of kRun channels lie together and aligned in x. A source of -1 is passed over.
 #include "common/items.cuh"
@@ -10,7 +10,7 @@ namespace cuconv {
 
 // Strides count bytes.
 struct Gathering {
-  index_t cells;  // Of a row.
+  index_t vectors;  // Each row has this many vectors.
   index_t channels;
   index_t row_stride;
   index_t channel_stride;
@@ -23,18 +23,18 @@ __global__ __launch_bounds__(kItemThreads) void gather(const X* __restrict__ x,
                                                        const index_t items, const Gathering rows) {
   using Run = Vector<X, kRun>;
   const index_t item = item_index();
-  const int source = item < items ? sources[item / rows.cells] : -1;
+  const int source = item < items ? sources[item / rows.vectors] : -1;
   if (source < 0) {
     return;
   }
-  Vector<Run, kVectorLength<X> / kRun> cell;
+  Vector<Run, kVectorLength<X> / kRun> vector;
 #pragma unroll
   for (int i = 0; i < kVectorLength<X> / kRun; ++i) {
-    const index_t channel = item % rows.cells * kVectorLength<X> + i * kRun;
+    const index_t channel = item % rows.vectors * kVectorLength<X> + i * kRun;
     const X* const run = add_bytes(x, source * rows.row_stride + channel * rows.channel_stride);
-    cell.items[i] = load_or_zero(reinterpret_cast<const Run*>(run), channel < rows.channels);
+    vector.items[i] = load_or_zero(reinterpret_cast<const Run*>(run), channel < rows.channels);
   }
-  store_whole(reinterpret_cast<decltype(cell)*>(gathered + item), cell);
+  store_whole(reinterpret_cast<decltype(vector)*>(gathered + item), vector);
 }
 
 }  // namespace cuconv

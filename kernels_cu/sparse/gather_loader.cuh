@@ -10,7 +10,7 @@
 
 namespace cuconv {
 
-// cuconv/_sparse/gpu/gemm.py fills it. Strides count bytes.
+// cuconv/_sparse/algorithms/sparse_gemm.py fills it. Strides count bytes.
 struct SparseLayer {
   index_t x_row_stride;
   index_t x_channel_stride;
@@ -24,28 +24,29 @@ struct SparseLayer {
   int taps;
   int mask_words;
   unsigned record_stride;
-  unsigned tap_stride;  // Of the sources. It is zero if all taps share one list.
+  // The taps' lists of sources lie this far apart. It is zero if they have one list.
+  unsigned tap_stride;
   Divisor column_tiles;
   bool has_bias;
 };
 
-// How a step's rows are copied: kSlices slices of each, in pieces of kPieceBytes. With kAsync, a
+// How a step's rows are copied: kMmaSteps k-steps of each, in pieces of kPieceBytes. With kAsync, a
 // piece lies together and aligned in x. `Stride` is unsigned if that holds the row stride.
-template <int kSlicesAStep, int kBytes, bool kTogether, typename RowStride>
+template <int kMmaStepsAStep, int kBytes, bool kTogether, typename RowStride>
 struct RowCopy {
-  static constexpr int kSlices = kSlicesAStep;
+  static constexpr int kMmaSteps = kMmaStepsAStep;
   static constexpr int kPieceBytes = kBytes;
   static constexpr bool kAsync = kTogether;
   using Stride = RowStride;
 };
 
-template <typename Multiply, typename Copy>
+template <typename MmaPolicy, typename Copy>
 class GatherLoader {
  public:
-  using X = typename Multiply::Left;
-  using Tile = typename Multiply::Tile;
-  using Rows = SwizzledRows<Word<X>, Tile, Copy::kSlices>;
-  using Columns = Select<Multiply::kAsync, SwizzledColumns<Tile>, PackedColumns<Word<X>, Tile>>;
+  using X = typename MmaPolicy::Left;
+  using Tile = typename MmaPolicy::Tile;
+  using Rows = SwizzledRows<Word<X>, Tile, Copy::kMmaSteps>;
+  using Columns = Select<MmaPolicy::kAsync, SwizzledColumns<Tile>, PackedColumns<Word<X>, Tile>>;
 
   // The tile begins at `first_row` of the record's band.
   __device__ GatherLoader(const X* x, const unsigned char* weights, const Record<const int>& record,
@@ -56,7 +57,7 @@ class GatherLoader {
         masks_(record.masks() + first_row / kStripRows),
         layer_(layer),
         own_x_(opaque(add_bytes(x, own_byte() / sizeof(X) * layer.x_channel_stride))),
-        own_weights_(opaque(weights_ + threadIdx.x * sizeof(Cell))),
+        own_weights_(opaque(weights_ + threadIdx.x * sizeof(Vector16))),
         own_sources_(opaque(sources_ + first_copied_row() + lane() % kCopiedRows)) {
     find_next_tap();
   }
@@ -69,15 +70,15 @@ class GatherLoader {
     return greater(taps * layer_.chunks, 1);
   }
 
-  // None for a warp whose rows all lack the step's tap. Warp groups multiply zeros instead.
-  __device__ int slices(unsigned step) const {
-    return Multiply::kAsync || (busy_steps_ >> step % 32 & 1) ? Copy::kSlices : 0;
+  // A warp has no k-steps if all its rows lack the step's tap. Warpgroups multiply zeros instead.
+  __device__ int mma_steps(unsigned step) const {
+    return MmaPolicy::kAsync || (busy_steps_ >> step % 32 & 1) ? Copy::kMmaSteps : 0;
   }
 
   __device__ void fetch(unsigned step, int stage) {
     busy_steps_ = (busy_steps_ & ~(1u << step % 32)) | busy_ << step % 32;
     const unsigned first = shared_address(buffer(stage));
-    if (Multiply::kAsync || busy_) {
+    if (MmaPolicy::kAsync || busy_) {
       fetch_rows(first);
     }
     fetch_weights(first + Rows::kBytes);
@@ -117,8 +118,8 @@ class GatherLoader {
   }
 
  private:
-  static constexpr int kWeightBytes = Copy::kSlices * Columns::kSliceBytes;
-  static constexpr int kWeightCells = kWeightBytes / 16;
+  static constexpr int kWeightBytes = Copy::kMmaSteps * Columns::kMmaStepBytes;
+  static constexpr int kWeightVectors = kWeightBytes / 16;
   static constexpr int kChunkChannels = Rows::kRowBytes / sizeof(X);
   // The warps that multiply the same rows share their copying, so they skip the same steps.
   static constexpr int kWarpRows = greater(16 * Tile::kDown, kStripRows);
@@ -128,7 +129,7 @@ class GatherLoader {
   static_assert(kBandRows % Tile::kRows == 0 && kWarpRows % kStripRows == 0,
                 "tiles divide a band, and strips divide a warp's rows");
   static_assert(kCopiedRows % kRowsAtOnce == 0, "every lane has a piece to copy");
-  using Cell = Vector<unsigned, 4>;
+  using Vector16 = Vector<unsigned, 4>;
   using Piece = Vector<X, Copy::kPieceBytes / sizeof(X)>;
 
   __device__ static unsigned char* buffer(int stage) {
@@ -206,14 +207,14 @@ class GatherLoader {
   }
 
   __device__ void fetch_weights(unsigned origin) const {
-    const auto* const source = reinterpret_cast<const Cell*>(
+    const auto* const source = reinterpret_cast<const Vector16*>(
         add_strides(own_weights_, chunk_ * layer_.taps + tap_, kWeightBytes));
-    Cell* const target =
-        shared_at<Cell>(opaque(origin + Columns::place(threadIdx.x) * sizeof(Cell)));
+    Vector16* const target =
+        shared_at<Vector16>(opaque(origin + Columns::place(threadIdx.x) * sizeof(Vector16)));
 #pragma unroll
-    for (int cell = 0; cell < kWeightCells; cell += Tile::kThreads) {
-      if (cell + Tile::kThreads <= kWeightCells || cell + threadIdx.x < kWeightCells) {
-        copy_async(target + cell, source + cell);
+    for (int vector = 0; vector < kWeightVectors; vector += Tile::kThreads) {
+      if (vector + Tile::kThreads <= kWeightVectors || vector + threadIdx.x < kWeightVectors) {
+        copy_async(target + vector, source + vector);
       }
     }
   }
@@ -223,7 +224,7 @@ class GatherLoader {
   const int* const sources_;
   const int* const masks_;
   const SparseLayer& layer_;
-  // The same, where this thread begins to copy.
+  // This thread begins to copy at these places.
   const X* const own_x_;
   const unsigned char* const own_weights_;
   const int* const own_sources_;
@@ -235,9 +236,9 @@ class GatherLoader {
   int tap_sources_[(kCopiedRows + kWarp - 1) / kWarp];  // Lane l has those of rows l and l + 32.
 
   int word_ = -1;
-  unsigned taps_left_ = 0;  // Of the tile, in that word of the masks.
+  unsigned taps_left_ = 0;  // These are the tile's remaining taps in that word of the masks.
   unsigned warp_taps_ = 0;
-  unsigned busy_steps_ = 0;  // A ring of bits.
+  unsigned busy_steps_ = 0;  // A bit for each step in flight says whether this warp has its tap.
 };
 
 }  // namespace cuconv

@@ -13,7 +13,7 @@
 
 namespace cuconv {
 
-constexpr int kBoundedRows = 4 * kItemThreads;  // By one task.
+constexpr int kBoundedRows = 4 * kItemThreads;  // One task takes the bounds of this many rows.
 constexpr int kClearedBytes = 1 << 15;
 constexpr Key kSignBit = Key{1} << 63;
 
@@ -97,7 +97,7 @@ struct Cloud {
 };
 
 // As `Box.around` and `Bounds.reached` of cuconv/_sparse/grid.py.
-__device__ inline void make_boxes(Report& report, int a, index_t gap, const WindowAxis& reaching) {
+__device__ inline void make_boxes(Report& report, int a, index_t gap, const TapAxis& reaching) {
   const auto span = [a](Box& box, Key least, Key greatest) {
     box.low[a] = least;
     box.extent[a] = greater<Key>(greatest - least + 1, 1);
@@ -127,12 +127,12 @@ __global__ __launch_bounds__(kItemThreads) void index_sites(
     if (task < bounding) {
       return cloud.widen_bounds(*report, index_t{task} * kBoundedRows);
     }
-    using Cell = Vector<unsigned, 4>;
+    using Vector16 = Vector<unsigned, 4>;
     const index_t first = index_t{task - bounding} * kClearedBytes;
     const index_t last = lesser(first + kClearedBytes, table_bytes);
-    for (index_t at = first + threadIdx.x * sizeof(Cell); at < last;
-         at += kItemThreads * sizeof(Cell)) {
-      *reinterpret_cast<Cell*>(add_bytes(scratch, at)) = {};
+    for (index_t at = first + threadIdx.x * sizeof(Vector16); at < last;
+         at += kItemThreads * sizeof(Vector16)) {
+      *reinterpret_cast<Vector16*>(add_bytes(scratch, at)) = {};
     }
   });
 

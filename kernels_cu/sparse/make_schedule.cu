@@ -3,8 +3,8 @@
 // Mapping  Stages (common/tasks.cuh): a thread per row finds its pattern of taps; the rows are
 //          sorted by those; a block per band fills its record; a warp per band finds its turn.
 // Cost     Two reads of the neighbours, the second scattered.
-// Needs    Contiguous arrays. `scratch` has room for two keys a row, the sort's counts, and a
-//          word a band. Shared memory as for the sort.
+// Needs    Contiguous arrays. `scratch` has room for two keys a row, the sort's counts, and a word
+//          a band. Shared memory as for the sort.
 #include "common/radix_sort.cuh"
 #include "sparse/schedule.cuh"
 #include "sparse/sites.cuh"
@@ -19,7 +19,7 @@ struct Neighbors {
   index_t outputs;
   int taps;
 
-  // Those of `output` under kLoadsInFlight taps.
+  // Reads the input rows of `output` under kLoadsInFlight taps.
   __device__ void read(int (&inputs)[kLoadsInFlight], int output, int first_tap) const {
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) {
@@ -98,7 +98,7 @@ __device__ inline int fill_record(const Record<int>& record, const Neighbors& ne
 }
 
 // Bands with more taps go first, so that no long one is left for the end. Counting those before
-// each is quadratic, so a band competes only within a window. A card runs several waves of blocks
+// each is quadratic, so a band competes only within a window. A GPU runs several waves of blocks
 // on one, which is enough to even out their ends. Windows are cut from the end, so that the last is
 // whole.
 __device__ inline int turn_of(int band, int bands, const int* taps_of_band) {

@@ -21,7 +21,7 @@ __device__ inline bool reach(index_t (&site)[kAxes], index_t candidate,
                              const Window<kAxes>& window) {
 #pragma unroll
   for (int a = 1; a < kAxes; ++a) {
-    const WindowAxis& axis = window.axes[a];
+    const TapAxis& axis = window.axes[a];
     const index_t near = floor_divide(site[a] - axis.first, axis.stride);
     const index_t rest = site[a] - axis.first - near * axis.stride;
     const index_t t =

@@ -9,8 +9,8 @@ namespace cuconv {
 template <typename Y, typename T, typename Tile, int kChannelRun>
 class RowWriter {
  public:
-  using ThreadSums = Sums<T, Tile>;
-  static_assert(ThreadSums::kColumns % kChannelRun == 0, "a thread holds whole runs");
+  using ThreadAccumulators = Accumulators<T, Tile>;
+  static_assert(ThreadAccumulators::kColumns % kChannelRun == 0, "a thread holds whole runs");
 
   // `order` begins with the tile's first row.
   __device__ RowWriter(Y* y, const Y* bias, const int* order, const SparseLayer& layer,
@@ -23,26 +23,26 @@ class RowWriter {
     channels_left_ = layer.out_channels - channel;
   }
 
-  __device__ __forceinline__ void store(const ThreadSums& sums) const {
+  __device__ __forceinline__ void store(const ThreadAccumulators& accumulators) const {
     using Outputs = Vector<Y, kChannelRun>;
-    int outputs[ThreadSums::kRows];
+    int outputs[ThreadAccumulators::kRows];
 #pragma unroll
-    for (int i = 0; i < ThreadSums::kRows; ++i) {
+    for (int i = 0; i < ThreadAccumulators::kRows; ++i) {
       outputs[i] = order_[row(i)];
     }
 #pragma unroll
-    for (int j = 0; j < ThreadSums::kColumns; j += kChannelRun) {
+    for (int j = 0; j < ThreadAccumulators::kColumns; j += kChannelRun) {
       T biases[kChannelRun];
 #pragma unroll
       for (int k = 0; k < kChannelRun; ++k) {
         biases[k] = bias(j + k);
       }
 #pragma unroll
-      for (int i = 0; i < ThreadSums::kRows; ++i) {
+      for (int i = 0; i < ThreadAccumulators::kRows; ++i) {
         Outputs run;
 #pragma unroll
         for (int k = 0; k < kChannelRun; ++k) {
-          run.items[k] = convert<Y>(sums.at(i, j + k) + biases[k]);
+          run.items[k] = convert<Y>(accumulators.at(i, j + k) + biases[k]);
         }
         store_whole(reinterpret_cast<Outputs*>(address(outputs[i], j)), run,
                     outputs[i] >= 0 && exists(j));
@@ -53,13 +53,15 @@ class RowWriter {
   // An absent neighbour is a row of zeros, which a weight that is not finite turns into NaN. So
   // every sum that is NaN is taken again by `loader`, and stored again.
   template <typename Loader>
-  __device__ __forceinline__ void mend(const ThreadSums& sums, const Loader& loader) const {
-    constexpr int kSums = ThreadSums::kRows * ThreadSums::kColumns;
+  __device__ __forceinline__ void mend(const ThreadAccumulators& accumulators,
+                                       const Loader& loader) const {
+    constexpr int kSums = ThreadAccumulators::kRows * ThreadAccumulators::kColumns;
     static_assert(kSums <= 128, "two words have a bit for each sum");
-    T totals[ThreadSums::kRows] = {};
+    T totals[ThreadAccumulators::kRows] = {};
 #pragma unroll
     for (int s = 0; s < kSums; ++s) {
-      totals[s % ThreadSums::kRows] += sums.at(s % ThreadSums::kRows, s / ThreadSums::kRows);
+      totals[s % ThreadAccumulators::kRows] +=
+          accumulators.at(s % ThreadAccumulators::kRows, s / ThreadAccumulators::kRows);
     }
     bool all_finite = true;
 #pragma unroll
@@ -73,13 +75,13 @@ class RowWriter {
     unsigned long long suspects[2] = {};
 #pragma unroll
     for (int s = 0; s < kSums; ++s) {
-      const T sum = sums.at(s % ThreadSums::kRows, s / ThreadSums::kRows);
+      const T sum = accumulators.at(s % ThreadAccumulators::kRows, s / ThreadAccumulators::kRows);
       suspects[s / 64] |= static_cast<unsigned long long>(sum != sum) << s % 64;
     }
 #pragma unroll 1
     for (int s = 0; s < kSums; ++s) {
-      const int i = s % ThreadSums::kRows;
-      const int j = s / ThreadSums::kRows;
+      const int i = s % ThreadAccumulators::kRows;
+      const int j = s / ThreadAccumulators::kRows;
       if (((s < 64 ? suspects[0] : suspects[1]) >> s % 64 & 1) && order_[row(i)] >= 0 &&
           exists(j)) {
         const unsigned column = Tile::warp_column() + j / 2 * 8 + 2 * quad_member() + j % 2;
@@ -94,7 +96,7 @@ class RowWriter {
     return Tile::warp_row() + quad() + 8 * i;
   }
 
-  // From this thread's first channel.
+  // The distance of accumulator column j from this thread's first channel.
   __device__ static constexpr int channel(int j) {
     return result_column<kChannelRun>(0, j);
   }

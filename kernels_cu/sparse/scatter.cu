@@ -1,9 +1,9 @@
 // y[q] = bias + sum_j products[slots[j][q]],  over the slots that are not -1.
 //
-// Mapping  One thread per 16-byte cell of an output row's sums. It pulls them in the order of the
+// Mapping  One thread per 16-byte vector of an output row's sums. It pulls them in the order of the
 //          taps, so it needs no atomics.
 // Cost     Bound by memory.
-// Needs    Contiguous products, in rows of whole cells, and slots.
+// Needs    Contiguous products, in rows of whole vectors, and slots.
 #include "common/items.cuh"
 #include "common/vector.cuh"
 
@@ -11,7 +11,7 @@ namespace cuconv {
 
 // Strides count bytes.
 struct Scattering {
-  index_t cells;  // Of a row.
+  index_t vectors;  // Each row has this many vectors.
   index_t channels;
   index_t taps;
   index_t row_stride;
@@ -24,8 +24,8 @@ template <typename T, typename Y, int kBatch>
 __global__ __launch_bounds__(kItemThreads) void scatter(
     const Vector<T, kVectorLength<T>>* __restrict__ products, const int* __restrict__ slots,
     const Y* __restrict__ bias, Y* __restrict__ y, const index_t outputs, const Scattering rows) {
-  const index_t output = item_index() / rows.cells;
-  const index_t cell = item_index() % rows.cells;
+  const index_t output = item_index() / rows.vectors;
+  const index_t vector = item_index() % rows.vectors;
   if (output >= outputs) {
     return;
   }
@@ -34,7 +34,7 @@ __global__ __launch_bounds__(kItemThreads) void scatter(
 #pragma unroll
     for (index_t tap = first; tap < first + kBatch; ++tap) {
       const int slot = tap < rows.taps ? slots[tap * outputs + output] : -1;
-      const auto product = load_or_zero(products + slot * rows.cells + cell, slot >= 0);
+      const auto product = load_or_zero(products + slot * rows.vectors + vector, slot >= 0);
 #pragma unroll
       for (int i = 0; i < kVectorLength<T>; ++i) {
         sums[i] += product.items[i];
@@ -43,7 +43,7 @@ __global__ __launch_bounds__(kItemThreads) void scatter(
   }
 #pragma unroll
   for (int i = 0; i < kVectorLength<T>; ++i) {
-    const index_t channel = cell * kVectorLength<T> + i;
+    const index_t channel = vector * kVectorLength<T> + i;
     if (channel < rows.channels) {
       const Y offset = load_or_zero(add_bytes(bias, channel * rows.bias_stride), rows.has_bias);
       *add_bytes(y, output * rows.row_stride + channel * rows.channel_stride) =

@@ -1,6 +1,6 @@
 // Sites on a grid, and the integer keys that stand for them. Axis 0 is the batch.
 //
-// cuconv/_sparse/gpu/mapping.py fills these structs, and reads the report.
+// cuconv/_sparse/algorithms/map_ops.py fills these structs, and reads the report.
 #pragma once
 
 #include "common/items.cuh"
@@ -41,7 +41,7 @@ struct Box {
 // What the kernels that make a map tell each other and the host, which therefore need not wait in
 // between. It begins as zeros.
 struct Report {
-  Key pairs;       // Of an input and an output row.
+  Key pairs;       // This counts the pairs of an input and an output row.
   Key strip_taps;  // The taps of all strips, and of all bands, of the schedule.
   Key band_taps;
   Key has_duplicates;
@@ -49,30 +49,30 @@ struct Report {
   // 2^63 - 1 - least, and 2^63 + greatest. So both are found as a maximum.
   Key least[kMaxAxes];
   Key greatest[kMaxAxes];
-  Box boxes[2];  // Of the cloud, and of the new output sites.
+  Box boxes[2];  // The first box is the cloud's, and the second that of the new output sites.
   Progress indexing;
   Progress sorting;
   Progress scheduling;
 };
 
 // Tap j of output site q lies at  q * stride + first + j * dilation.
-struct WindowAxis {
+struct TapAxis {
   index_t taps;
   index_t stride;
   index_t dilation;
   index_t first;
-  index_t span;      // From the first tap to the last.
+  index_t span;      // The last tap lies this far from the first.
   index_t farthest;  // The greatest q that can be near any input.
-  // For reach.cuh.
+  // reach.cuh uses the remaining fields.
   index_t common;   // The greatest common divisor of stride and dilation.
-  index_t period;   // dilation / common.
-  index_t inverse;  // Of -stride / common, modulo the period.
+  index_t period;   // This is dilation / common.
+  index_t inverse;  // This is the inverse of -stride / common, modulo the period.
   index_t candidates;
 };
 
 template <int kAxes>
 struct Window {
-  WindowAxis axes[kAxes];
+  TapAxis axes[kAxes];
 };
 
 // A hash table of 2^bits slots, with open addressing. An empty slot holds zero.

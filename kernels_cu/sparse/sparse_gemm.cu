@@ -10,15 +10,15 @@
 
 namespace cuconv {
 
-template <typename Multiply, typename Y, typename Copy, int kChannelRun, int kMinBlocks,
+template <typename MmaPolicy, typename Y, typename Copy, int kChannelRun, int kMinBlocks,
           int kStages>
-__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void sparse_gemm(
-    const typename Multiply::Left* __restrict__ x, const unsigned char* __restrict__ weights,
+__global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void sparse_gemm(
+    const typename MmaPolicy::Left* __restrict__ x, const unsigned char* __restrict__ weights,
     const Y* __restrict__ bias, Y* __restrict__ y, const int* __restrict__ turns,
     const int* __restrict__ records, const __grid_constant__ SparseLayer layer) {
-  using Tile = typename Multiply::Tile;
+  using Tile = typename MmaPolicy::Tile;
   constexpr int kTilesABand = kBandRows / Tile::kRows;
-  constexpr int kBatch = lesser(Multiply::kBatch, Copy::kSlices);
+  constexpr int kBatch = lesser(MmaPolicy::kBatch, Copy::kMmaSteps);
   // Blocks that gather the same rows are neighbours, and so find them in the cache.
   unsigned tile = blockIdx.x;
   const unsigned column_tile = layer.column_tiles.peel(tile);
@@ -26,23 +26,23 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void sparse_g
       add_strides(records, turns[tile / kTilesABand], layer.record_stride), layer.mask_words};
   const unsigned first_row = tile % kTilesABand * Tile::kRows;
 
-  GatherLoader<Multiply, Copy> loader(x, weights, record, layer, first_row, column_tile);
-  Multiply multiply;
-  pipeline<kStages, Multiply::kWarpGroups, Multiply::kAsync>(
-      loader, [&](unsigned, int stage, int slices) {
-        if (slices > 0) {
+  GatherLoader<MmaPolicy, Copy> loader(x, weights, record, layer, first_row, column_tile);
+  MmaPolicy policy;
+  pipeline<kStages, MmaPolicy::kWarpgroups, MmaPolicy::kAsync>(
+      loader, [&](unsigned, int stage, int mma_steps) {
+        if (mma_steps > 0) {
 #pragma unroll
-          for (int slice = 0; slice < Copy::kSlices; slice += kBatch) {
-            multiply.template add<kBatch>(loader.rows(stage), loader.columns(stage), slice);
+          for (int mma_step = 0; mma_step < Copy::kMmaSteps; mma_step += kBatch) {
+            policy.template add<kBatch>(loader.rows(stage), loader.columns(stage), mma_step);
           }
         }
       });
 
-  const auto& sums = multiply.result();
-  const RowWriter<Y, typename Multiply::Sum, Tile, kChannelRun> writer(
+  const auto& accumulators = policy.result();
+  const RowWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun> writer(
       y, bias, record.order + first_row, layer, column_tile);
-  writer.store(sums);
-  writer.mend(sums, loader);
+  writer.store(accumulators);
+  writer.mend(accumulators, loader);
 }
 
 }  // namespace cuconv

@@ -24,12 +24,13 @@ __device__ constexpr int bundle_of(int column) {
 template <int kDepth>
 struct Sheet {
   Factor inner[kSheetColumns];
-  Factor outer[kSheetColumns / kBundleColumns][kDepth];  // Padded with ones.
+  // Ones pad a bundle that has fewer factors.
+  Factor outer[kSheetColumns / kBundleColumns][kDepth];
 };
 
 struct Step {
-  int first_slice;
-  int slices;
+  int first_mma_step;
+  int mma_steps;
   int sheet;
   int depth;  // The most outer factors of any bundle.
 };

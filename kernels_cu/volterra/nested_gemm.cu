@@ -1,23 +1,24 @@
 // A series with many terms, by the nested sum of nest.cuh.
 //
-// Mapping  One block per tile of outputs and share of the steps. It stages the factors' values
-//          once, and the lag matrix is a view of them. A short signal has several shares, so that
-//          the card is full; add_shares.cu then adds their results.
+// Mapping  One block per tile of outputs and split of the steps. It stages the factors' values
+//          once, and the lag matrix is a view of them. A short signal has several splits, so that
+//          the GPU is full; reduce_partials.cu then adds their results.
 // Cost     One multiply-add a term on tensor cores, and five loads from shared memory a bundle.
-// Needs    Coefficients as [slice][column][word]; shared memory for the stages and, with kStaged,
+// Needs    Coefficients as [k-step][column][word]; shared memory for the stages and, with kStaged,
 //          for each kind of factor in use; y overlaps no input.
 #include "common/gemm/main_loop.cuh"
 #include "volterra/nest.cuh"
 
 namespace cuconv {
 
-// cuconv/_volterra/gpu.py fills this. Offsets into shared memory count elements.
+// cuconv/_volterra/algorithms/nested_gemm.py fills this. Offsets into shared memory count elements.
 struct NestLayout {
-  int origins[Factor::kKinds];  // Of the value at the tile's first output; negative if not in use.
-  int stages;                   // Where they begin.
+  // Each kind's value for the tile's first output lies here. An unused kind's is negative.
+  int origins[Factor::kKinds];
+  int stages;  // The stages begin at this offset.
   int stage_size;
-  Divisor shares;
-  index_t share_stride;  // In y.
+  Divisor splits;
+  index_t split_stride;  // The splits' partial sums lie this far apart.
 };
 
 // The values of any factor at a tile's outputs.
@@ -36,7 +37,7 @@ struct FactorValues {
     }
   };
 
-  // They have arrived after the next barrier.
+  // Starts to stage the samples, which have arrived after the next barrier.
   template <int kThreads>
   __device__ void stage(int past, int future) const {
     if constexpr (kStaged) {
@@ -75,15 +76,16 @@ struct LagRows {
   const Values& values;
   const Factor* lasts;
 
-  __device__ Pair<Word<T>> pair(int slice, int i, int which) const {
-    const auto both = reinterpret_cast<const Pair<Factor>*>(lasts + slice * kSliceWords)[which];
+  __device__ Pair<Word<T>> pair(int mma_step, int i, int which) const {
+    const auto both =
+        reinterpret_cast<const Pair<Factor>*>(lasts + mma_step * kMmaStepWords)[which];
     const int row = Tile::warp_row() + quad();
     return {as_word(values.of(both.items[0], row)[8 * i]),
             as_word(values.of(both.items[1], row)[8 * i])};
   }
 
-  __device__ void load_fragment(Word<T> (&words)[4], int slice, int fragment) const {
-    load_fragment_by_pairs(words, *this, slice, fragment);
+  __device__ void load_fragment(Word<T> (&words)[4], int mma_step, int fragment) const {
+    load_fragment_by_pairs(words, *this, mma_step, fragment);
   }
 
   __device__ static Word<T> as_word(T value) {
@@ -96,11 +98,11 @@ struct LagRows {
 };
 
 // A stage holds a step's sheet, its last factors, and its coefficients.
-template <typename T, typename Tile, typename Values, int kDepth, int kMaxSlices>
+template <typename T, typename Tile, typename Values, int kDepth, int kMaxMmaSteps>
 struct NestLoader {
   using Columns = PackedColumns<Word<T>, Tile>;
   static constexpr int kLasts = sizeof(Sheet<kDepth>);
-  static constexpr int kCoefficients = kLasts + kMaxSlices * kSliceWords * sizeof(Factor);
+  static constexpr int kCoefficients = kLasts + kMaxMmaSteps * kMmaStepWords * sizeof(Factor);
 
   const Values& values;
   const T* coefficients;
@@ -113,20 +115,20 @@ struct NestLoader {
     return step_count;
   }
 
-  __device__ int slices(unsigned step) const {
-    return own_steps[step].slices;
+  __device__ int mma_steps(unsigned step) const {
+    return own_steps[step].mma_steps;
   }
 
   __device__ void fetch(unsigned index, int stage) const {
     constexpr int kThreads = Tile::kThreads;
     const Step step = own_steps[index];
-    const index_t first = step.first_slice;
+    const index_t first = step.first_mma_step;
     copy_block_async<kThreads>(buffer(stage) + kCoefficients,
-                               add_bytes(coefficients, first * Columns::kSliceBytes),
-                               step.slices * Columns::kSliceBytes);
-    copy_block_async<kThreads, kCoefficients - kLasts>(buffer(stage) + kLasts,
-                                                       lasts + first * kSliceWords,
-                                                       step.slices * kSliceWords * sizeof(Factor));
+                               add_bytes(coefficients, first * Columns::kMmaStepBytes),
+                               step.mma_steps * Columns::kMmaStepBytes);
+    copy_block_async<kThreads, kCoefficients - kLasts>(
+        buffer(stage) + kLasts, lasts + first * kMmaStepWords,
+        step.mma_steps * kMmaStepWords * sizeof(Factor));
     copy_block_async<kThreads, kLasts>(buffer(stage), sheets + step.sheet, sizeof(Sheet<kDepth>));
   }
 
@@ -151,8 +153,9 @@ struct NestLoader {
 
 // Multiplies a thread's two bundles of sums by their factors, and adds them to its rows' totals.
 template <typename T, typename Tile, typename Values, int kDepth>
-__device__ __forceinline__ void fold(T (&totals)[2 * Tile::kDown], const Sums<T, Tile>& sums,
-                                     const Values& values, const Sheet<kDepth>& sheet, int depth) {
+__device__ __forceinline__ void fold(T (&totals)[2 * Tile::kDown],
+                                     const Accumulators<T, Tile>& sums, const Values& values,
+                                     const Sheet<kDepth>& sheet, int depth) {
   constexpr int kRows = 2 * Tile::kDown;
   const int row = Tile::warp_row() + quad();
 #pragma unroll
@@ -183,33 +186,33 @@ __device__ __forceinline__ void fold(T (&totals)[2 * Tile::kDown], const Sums<T,
   }
 }
 
-// Share s takes the steps from share_starts[s] to share_starts[s + 1].
-template <typename X, typename Y, typename Multiply, int kRank, int kDepth, int kMaxSlices,
+// Split s takes the steps from split_starts[s] to split_starts[s + 1].
+template <typename X, typename Y, typename MmaPolicy, int kRank, int kDepth, int kMaxMmaSteps,
           int kStages, bool kStaged, int kMinBlocks>
-__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void nested_gemm(
-    const X* x, const typename Multiply::Sum* __restrict__ coefficients, Y* y,
+__global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void nested_gemm(
+    const X* x, const typename MmaPolicy::Sum* __restrict__ coefficients, Y* y,
     const Sheet<kDepth>* __restrict__ sheets, const Factor* __restrict__ lasts,
-    const Step* __restrict__ steps, const int* __restrict__ share_starts,
+    const Step* __restrict__ steps, const int* __restrict__ split_starts,
     const __grid_constant__ Signals<kRank> signals, const __grid_constant__ NestLayout layout) {
-  using T = typename Multiply::Sum;
-  using Tile = typename Multiply::Tile;
+  using T = typename MmaPolicy::Sum;
+  using Tile = typename MmaPolicy::Tile;
   using Values = FactorValues<T, X, Tile::kRows, kStaged>;
   static_assert(Tile::kColumns == kSheetColumns && Tile::kAcross == 4, "each warp takes a sheet");
 
   unsigned tile = blockIdx.x;
-  const unsigned share = layout.shares.peel(tile);
+  const unsigned split = layout.splits.peel(tile);
   signals.take_member(tile, x, y);
   const index_t first = index_t{tile} * Tile::kRows;
   const Values values{signals.template samples<T>(x, first), layout};
   values.template stage<Tile::kThreads>(signals.past, signals.future);
 
-  steps += share_starts[share];
-  const unsigned step_count = share_starts[share + 1] - share_starts[share];
-  const NestLoader<T, Tile, Values, kDepth, kMaxSlices> loader{values, coefficients, sheets,
-                                                               lasts,  steps,        step_count};
+  steps += split_starts[split];
+  const unsigned step_count = split_starts[split + 1] - split_starts[split];
+  const NestLoader<T, Tile, Values, kDepth, kMaxMmaSteps> loader{values, coefficients, sheets,
+                                                                 lasts,  steps,        step_count};
   T totals[2 * Tile::kDown] = {};
-  gemm_each_step<Multiply, kStages>(
-      loader, [&](const Sums<T, Tile>& sums, unsigned step, int stage) {
+  gemm_each_step<MmaPolicy, kStages>(
+      loader, [&](const Accumulators<T, Tile>& sums, unsigned step, int stage) {
         fold(totals, sums, values, loader.sheet(stage), steps[step].depth);
       });
 
@@ -221,7 +224,7 @@ __global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void nested_g
     parts[(Tile::warp_row() + quad() + 8 * i) * 4 + quad_member()] = totals[i];
   }
   __syncthreads();
-  y += share * layout.share_stride;
+  y += split * layout.split_stride;
   for (int row = threadIdx.x; row < Tile::kRows && first + row < signals.m; row += Tile::kThreads) {
     const T* const part = parts + 4 * row;
     y[(first + row) * signals.y_stride] = convert<Y>((part[0] + part[1]) + (part[2] + part[3]));

@@ -71,11 +71,11 @@ template <int kRank>
 struct Signals {
   MemberAxis batch[kRank];
   index_t n;
-  index_t m;  // Outputs.
+  index_t m;  // Each signal has n samples and m outputs.
   index_t first;
   index_t x_stride;
   index_t y_stride;
-  int past;  // The largest lag.
+  int past;  // This is the largest lag.
   int future;
 
   // Moves x and y to the member of the batch that `index` names, and leaves the rest of it.

@@ -11,9 +11,9 @@ constexpr int kMaxOrder = 8;
 struct DenseKernel {
   static constexpr int kAbsent = -1;
 
-  index_t strides[kMaxOrder];  // In bytes.
+  index_t strides[kMaxOrder];  // The strides count bytes.
   int shape[kMaxOrder];
-  int type;  // Its place in the list of `symmetrised`.
+  int type;  // This is the dtype's place in the list of `symmetrised`.
 };
 
 struct DenseKernels {

@@ -22,7 +22,7 @@ from tests.signal.oracle import assert_follows_scipy
 
 
 @pytest.fixture
-def card(backend):
+def gpu(backend):
     """Stands in for the machine's own."""
     found = EMULATOR if backend is EMULATED else None if backend is CPU else usable_gpu()
     with mock.patch.object(api, "usable_gpu", return_value=found):
@@ -55,14 +55,14 @@ def mapped(path, array, mode="r", **options):
     st.tuples(layouts, layouts, layouts),
     st.floats(0, 1),
 )
-def test_any_budget_gives_the_one_shot_result(card, shapes, mode, dtype, laid, share):
+def test_any_budget_gives_the_one_shot_result(gpu, shapes, mode, dtype, laid, share):
     axes = shapes[2]
     a, b = map(random_array, covering(*shapes, mode), [dtype] * 2, (0, 1))
     in1, in2, out = map(
         lay_out, [CPU] * 3, (a, b, 0 * cuconv.convolve(a, b, mode, axes=axes)), laid
     )
     # The emulator would take seconds over hundreds of chunks.
-    spare = share**2 * out.nbytes * (5 if card else 100) + out.nbytes / 4 * (card is EMULATOR)
+    spare = share**2 * out.nbytes * (5 if gpu else 100) + out.nbytes / 4 * (gpu is EMULATOR)
     memory = least_memory(in1, in2, mode, axes=axes) + int(spare)
     assert cuconv.convolve_chunked(in1, in2, mode, axes=axes, out=out, memory=memory) is out
     assert_follows_scipy(out, a, b, dtype, by_fft=True, mode=mode, axes=axes)
@@ -76,9 +76,9 @@ def test_any_budget_gives_the_one_shot_result(card, shapes, mode, dtype, laid, s
         ((301, 203), (9, 12), ">f4", 200_000),
     ],
 )
-def test_many_chunks_of_a_larger_problem(card, x_shape, h_shape, dtype, memory):
+def test_many_chunks_of_a_larger_problem(gpu, x_shape, h_shape, dtype, memory):
     a, b = random_array(x_shape, dtype), random_array(h_shape, dtype, 1)
-    memory = memory // (8 if card and dtype == "int16" else 1)
+    memory = memory // (8 if gpu and dtype == "int16" else 1)
     y, chunks = chunks_of(a, b, memory=memory)
     assert len(chunks) > 4
     assert chunks.memory <= memory
@@ -87,12 +87,12 @@ def test_many_chunks_of_a_larger_problem(card, x_shape, h_shape, dtype, memory):
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_pinned_arrays_are_staged_only_at_their_ends(device, order):
-    card = EMULATOR if device is EMULATED else usable_gpu()
-    x, out = (card.pinned((4000, 4), np.dtype("float32")) for _ in range(2))
+    gpu = EMULATOR if device is EMULATED else usable_gpu()
+    x, out = (gpu.pinned((4000, 4), np.dtype("float32")) for _ in range(2))
     x[...], h = random_array(x.shape, "float32"), random_array((9, 1), "float32")
     x, h, out = (array.T if order == "F" else array for array in (x, h, out))
     with (
-        mock.patch.object(api, "usable_gpu", return_value=card),
+        mock.patch.object(api, "usable_gpu", return_value=gpu),
         mock.patch.object(stream, "_copy", wraps=stream._copy) as copy,
     ):
         _, chunks = chunks_of(x, h, "same", out=out, memory=50_000)
@@ -101,7 +101,7 @@ def test_pinned_arrays_are_staged_only_at_their_ends(device, order):
     assert sum(len(call.args[2]) for call in copy.call_args_list) <= 6  # Three are of h.
 
 
-def test_a_nan_stays_local(card):
+def test_a_nan_stays_local(gpu):
     x, h = np.ones(3000, np.float32), np.ones(100, np.float32)
     x[[0, 1499]] = np.nan
     y = cuconv.convolve_chunked(x, h, memory=least_memory(x, h) + 8000)
@@ -110,7 +110,7 @@ def test_a_nan_stays_local(card):
 
 @pytest.mark.parametrize("mode", ["full", "same"])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_nan_tap_does_not_meet_the_padding(card, mode, value):
+def test_a_nan_tap_does_not_meet_the_padding(gpu, mode, value):
     x, h = np.ones((40, 50), np.float32), np.ones((5, 4), np.float32)
     h[0, 3] = value
     y = cuconv.convolve_chunked(x, h, mode, memory=least_memory(x, h, mode) + 8000)
@@ -118,13 +118,13 @@ def test_a_nan_tap_does_not_meet_the_padding(card, mode, value):
     assert np.isfinite(y).any()
 
 
-def test_scalars_products_and_empty_batches(card):
+def test_scalars_products_and_empty_batches(gpu):
     assert cuconv.convolve_chunked(2, 3.5) == 7
     np.testing.assert_array_equal(cuconv.convolve_chunked([[1], [2]], [[3, 4]]), [[3, 4], [6, 8]])
     assert cuconv.convolve_chunked(np.ones((0, 5)), np.ones((1, 2)), axes=1).shape == (0, 6)
 
 
-def test_the_least_budget_is_the_least(card):
+def test_the_least_budget_is_the_least(gpu):
     x, h = random_array((30, 9), "float32"), random_array((5, 4), "float32")
     least, out = least_memory(x, h, "valid"), np.zeros((26, 6), np.float32)
     with pytest.raises(ValueError, match=rf"kernel of shape \(5, 4\).*memory={least}"):
@@ -134,7 +134,7 @@ def test_the_least_budget_is_the_least(card):
     assert_follows_scipy(out, x, h, "float32", mode="valid")
 
 
-def test_the_bar_counts_finished_chunks(card, capsys):
+def test_the_bar_counts_finished_chunks(gpu, capsys):
     x = np.ones(5000, np.float32)
     count = len(chunks_of(x, x[:9], memory=least_memory(x, x[:9]) + 10_000, progress=True)[1])
     assert count > 4
@@ -146,11 +146,11 @@ def test_the_bar_counts_finished_chunks(card, capsys):
             cuconv.convolve_chunked(x, x[:9], progress=True)
 
 
-def test_an_error_midway_leaves_the_next_call_whole(card):
+def test_an_error_midway_leaves_the_next_call_whole(gpu):
     x, h = np.ones(5000, np.float32), np.ones(9, np.float32)
     memory, target = (
         least_memory(x, h) + 10_000,
-        f"cuconv._signal.{'gpu' if card else 'cpu'}.convolve",
+        f"cuconv._signal.{'gpu' if gpu else 'cpu'}.convolve",
     )
     failing = mock.patch(target, side_effect=[0] * 3 + [KeyboardInterrupt])
     with failing, pytest.raises(KeyboardInterrupt):
@@ -175,8 +175,8 @@ def test_host_memory_does_not_grow_with_mapped_files(tmp_path, dtype):
     assert peaks[1] < min(2**22, peaks[0] + 2**17)
 
 
-def test_nor_does_it_grow_on_the_way_through_a_card(tmp_path):
-    """No kernel runs. The peak takes in the pinned buffers and the card's own."""
+def test_nor_does_it_grow_on_the_way_through_a_gpu(tmp_path):
+    """No kernel runs. The peak takes in the pinned buffers and the GPU's own."""
     h, peaks = random_array(255, "float32"), []
     for n in 2**21, 2**21, 2**24:  # The first loads modules.
         x, out = (np.memmap(tmp_path / name, "float32", "w+", shape=n) for name in "xy")
@@ -202,7 +202,7 @@ def test_nor_does_it_grow_on_the_way_through_a_card(tmp_path):
         ((50, 50, 50, 50), (9, 9, 9, 9), "float32"),
     ],
 )
-def test_the_card_stays_within_the_budget(x_shape, h_shape, dtype):
+def test_the_gpu_stays_within_the_budget(x_shape, h_shape, dtype):
     import cupy
 
     x, h, pool = random_array(x_shape, dtype), random_array(h_shape, dtype), cupy.cuda.MemoryPool()

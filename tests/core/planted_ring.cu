@@ -1,4 +1,4 @@
-// Passes rows from the copy engine through a ring of one slot, with a planted bug for each kind of
+// Passes rows from the TMA through a ring of one slot, with a planted bug for each kind of
 // fault that the emulator must catch there.
 #include "common/ring.cuh"
 #include "common/types.cuh"

@@ -1,6 +1,6 @@
 """A `Device` that runs the real kernel files on the CPU, and is strict where a GPU is silent.
 
-Put an array on it with `EMULATOR.upload`, and public functions reach it as they would a card.
+Put an array on it with `EMULATOR.upload`, and public functions reach it as they would a GPU.
 """
 
 import ctypes
@@ -25,23 +25,23 @@ from tests.emulator import build, tensor_map
 
 POISON = 0xFF
 H100 = Limits(
-    multiprocessors=132,
+    sm_count=132,
     shared_bytes=232448,
     memory_bytes=80 << 30,
     max_blocks=2**31 - 1,
     capability=90,
-    has_warp_groups=True,
+    has_warpgroups=True,
 )
 SHARED_BYTES = {75: 65536, 80: 166912, 86: 101376, 90: H100.shared_bytes, 120: 101376}
 ARCHITECTURES = 75, 80, 90, 120  # Those that every kernel is compiled for.
 
 
-def card(capability):
-    """The limits of a card of this generation."""
+def limits_of(capability):
+    """The limits of a GPU of this generation."""
     return H100._replace(
         capability=capability,
         shared_bytes=SHARED_BYTES[capability],
-        has_warp_groups=capability == 90,
+        has_warpgroups=capability == 90,
     )
 
 
@@ -50,10 +50,10 @@ class KernelFault(Exception):
 
 
 class EmulatedArray(np.ndarray):
-    """An array on the emulator. `device` is taken by the array API, hence `card`."""
+    """An array on the emulator. `device` is taken by the array API, hence `gpu`."""
 
     def __array_finalize__(self, source):
-        self.card = getattr(source, "card", None)
+        self.emulator = getattr(source, "emulator", None)
 
     def get(self):
         return np.array(self.view(np.ndarray))
@@ -65,10 +65,10 @@ class _EmulatedArrays(Adapter):
     def describe(self, value):
         address = value.ctypes.data
         layout = value.shape, value.dtype, value.strides, address % VECTOR_BYTES
-        return (self, value.card, *layout), address
+        return (self, value.emulator, *layout), address
 
     def origin_of(self, name, value):
-        return Origin(self, value.card)
+        return Origin(self, value.emulator)
 
 
 _EmulatedArrays().register()
@@ -149,17 +149,17 @@ class Emulator:
     def encode_map(self, layout, address):
         return tensor_map.encode(layout, address)
 
-    def plan_fft(self, form):
-        assert 1 <= form.rank <= 3
+    def plan_fft(self, spec):
+        assert 1 <= spec.rank <= 3
 
         def enqueue(source, target, work, inverse, stream):
-            self.submit(stream, partial(self.transform, form, source, target, inverse))
+            self.submit(stream, partial(self.transform, spec, source, target, inverse))
 
         enqueue.work_bytes = 0
         return enqueue
 
-    def transform(self, form, source, target, inverse):
-        shape, rank, *dtypes = form
+    def transform(self, spec, source, target, inverse):
+        shape, rank, *dtypes = spec
         is_real = any(dtype.kind != "c" for dtype in dtypes)
         bins = (*shape[:-1], shape[-1] // 2 + 1) if is_real else shape
         shapes = (bins, shape) if inverse else (shape, bins)
@@ -183,7 +183,7 @@ class Emulator:
 
     def empty(self, shape, dtype):
         array = np.empty(shape, dtype).view(EmulatedArray)
-        array.card = self
+        array.emulator = self
         array.reshape(-1).view(np.uint8)[...] = POISON
         return array
 
@@ -281,7 +281,7 @@ class Collector(Witness):
         if np.prod(shape) < 2**16:
             return super().empty(shape, dtype)
         array = np.zeros(shape, dtype).view(EmulatedArray)
-        array.card = self
+        array.emulator = self
         return array
 
     def run(self, launch, values):

@@ -73,7 +73,7 @@ class Streams(Emulator):
         owner = np.frombuffer(memoryview(block), np.uint8)  # Every view has it as its base.
         weakref.finalize(owner, self._reuse, block, self.stream()).atexit = False
         array = np.ndarray(shape, dtype, owner).view(EmulatedArray)
-        array.card = self
+        array.emulator = self
         return array
 
     def _reuse(self, block, stream):

@@ -1,4 +1,4 @@
-"""The emulator's maps for the copy engine, held to what the CUDA driver demands of one."""
+"""The emulator's maps for the TMA, held to what the CUDA driver demands of one."""
 
 import numpy as np
 

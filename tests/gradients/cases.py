@@ -9,8 +9,8 @@ from tests.emulator import Emulator
 
 REAL_DTYPES = ["float16", ml_dtypes.bfloat16, "float32", "float64"]
 DTYPES = [*REAL_DTYPES, "complex64", "complex128"]
-# With few multiprocessors, a small problem has shares of several steps.
-SMALL = Backend("emulator", Emulator(EMULATED.emulator.limits._replace(multiprocessors=1)))
+# With few SMs, a small problem has splits of several steps.
+SMALL = Backend("emulator", Emulator(EMULATED.emulator.limits._replace(sm_count=1)))
 
 
 def name_of(dtype):
@@ -18,7 +18,7 @@ def name_of(dtype):
 
 
 def variants(backend):
-    """The back end itself, and for the emulator other cards too."""
+    """The back end itself, and for the emulator other GPUs too."""
     return st.sampled_from([SMALL, SMALL, TURING, backend] if backend is EMULATED else [backend])
 
 
@@ -28,9 +28,9 @@ def assert_sums_follow(got, formula, arrays, dtype, tf32=False):
     wide = [array.astype(complex if array.dtype.kind == "c" else float) for array in arrays]
     want, sizes = formula(*wide), formula(*map(abs, wide))
     assert (got.dtype, got.shape) == (dtype, want.shape)
-    share = 16 * ml_dtypes.finfo("float32" if dtype.itemsize == 2 else dtype).eps
-    share += 2.0**-10 * (tf32 and dtype == "float32")
-    bound = share * sizes + 1e-14 * sizes.max(initial=0)  # For the noise of SciPy's transform.
+    factor = 16 * ml_dtypes.finfo("float32" if dtype.itemsize == 2 else dtype).eps
+    factor += 2.0**-10 * (tf32 and dtype == "float32")
+    bound = factor * sizes + 1e-14 * sizes.max(initial=0)  # For the noise of SciPy's transform.
     if dtype.itemsize == 2:
         held = ml_dtypes.finfo(dtype)
         bound += float(held.eps) / 2 * abs(want) + float(held.smallest_subnormal)

@@ -1,4 +1,4 @@
-"""The gradients' kernels compile for every card, and their plans keep their limits."""
+"""The gradients' kernels compile for every GPU, and their plans keep their limits."""
 
 from unittest import mock
 
@@ -11,13 +11,13 @@ from cuconv._layers import gradient
 from cuconv._layers.algorithms import gradient_gemm as plan
 from cuconv._layers.algorithms.gradient_direct import DirectPlan
 from cuconv._layers.geometry import lay_out
-from cuconv._primitives.long_sum import SCRATCH_BYTES
+from cuconv._primitives.wgrad_gemm import SCRATCH_BYTES
 from cuconv._runtime.memory import Table
 from cuconv._runtime.sources import KERNEL_ROOT
 from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse import gradient as sparse
 from cuconv._volterra.gradient import kernel_gradients
-from tests.emulator import Collector, card
+from tests.emulator import Collector, limits_of
 from tests.nvrtc import assert_compiles
 from tests.planning import load
 
@@ -47,20 +47,20 @@ def kernels_in_use(limits):
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
 def test_every_kernel_compiles(architecture):
-    kernels = kernels_in_use(card(architecture))
+    kernels = kernels_in_use(limits_of(architecture))
     files = {str(path.relative_to(KERNEL_ROOT)) for path in KERNEL_ROOT.glob("*/gradient/*.cu")}
     unused = set() if architecture == 90 else {"layers/gradient/pipelined_gradient.cu"}
-    assert {kernel.path for kernel in kernels} == files - unused | {"common/add_shares.cu"}
+    assert {kernel.path for kernel in kernels} == files - unused | {"common/reduce_partials.cu"}
     assert_compiles(kernels, architecture)
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])
-def test_plans_fit_the_card_and_fill_it(architecture):
-    limits = card(architecture)
+def test_plans_fit_the_gpu_and_fill_it(architecture):
+    limits = limits_of(architecture)
     typical = [*resnet50(), *unet3d(), *(row.layer for row in LAYER_ROWS.values())]
     for layer in (variant for each in typical for variant in precisions(each).values()):
         chosen = plan.choose(geometry_of(layer), limits)
         assert chosen.shared_bytes <= limits.shared_bytes
         cut = chosen if isinstance(chosen, DirectPlan) else chosen.sum
-        assert 4 * cut.shares * cut.share_stride <= SCRATCH_BYTES
-        assert cut.blocks >= 0.7 * limits.multiprocessors
+        assert 4 * cut.splits * cut.split_stride <= SCRATCH_BYTES
+        assert cut.blocks >= 0.7 * limits.sm_count

@@ -11,8 +11,8 @@ from cuconv._layers.algorithms import gradient_gemm as plan
 from cuconv._layers.op import LAYER
 from cuconv._layers.problem import Options, checked_options
 from cuconv._planning.run import run
-from cuconv._primitives.gemm import Tile, choose_multiply
-from cuconv._primitives.long_sum import tiles_for
+from cuconv._primitives.gemm import Tile, choose_policy
+from cuconv._primitives.wgrad_gemm import tiles_for
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, random_array
 from tests.emulator import H100
@@ -84,8 +84,8 @@ def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, Tru
 
 def forced(tile, is_pipelined=False):
     def choose(geometry, limits):
-        if is_pipelined and not limits.has_warp_groups:
-            pytest.skip("needs a Hopper card")
+        if is_pipelined and not limits.has_warpgroups:
+            pytest.skip("needs a Hopper GPU")
         return plan.plan_with(geometry, tile, limits, is_pipelined)
 
     return planned_by(choose, plan)
@@ -111,7 +111,7 @@ def test_any_layers_samples_on_the_host(call):
 
 @fewer(0.2)
 @given(calls(2, (3, 8), (4, 8)))
-def test_samples_on_a_card(device, call):
+def test_samples_on_a_gpu(device, call):
     check(device, wanted=(True, True, False), **call)
 
 
@@ -124,7 +124,7 @@ def test_each_dtype_in_vectors(device, dtype, layout):
 
 def _tiles(dtype):
     dtype = np.dtype(dtype)
-    return [(dtype.name, t) for t in tiles_for(choose_multiply(dtype, dtype, dtype, False, H100))]
+    return [(dtype.name, t) for t in tiles_for(choose_policy(dtype, dtype, dtype, False, H100))]
 
 
 @pytest.mark.parametrize(("dtype", "tile"), _tiles("float16") + _tiles("float32")[-3:], ids=str)
@@ -134,7 +134,7 @@ def test_each_tile_with_a_row_and_a_column_to_spare(device, dtype, tile):
         check(
             device, (2, tile.rows + 1, 35), (tile.columns + 1, tile.rows + 1, 1), dtype, **layouts
         )
-    assert [stage.name for stage in run.stages][-2:] == ["weight_gradient", "add_shares"]
+    assert [stage.name for stage in run.stages][-2:] == ["weight_gradient", "reduce_partials"]
 
 
 @pytest.mark.parametrize(

@@ -62,5 +62,5 @@ def test_any_filter(device, axes, dtype, layout, data):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name_of)
-def test_each_dtype_in_long_shares(device, dtype):
+def test_each_dtype_in_long_splits(device, dtype):
     check(SMALL if device is EMULATED else device, [(40, 2, 40, 0), (300, 33, 300, 16)], dtype)

@@ -39,7 +39,7 @@ def test_any_layer(backend, call, ins, outs, dtype, layout, data):
 
 
 @pytest.mark.parametrize("rows", [STRETCH_ROWS, STRETCH_ROWS + 1, 20 * STRETCH_ROWS - 1])
-def test_shares_of_one_stretch_and_of_several(device, rows):
+def test_splits_of_one_stretch_and_of_several(device, rows):
     device = SMALL if device is EMULATED else device
     check(device, make_map(device, random_cloud(rows, (4 * rows,)), 3), 8, 8, "float16")
 

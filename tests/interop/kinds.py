@@ -1,4 +1,4 @@
-"""Each other library's arrays, on the host and on a card, and a call of every public function."""
+"""Each other library's arrays, on the host and on a GPU, and a call of every public function."""
 
 import os
 
@@ -9,7 +9,7 @@ import cuconv
 from cuconv import KernelMap, volterra
 from tests.data import random_array
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Test processes share the card.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Test processes share the GPU.
 
 PLACES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 

@@ -31,7 +31,7 @@ def test_the_method_can_be_chosen_and_timed(kind):
     assert times[method] == min(times.values())
 
 
-def test_the_first_array_on_a_card_decides_and_else_the_first():
+def test_the_first_array_on_a_gpu_decides_and_else_the_first():
     tensor, jax_array = torch.tensor(LINE), JaxArrays("cpu").put(TAPS)
     assert type(cuconv.convolve(tensor, jax_array)) is torch.Tensor
     assert type(cuconv.convolve(jax_array, tensor)) is type(jax_array)

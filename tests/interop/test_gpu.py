@@ -1,4 +1,4 @@
-"""Streams and memory, beside other libraries on a real card."""
+"""Streams and memory, beside other libraries on a real GPU."""
 
 import gc
 
@@ -105,7 +105,7 @@ def test_pytorch_can_capture_a_warm_call(module):
     assert torch.equal(y, conv_nd(x, weight))
 
 
-def test_objects_on_a_card_answer_in_the_kind_that_made_them():
+def test_objects_on_a_gpu_answer_in_the_kind_that_made_them():
     taps = torch.tensor(TAPS, device="cuda")
     assert cuconv.Filter(taps)(LINE).is_cuda
     stream = cuconv.BlockFilter(TAPS)
@@ -113,7 +113,7 @@ def test_objects_on_a_card_answer_in_the_kind_that_made_them():
     assert type(stream.push(LINE)) is np.ndarray
 
 
-def test_jax_keeps_an_input_until_the_card_has_read_it():
+def test_jax_keeps_an_input_until_the_gpu_has_read_it():
     import cupy
 
     kind = JaxArrays("cuda")

@@ -128,7 +128,7 @@ def calls(draw, rank, ins, outs, groups=(1, 1, 2, 3), transposing=None, longest=
 
 
 def kernels_of(layer, limits=H100):
-    """The kernel instances that a card would compile for a `benchmarks.cases.layers.Layer`."""
+    """The kernel instances that a GPU would compile for a `benchmarks.cases.layers.Layer`."""
     return kernels_of_plan(layer, plan.choose(layer.geometry, limits), limits)
 
 

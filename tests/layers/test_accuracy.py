@@ -27,9 +27,9 @@ def hard_operands(kind, x_shape, weight_shape):
 
 # To multiply float32: a kernel, and which of its plans.
 WAYS = {
-    "mma.sync": ("implicit_gemm", lambda plan: not plan.multiply.on_warp_groups),
-    "warp groups": ("implicit_gemm", lambda plan: plan.multiply.on_warp_groups),
-    "shares": ("implicit_gemm", lambda plan: plan.shares > 1),
+    "mma.sync": ("implicit_gemm", lambda plan: not plan.policy.on_warpgroups),
+    "warpgroups": ("implicit_gemm", lambda plan: plan.policy.on_warpgroups),
+    "split-K": ("implicit_gemm", lambda plan: plan.splits > 1),
     "pipeline": ("pipelined_gemm", lambda plan: True),
 }
 KINDS = ["zero-mean", "positive", "wide", "wide, balanced"]
@@ -54,10 +54,10 @@ def test_a_long_float32_sum_is_within_four_eps(device, way, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_card_without_tf32_is_as_accurate(kind):
+def test_a_gpu_without_tf32_is_as_accurate(kind):
     x, weight = hard_operands(kind, (1, 512, 4, 8), (8, 512, 3, 3))
     want = cuconv.conv_nd(x.astype(float), weight.astype(float), padding=1)
-    with forced("implicit_gemm", lambda plan: not plan.multiply.on_tensor_cores):
+    with forced("implicit_gemm", lambda plan: not plan.policy.on_tensor_cores):
         got = TURING.get(cuconv.conv_nd(TURING.put(x), weight, padding=1))
     assert relative_error(got, want) < 2 * EPS
 
@@ -137,7 +137,7 @@ def test_non_finite_values_land_as_in_a_plain_sum(device, kernel, ins, layout, d
     np.testing.assert_array_equal(function(x, weight, stride=2).astype(float), want)
 
 
-@pytest.mark.parametrize("way", ["mma.sync", "warp groups", "pipeline"])
+@pytest.mark.parametrize("way", ["mma.sync", "warpgroups", "pipeline"])
 def test_an_infinity_keeps_its_sign_beside_any_low_part(device, way):
     """These are rounded up, down and not at all, so their low parts have either sign or none."""
     values = np.tile(np.float32([1 - 2**-15, 1 + 2**-15, 1, 3e15, -np.inf, np.inf, np.nan, 0]), 3)

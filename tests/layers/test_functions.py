@@ -175,7 +175,7 @@ def test_channels_that_are_shifts_of_one_signal(backend, dtype):
     else:
         x = np.lib.stride_tricks.as_strided(memory, shape, strides, subok=True)
         if backend.name == "emulator":
-            x.card = memory.card
+            x.emulator = memory.emulator
     want = cuconv.conv_nd(np.lib.stride_tricks.as_strided(signal, shape, strides).copy(), weight)
     np.testing.assert_array_equal(backend.get(cuconv.conv_nd(x, weight)), want)
 

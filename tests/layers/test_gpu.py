@@ -1,4 +1,4 @@
-"""What only a real card can show: huge arrays, streams and memory."""
+"""What only a real GPU can show: huge arrays, streams and memory."""
 
 from functools import partial
 from unittest import mock
@@ -41,7 +41,7 @@ def test_more_than_2_to_the_31_elements(reserve):
         ),
         ("direct_layer", samples.reshape(2049, 4, 512, 512), (4, 1, 3, 3), {"groups": 4}),
     ]
-    cases.sort(key=lambda case: case[0] == "pipelined_gemm")  # Other cards skip from there on.
+    cases.sort(key=lambda case: case[0] == "pipelined_gemm")  # Other GPUs skip from there on.
     for kernel, x, weight_shape, options in cases:
         weight = random_array(weight_shape, "float16", 1)
         with forced(kernel):
@@ -86,14 +86,14 @@ def test_pipelines_that_go_round_their_rings_many_times(dtype, pick):
         assert all((function(x, weight, padding=1) == want).all() for _ in range(3))
 
 
-def test_slabs_on_side_streams_keep_the_callers_order():
+def test_partitions_on_side_streams_keep_the_callers_order():
     """x is written late, and y and the scratch are reused at once."""
     weight = cupy.ones((64, 32, 3), "float32")
     x = cupy.zeros((4, 32, 4096), "float32")
     cupy.cuda.runtime.deviceSynchronize()
     with (
         mock.patch.object(sources, "COPY_BYTES", 1 << 20),
-        forced("pipelined_gemm", lambda plan: len(plan.slabs) > 3),
+        forced("pipelined_gemm", lambda plan: len(plan.partitions) > 3),
         cupy.cuda.Stream(non_blocking=True),
     ):
         cuconv.conv_nd(x, weight)

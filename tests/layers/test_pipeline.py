@@ -21,8 +21,8 @@ from tests.layers.cases import calls, check, forced, kernels_of_plan, place
 from tests.layers.oracle import assert_follows_reference
 from tests.nvrtc import compile_for
 
-# So few multiprocessors that a block has several tasks.
-SMALL_HOPPER = Backend("emulator", Emulator(H100._replace(multiprocessors=2)))
+# So few SMs that a block has several tasks.
+SMALL_HOPPER = Backend("emulator", Emulator(H100._replace(sm_count=2)))
 KINDS = {
     "float16": {"dtype": "float16"},
     "bfloat16": {"dtype": ml_dtypes.bfloat16},
@@ -72,7 +72,7 @@ def test_channels_around_a_chunk_and_a_tile(hopper, data, rank, kind, pick):
 )
 def test_each_store_swizzle_and_order_of_columns(hopper, kind, layout, store, row_bytes, is_strip):
     def wanted(plan):
-        form = plan.store, plan.row_bytes, plan.tiling.is_strip, plan.crew.warp_groups
+        form = plan.store, plan.row_bytes, plan.tiling.is_strip, plan.consumers.warpgroups
         return form == (store, row_bytes, is_strip, 2)
 
     layouts = {"layout": layout, "weight_layout": layout}
@@ -138,7 +138,7 @@ def test_extreme_windows(hopper, x_shape, weight_shape, options, layout):
 
 @fewer(0.4)
 @given(st.data(), st.sampled_from([1, 2, 3]), st.sampled_from(["float16", "float32"]), picks)
-def test_slabs(hopper, data, rank, dtype, pick):
+def test_partitions(hopper, data, rank, dtype, pick):
     sizes = {1: (900,), 2: (27, 30), 3: (5, 11, 14)}[rank]
     options = {"stride": data.draw(st.sampled_from([1, 2])), "padding": 2}
     function = data.draw(
@@ -151,7 +151,7 @@ def test_slabs(hopper, data, rank, dtype, pick):
     limit = data.draw(st.sampled_from([800, 1100])) * 16 * x.itemsize * 2
     with (
         mock.patch.object(sources, "COPY_BYTES", limit),
-        pipelined(lambda plan: len(plan.slabs) > 1, pick),
+        pipelined(lambda plan: len(plan.partitions) > 1, pick),
     ):
         cut = hopper.get(function(x, weight, **options))
     transposing = function is cuconv.conv_transpose_nd
@@ -203,35 +203,41 @@ def test_channels_last_operands_are_read_where_they_lie(hopper):
     ],
     ids=str,
 )
-def test_slabs_cover_every_tile_once_within_the_limit(layer):
+def test_partitions_cover_every_tile_once_within_the_limit(layer):
     repacking = [each for each in plan.pipeline_plans(layer.geometry, H100) if each.repacks_x]
     assert repacking
     for each in repacking:
         covered = np.zeros(each.tiling.tiles, int)
-        for slab in each.slabs:
-            covered[np.ix_(*slab.tiles)] += 1
-            assert 2 * np.prod(slab.shape) * each.position_bytes + each.table_bytes <= 512 << 20
-        assert len(each.slabs) > 1
+        for partition in each.partitions:
+            covered[np.ix_(*partition.tiles)] += 1
+            assert (
+                2 * np.prod(partition.shape) * each.position_bytes + each.table_bytes <= 512 << 20
+            )
+        assert len(each.partitions) > 1
         assert (covered == 1).all()
 
 
 def test_blocks_get_phases_of_every_size():
     layer = Layer((8, 64, 64, 64), (64, 64, 3, 3), 2, 1, transposed=True, dtype="float16")
     for each in plan.pipeline_plans(layer.geometry, H100):
-        (slab,) = each.slabs
-        assert math.gcd(each.blocks(slab), 4) == 1
+        (partition,) = each.partitions
+        assert math.gcd(each.blocks(partition), 4) == 1
 
 
 @pytest.mark.parametrize("kind", ["float16", "fp32"])
 def test_every_width_of_product_compiles(kind):
-    """On the card each width is an instruction of its own, which the emulator never sees."""
+    """On the GPU each width is an instruction of its own, which the emulator never sees."""
     pytest.importorskip("cupy")
     options = {"dtype": KINDS[kind]["dtype"], "channels_last": True}
     kernels = set()
     for columns in COLUMN_COUNTS:
         layer = Layer((1, 64, columns), (128, 64, 1), **options)
         for each in plan.pipeline_plans(layer.geometry, H100):
-            if (each.tiling.columns, each.crew.warp_groups, each.row_bytes) == (columns, 2, 128):
+            if (each.tiling.columns, each.consumers.warpgroups, each.row_bytes) == (
+                columns,
+                2,
+                128,
+            ):
                 kernels |= {k for k in kernels_of_plan(layer, each) if k.name == "pipelined_gemm"}
     assert len(kernels) == {"float16": 15, "fp32": 12}[kind]
     for kernel in kernels:

@@ -1,4 +1,4 @@
-"""What the planner chooses, and that NVRTC compiles it for each generation of card."""
+"""What the planner chooses, and that NVRTC compiles it for each generation of GPU."""
 
 import math
 from unittest import mock
@@ -14,7 +14,7 @@ from benchmarks.cases.layers import Layer
 from benchmarks.cases.rows import LAYER_ROWS
 from cuconv._layers import planner as plan
 from cuconv._layers.op import LAYER
-from tests.emulator import ARCHITECTURES, H100, SHARED_BYTES, Emulator, card
+from tests.emulator import ARCHITECTURES, H100, SHARED_BYTES, Emulator, limits_of
 from tests.layers.cases import kernel_of, kernels_of
 from tests.nvrtc import assert_compiles, kernel_files
 
@@ -49,31 +49,33 @@ def test_each_kernel_has_its_ground(row, precision, kernel):
     assert kernel_of(chosen(LAYER_ROWS[f"{row}-{precision}"].layer)) == kernel
 
 
-@pytest.mark.parametrize("limits", [card(80), card(120), H100._replace(has_warp_groups=False)])
-def test_other_cards_and_older_compilers_take_mma_sync(limits):
+@pytest.mark.parametrize(
+    "limits", [limits_of(80), limits_of(120), H100._replace(has_warpgroups=False)]
+)
+def test_other_gpus_and_older_compilers_take_mma_sync(limits):
     choice = plan.choose(LAYER_ROWS["C02-fp16"].layer.geometry, limits)
     assert kernel_of(choice) == "implicit_gemm"
-    assert choice.multiply.on_tensor_cores
+    assert choice.policy.on_tensor_cores
 
 
 DEEP = Layer((1, 512, 7, 7), (512, 512, 3, 3), padding=1)
 
 
 @pytest.mark.parametrize("capability", [75, 80, 90])
-def test_a_deep_layer_with_few_outputs_fills_the_card(capability):
-    choice = plan.choose(DEEP.geometry, card(capability))
-    assert choice.shares > 1
-    assert choice.blocks >= H100.multiprocessors // 2
+def test_a_deep_layer_with_few_outputs_fills_the_gpu(capability):
+    choice = plan.choose(DEEP.geometry, limits_of(capability))
+    assert choice.splits > 1
+    assert choice.blocks >= H100.sm_count // 2
 
 
-def test_shares_that_save_a_third_are_worth_their_launch():
+def test_splits_that_save_a_third_are_worth_their_launch():
     """They take 0.031 ms on an H200, and whole sums 0.045 ms."""
-    assert chosen(Layer((5, 270, 1171), (270, 3, 31), 3, transposed=True)).shares > 1
+    assert chosen(Layer((5, 270, 1171), (270, 3, 31), 3, transposed=True)).splits > 1
 
 
 def test_a_transposed_layer_multiplies_each_tap_once():
     layer = LAYER_ROWS["C08-fp16"].layer
-    portable, pipelined = plan.choose(layer.geometry, card(80)), chosen(layer)
+    portable, pipelined = plan.choose(layer.geometry, limits_of(80)), chosen(layer)
     assert portable.packed_slices * portable.slice_bytes == 2 * math.prod(layer.weight_shape)
     assert pipelined.tiling.tap_count * pipelined.tiling.phases == 4 * 4
 
@@ -85,18 +87,18 @@ def test_a_transposed_layer_multiplies_each_tap_once():
     st.booleans(),
     st.sampled_from(list(SHARED_BYTES)),
 )
-def test_some_plan_fits_every_card(axes, channels, dtype, channels_last, capability):
+def test_some_plan_fits_every_gpu(axes, channels, dtype, channels_last, capability):
     outputs, taps, strides, dilations = zip(*axes, strict=True)
     sizes = [(m - 1) * s + (k - 1) * d + 1 for m, k, s, d in axes]
     shapes = (2, channels[0], *sizes), (*channels[::-1], *taps)
     layer = Layer(*shapes, strides, 0, dilations, dtype=dtype, channels_last=channels_last)
-    choice = plan.choose(layer.geometry, card(capability))
+    choice = plan.choose(layer.geometry, limits_of(capability))
     assert getattr(choice, "shared_bytes", 0) <= SHARED_BYTES[capability]
     assert layer.problem.shape[2:] == outputs
 
 
 def test_a_profile_shows_the_plan_and_its_scratch():
-    x = Emulator(card(80)).upload(np.ones((1, 64, 8, 8), "float16"))
+    x = Emulator(limits_of(80)).upload(np.ones((1, 64, 8, 8), "float16"))
     weight = np.ones((32, 64, 3, 3), "float16")
     with cuconv.profile() as run:
         cuconv.conv_nd(x, weight)
@@ -125,7 +127,7 @@ def test_the_compiled_layers_reach_every_kernel_file():
     reached = {kernel.path for layer in COMPILED.values() for kernel in kernels_of(layer)}
     assert reached == kernel_files("layers") | {
         "common/gemm/pack_weights.cu",
-        "common/add_shares.cu",
+        "common/reduce_partials.cu",
         "common/copy_strided.cu",
     }
 
@@ -133,4 +135,4 @@ def test_the_compiled_layers_reach_every_kernel_file():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", COMPILED)
 def test_kernels_compile(name, architecture):
-    assert_compiles(kernels_of(COMPILED[name], card(architecture)), architecture)
+    assert_compiles(kernels_of(COMPILED[name], limits_of(architecture)), architecture)

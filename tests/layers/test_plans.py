@@ -36,26 +36,26 @@ def test_implicit_gemm_with_many_channels(device, data, dtype, precision, pick):
 
 @fewer(0.4)
 @given(st.data(), ranks, picks)
-def test_split_float32_by_warp_groups(device, data, rank, pick):
+def test_split_float32_by_warpgroups(device, data, rank, pick):
     call = data.draw(calls(rank, ins=(1, 3, 8, 21, 40), outs=(18, 32, 65), groups=(1, 1, 2)))
-    with forced("implicit_gemm", lambda plan: plan.multiply.on_warp_groups, pick):
+    with forced("implicit_gemm", lambda plan: plan.policy.on_warpgroups, pick):
         check(device, **call)
 
 
 @fewer(0.4)
 @given(st.data(), ranks, st.sampled_from(DTYPES), picks)
-def test_shares_of_the_channels(device, data, rank, dtype, pick):
+def test_splits_of_the_channels(device, data, rank, dtype, pick):
     wanted = calls(rank, ins=(520, 555), outs=(1, 4, 9), groups=(1, 1, 2), longest=3, strides=(1,))
-    with forced("implicit_gemm", lambda plan: plan.shares > 1, pick):
+    with forced("implicit_gemm", lambda plan: plan.splits > 1, pick):
         check(device, dtype=dtype, **data.draw(wanted))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("layout", ["contiguous", "channels-last"])
-def test_shares_of_phases_fill_a_strided_out(device, layout, dtype):
+def test_splits_of_phases_fill_a_strided_out(device, layout, dtype):
     x, weight, bias = operands((2, 300, 5), (300, 4, 7), dtype, transposing=True)
     whole = place(device, np.full((2, 4, 39), 7, dtype), layout)
-    with forced("implicit_gemm", lambda plan: plan.shares > 1, pick=-1):
+    with forced("implicit_gemm", lambda plan: plan.splits > 1, pick=-1):
         cuconv.conv_transpose_nd(device.put(x), weight, bias, 3, out=whole[..., -2::-2])
     whole = device.get(whole)
     assert_follows_reference(whole[..., -2::-2], x, weight, bias, transposing=True, stride=3)
@@ -97,8 +97,8 @@ def test_every_dtype(device, dtype, layout):
 
 
 @pytest.mark.parametrize("dtype", ["float16", BFLOAT16, "float32", "float64", "int8"], ids=str)
-def test_a_card_without_tensor_cores_uses_ordinary_ones(dtype):
-    with forced("implicit_gemm", lambda plan: not plan.multiply.on_tensor_cores):
+def test_a_gpu_without_tensor_cores_uses_ordinary_ones(dtype):
+    with forced("implicit_gemm", lambda plan: not plan.policy.on_tensor_cores):
         check(TURING, (2, 24, 5, 8), (12, 24, 3, 2), dtype, layout="channels-last", padding=1)
 
 

@@ -117,7 +117,7 @@ def test_out_in_any_layout_and_over_an_input(backend, layout):
             np.testing.assert_array_equal(backend.get(out), want)
 
 
-def test_a_table_on_the_card_puts_the_call_there(device):
+def test_a_table_on_the_gpu_puts_the_call_there(device):
     x, weight = random_array((3, 9), "int16").astype(">i2"), random_array((2, 3, 2), "int16", 1)
     table = random_array((256, 256), "int32").astype("int64")
     y = lut_conv(x, weight, device.put(table), [1, 2], encoding="offset")

@@ -1,4 +1,4 @@
-"""What the planner chooses, and that NVRTC compiles it for each generation of card."""
+"""What the planner chooses, and that NVRTC compiles it for each generation of GPU."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from benchmarks.cases.rows import LUT_ROWS
 from cuconv._lut import planner as plan
 from tests.backends import EMULATED, Backend
 from tests.data import random_array
-from tests.emulator import ARCHITECTURES, H100, Collector, Emulator, card
+from tests.emulator import ARCHITECTURES, H100, Collector, Emulator, limits_of
 from tests.lut.cases import check, forced
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.planning import searches
@@ -37,10 +37,10 @@ def test_each_kernel_has_its_ground(name, kind):
     assert isinstance(chosen(name), kind)
 
 
-def test_one_small_image_fills_the_card():
+def test_one_small_image_fills_the_gpu():
     choice = chosen("L01")
     assert choice.streams_weights
-    assert choice.tiles * choice.shares > 0.8 * H100.multiprocessors
+    assert choice.tiles * choice.splits > 0.8 * H100.sm_count
 
 
 def test_new_scales_need_no_new_plan():
@@ -51,8 +51,8 @@ def test_new_scales_need_no_new_plan():
     assert choose.call_count <= 1
 
 
-def test_a_card_with_little_shared_memory_looks_up_through_its_cache():
-    backend = Backend("emulator", Emulator(card(75)))
+def test_a_gpu_with_little_shared_memory_looks_up_through_its_cache():
+    backend = Backend("emulator", Emulator(limits_of(75)))
     with forced(plan.LookupPlan):
         check(backend, (2, 9, 40), (9, 9, 3), random_array((256, 256), "int16"), encoding="offset")
 
@@ -73,4 +73,4 @@ def test_the_compiled_layers_reach_every_kernel_file():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", ["L02", "L03", "L04", "tiny"])
 def test_kernels_compile(name, architecture):
-    assert_compiles(kernels_of(name, card(architecture)), architecture)
+    assert_compiles(kernels_of(name, limits_of(architecture)), architecture)

@@ -50,7 +50,7 @@ def test_direct(device, layer, table, operands):
 @fewer(0.6)
 @given(layers((1, 2), (1, 7, 8, 17), (1, 8, 9), groups=(1, 1, 2)), random_tables, numbers(), picks)
 def test_lookup(device, layer, table, operands, pick):
-    with forced(LookupPlan, lambda each: each.tiles * each.shares < 40 or each.shares == 1, pick):
+    with forced(LookupPlan, lambda each: each.tiles * each.splits < 40 or each.splits == 1, pick):
         check(device, table=table, **layer, **operands)
 
 
@@ -113,7 +113,7 @@ def test_sums_past_2_to_the_31_are_exact(backend, entry, encoding, value):
     table = cuconv.LookupTable([[0, 0], [0, entry]], encoding)
     kinds = kinds_on(backend)
     if backend is not CPU:
-        kinds[1] = forced(LookupPlan, lambda each: each.share_steps == 4096)
+        kinds[1] = forced(LookupPlan, lambda each: each.split_steps == 4096)
     for kind in kinds if "no short" not in repr(table) else kinds[:2]:
         with kind:
             y = cuconv.lut_conv(backend.put(x), weight, table)

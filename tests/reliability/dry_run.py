@@ -20,9 +20,9 @@ def dry_run(row, device):
     # A map needs its kernels' results, so this plans for a surface with as many rows.
     share = row.size**2 / 9
     outputs = len(row._replace(coarsening=row.coarsening * row.stride).sites)
-    census = planner.Census(outputs, 11 * share, 14 * share, 16 * share)
+    statistics = planner.MapStatistics(outputs, 11 * share, 14 * share, 16 * share)
     layer = SparseLayer(row.cloud, row.channels, row.channels, row.dtype, row.size)
-    load_sparse(device, planner.choose(layer.geometry, census, device.limits))
+    load_sparse(device, planner.choose(layer.geometry, statistics, device.limits))
 
 
 def load_sparse(device, plan):

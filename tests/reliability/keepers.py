@@ -1,4 +1,4 @@
-"""The objects that keep memory on a card. Each maker gives a call that uses a new one."""
+"""The objects that keep memory on a GPU. Each maker gives a call that uses a new one."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The real CuPy, as far as it goes without a driver: its kernel cache, and finding a card."""
+"""The real CuPy, as far as it goes without a driver: its kernel cache, and finding a GPU."""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""A real card under load: racing threads and processes, a capped pool, and many shapes."""
+"""A real GPU under load: racing threads and processes, a capped pool, and many shapes."""
 
 import gc
 import itertools

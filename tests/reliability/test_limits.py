@@ -48,7 +48,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_a_size_past_a_limit_is_refused(message):
-    card = Untouched()
+    gpu = Untouched()
     with pytest.raises(ValueError, match=message):
-        REFUSED[message](card.ones)
-    assert not card.kernels
+        REFUSED[message](gpu.ones)
+    assert not gpu.kernels

@@ -1,4 +1,4 @@
-"""A card that runs out of memory, and objects that give theirs back."""
+"""A GPU that runs out of memory, and objects that give theirs back."""
 
 import gc
 import itertools
@@ -16,7 +16,7 @@ from tests.reliability.keepers import KEEPERS
 class Ledger(Emulator):
     """Knows the bytes in use, and refuses the allocation after the next `grants`.
 
-    Every cache is keyed by the card, so a new one starts cold.
+    Every cache is keyed by the GPU, so a new one starts cold.
     """
 
     def __init__(self, grants=-1):
@@ -39,15 +39,15 @@ class Ledger(Emulator):
 def assert_survives_each_refusal(start, want):
     """`start(put)` gives a call. Refuse each of its allocations in turn, and then call it again."""
     for grants in itertools.count():
-        card = Ledger()
-        call = start(Backend("emulator", card).put)
-        card.grants = grants
+        gpu = Ledger()
+        call = start(Backend("emulator", gpu).put)
+        gpu.grants = grants
         try:
             call()
         except MemoryError:
             np.testing.assert_equal(call(), want)
         else:
-            assert card.grants == 0, "the error was swallowed"
+            assert gpu.grants == 0, "the error was swallowed"
             assert grants
             return
 
@@ -65,13 +65,13 @@ def test_an_object_works_after_memory_ran_out(name):
 
 @pytest.mark.parametrize("name", KEEPERS)
 def test_an_object_s_memory_goes_with_it(name):
-    """At once: the garbage collector does not know when a card is full."""
-    card, used = Ledger(), []
+    """At once: the garbage collector does not know when a GPU is full."""
+    gpu, used = Ledger(), []
     gc.disable()
     try:
         for _ in range(3):
-            KEEPERS[name](Backend("emulator", card).put)()
-            used.append(card.used_bytes)
+            KEEPERS[name](Backend("emulator", gpu).put)()
+            used.append(gpu.used_bytes)
     finally:
         gc.enable()
     assert used == used[:1] * 3

@@ -7,16 +7,16 @@ import pytest
 
 import cuconv
 from benchmarks.cases.random_rows import GENERATORS, random_rows
-from tests.emulator import Collector, card
+from tests.emulator import Collector, limits_of
 from tests.reliability.dry_run import dry_run
 
 
 @pytest.mark.parametrize("capability", [75, 86, 90])
 @pytest.mark.parametrize("family", GENERATORS)
-def test_every_problem_gets_launches_that_fit_the_card(family, capability):
+def test_every_problem_gets_launches_that_fit_the_gpu(family, capability):
     """A `Collector` refuses a grid, a block or shared memory that is too large."""
     for row in random_rows(family, 60 if family == "lut" else 200):
-        device = Collector(card(capability))
+        device = Collector(limits_of(capability))
         dry_run(row, device)
         assert device.kernels, row
 

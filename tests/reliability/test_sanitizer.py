@@ -22,9 +22,9 @@ TOOLS = {
 def test_the_tours_reach_every_kernel():
     reached = set()
     for family, tour in TOURS.items():
-        card = Witness() if family in NEED_RESULTS else Collector()
-        tour(Backend("emulator", card), card.limits)
-        reached |= {KERNEL_ROOT / kernel.path for kernel in card.kernels}
+        gpu = Witness() if family in NEED_RESULTS else Collector()
+        tour(Backend("emulator", gpu), gpu.limits)
+        reached |= {KERNEL_ROOT / kernel.path for kernel in gpu.kernels}
     assert reached == set(KERNEL_ROOT.rglob("*.cu"))
 
 

@@ -1,4 +1,4 @@
-"""Small calls that reach every kernel, at sizes that fill no tile. As a program, on a card."""
+"""Small calls that reach every kernel, at sizes that fill no tile. As a program, on a GPU."""
 
 import sys
 from functools import partial
@@ -42,7 +42,7 @@ def _signal(backend, limits):
             with signals.forced(kind, pick=-pick):
                 cuconv.convolve(lay_out(backend, x, layout), backend.put(h))
     x = backend.put(random_array((9, 501), "float32"))
-    with signals.forced(signal_plans.GeneralPlan, lambda plan: plan.team == 4):
+    with signals.forced(signal_plans.GeneralPlan, lambda plan: plan.group_threads == 4):
         cuconv.convolve(x, x[:7, :3])
     filter_gradient(x, x, (3, 31), (1, 15))
 
@@ -63,7 +63,7 @@ def _layers(backend, limits):
         ("resident_phases", transposed, (3, 8, 9, 11), (8, 9, 4, 4)),
         ("direct_layer", partial(cuconv.conv_nd, groups=24), (3, 24, 9, 21), (24, 1, 3, 3)),
     ]
-    if limits.has_warp_groups:
+    if limits.has_warpgroups:
         cases += [
             ("pipelined_gemm", cuconv.conv_nd, (3, 72, 9, 20), (72, 72, 3, 3)),
             ("pipelined_gemm", transposed, (3, 67, 9, 11), (67, 70, 4, 4)),
@@ -77,16 +77,16 @@ def _layers(backend, limits):
             for kernel, function, *shapes in cases:
                 with layers.forced(kernel, pick=-pick):
                     function(*map(put, shapes), padding=1)
-            with layers.forced("implicit_gemm", lambda plan: plan.shares > 1, -pick):
+            with layers.forced("implicit_gemm", lambda plan: plan.splits > 1, -pick):
                 cuconv.conv_nd(put((3, 77, 5, 7)), put((19, 77, 3, 3)))
             for groups in 1, 24:
                 x, weight = put((3, 24, 9, 12)), put((24, 24 // groups, 3, 3))
                 options = checked_options(False, 1, 1, 0, 1, groups, "zeros", "fp32")
                 gradients(x, x, weight, options, (False, True, True))
-    if limits.has_warp_groups:
+    if limits.has_warpgroups:
         x, weight = (backend.put(random_array(n, "float32")) for n in [(3, 72, 36), (72, 72, 3)])
         for pick in 0, -1:
-            with layers.forced("implicit_gemm", lambda plan: plan.multiply.on_warp_groups, pick):
+            with layers.forced("implicit_gemm", lambda plan: plan.policy.on_warpgroups, pick):
                 cuconv.conv_nd(x, weight)
         options = checked_options(False, 1, 1, 0, 1, 1, "zeros", "fp32")
         with layer_gradients.forced(Tile(8, 1, 1, 16), is_pipelined=True):

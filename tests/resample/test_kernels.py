@@ -1,4 +1,4 @@
-"""That NVRTC compiles the kernels, and what only a real card can show."""
+"""That NVRTC compiles the kernels, and what only a real GPU can show."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import scipy.signal
 import cuconv
 from tests.backends import GPU
 from tests.data import random_array
-from tests.emulator import ARCHITECTURES, Collector, card
+from tests.emulator import ARCHITECTURES, Collector, limits_of
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.resample.test_functions import assert_close
 from tests.streams import hold_up_stream
@@ -15,7 +15,7 @@ from tests.streams import hold_up_stream
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_kernels_compile(architecture):
-    collector = Collector(card(architecture))
+    collector = Collector(limits_of(architecture))
     cuconv.resample_poly(collector.empty((10**5,), "float32"), 160, 147)
     cuconv.upfirdn(np.ones(127, "float32"), collector.empty((10**5,), "complex64"), down=8)
     cuconv.resample_poly(collector.empty((100, 100), "int16"), 2, 3)

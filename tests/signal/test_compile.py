@@ -1,4 +1,4 @@
-"""NVRTC compiles every kernel for each generation of card, within Hopper's registers."""
+"""NVRTC compiles every kernel for each generation of GPU, within Hopper's registers."""
 
 import pytest
 
@@ -10,7 +10,7 @@ pytest.importorskip("cupy")
 
 CASES = {
     "general": Case("float16", (1000,), (31,)),
-    "general in teams": Case("int16", (4, 2**16 + 1), (1, 2**16), (1,), "valid"),
+    "general in thread groups": Case("int16", (4, 2**16 + 1), (1, 2**16), (1,), "valid"),
     "line": Case("int32", (2**26,), (63,)),
     "tile": Case("int32", (8192, 8192), (11, 11)),
     "deep tile": Case("float32", (256, 512, 512), (3, 3, 3)),

@@ -116,7 +116,7 @@ def test_host_values_and_device_values_keep_their_places(device):
         cuconv.convolve(x, ones(2, dtype=object))
 
 
-def test_arrays_on_two_cards():
+def test_arrays_on_two_gpus():
     here, there = EMULATOR.upload(ones(5)), Emulator().upload(ones(5))
     with pytest.raises(ValueError, match="Move them to one GPU"):
         cuconv.convolve(here, there)

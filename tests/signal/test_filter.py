@@ -70,17 +70,17 @@ def test_the_spectrum_is_kept(device, kind, stage, each):
     assert np.isnan(second).sum() == x.size
 
 
-def test_each_slab_of_a_bank_keeps_its_own_spectra():
+def test_each_partition_of_a_bank_keeps_its_own_spectra():
     backend = Backend("emulator", Emulator(H100._replace(memory_bytes=2**20)))
     x, h = operands((3, 100, 50), (3, 15, 15), "float32", 0)
     apply = cuconv.Filter(h, axes=(1, 2))
-    with forced(PassPlan, lambda plan: plan.slab[0] < 3):
+    with forced(PassPlan, lambda plan: plan.partition[0] < 3):
         for signal in x, -x:
             got = apply(backend.put(signal)).get()
             assert_follows_scipy(got, signal, h, "float32", by_fft=True, axes=(1, 2))
 
 
-def test_one_filter_serves_the_host_and_a_card_and_any_dtype(device):
+def test_one_filter_serves_the_host_and_a_gpu_and_any_dtype(device):
     apply = cuconv.Filter([1, 1])
     assert apply([1, 2]).tolist() == [1, 3, 2]
     assert device.get(apply(device.put([0.5, 2]))).tolist() == [0.5, 2.5, 2]

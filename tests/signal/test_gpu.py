@@ -1,4 +1,4 @@
-"""What only a real card can show: huge arrays, streams, memory, and other libraries' arrays."""
+"""What only a real GPU can show: huge arrays, streams, memory, and other libraries' arrays."""
 
 from functools import partial
 

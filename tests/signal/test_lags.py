@@ -97,6 +97,6 @@ def test_direct_lags_on_images_and_volumes(device, shape, max_lag, call, seed, p
 
 def test_a_warp_takes_many_chunks(device):
     x, h = operands(90000, 90000, "int32", 0)
-    with forced(LagPlan, lambda plan: plan.shares < 90000 // 384):
+    with forced(LagPlan, lambda plan: plan.splits < 90000 // 384):
         got = device.get(cuconv.correlate(device.put(x), device.put(h), max_lag=200))
     np.testing.assert_array_equal(got, np.correlate(np.pad(x, 200), h))

@@ -1,4 +1,4 @@
-"""The planner's choices, which need no card."""
+"""The planner's choices, which need no GPU."""
 
 import math
 from unittest import mock
@@ -17,7 +17,7 @@ from tests.backends import EMULATED
 from tests.emulator import H100
 from tests.signal.cases import kernels_of
 
-TURING = H100._replace(multiprocessors=40, shared_bytes=64 << 10, memory_bytes=16 << 30)
+TURING = H100._replace(sm_count=40, shared_bytes=64 << 10, memory_bytes=16 << 30)
 sizes = st.builds(lambda power, step: 2**power + step, st.integers(1, 9), st.integers(-1, 1))
 
 
@@ -51,7 +51,9 @@ def test_a_small_problem_does_not_wait_on_a_long_chain_of_loads(dtype, x_shape, 
     """Lone threads, or tall tiles that cross the edge, take 1.5 to 2.7 times as long (H200)."""
     case = Case(dtype, x_shape, h_shape)
     chosen = plan.choose(case.problem, case.geometry, H100)
-    assert chosen.team > 1 if isinstance(chosen, plan.GeneralPlan) else chosen.tile.rows <= 2
+    assert (
+        chosen.group_threads > 1 if isinstance(chosen, plan.GeneralPlan) else chosen.tile.rows <= 2
+    )
 
 
 @settings(max_examples=600)
@@ -60,7 +62,7 @@ def test_a_small_problem_does_not_wait_on_a_long_chain_of_loads(dtype, x_shape, 
     axes=st.lists(st.tuples(sizes, sizes, st.booleans()), min_size=1, max_size=4),
     limits=st.sampled_from([H100, TURING]),
 )
-def test_every_candidate_has_a_cost_and_fits_the_card(dtype, axes, limits):
+def test_every_candidate_has_a_cost_and_fits_the_gpu(dtype, axes, limits):
     x_shape = tuple(n for n, _, _ in axes)
     h_shape = tuple(k if convolved else 1 for _, k, convolved in axes)
     case = Case(dtype, x_shape, h_shape)
@@ -89,7 +91,7 @@ def test_signal_lengths_share_a_few_kernels(taps):
         ((2**26,), (2**20,), 3.25),
         ((8192, 8192), (1001, 1001), 3.25),
         ((512, 512, 512), (65, 65, 65), 3.25),
-        # No slab helps these in "full" mode.
+        # No partition helps these in "full" mode.
         ((4096, 4096), (4096, 4096), 3.55),
         ((300, 300, 300), (300, 300, 300), 5.1),
     ],
@@ -98,7 +100,7 @@ def test_signal_lengths_share_a_few_kernels(taps):
 def test_large_transforms_keep_to_their_memory(x_shape, h_shape, most, mode):
     case = Case("float32", x_shape, h_shape, None, mode)
     chosen = plan.choose(case.problem, case.geometry, H100)
-    scratch = chosen.scratch_bytes(case.geometry.slab(chosen.slab))
+    scratch = chosen.scratch_bytes(case.geometry.partition(chosen.partition))
     full = 4 * math.prod(n + k - 1 for n, k in zip(x_shape, h_shape, strict=True))
     assert scratch + 4 * math.prod(case.problem.shape) <= max(most * full, 256 << 20)
 

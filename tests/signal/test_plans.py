@@ -146,12 +146,14 @@ def test_cufft_turns_its_axes_twice(device):
         check(device, *operands((3, 2, 3, 2, 4, 2, 3), (2,) * 7, "float32", 0), "fft")
 
 
-@pytest.mark.parametrize("team", [32, 256])
+@pytest.mark.parametrize("thread group", [32, 256])
 @pytest.mark.parametrize("dtypes", ["float32", "int64"])
 @given(taps=around(513, 8192), extra=st.integers(0, 9), batch=batches(), seed=seeds)
-def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch, seed):
+def test_general_thread_groups_split_long_sums(
+    device, group_threads, dtypes, taps, extra, batch, seed
+):
     x, h = operands((batch[0], taps + extra), (batch[1], taps), dtypes, seed)
-    with forced(GeneralPlan, lambda plan: plan.team == team):
+    with forced(GeneralPlan, lambda plan: plan.group_threads == group_threads):
         check(device, x, h, "direct", mode="valid", axes=1)
 
 
@@ -159,9 +161,9 @@ def test_general_teams_share_long_sums(device, team, dtypes, taps, extra, batch,
 @pytest.mark.parametrize(
     ("taps", "axis"), [((1031, 1), 0), ((7, 3), 0), ((2, 9, 2), 1), ((2, 2, 16, 2), 2)]
 )
-def test_a_quad_shares_the_taps_of_any_axis(device, taps, axis, boundary):
+def test_a_quad_splits_the_taps_of_any_axis(device, taps, axis, boundary):
     x, h = operands(tuple(k + 6 for k in taps), taps, "float32", 0)
-    with forced(GeneralPlan, lambda plan: (plan.team, plan.shared_axis) == (4, axis)):
+    with forced(GeneralPlan, lambda plan: (plan.group_threads, plan.split_axis) == (4, axis)):
         check(device, x, h, "direct", boundary=boundary)
 
 

@@ -143,7 +143,7 @@ def test_bad_arguments_of_a_layer(changes, error, message, is_plain):
 
 
 @pytest.mark.parametrize("put", [np.asarray, EMULATED.put])
-def test_a_map_on_another_card(put):
+def test_a_map_on_another_gpu(put):
     kmap = make_map(Backend("emulator", Emulator()), COORDS, 1)
     with pytest.raises(ValueError, match="on both"):
         sparse_conv(EMULATED.put(ones(3, 2)), put(ones(1, 1, 1, 2, 2)), kmap)

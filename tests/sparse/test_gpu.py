@@ -1,4 +1,4 @@
-"""What only a real card can show: large clouds, streams and memory."""
+"""What only a real GPU can show: large clouds, streams and memory."""
 
 from functools import partial
 

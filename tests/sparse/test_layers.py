@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import cuconv
 from tests.backends import CPU, Backend
 from tests.data import LAYOUTS, around, fewer, lay_out, layouts, random_array, seeds
-from tests.emulator import Emulator, card
+from tests.emulator import Emulator, limits_of
 from tests.sparse.cases import (
     DTYPES,
     METHODS,
@@ -137,10 +137,10 @@ def test_every_plan(device, dtype, rows, ins, outs, placing, options, biased, pi
 )
 @fewer(0.1)
 @given(st.integers(0, 1000))
-def test_warp_groups(device, dtype, ins, outs, method, pick):
+def test_warpgroups(device, dtype, ins, outs, method, pick):
     kmap = make_map(device, random_cloud(140, (400,), pick), 3)
     features, weights, bias = operands(140, (3,), ins, outs, dtype)
-    with forced(lambda each: each.tiling.multiply.is_async, pick):
+    with forced(lambda each: each.tiling.policy.is_async, pick):
         y = check(device, kmap, (features, weights, bias), method=method)
         weights[2, ins - 1, 9] = np.inf
         spoilt = run(device, kmap, features, weights, bias=bias, method=method).astype(float)
@@ -151,8 +151,8 @@ def test_warp_groups(device, dtype, ins, outs, method, pick):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_cards_without_tensor_cores(dtype, method):
-    backend = Backend("emulator", Emulator(card(75)))
+def test_gpus_without_tensor_cores(dtype, method):
+    backend = Backend("emulator", Emulator(limits_of(75)))
     kmap = make_map(backend, random_cloud(70, (5, 30)), (1, 3))
     check(backend, kmap, operands(70, (1, 3), 40, 18, dtype), method=method)
 

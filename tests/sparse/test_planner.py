@@ -1,4 +1,4 @@
-"""The schedule, what the planner chooses, and that NVRTC compiles it for each card."""
+"""The schedule, what the planner chooses, and that NVRTC compiles it for each GPU."""
 
 import ml_dtypes
 import numpy as np
@@ -14,13 +14,21 @@ from cuconv._sparse import planner as plan
 from cuconv._sparse.algorithms.schedule import pattern_bits
 from cuconv._sparse.algorithms.statistics import BAND_ROWS, STRIP_ROWS
 from tests.backends import EMULATED, Backend
-from tests.emulator import ARCHITECTURES, EMULATOR, H100, SHARED_BYTES, Collector, Witness, card
+from tests.emulator import (
+    ARCHITECTURES,
+    EMULATOR,
+    H100,
+    SHARED_BYTES,
+    Collector,
+    Witness,
+    limits_of,
+)
 from tests.nvrtc import assert_compiles, kernel_files
 from tests.planning import searches
 from tests.reliability.dry_run import load_sparse
 from tests.sparse.cases import METHODS, make_map, operands, random_cloud
 
-SURFACE = plan.Census(200_000, 11, 14, 16)
+SURFACE = plan.MapStatistics(200_000, 11, 14, 16)
 
 
 def test_sorting_the_rows_saves_most_of_the_zeros():
@@ -61,16 +69,18 @@ def test_similar_clouds_share_a_plan():
     st.sampled_from([1, 300, 10**8]),
     st.sampled_from(list(SHARED_BYTES)),
 )
-def test_some_plan_fits_every_card(ins, outs, dtype, rows, capability):
-    census = SURFACE._replace(outputs=rows)
-    choice = plan.choose(SparseLayer("", ins, outs, dtype).geometry, census, card(capability))
+def test_some_plan_fits_every_gpu(ins, outs, dtype, rows, capability):
+    statistics = SURFACE._replace(outputs=rows)
+    choice = plan.choose(
+        SparseLayer("", ins, outs, dtype).geometry, statistics, limits_of(capability)
+    )
     assert choice.tiling.shared_bytes <= SHARED_BYTES[capability]
     assert choice.method == "fused" or choice.buffer_bytes < H100.memory_bytes / 16
 
 
 @pytest.mark.parametrize(("stride", "kernels"), [(1, 3), (2, 4)])
 def test_a_map_s_kernels_are_all_bound_before_one_runs(stride, kernels):
-    """So a card compiles them side by side."""
+    """So a GPU compiles them side by side."""
 
     class Counter(Witness):
         def _launch(self, *arguments):
@@ -109,6 +119,9 @@ def test_the_small_kernels_compile(small_kernels, architecture):
     ],
 )
 def test_the_gemm_compiles(ins, outs, dtype, architecture):
-    collector, geometry = Collector(card(architecture)), SparseLayer("", ins, outs, dtype).geometry
+    collector, geometry = (
+        Collector(limits_of(architecture)),
+        SparseLayer("", ins, outs, dtype).geometry,
+    )
     load_sparse(collector, plan.choose(geometry, SURFACE, collector.limits))
     assert_compiles(collector.kernels, architecture)

@@ -68,12 +68,12 @@ def wide(array):
     return array.astype(np.clongdouble if array.dtype.kind == "c" else np.longdouble)
 
 
-def assert_within(got, want, sizes, share):
-    """Each error is at most `share` times eps times its own size, and nothing where that is 0."""
+def assert_within(got, want, sizes, split):
+    """Each error is at most `split` times eps times its own size, and nothing where that is 0."""
     held = finfo(got.dtype)
     eps = min(float(held.eps), float(np.finfo("float32").eps))  # 16-bit sums are taken in float32.
-    bound = share * eps * sizes + float(held.eps) * abs(want)
-    bound += share * np.longdouble(held.tiny) * (sizes > 0)  # Products may underflow.
+    bound = split * eps * sizes + float(held.eps) * abs(want)
+    bound += split * np.longdouble(held.tiny) * (sizes > 0)  # Products may underflow.
     assert got.shape == want.shape
     wrong = ~(abs(wide(got) - want) <= bound)
     assert not wrong.any(), f"{wrong.sum()} of {wrong.size} wrong, first at {np.argwhere(wrong)[0]}"

@@ -39,10 +39,10 @@ LARGEST = np.finfo("float32").max
 non_finite = st.sampled_from([np.nan, np.inf, -np.inf])
 
 
-def assert_follows(got, formula, x, h, share=16):
+def assert_follows(got, formula, x, h, factor=16):
     """float32 arrays, whose products and sums float64 holds to spare."""
     x, h = x.astype(float), h.astype(float)
-    assert_within(got, formula(x, h), formula(abs(x), abs(h)), share)
+    assert_within(got, formula(x, h), formula(abs(x), abs(h)), factor)
 
 
 def layer(x, weight):
@@ -56,7 +56,7 @@ def forced_way(backend, way):
     return nullcontext() if backend is CPU else layers.forced(*WAYS[way])
 
 
-@pytest.mark.parametrize("way", ["mma.sync", "warp groups", "pipeline"])
+@pytest.mark.parametrize("way", ["mma.sync", "warpgroups", "pipeline"])
 @fewer(0.4)
 @given(structure=structures, scale=scales, seed=seeds)
 def test_layers(backend, way, structure, scale, seed):
@@ -66,7 +66,7 @@ def test_layers(backend, way, structure, scale, seed):
     assert_follows(backend.get(y), layer, x, weight)
 
 
-@pytest.mark.parametrize("way", ["mma.sync", "warp groups", "pipeline"])
+@pytest.mark.parametrize("way", ["mma.sync", "warpgroups", "pipeline"])
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_layer_holds_both_ends_of_float32(device, way, swapped):
     """Each pair of values meets in one product."""

@@ -73,7 +73,7 @@ def forced(kernel, pick=0, **changes):
     def choose(problem, series, limits):
         if kernel == "term_sum":
             return replace(planner.term_plan(problem, generated_code(series), limits), **changes)
-        plans = [plan for plan in planner.nest_plans(problem, series, limits) if plan.shares <= 3]
+        plans = [plan for plan in planner.nest_plans(problem, series, limits) if plan.splits <= 3]
         return replace(plans[pick % len(plans)], **changes)
 
     with planned_by(choose, planner) as run:

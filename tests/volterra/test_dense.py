@@ -76,11 +76,11 @@ def test_all_orders_up_to_eight(device, kernel):
         check(device, random_array(30, "float64"), kernels)
 
 
-def test_many_terms_take_the_gemm_in_shares_and_agree_with_the_host():
+def test_many_terms_take_the_gemm_in_splits_and_agree_with_the_host():
     x, kernels = random_array(60, "float64"), [1.5, None, None, random_array((24,) * 3, "float64")]
     with cuconv.profile() as run:
         y = cuconv.volterra_convolve(EMULATED.put(x), kernels, "valid")
-    assert [stage.name for stage in run.stages] == ["pack_series", "nested_gemm", "add_shares"]
+    assert [stage.name for stage in run.stages] == ["pack_series", "nested_gemm", "reduce_partials"]
     windows = np.lib.stride_tricks.sliding_window_view(x, 24)[:, ::-1]
     want = 1.5 + np.einsum("ijk,ni,nj,nk->n", kernels[3], windows, windows, windows)
     np.testing.assert_allclose(y.get(), want, atol=1e-10)

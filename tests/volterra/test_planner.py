@@ -1,4 +1,4 @@
-"""What a series costs, and that NVRTC compiles its kernels for each generation of card."""
+"""What a series costs, and that NVRTC compiles its kernels for each generation of GPU."""
 
 import numpy as np
 import pytest
@@ -33,28 +33,28 @@ def test_a_narrow_band_is_a_loop_over_its_terms_alone():
 
 
 def kernels_in_use(capability):
-    card = Collector(H100._replace(capability=capability))
+    gpu = Collector(H100._replace(capability=capability))
     for dtype, memory in ("float32", 6), ("float32", 30), ("float64", 30), ("complex64", 30):
-        x = card.upload(np.ones(5000, dtype))
+        x = gpu.upload(np.ones(5000, dtype))
         cuconv.volterra_convolve(x, [np.ones((memory,) * order) for order in range(4)])
     Model(memory_polynomial(7, 20), np.ones(140))(x)
     with pytest.raises(ValueError, match="overflow"):  # No kernel ran, so the matrix is NaN.
         fit(x, x, memory_polynomial(2, 2))
-    return card.kernels
+    return gpu.kernels
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
 def test_every_kernel_compiles(architecture):
     pytest.importorskip("cupy")
     kernels = kernels_in_use(architecture)
-    assert {k.path for k in kernels} == kernel_files("volterra") | {"common/add_shares.cu"}
+    assert {k.path for k in kernels} == kernel_files("volterra") | {"common/reduce_partials.cu"}
     for kernel in kernels:
         compiled = compile_for(kernel, architecture)
         assert architecture != 90 or compiled.spilled_bytes == 0, kernel.expression
 
 
 @pytest.mark.parametrize("memory", [300, 3000])
-def test_the_widest_dtype_fits_the_smallest_card(memory):
+def test_the_widest_dtype_fits_the_smallest_gpu(memory):
     turing = H100._replace(capability=75, shared_bytes=65536)
     problem = state_problem((9999,), np.dtype("complex128"), 0, range(9999), True, True)
     plan = choose(problem, dense_series((None, None, (100, memory)), memory), turing)

@@ -10,16 +10,16 @@ from typing import NamedTuple
 from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
-from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
+from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
 from cuconv._planning.cost import Amounts, Cost
 from cuconv._primitives.gemm import SCHEDULERS, product_cycles
 from cuconv._runtime.device import WARP, Limits
 
 THREADS = 128
-MAX_CHANNEL_PAIRS = 64  # Of a group's inputs and outputs. With more, a GEMM's tile is full.
+MAX_CHANNEL_PAIRS = 64  # A group with more pairs of input and output channels fills a GEMM's tile.
 # But a tiny layer may be done before the host has queued a GEMM's second launch.
 TINY_PRODUCTS, TINY_CHANNELS = 2**25, 32
-MAX_PHASES = 16  # Each is a launch.
+MAX_PHASES = 16  # Each phase costs a launch.
 CODE_BUDGET = 1600  # Multiply-adds in a patch, which must fit the instruction cache.
 MAX_STEP = 4  # With a larger stride or dilation, neighbouring windows share too little.
 _INDEX_LIMIT = 2**30
@@ -118,7 +118,7 @@ class Pass(NamedTuple):
                 (y_step, problem.dtype),
             )
         )
-        blocks = ceil_div(self.threads, THREADS * limits.multiprocessors)
+        blocks = ceil_div(self.threads, THREADS * limits.sm_count)
         waves, warps = ceil_div(blocks, self.min_blocks), blocks * THREADS // WARP
         turns = warps / SCHEDULERS
         issuing = {
@@ -141,7 +141,7 @@ class Pass(NamedTuple):
 
     @property
     def share(self) -> float:
-        """Of the layer's outputs."""
+        """The fraction of the layer's outputs that this launch makes."""
         return math.prod(axis.outputs / axis.m for axis in self.geometry.axes)
 
 
@@ -217,7 +217,7 @@ def _counts_in_32_bits(geometry: Geometry) -> bool:
 
 
 def _arrange(geometry: Geometry) -> Geometry:
-    """The same with a depth, rows and columns. Only an axis with taps gains by being the depth."""
+    """The geometry with a depth, rows and columns. Only an axis with taps gains as the depth."""
     axes = list(geometry.axes)
     if len(axes) >= 3 and axes[-3].taps == 1:
         axes.insert(-2, pointwise_axis(1))
@@ -264,14 +264,14 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int, copies: b
 
 
 def _min_blocks(rows: Span, cols: Span, access: Access, total: DType) -> int:
-    """The blocks that share a multiprocessor, with registers for sums, taps and windows."""
+    """The blocks that share an SM, with registers for sums, taps and windows."""
     taps = min(rows.taps, rows.outputs * rows.stride) * cols.taps
     values = rows.outputs * cols.outputs + taps + cols.window * (2 if access.channels == 1 else 1)
     registers = values * access.channels * total.itemsize // 4 + 20
     return max(min(512 // round_up(registers, 8), 5 if values > 32 else 8), 2)
 
 
-def _span(axis: Axis, outputs: int, taps: int) -> Span:
+def _span(axis: LayerAxis, outputs: int, taps: int) -> Span:
     return Span(outputs, axis.stride if outputs > 1 else 1, taps, axis.dilation if taps > 1 else 1)
 
 

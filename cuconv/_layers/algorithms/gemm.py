@@ -13,7 +13,7 @@ from cuconv._layers.geometry import Geometry
 from cuconv._layers.problem import result_dtype
 from cuconv._planning.cost import Cost
 from cuconv._primitives import gemm
-from cuconv._primitives.gemm import SLICE_WORDS, Multiply, Tile
+from cuconv._primitives.gemm import MMA_STEP_WORDS, MmaPolicy, Tile
 from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, Limits
 
 TERM_BYTES = 4
@@ -21,61 +21,59 @@ _BOX_TAPS = (1, 8, 16, 64)
 _CHUNK_WORDS = (4, 8, 16, 32, 64)
 _MAX_KEPT_ITEMS = 6  # Each takes four registers.
 _SWIZZLE_BYTES = 256  # After which that of `SplitColumns` repeats.
-_MAX_SHARES = 32
-_LEAST_SHARE_SLICES = 8
+_MAX_SPLITS = 32
+_LEAST_SPLIT_MMA_STEPS = 8
 _FINALISTS = 6
-_OUTPUT_BOXES = 4  # Of each finalist's tile.
+_OUTPUT_BOXES = 4  # The search tries this many boxes of outputs for each finalist's tile.
 
 
 @dataclass(frozen=True)
 class GemmPlan:
-    """layers/tiled_layer.cuh explains boxes, chunks, halos and shares."""
+    """A plan for the implicit GEMM. layers/tiled_layer.cuh explains its terms."""
 
     geometry: Geometry
-    multiply: Multiply
+    policy: MmaPolicy
     tile: Tile
     outputs: Shape  # The box of a tile's rows.
     taps: Shape | None  # The box of a step; None if one halo is resident for all phases.
     halo: Halo
     stages: int
-    shares: int = 1
+    splits: int = 1
 
     def __str__(self) -> str:
         tile, phases = self.tile, self.geometry.phase_count
         outputs, taps = ("x".join(map(str, box)) for box in (self.outputs, self.box_taps))
         steps = f"{self.stages} stages of {taps} taps by {self.chunk_channels} channels"
         return (
-            f"{'implicit GEMM' if self.taps else 'resident halo'}, {self.multiply}, "
+            f"{'implicit GEMM' if self.taps else 'resident halo'}, {self.policy}, "
             f"tiles of {outputs} positions by {tile.columns} channels in "
             f"{tile.warps_down}x{tile.warps_across} warps"
             + f", {steps}" * bool(self.taps)
             + f", {phases} phases" * (phases > 1)
-            + f", {self.shares} shares" * (self.shares > 1)
+            + f", {self.splits} splits" * (self.splits > 1)
         )
 
     @property
     def launches(self) -> int:
-        return 2 + (self.shares > 1)
+        return 2 + (self.splits > 1)
 
     @cached_property
     def written(self) -> Geometry:
-        """With what the kernel writes as its y: the result, or one share's sums."""
-        return self.geometry.dense(self.multiply.sum) if self.shares > 1 else self.geometry
+        """The geometry with the y that the kernel writes: the result, or one split's sums."""
+        return self.geometry.dense(self.policy.sum) if self.splits > 1 else self.geometry
 
     @property
-    def share_bytes(self) -> int:
-        return (
-            (self.shares > 1) * math.prod(self.geometry.problem.shape) * self.multiply.sum.itemsize
-        )
+    def split_bytes(self) -> int:
+        return (self.splits > 1) * math.prod(self.geometry.problem.shape) * self.policy.sum.itemsize
 
     @property
     def chunk_channels(self) -> int:
-        return self.halo.words * self.multiply.word_elements
+        return self.halo.words * self.policy.word_elements
 
     @property
     def chunks(self) -> int:
-        """Of each share."""
-        return ceil_div(self.geometry.problem.in_channels, self.chunk_channels * self.shares)
+        """The chunks of input channels in each split."""
+        return ceil_div(self.geometry.problem.in_channels, self.chunk_channels * self.splits)
 
     @property
     def column_tiles(self) -> int:
@@ -89,7 +87,7 @@ class GemmPlan:
     def blocks(self) -> int:
         phases = self.geometry.phase_count if self.taps else 1
         tiles = math.prod(self.tiles) * self.column_tiles * self.geometry.problem.groups
-        return tiles * phases * self.shares
+        return tiles * phases * self.splits
 
     @property
     def box_taps(self) -> Shape:
@@ -109,34 +107,34 @@ class GemmPlan:
             counts = grown
         return counts
 
-    def slices_of(self, taps: int) -> int:
-        return ceil_div(taps * self.halo.words, SLICE_WORDS)
+    def mma_steps_of(self, taps: int) -> int:
+        return ceil_div(taps * self.halo.words, MMA_STEP_WORDS)
 
     @cached_property
-    def slices(self) -> int:
-        """Of one chunk, over all boxes of all phases."""
-        return sum(self.slices_of(taps) * count for taps, count in self.boxes.items())
+    def mma_steps(self) -> int:
+        """The k-steps of one chunk, over all boxes of all phases."""
+        return sum(self.mma_steps_of(taps) * count for taps, count in self.boxes.items())
 
     @property
     def has_filler(self) -> bool:
-        return any(taps * self.halo.words % SLICE_WORDS for taps in self.boxes)
+        return any(taps * self.halo.words % MMA_STEP_WORDS for taps in self.boxes)
 
     @property
-    def slice_bytes(self) -> int:
-        return self.multiply.slice_bytes(self.tile)
+    def mma_step_bytes(self) -> int:
+        return self.policy.mma_step_bytes(self.tile)
 
     @property
-    def packed_slices(self) -> int:
-        chunks = self.shares * self.chunks
-        return self.geometry.problem.groups * self.column_tiles * chunks * self.slices
+    def packed_mma_steps(self) -> int:
+        chunks = self.splits * self.chunks
+        return self.geometry.problem.groups * self.column_tiles * chunks * self.mma_steps
 
     @cached_property
     def stage_layout(self) -> tuple[int, int, int]:
         """A stage's bytes, and where its weights and its halo begin."""
-        slices = self.slices_of(max(self.boxes)) if self.taps else self.slices
-        alignment = _SWIZZLE_BYTES if self.multiply.on_warp_groups else BANK_BYTES
-        weights = round_up(slices * SLICE_WORDS * TERM_BYTES, alignment)
-        halo = weights + slices * self.slice_bytes
+        mma_steps = self.mma_steps_of(max(self.boxes)) if self.taps else self.mma_steps
+        alignment = _SWIZZLE_BYTES if self.policy.on_warpgroups else BANK_BYTES
+        weights = round_up(mma_steps * MMA_STEP_WORDS * TERM_BYTES, alignment)
+        halo = weights + mma_steps * self.mma_step_bytes
         return round_up(halo + self.halo.bytes, alignment), weights, halo
 
     @cached_property
@@ -146,7 +144,7 @@ class GemmPlan:
 
     @property
     def shared_bytes(self) -> int:
-        """The stages in use, and one cell of zeros."""
+        """The stages in use, and one vector of zeros."""
         return min(self.stages, self.most_steps) * self.stage_layout[0] + VECTOR_BYTES
 
     @property
@@ -165,7 +163,7 @@ class GemmPlan:
     @property
     def paired(self) -> bool:
         """Whether a resident plan can store two phases along the last axis as one vector."""
-        room = self.multiply.sum_registers(self.tile) <= 64
+        room = self.policy.sum_registers(self.tile) <= 64
         return (
             not self.taps and self.geometry.has_adjacent_phases and room and self.channel_run == 1
         )
@@ -175,7 +173,7 @@ class GemmPlan:
         geometry, tile, halo = self.geometry, self.tile, self.halo
         phases = geometry.phase_count
         steps = self.chunks * sum(self.boxes.values()) / phases if self.taps else 1
-        slices = self.chunks * self.slices / (phases if self.taps else 1)
+        mma_steps = self.chunks * self.mma_steps / (phases if self.taps else 1)
         passes = 1 if self.taps else phases
         rank = len(self.outputs)
 
@@ -183,19 +181,19 @@ class GemmPlan:
         instructions = 100 + 25 * rank + 8 * tile.across + passes * storing
         finding = halo.finding(tile.threads) / (self.chunks if self.kept_items else 1)
         instructions += steps * (50 + finding + halo.copying(tile.threads))
-        instructions += 4 * slices * self.slice_bytes / (VECTOR_BYTES * tile.threads)
-        moved = steps * halo.fetched_bytes(geometry) + slices * self.slice_bytes
+        instructions += 4 * mma_steps * self.mma_step_bytes / (VECTOR_BYTES * tile.threads)
+        moved = steps * halo.fetched_bytes(geometry) + mma_steps * self.mma_step_bytes
         exposed = steps * halo.copying(tile.threads) / 200 * (not halo.asynchronous)
         return gemm.Work(
             blocks=self.blocks,
             shared_bytes=self.shared_bytes,
             steps=steps,
-            slices=slices,
-            left_loads=2 if halo.cell_words > 1 else 8 if self.has_filler else 5,
+            mma_steps=mma_steps,
+            left_loads=2 if halo.vector_words > 1 else 8 if self.has_filler else 5,
             left_conflicts=self._conflicts(),
             instructions=instructions,
             cache_bytes=moved + passes * tile.rows * tile.columns * self._bytes_an_output(),
-            requests=steps * halo.requests(geometry) + slices * self.slice_bytes / BANK_BYTES,
+            requests=steps * halo.requests(geometry) + mma_steps * self.mma_step_bytes / BANK_BYTES,
             memory_bytes=geometry.problem.traffic,
             waits=1 + exposed + steps / (self.stages - 1) / 4,
         )
@@ -207,7 +205,7 @@ class GemmPlan:
         return 2 if apart or narrow else 1
 
     def _bytes_an_output(self) -> float:
-        """Of whole sectors."""
+        """The traffic that one output causes, since stores move whole sectors."""
         itemsize = self.written.problem.dtype.itemsize
         if abs(self.geometry.y_channel_stride) == 1:
             together = 4 * self.channel_run
@@ -219,63 +217,63 @@ class GemmPlan:
         return max(SECTOR_BYTES / together, itemsize)
 
     def cost(self, limits: Limits) -> Cost:
-        bounds, serial = gemm.cost(self.multiply, self.tile, self.work, limits)
+        bounds, serial = gemm.cost(self.policy, self.tile, self.work, limits)
         others = {
             "launch": self.launches,
-            "packing": self.packed_slices * self.slice_bytes / self.multiply.right_parts,
-            "adding shares": self.shares * self.share_bytes,
+            "packing": self.packed_mma_steps * self.mma_step_bytes / self.policy.right_parts,
+            "adding splits": self.splits * self.split_bytes,
             "misaligned stores": self.geometry.misaligned_y_bytes,
         }
         return Cost(bounds, {**serial, **others})
 
     def fits(self, limits: Limits) -> bool:
-        launchable = max(self.blocks, self.packed_slices) <= limits.max_blocks
+        launchable = max(self.blocks, self.packed_mma_steps) <= limits.max_blocks
         return launchable and self.shared_bytes <= limits.shared_bytes
 
 
 def layer_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
-    """With each multiply type; and those that leave much of the card idle, in shares too."""
-    multiply = multiply_of(geometry, limits)
-    plans = list(gemm_plans(geometry, limits, multiply, gemm.TILES))
-    if by_groups := gemm.split_warp_groups(multiply, limits):
-        plans += gemm_plans(geometry, limits, by_groups, gemm.SPLIT_WARP_GROUP_TILES)
+    """Plans for each MMA policy, with split-K variants of those that leave SMs idle."""
+    policy = policy_of(geometry, limits)
+    plans = list(gemm_plans(geometry, limits, policy, gemm.TILES))
+    if by_groups := gemm.split_warpgroups(policy, limits):
+        plans += gemm_plans(geometry, limits, by_groups, gemm.SPLIT_WARPGROUP_TILES)
     yield from plans
-    if not geometry.problem.has_gaps:  # No share would write those.
-        yield from (shared for plan in plans for shared in _in_shares(plan, limits))
+    if not geometry.problem.has_gaps:  # No split would write those.
+        yield from (split for plan in plans for split in _with_split_k(plan, limits))
 
 
-def multiply_of(geometry: Geometry, limits: Limits) -> Multiply:
+def policy_of(geometry: Geometry, limits: Limits) -> MmaPolicy:
     problem = geometry.problem
     dtypes = problem.x_dtype, problem.weight_dtype, result_dtype(problem.x_dtype)
-    return gemm.choose_multiply(*dtypes, problem.tf32, limits)
+    return gemm.choose_policy(*dtypes, problem.tf32, limits)
 
 
-def _in_shares(plan: GemmPlan, limits: Limits) -> Iterator[GemmPlan]:
-    """As many as the card runs at once, and half as many. So their sums take little memory."""
-    resident = gemm.resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, limits)
-    slices = plan.chunks * plan.slices // plan.geometry.phase_count
-    room = resident * limits.multiprocessors // plan.blocks
-    most = min(room, plan.chunks, slices // _LEAST_SHARE_SLICES, _MAX_SHARES)
+def _with_split_k(plan: GemmPlan, limits: Limits) -> Iterator[GemmPlan]:
+    """Variants with as many splits as fill the GPU once, and half as many, so scratch is small."""
+    resident = gemm.resident_blocks(plan.policy, plan.tile, plan.shared_bytes, limits)
+    mma_steps = plan.chunks * plan.mma_steps // plan.geometry.phase_count
+    room = resident * limits.sm_count // plan.blocks
+    most = min(room, plan.chunks, mma_steps // _LEAST_SPLIT_MMA_STEPS, _MAX_SPLITS)
     counts = {ceil_div(plan.chunks, ceil_div(plan.chunks, n)) for n in (most, most // 2) if n > 1}
-    shared = (replace(plan, shares=count) for count in sorted(counts))
-    return (each for each in shared if each.fits(limits))
+    variants = (replace(plan, splits=count) for count in sorted(counts))
+    return (each for each in variants if each.fits(limits))
 
 
 def gemm_plans(
-    geometry: Geometry, limits: Limits, multiply: Multiply, offered: Iterable[Tile], period: int = 0
+    geometry: Geometry, limits: Limits, policy: MmaPolicy, offered: Iterable[Tile], period: int = 0
 ) -> Iterator[GemmPlan]:
     """Every tile with every shape of step; and for the best of those, other boxes and stages.
 
     With a `period`, each chunk of channels divides that many words.
     """
-    tiles = list(gemm.tiles(multiply, geometry.problem.out_channels, offered))
+    tiles = list(gemm.tiles(policy, geometry.problem.out_channels, offered))
     boxes = {rows: _output_boxes(geometry, rows) for rows in {tile.rows for tile in tiles}}
 
     def make(tile: Tile, outputs: Shape, taps: Shape | None, words: int) -> GemmPlan:
-        halo = plan_halo(geometry, multiply, outputs, taps, words, tile.threads)
-        return GemmPlan(geometry, multiply, tile, outputs, taps, halo, stages=2)
+        halo = plan_halo(geometry, policy, outputs, taps, words, tile.threads)
+        return GemmPlan(geometry, policy, tile, outputs, taps, halo, stages=2)
 
-    shapes = itertools.product(tiles, _step_shapes(geometry, multiply, period))
+    shapes = itertools.product(tiles, _step_shapes(geometry, policy, period))
     plans = [make(tile, boxes[tile.rows][0], *step) for tile, step in shapes]
     plans = [plan for plan in plans if plan.fits(limits)]
     plans.sort(key=lambda plan: plan.cost(limits).seconds())
@@ -288,10 +286,10 @@ def gemm_plans(
 
 
 def _step_shapes(
-    geometry: Geometry, multiply: Multiply, period: int
+    geometry: Geometry, policy: MmaPolicy, period: int
 ) -> Iterator[tuple[Shape | None, int]]:
     """Boxes of taps, each with the words of a chunk of channels."""
-    total = ceil_div(geometry.problem.in_channels, multiply.word_elements)
+    total = ceil_div(geometry.problem.in_channels, policy.word_elements)
     chunks = {
         total if total <= most else round_up(even_part(total, most), 4) for most in _CHUNK_WORDS
     }
@@ -300,10 +298,10 @@ def _step_shapes(
         chunks = {max((w for w in divisors if w <= most), default=period) for most in _CHUNK_WORDS}
     boxes = {_tap_box(geometry, most) for most in _BOX_TAPS}
     for taps, words in itertools.product(sorted(boxes), sorted(chunks)):
-        slices = math.prod(taps) * words / SLICE_WORDS
-        if slices <= 32 and (slices >= 2 or words == max(chunks) or words == SLICE_WORDS):
+        mma_steps = math.prod(taps) * words / MMA_STEP_WORDS
+        if mma_steps <= 32 and (mma_steps >= 2 or words == max(chunks) or words == MMA_STEP_WORDS):
             yield taps, words
-    if geometry.phase_count > 1 and total <= max(_CHUNK_WORDS) and not multiply.on_warp_groups:
+    if geometry.phase_count > 1 and total <= max(_CHUNK_WORDS) and not policy.on_warpgroups:
         yield None, total
 
 

@@ -7,7 +7,7 @@ from cuconv._layers.algorithms.gemm_structs import tiled_layer
 from cuconv._layers.algorithms.gemm_tables import make_tables
 from cuconv._primitives.gemm import resident_blocks
 from cuconv._primitives.packing import Packing, Weights
-from cuconv._primitives.shares import ResultAxis, add_shares, partials_for
+from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
 from cuconv._runtime.memory import Table
@@ -19,20 +19,20 @@ def bind_gemm(
     build: Builder, plan: GemmPlan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer
 ) -> None:
     problem, target = plan.geometry.problem, y
-    if plan.shares > 1:
-        target = partials_for(build, plan.shares, math.prod(problem.shape), plan.multiply.sum)
+    if plan.splits > 1:
+        target = partials_for(build, plan.splits, math.prod(problem.shape), plan.policy.sum)
     packed, tables = pack_weights(build, plan, weight)
     grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
     build.launch(
         _kernel(plan, build.limits), grid, x, packed, bias, target, *tables, tiled_layer(plan)
     )
-    if plan.shares > 1:
+    if plan.splits > 1:
         written, given = plan.written, plan.geometry
         channels = problem.groups * problem.out_channels
         axes = [ResultAxis(channels, written.y_channel_stride, given.y_channel_stride)]
         for source, axis in zip(written.axes, given.axes, strict=True):
             axes.append(ResultAxis(source.m, source.y_stride, axis.y_stride))
-        add_shares(build, target, y, axes)
+        reduce_partials(build, target, y, axes)
 
 
 def pack_weights(build: Builder, plan: GemmPlan, weight: Buffer) -> tuple[Buffer, list[Table]]:
@@ -40,27 +40,27 @@ def pack_weights(build: Builder, plan: GemmPlan, weight: Buffer) -> tuple[Buffer
     problem, (*tables, sources) = plan.geometry.problem, make_tables(plan)
     channels = problem.groups, problem.out_channels, problem.in_channels
     weights = Weights(*channels, plan.geometry.weight_channel_strides)
-    shape = plan.multiply, plan.tile, plan.channel_run, plan.chunk_channels
-    return Packing(weights, *shape, sources, plan.shares).pack(build, weight), tables
+    shape = plan.policy, plan.tile, plan.channel_run, plan.chunk_channels
+    return Packing(weights, *shape, sources, plan.splits).pack(build, weight), tables
 
 
 def halo_copy(plan: GemmPlan) -> str:
     """The plan's `HaloCopy`."""
     halo = plan.halo
-    shape = halo.cell_words, halo.run, halo.cells_each, plan.kept_items
+    shape = halo.vector_words, halo.run, halo.vectors_each, plan.kept_items
     boundary = plan.geometry.problem.boundary.spelling
     return template("HaloCopy", *shape, halo.asynchronous, plan.has_filler, boundary)
 
 
 def _kernel(plan: GemmPlan, limits: Limits) -> Kernel:
-    blocks = resident_blocks(plan.multiply, plan.tile, plan.shared_bytes, limits)
+    blocks = resident_blocks(plan.policy, plan.tile, plan.shared_bytes, limits)
     return Kernel.instance(
         "layers/implicit_gemm.cu" if plan.taps else "layers/resident_phases.cu",
-        plan.multiply.spelling(plan.tile, plan.slices_of(max(plan.boxes))),
+        plan.policy.spelling(plan.tile, plan.mma_steps_of(max(plan.boxes))),
         plan.geometry.problem.dtype,
         halo_copy(plan),
         len(plan.outputs),
         plan.channel_run,
         max(blocks - plan.paired, 1),
-        *((plan.stages, plan.shares > 1) if plan.taps else (plan.paired,)),
-    )._replace(architecture="90a" * plan.multiply.on_warp_groups)
+        *((plan.stages, plan.splits > 1) if plan.taps else (plan.paired,)),
+    )._replace(architecture="90a" * plan.policy.on_warpgroups)

@@ -36,13 +36,13 @@ def tiled_layer(plan: GemmPlan) -> Struct:
         halo_rows += [axis.stride // step * halo.axis_pitches[a] << bit for bit in bits]
 
     spare = [0] * (_ROW_BITS - len(y_rows))
-    position_pitch, cell_pitch = halo.pitches
+    position_pitch, vector_pitch = halo.pitches
     x_channel_stride = geometry.x_channel_stride * x_size
     stage = ints(
         **dict(zip(("bytes", "weights", "halo"), plan.stage_layout, strict=True)),
         position_pitch=position_pitch * halo.run,
-        cell_pitch=cell_pitch,
-        share_pitch=cell_pitch * halo.sharers,
+        vector_pitch=vector_pitch,
+        thread_pitch=vector_pitch * halo.copiers,
         zeros=plan.shared_bytes - VECTOR_BYTES,
     )
     return Struct(
@@ -51,16 +51,16 @@ def tiled_layer(plan: GemmPlan) -> Struct:
         halo_rows=Struct(**ints(of_bit=halo_rows + spare)),
         stage=Struct(**stage),
         x_channel_stride=x_channel_stride,
-        x_share_stride=x_channel_stride * plan.chunk_channels // halo.cells_each,
+        x_thread_stride=x_channel_stride * plan.chunk_channels // halo.vectors_each,
         x_chunk_stride=x_channel_stride * plan.chunk_channels,
         y_channel_stride=geometry.y_channel_stride * y_size,
         bias_stride=(geometry.bias_stride or 0) * plan.geometry.problem.dtype.itemsize,
-        y_share_stride=plan.share_bytes,
+        y_split_stride=plan.split_bytes,
         **ints(in_channels=problem.in_channels, out_channels=problem.out_channels),
-        **ints(chunk_channels=plan.chunk_channels, slices=plan.slices),
+        **ints(chunk_channels=plan.chunk_channels, mma_steps=plan.mma_steps),
         **divisors(column_tiles=plan.column_tiles, groups=problem.groups),
-        **divisors(phases=geometry.phase_count, shares=plan.shares, chunks=plan.chunks),
-        **divisors(positions=halo.positions // halo.run, sharers=halo.sharers),
+        **divisors(phases=geometry.phase_count, splits=plan.splits, chunks=plan.chunks),
+        **divisors(positions=halo.positions // halo.run, copiers=halo.copiers),
         channels_inner=geometry.channels_inner,
         has_bias=geometry.bias_stride is not None,
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.halo import box_origins
 from cuconv._layers.sweeps import Phase
-from cuconv._primitives.gemm import SLICE_WORDS
+from cuconv._primitives.gemm import MMA_STEP_WORDS
 from cuconv._primitives.packing import PAIRED
 from cuconv._runtime.memory import Table
 from cuconv._runtime.structs import Struct, as_bytes, ints, uints
@@ -21,7 +21,7 @@ _FILLER = 2**30  # Past the end of shared memory, and past every channel.
 
 class Tables(NamedTuple):
     phases: Table  # `Phase` of layers/tiled_layer.cuh.
-    boxes: Table  # Its `TapBox`.
+    boxes: Table  # These are `TapBox` structs of the same file.
     terms: Table
     sources: Table  # `WordSource` of common/gemm/pack_weights.cu.
 
@@ -30,14 +30,16 @@ def make_tables(plan: GemmPlan) -> Tables:
     geometry = plan.written
     phases: list[Struct] = []
     boxes: list[Struct] = []
-    words, slices = [], 0
+    words, mma_steps = [], 0
     for phase in geometry.phases():
         first_box = len(boxes)
         for box in _boxes(plan, phase):
             origins = _halo_origins(plan, box)
             words.append(_words(plan, box, origins))
-            boxes.append(Struct(origin=origins, **ints(first_slice=slices, slices=len(words[-1]))))
-            slices += len(words[-1])
+            boxes.append(
+                Struct(origin=origins, **ints(first_mma_step=mma_steps, mma_steps=len(words[-1])))
+            )
+            mma_steps += len(words[-1])
         whole, rest = np.divmod([len(each.outputs) for each in phase], plan.outputs)
         y_offset = geometry.y_offset(phase) * geometry.problem.dtype.itemsize
         counts = uints(whole_tiles=whole, rest=rest) | ints(
@@ -47,7 +49,7 @@ def make_tables(plan: GemmPlan) -> Tables:
 
     table = np.concatenate(words)
     terms = table[:, PAIRED, 0].astype(np.int32).ravel()
-    sources = table[:, range(SLICE_WORDS) if plan.multiply.on_warp_groups else PAIRED, 1:]
+    sources = table[:, range(MMA_STEP_WORDS) if plan.policy.on_warpgroups else PAIRED, 1:]
     return Tables(
         Table.of(as_bytes(phases)), Table.of(as_bytes(boxes)), Table.of(terms), Table.of(sources)
     )
@@ -77,7 +79,7 @@ def _halo_origins(plan: GemmPlan, box: Sequence[Phase]) -> list[int]:
 
 
 def _words(plan: GemmPlan, box: Sequence[Phase], origins: Sequence[int]) -> NDArray[np.int64]:
-    """For each word of each slice: its term, its tap's offset in the weights, and its channel."""
+    """The term, the tap's offset in the weights and the channel of each word of each k-step."""
     geometry, halo = plan.geometry, plan.halo
     in_halo, in_weights = [], []
     for axis, part, origin, extent, pitch in zip(
@@ -90,15 +92,15 @@ def _words(plan: GemmPlan, box: Sequence[Phase], origins: Sequence[int]) -> NDAr
 
     word = np.arange(halo.words)
     columns = np.broadcast_arrays(
-        tap_terms[:, None] + word // halo.cell_words * halo.pitches[1],
+        tap_terms[:, None] + word // halo.vector_words * halo.pitches[1],
         tap_offsets[:, None],
-        word * plan.multiply.word_elements,
+        word * plan.policy.word_elements,
     )
     table = np.stack(columns, axis=-1)
     strided = geometry.axes[-1].stride > halo.extents[-1].step
-    if halo.cell_words == 1 and (halo.words % 4 or strided):
-        # Four cells would share banks. Four neighbouring taps of one cell do not.
+    if halo.vector_words == 1 and (halo.words % 4 or strided):
+        # Four vectors would share banks. Four neighbouring taps of one vector do not.
         table = table.swapaxes(0, 1)
     table = table.reshape(-1, 3)
-    filler = np.tile([_FILLER, 0, _FILLER], (-len(table) % SLICE_WORDS, 1))
-    return np.concatenate([table, filler], dtype=np.int64).reshape(-1, SLICE_WORDS, 3)
+    filler = np.tile([_FILLER, 0, _FILLER], (-len(table) % MMA_STEP_WORDS, 1))
+    return np.concatenate([table, filler], dtype=np.int64).reshape(-1, MMA_STEP_WORDS, 3)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
-from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
-from cuconv._primitives.long_sum import SCRATCH_BYTES
-from cuconv._primitives.shares import ResultAxis, add_shares, partials_for
+from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
+from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
+from cuconv._primitives.wgrad_gemm import SCRATCH_BYTES
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP, Limits
 from cuconv._runtime.program import Buffer, Grid
@@ -16,8 +16,8 @@ from cuconv._runtime.structs import Struct, divisor, divisors, ints, uints
 
 _THREADS = 256
 _MOST_GROUP_PAIRS = 16  # At 64 the GEMM is faster (3x3 taps, H200).
-_SUM_BYTES = 224  # Of a thread.
-_LONGEST_WALK = 128  # In patches. Longer chains of additions would lose accuracy.
+_SUM_BYTES = 224  # A thread's accumulators take at most this much.
+_LONGEST_WALK = 128  # A thread adds at most this many patches, since longer chains lose accuracy.
 _SHORTEST_WALK = 4
 
 
@@ -33,14 +33,14 @@ class Patch(NamedTuple):
 
 class DirectPlan(NamedTuple):
     geometry: Geometry
-    axes: tuple[Axis, ...]
+    axes: tuple[LayerAxis, ...]
     patch: Patch
     block_pairs: int
-    share_patches: int = 1
+    split_patches: int = 1
 
     def __str__(self) -> str:
         rows, columns, run = self.patch[:3]
-        return f"direct sum, {rows}x{columns} taps by {run} positions, in {self.shares} shares"
+        return f"direct sum, {rows}x{columns} taps by {run} positions, in {self.splits} splits"
 
     @property
     def total(self) -> DType:
@@ -63,11 +63,11 @@ class DirectPlan(NamedTuple):
         return [*sizes[:-2], ceil_div(sizes[-2], down), ceil_div(sizes[-1], across)]
 
     @property
-    def shares(self) -> int:
-        return ceil_div(math.prod(self.patch_counts), self.share_patches)
+    def splits(self) -> int:
+        return ceil_div(math.prod(self.patch_counts), self.split_patches)
 
     @property
-    def share_stride(self) -> int:
+    def split_stride(self) -> int:
         return math.prod(self.geometry.problem.weight_shape)
 
     @property
@@ -76,7 +76,7 @@ class DirectPlan(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return self.shares * self.tiles
+        return self.splits * self.tiles
 
     @property
     def sum_bytes(self) -> int:
@@ -100,7 +100,7 @@ class DirectPlan(NamedTuple):
         kernel = Kernel.instance(
             "layers/gradient/direct_gradient.cu", x.spec.dtype, self.total, *shape
         )
-        partials = partials_for(build, self.shares, self.share_stride, self.total)
+        partials = partials_for(build, self.splits, self.split_stride, self.total)
         grid = Grid(self.blocks, _THREADS, self.shared_bytes)
         build.launch(kernel, grid, x, g, partials, _patch_sum(self))
 
@@ -108,7 +108,7 @@ class DirectPlan(NamedTuple):
         taps, targets = [a.taps for a in self.axes], [strides[a.weight_axis] for a in self.axes]
         channels = ResultAxis(outs, ins, strides[0]), ResultAxis(ins, 1, strides[1])
         spatial = map(ResultAxis, taps, contiguous_strides(taps, self.pairs), targets)
-        add_shares(build, partials, dw, [*channels, *spatial])
+        reduce_partials(build, partials, dw, [*channels, *spatial])
 
 
 def _patch_sum(plan: DirectPlan) -> Struct:
@@ -131,7 +131,7 @@ def _patch_sum(plan: DirectPlan) -> Struct:
         **divisors(ins=problem.in_channels, outs=problem.out_channels),
         pair_tiles=divisor(ceil_div(plan.pairs, plan.block_pairs)),
         **uints(
-            pairs=plan.pairs, patches=math.prod(plan.patch_counts), share_patches=plan.share_patches
+            pairs=plan.pairs, patches=math.prod(plan.patch_counts), split_patches=plan.split_patches
         ),
     )
 
@@ -161,8 +161,8 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
 
     patches, walkers = math.prod(plan.patch_counts), _THREADS // plan.block_pairs
     waves = 2 if geometry.channels_inner else 4  # A block of many pairs ends slowly.
-    wanted = max(waves * plan.resident_blocks * limits.multiprocessors // plan.tiles, 1)
+    wanted = max(waves * plan.resident_blocks * limits.sm_count // plan.tiles, 1)
     walk = min(max(ceil_div(patches, wanted * walkers), _SHORTEST_WALK), _LONGEST_WALK)
-    affordable = max(SCRATCH_BYTES // (plan.share_stride * plan.total.itemsize), 1)
-    share_patches = max(walk * walkers, round_up(ceil_div(patches, affordable), walkers))
-    return plan._replace(share_patches=share_patches)
+    affordable = max(SCRATCH_BYTES // (plan.split_stride * plan.total.itemsize), 1)
+    split_patches = max(walk * walkers, round_up(ceil_div(patches, affordable), walkers))
+    return plan._replace(split_patches=split_patches)

@@ -13,14 +13,14 @@ from cuconv._base.spec import VECTOR_BYTES
 from cuconv._layers.algorithms import gradient_direct as direct
 from cuconv._layers.geometry import Geometry
 from cuconv._primitives.gemm import (
-    Multiply,
+    MmaPolicy,
     Tile,
-    choose_multiply,
+    choose_policy,
     resident_blocks,
     shared_bytes_each,
 )
-from cuconv._primitives.long_sum import ROW_BYTES, LongSum, Panel, check_count, choose_tile
-from cuconv._primitives.shares import ResultAxis, add_shares, partials_for
+from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
+from cuconv._primitives.wgrad_gemm import ROW_BYTES, Panel, WgradGemm, check_count, choose_tile
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
@@ -30,7 +30,7 @@ from cuconv._runtime.structs import Struct, divisor, divisors, ints, uints
 _PIPELINE_THREADS = 512
 _PIPELINE_ROWS = 128
 _PIPELINE_SLOTS = 4
-_BARRIER_BYTES = 16  # Of a slot.
+_BARRIER_BYTES = 16  # Each slot of the ring has two barriers.
 _LONGEST_RUN = 32
 
 
@@ -96,7 +96,7 @@ class Operand(NamedTuple):
 
     @property
     def staging(self) -> float:
-        """A warp's instructions for one slice of one row."""
+        """A warp's instructions for one k-step of one row."""
         each = 3 + 8 / self.run(_LONGEST_RUN) if not self.by_terms else 8
         return each * max(4 // self.dtype.itemsize, 1) / (4 * self.piece)
 
@@ -115,7 +115,7 @@ class Operand(NamedTuple):
 
     @property
     def struct(self) -> Struct:
-        """Its `WindowLayout`."""
+        """The operand's `WindowLayout`."""
         size = self.dtype.itemsize
         axes = [
             Struct(
@@ -138,14 +138,14 @@ class Plan(NamedTuple):
     geometry: Geometry
     x: Operand
     g: Operand
-    multiply: Multiply
-    sum: LongSum
+    policy: MmaPolicy
+    sum: WgradGemm
     stages: int
     is_pipelined: bool
 
     def __str__(self) -> str:
-        kind = "pipelined long sum" if self.is_pipelined else "long sum"
-        return f"{kind}, {self.multiply}, {self.sum}"
+        kind = "pipelined weight-gradient GEMM" if self.is_pipelined else "weight-gradient GEMM"
+        return f"{kind}, {self.policy}, {self.sum}"
 
     @property
     def stage_bytes(self) -> int:
@@ -161,9 +161,9 @@ class Plan(NamedTuple):
         if self.is_pipelined:
             return 1
         # Two of the widest tile just fit the registers, and gain 8 to 18% (row C04, H200).
-        is_light = self.multiply.name == "TensorCores" and self.multiply.sum.itemsize == 4
+        is_light = self.policy.name == "TensorCores" and self.policy.sum.itemsize == 4
         least = 1 + (is_light and self.shared_bytes <= shared_bytes_each(2, limits))
-        return max(resident_blocks(self.multiply, self.sum.tile, self.shared_bytes, limits), least)
+        return max(resident_blocks(self.policy, self.sum.tile, self.shared_bytes, limits), least)
 
     def bind(self, build: Builder, x: Buffer, g: Buffer, dw: Buffer, db: Buffer | None) -> None:
         """Only the pipelined kernel can fill `db`."""
@@ -173,21 +173,21 @@ class Plan(NamedTuple):
             kernel = Kernel.instance("layers/gradient/pipelined_gradient.cu", *sides, bool(db))
             kernel, threads = kernel._replace(architecture="90a"), _PIPELINE_THREADS
             totals = (
-                partials_for(build, cut.shares, cut.items * cut.row_stride, FLOAT32) if db else dw
+                partials_for(build, cut.splits, cut.items * cut.row_stride, FLOAT32) if db else dw
             )
             arrays = [x, g, totals]
         else:
-            shape = self.multiply.spelling(tile, 4), *sides, self.resident_blocks(build.limits)
+            shape = self.policy.spelling(tile, 4), *sides, self.resident_blocks(build.limits)
             kernel = Kernel.instance("layers/gradient/weight_gradient.cu", *shape)
             threads, arrays = tile.threads, [x, g]
         partials, grid = (
-            cut.partials(build, self.multiply.sum),
+            cut.partials(build, self.policy.sum),
             Grid(cut.blocks, threads, self.shared_bytes),
         )
         build.launch(kernel, grid, *arrays, partials, cut.struct, self.x.struct, self.g.struct)
-        add_shares(build, partials, dw, _weight_axes(self))
+        reduce_partials(build, partials, dw, _weight_axes(self))
         if db:
-            add_shares(
+            reduce_partials(
                 build,
                 totals,
                 db,
@@ -215,36 +215,36 @@ def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan:
     check_count(max(max(a.last_sample, a.samples) - a.origin for a in x.axes), "samples on an axis")
     if direct.suits(geometry):
         return direct.choose(geometry, limits)
-    multiply = choose_multiply(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
-    if suits_pipeline(x, g, multiply, limits):
+    policy = choose_policy(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
+    if suits_pipeline(x, g, policy, limits):
         tiles = (Tile(8, 1, 1, across) for across in (16, 8, 4))
         tile = min(tiles, key=lambda t: ceil_div(g.rows, t.columns) * (t.columns + 32))
         return plan_with(geometry, tile, limits, is_pipelined=True)
-    tile = choose_tile(multiply, x.rows, g.rows, (x.staging, g.staging))
+    tile = choose_tile(policy, x.rows, g.rows, (x.staging, g.staging))
     return plan_with(geometry, tile, limits)
 
 
-def suits_pipeline(x: Operand, g: Operand, multiply: Multiply, limits: Limits) -> bool:
+def suits_pipeline(x: Operand, g: Operand, policy: MmaPolicy, limits: Limits) -> bool:
     """With few columns or short runs its stagers cannot keep up (rows C06, C07 and C09, H200)."""
     fills_tile = x.rows >= _PIPELINE_ROWS * 3 // 4 and g.rows >= 24 and x.run(_PIPELINE_ROWS) >= 8
     by_rows = not (x.by_terms or g.by_terms)
-    return limits.has_warp_groups and multiply.is_split and by_rows and fills_tile
+    return limits.has_warpgroups and policy.is_split and by_rows and fills_tile
 
 
 def plan_with(geometry: Geometry, tile: Tile, limits: Limits, is_pipelined: bool = False) -> Plan:
     problem, (x, g) = geometry.problem, operands(geometry)
     terms = math.prod(axis.positions for axis in g.axes)
-    multiply = choose_multiply(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
+    policy = choose_policy(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
     steps = ceil_div(terms, ROW_BYTES // problem.dtype.itemsize)
-    whole = LongSum(tile, problem.groups, x.rows, g.rows, steps)
+    whole = WgradGemm(tile, problem.groups, x.rows, g.rows, steps)
     stages = _PIPELINE_SLOTS if is_pipelined else 3
-    plan = Plan(geometry, x, g, multiply, whole, stages, is_pipelined)
+    plan = Plan(geometry, x, g, policy, whole, stages, is_pipelined)
     if not is_pipelined and plan.shared_bytes > shared_bytes_each(2, limits):
         plan = plan._replace(stages=2)
-    if plan.shared_bytes > limits.shared_bytes:  # The widest tile, on a card of 64 KiB.
+    if plan.shared_bytes > limits.shared_bytes:  # The widest tile, on a GPU of 64 KiB.
         return plan_with(geometry, tile._replace(across=tile.across // 2), limits)
-    blocks = plan.resident_blocks(limits) * limits.multiprocessors
-    return plan._replace(sum=whole.in_waves(blocks, multiply.sum))
+    blocks = plan.resident_blocks(limits) * limits.sm_count
+    return plan._replace(sum=whole.in_waves(blocks, policy.sum))
 
 
 def operands(geometry: Geometry) -> tuple[Operand, Operand]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div, contiguous_strides, round_up
 from cuconv._base.spec import VECTOR_BYTES, Shape
-from cuconv._layers.geometry import Axis, Geometry
-from cuconv._primitives.gemm import Multiply
+from cuconv._layers.geometry import Geometry, LayerAxis
+from cuconv._primitives.gemm import MmaPolicy
 from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES
 
-# Instructions of a thread to find a position, for each axis; and to copy one cell there.
+# Instructions of a thread to find a position, for each axis; and to copy one vector there.
 _FINDING, _COPYING = 14, 7
 
 
@@ -23,15 +23,15 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class Halo:
-    """A box of positions, each with `cells` cells of `cell_words` words of channels."""
+    """A box of positions, each with `vectors` vectors of `vector_words` words of channels."""
 
     extents: tuple[Extent, ...]
     word_bytes: int
-    cell_words: int
-    cells: int
+    vector_words: int
+    vectors: int
     run: int  # Positions in one copy.
     asynchronous: bool
-    cells_each: int  # For a thread that has found a position.
+    vectors_each: int  # A thread copies this many vectors at each position that it locates.
 
     @property
     def positions(self) -> int:
@@ -39,20 +39,20 @@ class Halo:
 
     @property
     def words(self) -> int:
-        return self.cells * self.cell_words
+        return self.vectors * self.vector_words
 
     @property
-    def sharers(self) -> int:
-        return self.cells // self.cells_each
+    def copiers(self) -> int:
+        return self.vectors // self.vectors_each
 
     @property
     def pitches(self) -> tuple[int, int]:
-        """The bytes between positions and between cells, padded to avoid bank conflicts."""
-        if self.cell_words == 1:
-            # A quad reads four cells, so each starts a quarter of the banks after the last.
+        """The bytes between positions and between vectors, padded to avoid bank conflicts."""
+        if self.vector_words == 1:
+            # A quad reads four vectors, so each starts a quarter of the banks after the last.
             return self.word_bytes, _pad(self.positions * self.word_bytes, BANK_BYTES // 4)
-        if self.cells > 2:
-            return (self.cells | 1) * VECTOR_BYTES, VECTOR_BYTES
+        if self.vectors > 2:
+            return (self.vectors | 1) * VECTOR_BYTES, VECTOR_BYTES
         return VECTOR_BYTES, _pad(self.positions * VECTOR_BYTES, BANK_BYTES // 2)
 
     @property
@@ -61,19 +61,19 @@ class Halo:
 
     @property
     def bytes(self) -> int:
-        position, cell = self.pitches
-        return max(self.positions * position, self.cells * cell)
+        position, vector = self.pitches
+        return max(self.positions * position, self.vectors * vector)
 
     def items(self, threads: int) -> int:
-        """Of each thread."""
-        return ceil_div(self.positions // self.run * self.sharers, threads)
+        """The positions that each thread has to locate and copy."""
+        return ceil_div(self.positions // self.run * self.copiers, threads)
 
     def finding(self, threads: int) -> int:
         """The instructions of a thread to find its items."""
         return self.items(threads) * _FINDING * (1 + len(self.extents))
 
     def copying(self, threads: int) -> int:
-        return self.items(threads) * self.cells_each * _COPYING * (1 if self.asynchronous else 3)
+        return self.items(threads) * self.vectors_each * _COPYING * (1 if self.asynchronous else 3)
 
     def requests(self, geometry: Geometry) -> float:
         """The lines of the cache that it touches."""
@@ -85,7 +85,7 @@ class Halo:
         return rows * (1 + (samples - self.run) * step * itemsize / BANK_BYTES)
 
     def fetched_bytes(self, geometry: Geometry) -> float:
-        """With what the sectors hold besides."""
+        """The halo's traffic, including the unused parts of the sectors that it touches."""
         useful = self.positions * self.words * self.word_bytes
         if geometry.channels_inner:
             together = self.words * self.word_bytes
@@ -96,16 +96,16 @@ class Halo:
         return useful * (samples * spread + SECTOR_BYTES) / (samples * itemsize)
 
 
-def cell_words(geometry: Geometry, multiply: Multiply) -> int:
+def vector_words(geometry: Geometry, policy: MmaPolicy) -> int:
     """Four if tensor cores can take the channels in aligned vectors, and otherwise one."""
-    channels = 4 * multiply.word_elements
+    channels = 4 * policy.word_elements
     whole = geometry.x_channel_run(math.gcd(channels, geometry.problem.in_channels)) == channels
-    return 4 if whole and multiply.on_tensor_cores and multiply.word_bytes == 4 else 1
+    return 4 if whole and policy.on_tensor_cores and policy.word_bytes == 4 else 1
 
 
 def plan_halo(
     geometry: Geometry,
-    multiply: Multiply,
+    policy: MmaPolicy,
     outputs: Shape,
     taps: Shape | None,
     words: int,
@@ -117,7 +117,7 @@ def plan_halo(
     last = geometry.axes[-1]
     run = 1
     if extents[-1].step == 1:
-        run = geometry.x_column_run(VECTOR_BYTES // multiply.word_bytes)
+        run = geometry.x_column_run(VECTOR_BYTES // policy.word_bytes)
         run = math.gcd(run, outputs[-1] * last.stride)
         if extents[-1].samples > outputs[-1] == run:  # Whole vectors would triple so narrow a row.
             run = ceil_div(run, 2)
@@ -125,24 +125,24 @@ def plan_halo(
         lead = max(origin % run for origin in box_origins(last, boxes[-1]))
         extents[-1] = Extent(round_up(lead + extents[-1].samples, run), 1)
 
-    width = 1 if words % 4 else cell_words(geometry, multiply)
-    elements = multiply.word_elements
+    width = 1 if words % 4 else vector_words(geometry, policy)
+    elements = policy.word_elements
     together = geometry.x_channel_run(math.gcd(elements, geometry.problem.in_channels)) == elements
     if run > 1:  # A copy holds several positions or several channels, not both.
         together, width = elements == 1, 1
-    cells = words // width
-    shares = [each for each in range(1, 9) if cells % each == 0]
+    vectors = words // width
+    counts = [each for each in range(1, 9) if vectors % each == 0]
     options = [
-        Halo(tuple(extents), multiply.word_bytes, width, cells, run, together, each)
-        for each in shares
+        Halo(tuple(extents), policy.word_bytes, width, vectors, run, together, each)
+        for each in counts
     ]
-    if geometry.channels_inner:  # A quad of threads should read neighbouring cells.
-        filled = [halo for halo in options if halo.sharers >= 4]
+    if geometry.channels_inner:  # A quad of threads should read neighbouring vectors.
+        filled = [halo for halo in options if halo.copiers >= 4]
         options = filled or (options[:1] if together else options)
     return min(options, key=lambda halo: halo.finding(threads) + halo.copying(threads))
 
 
-def box_origins(axis: Axis, taps: int | None) -> set[int]:
+def box_origins(axis: LayerAxis, taps: int | None) -> set[int]:
     """Where the first tile's halos begin: a sample of them, with every remainder by a vector."""
     if taps is None:
         return {min(phase.origin for phase in axis.phases)}
@@ -153,7 +153,7 @@ def box_origins(axis: Axis, taps: int | None) -> set[int]:
     }
 
 
-def _extent(axis: Axis, outputs: int, taps: int | None) -> Extent:
+def _extent(axis: LayerAxis, outputs: int, taps: int | None) -> Extent:
     reach = (outputs - 1) * axis.stride
     if taps is None:
         first = min(phase.origin for phase in axis.phases)

@@ -12,9 +12,9 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._layers.algorithms import sources
 from cuconv._layers.algorithms.pipeline_cost import pipeline_cost
-from cuconv._layers.algorithms.sources import AXES, Slab, Source
+from cuconv._layers.algorithms.sources import AXES, Partition, Source
 from cuconv._layers.algorithms.tiling import Tiling, has_pairs, tilings
-from cuconv._layers.geometry import Axis, Geometry
+from cuconv._layers.geometry import Geometry, LayerAxis
 from cuconv._planning.cost import Cost
 from cuconv._primitives.gemm import shared_bytes_each
 from cuconv._runtime.device import Limits
@@ -24,23 +24,23 @@ _SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on 
 SLOT_BARRIER_BYTES = 16
 _STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
 _MAX_SLOTS = 8
-# By warp groups and parts. A split product has two sets of sums, and one instruction's must fit the
-# registers that a thread has at launch.
+# The keys are the consumer warpgroups and the parts of an element. 3xTF32 has two sets of
+# accumulators, and one instruction's must fit the registers that a thread has at launch.
 _MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
-_REGISTERS = {1: 256, 2: 504}  # Of one thread from each warp group of a block.
+_REGISTERS = {1: 256, 2: 504}  # One thread from each of a block's warpgroups adds up to this.
 _INDEX_LIMIT = 2**31
 _HOPELESS_EFFORT = 1.7
 
 
-class Crew(NamedTuple):
-    """The warp groups that multiply in a block, and the blocks on a multiprocessor."""
+class Consumers(NamedTuple):
+    """The warpgroups that multiply in a block, and the blocks on an SM."""
 
-    warp_groups: int
+    warpgroups: int
     blocks: int
 
 
 class Rings(NamedTuple):
-    """Slots."""
+    """The slots in each of the two rings in shared memory."""
 
     halos: int
     weights: int
@@ -54,38 +54,38 @@ class PipelinePlan:
     x: Source
     weights: Source
     tiling: Tiling
-    crew: Crew
-    row_bytes: int  # Of one chunk of channels.
-    gathers: bool  # Whether threads load the halos, and not the copy engine.
+    consumers: Consumers
+    row_bytes: int  # One chunk of channels takes this much at each position.
+    gathers: bool  # Whether threads load the halos, and not the TMA.
     limits: Limits
 
     def __str__(self) -> str:
-        rings, slabs, phases = self.rings, len(self.slabs), self.geometry.phase_count
+        rings, partitions, phases = self.rings, len(self.partitions), self.geometry.phase_count
         return (
             f"pipelined GEMM, {self.products}, {self.tiling}, "
-            f"{self.crew.blocks}x{self.rows} output by {self.chunk_channels} input channels, "
+            f"{self.consumers.blocks}x{self.rows} output by {self.chunk_channels} input channels, "
             f"{rings.halos}+{rings.weights} slots"
             + f", {phases} phases" * (phases > 1)
             + " in pairs" * (self.tiling.phases > 1)
-            + f", {slabs} slab{'s' * (slabs > 1)}" * self.repacks_x
+            + f", {partitions} partition{'s' * (partitions > 1)}" * self.repacks_x
             + ", gathered halos" * self.gathers
         )
 
     @property
     def parts(self) -> int:
-        """Of each element: float32 has a high and a low one."""
+        """The parts of each element. Under 3xTF32 a float has a high and a low one."""
         return 2 if self.x.dtype == FLOAT32 and not self.geometry.problem.tf32 else 1
 
     @property
     def products(self) -> str:
         if self.x.dtype != FLOAT32:
             return "16-bit products"
-        return "three TF32 products" if self.parts > 1 else "TF32 products"
+        return "3xTF32" if self.parts > 1 else "TF32 products"
 
     @property
     def rows(self) -> int:
         """The channels of a task."""
-        return self.crew.warp_groups // self.tiling.phases * GROUP_ROWS
+        return self.consumers.warpgroups // self.tiling.phases * GROUP_ROWS
 
     @property
     def phase_tasks(self) -> int:
@@ -105,13 +105,13 @@ class PipelinePlan:
 
     @property
     def position_bytes(self) -> int:
-        """Of a repacked operand."""
+        """The bytes at each position of a repacked operand."""
         return self.x.groups * self.chunks * self.parts * self.row_bytes
 
     @property
     def sample_copy_bytes(self) -> int:
-        """Of each lane."""
-        positions = max(math.prod(slab.shape) for slab in self.slabs)
+        """The scratch that each stream needs for its copy of x."""
+        positions = max(math.prod(partition.shape) for partition in self.partitions)
         return self.repacks_x * positions * self.position_bytes
 
     @property
@@ -129,28 +129,28 @@ class PipelinePlan:
         return self.parts > 1 or not self.weights.is_mappable
 
     @cached_property
-    def slabs(self) -> list[Slab]:
+    def partitions(self) -> list[Partition]:
         if self.repacks_x:
-            return list(sources.cut_slabs(self.tiling, self.x.boundary, self.position_bytes))
-        return [sources.whole_slab(self.tiling)]
+            return list(sources.cut_partitions(self.tiling, self.x.boundary, self.position_bytes))
+        return [sources.whole_partition(self.tiling)]
 
     @property
-    def lanes(self) -> int:
-        return min(len(self.slabs), sources.LANES)
+    def streams(self) -> int:
+        return min(len(self.partitions), sources.STREAMS)
 
     @property
     def launches(self) -> int:
-        return self.repacks_weights + len(self.slabs) * (1 + self.repacks_x)
+        return self.repacks_weights + len(self.partitions) * (1 + self.repacks_x)
 
-    def tasks(self, slab: Slab) -> int:
-        tiles = math.prod(map(len, slab.tiles))
+    def tasks(self, partition: Partition) -> int:
+        tiles = math.prod(map(len, partition.tiles))
         return tiles * self.x.groups * self.channel_tiles * self.phase_tasks
 
-    def blocks(self, slab: Slab) -> int:
+    def blocks(self, partition: Partition) -> int:
         """Where phases differ in their taps, every block must get each of them in turn."""
-        blocks = self.crew.blocks * self.limits.multiprocessors
-        if self.tasks(slab) <= blocks:
-            return self.tasks(slab)
+        blocks = self.consumers.blocks * self.limits.sm_count
+        if self.tasks(partition) <= blocks:
+            return self.tasks(partition)
         phases = self.phase_tasks
         uneven = self.tiling.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
         while uneven and math.gcd(blocks, phases) > 1:
@@ -172,32 +172,32 @@ class PipelinePlan:
     def loader_registers(self) -> int:
         """Gathering takes all that the sums leave."""
         sums = self.parts * self.tiling.columns // 2
-        spare = _REGISTERS[self.crew.warp_groups] - self.crew.warp_groups * (sums + 40)
+        spare = _REGISTERS[self.consumers.warpgroups] - self.consumers.warpgroups * (sums + 40)
         return min(max(spare, 40), 88) if self.gathers else 40
 
     @property
     def loads_in_flight(self) -> int:
-        """Of a thread that gathers."""
+        """The loads that a gathering thread issues before it waits."""
         return min(self.chunk_channels, 32 if self.loader_registers >= 72 else 16)
 
     @property
     def halo_bytes(self) -> int:
-        """Of one part."""
+        """The bytes of one part of a halo."""
         return math.prod(self.tiling.halo) * self.row_bytes
 
     @property
     def halo_pitch(self) -> int:
-        """From one part to the next, in the ring."""
+        """The bytes from one part of a halo to the next, in the ring."""
         return round_up(self.halo_bytes, _SWIZZLE_BYTES)
 
     @property
     def weight_bytes(self) -> int:
-        """Of one part, for all warp groups."""
-        return self.crew.warp_groups * GROUP_ROWS * self.row_bytes
+        """The bytes of one part of a step's weights, for all warpgroups."""
+        return self.consumers.warpgroups * GROUP_ROWS * self.row_bytes
 
     @property
     def staging_bytes(self) -> int:
-        return self.crew.warp_groups * _STAGING_BYTES * (self.store != "kSingles")
+        return self.consumers.warpgroups * _STAGING_BYTES * (self.store != "kSingles")
 
     @property
     def table_bytes(self) -> int:
@@ -210,7 +210,7 @@ class PipelinePlan:
         """Slots for as many steps ahead as will fit. With fewer than two, the plan is no good."""
         halo = self.parts * self.halo_pitch + SLOT_BARRIER_BYTES
         weights = self.parts * self.weight_bytes + SLOT_BARRIER_BYTES
-        room = shared_bytes_each(self.crew.blocks, self.limits)
+        room = shared_bytes_each(self.consumers.blocks, self.limits)
         room -= self.staging_bytes + self.table_bytes
         options = (
             Rings(halos, min((room - halos * halo) // weights, _MAX_SLOTS))
@@ -228,10 +228,10 @@ class PipelinePlan:
         sides = zip(tiling.outputs, tiling.axes, strict=True)
         y_reach = sum((side - 1) * abs(axis.output_stride) for side, axis in sides)
         return (
-            tiling.columns <= _MAX_COLUMNS[self.crew.warp_groups, self.parts]
+            tiling.columns <= _MAX_COLUMNS[self.consumers.warpgroups, self.parts]
             and self.rings.weights >= 2
             and tiling.overrun * self.row_bytes <= self.rings.weights * self.weight_bytes
-            and max(y_reach, self.tasks(sources.whole_slab(tiling))) < _INDEX_LIMIT
+            and max(y_reach, self.tasks(sources.whole_partition(tiling))) < _INDEX_LIMIT
         )
 
     def cost(self, limits: Limits) -> Cost:
@@ -239,28 +239,32 @@ class PipelinePlan:
 
 
 def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
-    """For each crew and length of row, the best tiling with each number of columns."""
+    """The best tiling for each number of columns, choice of consumers and length of row."""
     problem = geometry.problem
-    if not (limits.has_warp_groups and _suits(geometry)):
+    if not (limits.has_warpgroups and _suits(geometry)):
         return
     x, axes = sources.sample_source(geometry)
     weights = sources.weight_source(geometry, axes)
     single = _ranked(tilings(axes, 1), geometry)
-    crews = [(Crew(1, 2), single), (Crew(1, 1), single)]
+    consumer_choices = [(Consumers(1, 2), single), (Consumers(1, 1), single)]
     if problem.out_channels > GROUP_ROWS:
-        crews.append((Crew(2, 1), single))
+        consumer_choices.append((Consumers(2, 1), single))
     if has_pairs(axes[-1]):
-        crews.append((Crew(2, 1), _ranked(tilings(axes, 2), geometry)))
+        consumer_choices.append((Consumers(2, 1), _ranked(tilings(axes, 2), geometry)))
     lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
     ways = [False] + [True] * _can_gather(x, axes)
-    for (crew, offered), row_bytes, gathers in itertools.product(crews, lengths, ways):
+    for (consumers, offered), row_bytes, gathers in itertools.product(
+        consumer_choices, lengths, ways
+    ):
         taken: dict[int, float] = {}
         for effort, tiling in offered:
             if effort > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
                 break
             if tiling.columns not in taken:
-                plan = PipelinePlan(geometry, x, weights, tiling, crew, row_bytes, gathers, limits)
-                if plan.fits() and plan.slabs:
+                plan = PipelinePlan(
+                    geometry, x, weights, tiling, consumers, row_bytes, gathers, limits
+                )
+                if plan.fits() and plan.partitions:
                     taken[tiling.columns] = effort
                     yield plan
 
@@ -284,7 +288,7 @@ def _suits(geometry: Geometry) -> bool:
     )
 
 
-def _can_gather(x: Source, axes: tuple[Axis, ...]) -> bool:
+def _can_gather(x: Source, axes: tuple[LayerAxis, ...]) -> bool:
     """Three warps cannot keep up with one tap a halo (ResNet-50's 1x1 layers, H200)."""
     has_taps = any(axis.taps > 1 for axis in axes)
     return has_taps and not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32

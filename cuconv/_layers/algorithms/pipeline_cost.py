@@ -1,4 +1,4 @@
-"""The amounts of work of a pipelined plan, on its busiest multiprocessor."""
+"""The amounts of work of a pipelined plan, on its busiest SM."""
 
 import math
 from typing import TYPE_CHECKING
@@ -10,26 +10,26 @@ from cuconv._runtime.device import SECTOR_BYTES, WARP, Limits
 if TYPE_CHECKING:
     from cuconv._layers.algorithms.pipeline import PipelinePlan
 
-_SLICE_BYTES = 32  # Of each row, in one product.
+_MMA_STEP_BYTES = 32  # One wgmma instruction reads this much of each row.
 _GATHERING_THREADS = 3 * WARP
 _HOT_COLUMNS = 2e7  # Some milliseconds of products, which take Hopper to its power limit.
 _CACHED_BYTES = 24 << 20  # What stays in the L2 cache, whose halves each keep a copy.
 
 
 def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
-    tiling, groups = plan.tiling, plan.crew.warp_groups
-    total, blocks = sum(map(plan.tasks, plan.slabs)), plan.blocks(plan.slabs[0])
-    sharing = ceil_div(blocks, limits.multiprocessors)
+    tiling, groups = plan.tiling, plan.consumers.warpgroups
+    total, blocks = sum(map(plan.tasks, plan.partitions)), plan.blocks(plan.partitions[0])
+    sharing = ceil_div(blocks, limits.sm_count)
     turns = ceil_div(total, blocks)  # The tasks of one block.
     tasks = ceil_div(total * sharing, blocks)
 
-    # Of one task.
+    # These amounts are those of one task.
     steps = plan.chunks * tiling.tap_count / plan.phase_tasks
     halos = plan.chunks * tiling.box_count / plan.phase_tasks
-    products = steps * (3 if plan.parts > 1 else 1) * plan.row_bytes / _SLICE_BYTES
+    products = steps * (3 if plan.parts > 1 else 1) * plan.row_bytes / _MMA_STEP_BYTES
     weights, samples = steps * plan.weight_bytes, halos * plan.halo_bytes * (not plan.gathers)
     mapped = plan.parts * (weights + samples)
-    # The copy engine is slow to fill up a row with zeros. Repacked operands have whole ones.
+    # The TMA is slow to fill up a row with zeros. Repacked operands have whole ones.
     in_place = weights * (not plan.repacks_weights) + samples * (not plan.repacks_x)
     filled = in_place / plan.chunks * (plan.x.channels % plan.chunk_channels > 0)
     batches, gathered = (halos * each for each in _gathering(plan))
@@ -42,7 +42,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     # Products stop while a block stores, unless another block has some.
     exposure = "exposed" if sharing == 1 else "shared"
     stores = "line stores" if plan.store == "kChannels" else "stores"
-    copied = plan.repacks_x * sum(math.prod(slab.shape) for slab in plan.slabs)
+    copied = plan.repacks_x * sum(math.prod(partition.shape) for partition in plan.partitions)
     repacking = "pipeline repacking" if plan.parts == 1 else "pipeline splitting"
     return Cost(
         bounds=(
@@ -60,7 +60,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             },
             {
                 "pipeline batch latency": turns * batches,
-                "pipeline cold batch latency": turns * batches * _cold_share(plan),
+                "pipeline cold batch latency": turns * batches * _cold_fraction(plan),
                 "pipeline sector latency": tasks * gathered,
                 "pipeline splitting latency": turns * batches * split_loads,
             },
@@ -72,10 +72,10 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             f"pipeline {exposure} {stores}": tasks * stored,
             f"pipeline {exposure} tasks": turns,
             "pipeline first halo": batches / halos,
-            "pipeline start": len(plan.slabs),
+            "pipeline start": len(plan.partitions),
             repacking: copied * plan.position_bytes,
             "pipeline weight repacking": plan.weight_copy_bytes,
-            "pipeline repacking launch": plan.launches - len(plan.slabs),
+            "pipeline repacking launch": plan.launches - len(plan.partitions),
         },
     )
 
@@ -87,14 +87,14 @@ def _memory_bytes(plan: "PipelinePlan") -> float:
     return math.prod(x.shape) * each + math.prod(problem.shape) * problem.dtype.itemsize
 
 
-def _cold_share(plan: "PipelinePlan") -> float:
-    """Of the halos, those that come from memory and not from the cache."""
+def _cold_fraction(plan: "PipelinePlan") -> float:
+    """The fraction of the halos that come from memory and not from the cache."""
     uses = plan.channel_tiles * plan.tiling.box_count
     return (plan.geometry.problem.traffic > _CACHED_BYTES) / uses
 
 
 def _gathering(plan: "PipelinePlan") -> tuple[float, float]:
-    """For one halo: the batches of loads of a thread, and the sectors that all threads read."""
+    """A thread's batches of loads for one halo, and the sectors that all threads read."""
     if not plan.gathers:
         return 0, 0
     *lines, width = plan.tiling.halo
@@ -105,7 +105,7 @@ def _gathering(plan: "PipelinePlan") -> tuple[float, float]:
 
 
 def _stored_sectors(plan: "PipelinePlan") -> float:
-    """Of one task. A sector counts for each instruction that writes to it."""
+    """The sectors that one task stores. Each counts for every instruction that writes to it."""
     tiling, itemsize = plan.tiling, plan.x.dtype.itemsize
     *lines, width = tiling.outputs
     rows = min(plan.rows, plan.geometry.problem.out_channels) * math.prod(lines)

@@ -1,4 +1,4 @@
-"""The launches of a pipelined plan: repack what TMA cannot load, and run each slab."""
+"""The launches of a pipelined plan: repack what TMA cannot load, and run each partition."""
 
 import math
 from functools import partial
@@ -18,8 +18,8 @@ from cuconv._runtime.sources import Kernel, template
 from cuconv._runtime.structs import Struct, divisors
 from cuconv._runtime.tensor_map import MAP_RANK, TensorMap
 
-_GROUP_THREADS = 128
-_REPACK_THREADS, _REPACK_POSITIONS = 256, 128  # Of a block.
+_WARPGROUP_THREADS = 128
+_REPACK_THREADS, _REPACK_POSITIONS = 256, 128  # A block of repack.cu has these.
 
 
 def bind_pipeline(
@@ -32,19 +32,21 @@ def bind_pipeline(
     weight_layout, tap_steps = _weight_map(plan, weights)
     layer, host_tables, shared_bytes = structs.describe(plan, tap_steps)
     others = Mapped(weight, weight_layout), bias, y, Table.of(host_tables), layer
-    kernel, threads = _kernel(plan), (1 + plan.crew.warp_groups) * _GROUP_THREADS
+    kernel, threads = _kernel(plan), (1 + plan.consumers.warpgroups) * _WARPGROUP_THREADS
 
-    def bind_slabs(stream: int) -> None:
+    def bind_partitions(stream: int) -> None:
         held = build.scratch(plan.sample_copy_bytes) if plan.repacks_x else x
-        for slab in plan.slabs[stream :: plan.lanes]:
+        for partition in plan.partitions[stream :: plan.streams]:
             source = (
-                _repack(build, plan, plan.x, slab.samples, x, held) if plan.repacks_x else plan.x
+                _repack(build, plan, plan.x, partition.samples, x, held)
+                if plan.repacks_x
+                else plan.x
             )
             samples = x if plan.gathers else Mapped(held, _sample_map(plan, source))
-            grid = Grid(plan.blocks(slab), threads, shared_bytes)
-            build.launch(kernel, grid, samples, *others, structs.slab(plan, slab))
+            grid = Grid(plan.blocks(partition), threads, shared_bytes)
+            build.launch(kernel, grid, samples, *others, structs.partition(plan, partition))
 
-    build.fork([partial(bind_slabs, stream) for stream in range(plan.lanes)])
+    build.fork([partial(bind_partitions, stream) for stream in range(plan.streams)])
 
 
 def _repack(
@@ -107,6 +109,10 @@ def _kernel(plan: PipelinePlan) -> Kernel:
     if plan.gathers:
         loads = plan.x.boundary.spelling, plan.loads_in_flight
         halos = template("pipeline::GatheredHalos", products, *loads)
-    block = plan.crew.warp_groups, plan.loader_registers, f"cuconv::pipeline::Store::{plan.store}"
+    block = (
+        plan.consumers.warpgroups,
+        plan.loader_registers,
+        f"cuconv::pipeline::Store::{plan.store}",
+    )
     kernel = Kernel.instance("layers/pipelined_gemm.cu", products, halos, *block)
     return kernel._replace(architecture="90a")

@@ -12,7 +12,7 @@ from cuconv._base.dtypes import BYTE
 from cuconv._base.integers import contiguous_strides
 from cuconv._base.spec import Shape
 from cuconv._layers.algorithms.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, PipelinePlan
-from cuconv._layers.algorithms.sources import AXES, Slab, Source
+from cuconv._layers.algorithms.sources import AXES, Partition, Source
 from cuconv._layers.algorithms.tiling import Tiling, spacing
 from cuconv._layers.sweeps import Phase
 from cuconv._runtime.structs import Struct, as_bytes, divisor, divisors, ints, uints
@@ -90,7 +90,7 @@ def sample_box(source: Source, shape: Shape, steps: Shape = (1,) * AXES) -> Stru
     )
 
 
-def slab(plan: PipelinePlan, part: Slab) -> Struct:
+def partition(plan: PipelinePlan, part: Partition) -> Struct:
     first_tile, first_sample = ([each.start for each in ranges] for ranges in part)
     return Struct(
         tiles=[divisor(len(each)) for each in part.tiles],
@@ -128,9 +128,9 @@ def _steps(plan: PipelinePlan, tap_steps: Shape) -> list[NDArray[Any]]:
     combinations = itertools.product(*(axis.phases for axis in tiling.axes))
     for together in zip(*[combinations] * tiling.phases, strict=True):
         first_box = len(boxes)
-        for shares in zip(tiling.boxes(together[0]), tiling.boxes(together[-1]), strict=True):
-            corner = np.min([[each.origin for each in box] for box in shares], axis=0)
-            both = np.stack([taps_of(box, corner) for box in shares], axis=2)
+        for pair in zip(tiling.boxes(together[0]), tiling.boxes(together[-1]), strict=True):
+            corner = np.min([[each.origin for each in box] for box in pair], axis=0)
+            both = np.stack([taps_of(box, corner) for box in pair], axis=2)
             boxes.append(
                 Struct(**ints(origin=corner, first_tap=len(taps), end_tap=len(taps) + len(both)))
             )

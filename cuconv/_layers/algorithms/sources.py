@@ -11,12 +11,14 @@ from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part
 from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._layers.algorithms.tiling import Tiling
-from cuconv._layers.geometry import Axis, Geometry, pointwise_axis
+from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
 from cuconv._runtime.tensor_map import MAP_RANK, MAX_STRIDE_BYTES
 
 AXES = MAP_RANK - 1
-COPY_BYTES = 500 << 20  # Of x. With the tables, a call's scratch stays within 512 MiB.
-LANES = 2  # Streams that take slabs in turn, so that one fills the other's last wave of tasks.
+COPY_BYTES = 500 << 20  # With this much for copies of x, a call's scratch stays within 512 MiB.
+STREAMS = (
+    2  # Streams that take partitions in turn, so that one fills the other's last wave of tasks.
+)
 
 
 class Source(NamedTuple):
@@ -40,7 +42,7 @@ class Source(NamedTuple):
 
     @property
     def is_mappable(self) -> bool:
-        """Whether the copy engine can read it where it lies."""
+        """Whether the TMA can read it where it lies."""
         axes = zip((*self.strides, self.group_stride), (*self.shape, self.groups), strict=True)
         steps = [step * self.dtype.itemsize for step, n in axes if n > 1]
         start = (self.address + self.offset) * self.dtype.itemsize
@@ -57,7 +59,7 @@ class Source(NamedTuple):
         return Source(self.dtype, 0, 0, shape, tuple(strides), self.groups, channels, channels, 1)
 
 
-def sample_source(geometry: Geometry) -> tuple[Source, tuple[Axis, ...]]:
+def sample_source(geometry: Geometry) -> tuple[Source, tuple[LayerAxis, ...]]:
     """x without the samples that a stride always skips, and the layer's `AXES` axes over that."""
     problem, offset = geometry.problem, 0
     axes = [pointwise_axis(1)] * (AXES - len(geometry.axes))
@@ -82,7 +84,7 @@ def sample_source(geometry: Geometry) -> tuple[Source, tuple[Axis, ...]]:
     return source, tuple(axes)
 
 
-def weight_source(geometry: Geometry, axes: tuple[Axis, ...]) -> Source:
+def weight_source(geometry: Geometry, axes: tuple[LayerAxis, ...]) -> Source:
     """The positions are the output channels, and the taps of the axes after the first."""
     problem = geometry.problem
     group_stride, out_stride, in_stride = geometry.weight_channel_strides
@@ -93,7 +95,7 @@ def weight_source(geometry: Geometry, axes: tuple[Axis, ...]) -> Source:
     return Source(problem.weight_dtype, geometry.weight_address, 0, *positions, *channels)
 
 
-class Slab(NamedTuple):
+class Partition(NamedTuple):
     """A box of tiles, and the box of samples that they read."""
 
     tiles: tuple[range, ...]
@@ -104,12 +106,12 @@ class Slab(NamedTuple):
         return tuple(map(len, self.samples))
 
 
-def whole_slab(tiling: Tiling) -> Slab:
-    return Slab(tuple(map(range, tiling.tiles)), tuple(range(axis.n) for axis in tiling.axes))
+def whole_partition(tiling: Tiling) -> Partition:
+    return Partition(tuple(map(range, tiling.tiles)), tuple(range(axis.n) for axis in tiling.axes))
 
 
-def cut_slabs(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterator[Slab]:
-    """One slab, or else some that fit a lane's share of `COPY_BYTES`. None, if no tile does.
+def cut_partitions(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterator[Partition]:
+    """One partition, or else some that fit a stream's part of `COPY_BYTES`. None, if no tile does.
 
     They are cut where they overlap least.
     """
@@ -120,7 +122,7 @@ def cut_slabs(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterat
         return [(part, _samples(axis, side, part, boundary)) for part in parts]
 
     def size(counts: Shape) -> int:
-        """The bytes of a slab that is not at an edge."""
+        """The bytes of a partition that is not at an edge."""
         return position_bytes * math.prod(map(extent, range(AXES), counts))
 
     @cache
@@ -135,18 +137,18 @@ def cut_slabs(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterat
         return (*counts[:a], even_part(tiling.tiles[a], fitting), *counts[a + 1 :])
 
     counts = tiling.tiles
-    limit = COPY_BYTES if size(counts) <= COPY_BYTES else COPY_BYTES // LANES
+    limit = COPY_BYTES if size(counts) <= COPY_BYTES else COPY_BYTES // STREAMS
     while size(counts) > limit:
         options = [narrowed(counts, a) for a in range(AXES) if counts[a] > 1]
         if not options:
             return
         counts = min(options, key=lambda each: size(each) / math.prod(each))
     for parts in itertools.product(*map(pieces, range(AXES), counts)):
-        yield Slab(*zip(*parts, strict=True))
+        yield Partition(*zip(*parts, strict=True))
 
 
-def _samples(axis: Axis, side: int, tiles: range, boundary: Boundary) -> range:
-    """Those under these tiles. Zeros are left to the copy engine, which needs one sample to map."""
+def _samples(axis: LayerAxis, side: int, tiles: range, boundary: Boundary) -> range:
+    """The samples under these tiles. TMA supplies the zeros, but needs one sample to map."""
     low = min(phase.origin for phase in axis.phases) + tiles.start * side * axis.stride
     high = max(phase.origin + (len(phase.taps) - 1) * axis.dilation for phase in axis.phases)
     high += (min(tiles.stop * side, axis.outputs) - 1) * axis.stride

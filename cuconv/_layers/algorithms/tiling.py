@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
 from cuconv._base.spec import Shape
-from cuconv._layers.geometry import Axis
+from cuconv._layers.geometry import LayerAxis
 from cuconv._layers.sweeps import Phase
 from cuconv._runtime.tensor_map import MAX_BOX_SPAN, MAX_BOX_STEP
 
@@ -24,11 +24,11 @@ class Tiling:
     of each line, and so skip the line's border.
     """
 
-    axes: tuple[Axis, ...]
+    axes: tuple[LayerAxis, ...]
     outputs: Shape
     taps: Shape
     is_strip: bool
-    phases: int  # That share a halo: one, or a pair along the last axis.
+    phases: int  # A halo serves one phase, or a pair of them along the last axis.
 
     def __str__(self) -> str:
         outputs, taps = ("x".join(map(str, box)) for box in (self.outputs, self.taps))
@@ -48,13 +48,13 @@ class Tiling:
 
     @cached_property
     def tap_count(self) -> int:
-        """Of all phases or pairs."""
+        """The taps of all phases, where a pair of phases counts once."""
         taps = (sum(len(phase.taps) for phase in axis.phases) for axis in self.axes)
         return math.prod(taps) // self.phases
 
     @property
     def set_pitch(self) -> int:
-        """In samples of the halo."""
+        """The samples of the halo from one set of columns to the next."""
         return self.halo[-1] if self.is_strip else SET_COLUMNS
 
     @cached_property
@@ -82,7 +82,7 @@ class Tiling:
 
     @cached_property
     def box_count(self) -> int:
-        """Of all phases or pairs."""
+        """The boxes of taps of all phases, where a pair of phases counts once."""
         return math.prod(map(_count_boxes, self.axes, self.taps)) // self.phases
 
     def boxes(self, phases: tuple[Phase, ...]) -> Iterator[tuple[Phase, ...]]:
@@ -90,19 +90,19 @@ class Tiling:
         return itertools.product(*map(_boxes, self.axes, phases, self.taps))
 
 
-def spacing(axis: Axis) -> int:
+def spacing(axis: LayerAxis) -> int:
     """The samples of the halo between the taps of a box."""
     return axis.dilation // math.gcd(axis.stride, axis.dilation)
 
 
-def has_pairs(axis: Axis) -> bool:
+def has_pairs(axis: LayerAxis) -> bool:
     """Whether each two of its phases have the same number of taps."""
     counts = [len(phase.taps) for phase in axis.phases]
     return counts[::2] == counts[1::2]
 
 
-def tilings(axes: tuple[Axis, ...], phases: int) -> list[Tiling]:
-    """For each box of taps, each way to fill each number of columns."""
+def tilings(axes: tuple[LayerAxis, ...], phases: int) -> list[Tiling]:
+    """Every way to fill every number of columns, for each box of taps."""
     found: dict[tuple[Shape, Shape, bool], None] = {}
     for taps in _tap_boxes(axes):
         last, reaches = axes[-1], _reaches(axes, taps, phases)
@@ -117,8 +117,10 @@ def tilings(axes: tuple[Axis, ...], phases: int) -> list[Tiling]:
     return [Tiling(axes, *each, phases) for each in found]
 
 
-def _fill(axes: tuple[Axis, ...], reaches: Shape, columns: int, width: int, pitch: int) -> Shape:
-    """As many lines as fit, where each has `width` outputs and takes `pitch` columns."""
+def _fill(
+    axes: tuple[LayerAxis, ...], reaches: Shape, columns: int, width: int, pitch: int
+) -> Shape:
+    """A tile of as many lines as fit, where each has `width` outputs and takes `pitch` columns."""
     outputs, spare = [width], columns - width
     for axis, reach in zip(axes[-2::-1], reaches[-2::-1], strict=True):
         side = even_part(axis.outputs, min(spare // pitch + 1, _most_samples(axis) - reach))
@@ -128,8 +130,8 @@ def _fill(axes: tuple[Axis, ...], reaches: Shape, columns: int, width: int, pitc
     return tuple(outputs[::-1])
 
 
-def _tap_boxes(axes: tuple[Axis, ...]) -> list[Shape]:
-    """With taps along the last few axes, as many as leave half of a halo's side to the outputs."""
+def _tap_boxes(axes: tuple[LayerAxis, ...]) -> list[Shape]:
+    """Boxes with taps along the last few axes, which leave half of a halo's side to the outputs."""
     most = []
     for axis in axes:
         taps = ceil_div(axis.taps, _period(axis))
@@ -137,16 +139,16 @@ def _tap_boxes(axes: tuple[Axis, ...]) -> list[Shape]:
     return sorted({(*[1] * first, *most[first:]) for first in range(len(axes) + 1)})
 
 
-def _most_samples(axis: Axis) -> int:
+def _most_samples(axis: LayerAxis) -> int:
     return MAX_BOX_SPAN // axis.stride if axis.stride <= MAX_BOX_STEP else 1
 
 
-def _period(axis: Axis) -> int:
+def _period(axis: LayerAxis) -> int:
     """Taps this far apart have the same remainder by the stride."""
     return axis.stride // math.gcd(axis.stride, axis.dilation)
 
 
-def _reaches(axes: tuple[Axis, ...], taps: Shape, phases: int) -> Shape:
+def _reaches(axes: tuple[LayerAxis, ...], taps: Shape, phases: int) -> Shape:
     """The samples of a halo beyond one for each output."""
     *reaches, last = ((count - 1) * spacing(axis) for axis, count in zip(axes, taps, strict=True))
     origins = [phase.origin for phase in axes[-1].phases]
@@ -154,7 +156,7 @@ def _reaches(axes: tuple[Axis, ...], taps: Shape, phases: int) -> Shape:
     return (*reaches, last + max(abs(first - second) for first, second in pairs))
 
 
-def _boxes(axis: Axis, phase: Phase, most: int) -> list[Phase]:
+def _boxes(axis: LayerAxis, phase: Phase, most: int) -> list[Phase]:
     origin, taps, outputs = phase
     period = _period(axis)
     return [
@@ -164,5 +166,5 @@ def _boxes(axis: Axis, phase: Phase, most: int) -> list[Phase]:
     ]
 
 
-def _count_boxes(axis: Axis, most: int) -> int:
+def _count_boxes(axis: LayerAxis, most: int) -> int:
     return sum(len(_boxes(axis, phase, most)) for phase in axis.phases)

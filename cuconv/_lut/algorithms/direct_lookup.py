@@ -22,7 +22,7 @@ class DirectPlan:
 
     def cost(self, limits: Limits) -> Cost:
         geometry, layer = self.geometry, self.geometry.problem.layer
-        each = geometry.outputs / limits.multiprocessors
+        each = geometry.outputs / limits.sm_count
         depth = geometry.taps * layer.in_channels
         scaling = layer.x_dtype.kind not in "iu"
         work = {

@@ -19,35 +19,35 @@ from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, divisors, ints
 
 
-def copies_fit(geometry: Geometry, channels: int, cell_bytes: int, limits: Limits) -> bool:
+def copies_fit(geometry: Geometry, channels: int, vector_bytes: int, limits: Limits) -> bool:
     """Whether the re-encoded operands are modest. Wide padding, for one, would swell them."""
-    cells = geometry.cells(channels)
-    return max(cells) < INDEX_LIMIT and sum(cells) * cell_bytes < limits.memory_bytes / 8
+    vectors = geometry.vectors(channels)
+    return max(vectors) < INDEX_LIMIT and sum(vectors) * vector_bytes < limits.memory_bytes / 8
 
 
 class Encoded(NamedTuple):
-    """`Operand` of lut/operand.cuh, with the number of cells that it makes."""
+    """`Operand` of lut/operand.cuh, with the number of vectors that it makes."""
 
-    cells: int
+    vectors: int
     struct: Struct
 
 
-def x_operand(geometry: Geometry, cells: int) -> Encoded:
-    """x, with this many cells for a group's channels."""
+def x_operand(geometry: Geometry, vectors: int) -> Encoded:
+    """x, with this many vectors for a group's channels."""
     problem, layer, stride = geometry.problem, geometry.problem.layer, geometry.x_channel_stride
     axes = [(a.n, a.origin, a.x_stride, a.padded, False) for a in geometry.axes]
-    channels = layer.groups, layer.in_channels, 0, cells
+    channels = layer.groups, layer.in_channels, 0, vectors
     strides = layer.in_channels * stride, stride
     return _operand(problem.x_encoding, axes, channels, strides)
 
 
-def weight_operand(geometry: Geometry, cells: int, groups: int) -> Encoded:
+def weight_operand(geometry: Geometry, vectors: int, groups: int) -> Encoded:
     """The weights. With one of `groups`, the output channels of all the layer's lie together."""
     problem, layer = geometry.problem, geometry.problem.layer
     outs, (out_stride, in_stride) = layer.weight_shape[0] // groups, geometry.weight_strides[:2]
     axes = [(a.taps, 0, a.weight_stride, a.taps, False) for a in geometry.axes[1:]]
     axes.append((outs, 0, out_stride, outs, True))
-    channels, strides = (groups, layer.in_channels, outs, cells), (outs * out_stride, in_stride)
+    channels, strides = (groups, layer.in_channels, outs, vectors), (outs * out_stride, in_stride)
     return _operand(problem.weight_encoding, axes, channels, strides)
 
 
@@ -57,9 +57,9 @@ def _operand(
     channels: tuple[int, int, int, int],
     strides: tuple[int, int],
 ) -> Encoded:
-    groups, ins, outs, cells = channels
+    groups, ins, outs, vectors = channels
     positions = math.prod(axis[3] for axis in axes)
-    items = positions * cells * groups
+    items = positions * vectors * groups
     fields = [
         Struct(
             n=n,
@@ -77,7 +77,7 @@ def _operand(
         items=items,
         **ints(channels=ins, out_channels=outs),
         encoding=encoding_struct(encoding),
-        **divisors(positions=positions, cells=cells, groups=groups),
+        **divisors(positions=positions, vectors=vectors, groups=groups),
     )
     return Encoded(items, struct)
 
@@ -88,7 +88,7 @@ def encoder(path: str, geometry: Geometry, last: bool | int) -> Kernel:
 
 
 def nan_flags(build: Builder, encoding: Grid) -> Buffer:
-    """Those of common/block_flags.cuh, for an encoder with this grid."""
+    """Scratch for the flags of common/block_flags.cuh, for an encoder with this grid."""
     return build.scratch(round_up(encoding.blocks, VECTOR_BYTES))
 
 
@@ -101,5 +101,5 @@ def spread_nan(build: Builder, geometry: Geometry, operands: Operands, flags: Bu
         )
         kernel = Kernel.instance("lut/spread_nan.cu", *dtypes, len(geometry.axes))
         arrays = operands.x, operands.weight, operands.y, taps, flags
-        grid = Grid(build.limits.multiprocessors, ITEM_THREADS)
+        grid = Grid(build.limits.sm_count, ITEM_THREADS)
         build.launch(kernel, grid, *arrays, np.uint32(flags.spec.size // VECTOR_BYTES), fields)

@@ -11,7 +11,7 @@ from cuconv._base.dtypes import BYTE, INT8
 from cuconv._base.integers import ceil_div, contiguous_strides, round_up
 from cuconv._base.spec import ArraySpec
 from cuconv._layers import geometry as layers
-from cuconv._layers.algorithms.gemm import GemmPlan, gemm_plans, multiply_of
+from cuconv._layers.algorithms.gemm import GemmPlan, gemm_plans, policy_of
 from cuconv._layers.algorithms.gemm_launch import halo_copy, pack_weights
 from cuconv._layers.algorithms.gemm_structs import tiled_layer
 from cuconv._lut.algorithms.encoding import (
@@ -52,25 +52,25 @@ class FactoredPlan:
         return self.gemm.geometry.problem.in_channels // self.terms
 
     @property
-    def cell_channels(self) -> int:
+    def vector_channels(self) -> int:
         return math.gcd(self.term_channels, 16)
 
     def resident_blocks(self, limits: Limits) -> int:
         tile, shared_bytes = self.gemm.tile, self.gemm.shared_bytes
-        by_memory = gemm.resident_blocks(self.gemm.multiply, tile, shared_bytes, limits)
+        by_memory = gemm.resident_blocks(self.gemm.policy, tile, shared_bytes, limits)
         return min(by_memory, 2**16 // (tile.threads * (12 * tile.fragments + 72))) or 1
 
     def cost(self, limits: Limits) -> Cost:
-        plan, cells = self.gemm, sum(self.geometry.cells(self.term_channels))
+        plan, vectors = self.gemm, sum(self.geometry.vectors(self.term_channels))
         bounds, serial = plan.cost(limits)
-        warps = ceil_div(plan.blocks, limits.multiprocessors) * plan.tile.warps
+        warps = ceil_div(plan.blocks, limits.sm_count) * plan.tile.warps
         extra = {
             "lut scaling": warps * plan.most_steps * plan.tile.fragments,
-            "lut factored slices": warps * plan.chunks * plan.slices * plan.tile.fragments,
+            "lut factored k-steps": warps * plan.chunks * plan.mma_steps * plan.tile.fragments,
             "lut factored outputs": self.geometry.outputs,
             "lut launch": 1,
-            "lut codes": cells * self.term_channels,
-            "lut factors": cells * self.term_channels * self.terms,
+            "lut codes": vectors * self.term_channels,
+            "lut factors": vectors * self.term_channels * self.terms,
         }
         return Cost(bounds, {**serial, **extra})
 
@@ -87,18 +87,23 @@ class FactoredPlan:
         return Kernel.instance("lut/factored_gemm.cu", *types, *shape)
 
     def bind(self, build: Builder, operands: Operands) -> None:
-        geometry, plan, cell, terms = self.geometry, self.gemm, self.cell_channels, operands.terms
+        geometry, plan, vector, terms = (
+            self.geometry,
+            self.gemm,
+            self.vector_channels,
+            operands.terms,
+        )
         factors = np.zeros((2, len(terms), 2 * TABLE_SIDE), BYTE)
         for index, (_, u, v) in enumerate(terms):
             factors[0, index, : len(v)], factors[1, index, : len(u)] = v % 256, u % 256
-        cells = self.term_channels // cell
-        of_x, of_weights = x_operand(geometry, cells), weight_operand(geometry, cells, 1)
-        x_bytes, weight_bytes = (each.cells * cell * self.terms for each in (of_x, of_weights))
-        grid = Grid.of_items(of_x.cells + of_weights.cells)
+        vectors = self.term_channels // vector
+        of_x, of_weights = x_operand(geometry, vectors), weight_operand(geometry, vectors, 1)
+        x_bytes, weight_bytes = (each.vectors * vector * self.terms for each in (of_x, of_weights))
+        grid = Grid.of_items(of_x.vectors + of_weights.vectors)
         encoded, flags = build.scratch(x_bytes + weight_bytes), nan_flags(build, grid)
         arrays = *operands[:2], encoded, Table.of(factors), flags, *operands.scales
         constants = np.int32(self.terms), of_x.struct, of_weights.struct
-        build.launch(encoder("lut/encode_factors.cu", geometry, cell), grid, *arrays, *constants)
+        build.launch(encoder("lut/encode_factors.cu", geometry, vector), grid, *arrays, *constants)
 
         kinds = [int(v.max() > 127) + 2 * int(u.max() > 127) for _, u, v in terms]
         by_term = np.column_stack([[term.scale for term in terms], kinds]).astype(np.int32)
@@ -115,8 +120,8 @@ def factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[F
     layer = geometry.problem.layer
     channels = round_up(layer.in_channels, 4 if layer.in_channels <= 8 else 16)
     channels = round_up(channels, 32) if channels > 16 else channels
-    cell = math.gcd(channels, 16)
-    if not copies_fit(geometry, cell, 2 * cell * terms, limits):
+    vector = math.gcd(channels, 16)
+    if not copies_fit(geometry, vector, 2 * vector * terms, limits):
         return
 
     # The layer that the GEMM sees has no padding, and both operands are channels-last.
@@ -133,6 +138,6 @@ def factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[F
     *taps, out, _ = contiguous_strides((*kernel, outs, depth))
     weight = ArraySpec((), INT8, (out, 1, *taps))
     inner = layers.lay_out(wide, x, weight, geometry.bias_stride, geometry.y)
-    multiply = multiply_of(inner, limits)
-    for plan in gemm_plans(inner, limits, multiply, _FACTORED_TILES, channels // 4):
+    policy = policy_of(inner, limits)
+    for plan in gemm_plans(inner, limits, policy, _FACTORED_TILES, channels // 4):
         yield FactoredPlan(geometry, terms, plan)

@@ -16,7 +16,7 @@ from cuconv._runtime.program import ITEM_THREADS, Buffer, ByValue, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, ints
 
-# As in kernels_cu/lut/.
+# The kernels in kernels_cu/lut/ have the same constants.
 TABLE_SIDE = 256
 PLANE_ENTRIES = (TABLE_SIDE + 1) * TABLE_SIDE
 INDEX_LIMIT = 2**31
@@ -29,7 +29,8 @@ class Operands(NamedTuple):
     y: Buffer
     table: Source
     terms: Sequence[Term]
-    scales: tuple[Buffer, ByValue]  # Those by output channel, and `Scales` of lut/numbers.cuh.
+    # These are the scales by output channel, and the `Scales` struct.
+    scales: tuple[Buffer, ByValue]
 
 
 def planes_of(build: Builder, problem: Problem, table: Source, *, x_picks: bool) -> Buffer:

@@ -32,10 +32,10 @@ from cuconv._runtime.structs import Struct, divisor, ints, uints
 
 STEP_CODES = 8
 TILE_COLUMNS = 8
-_SLABS_BYTES = 2**16
+_TABLE_TILES_BYTES = 2**16
 _SIGNS_BYTES = 256
 
-_MAX_SHARE_STEPS = 2**15 // STEP_CODES  # So many entries of 16 bits add up within 32.
+_MAX_SPLIT_STEPS = 2**15 // STEP_CODES  # This many 16-bit entries add up within 32 bits.
 _MAX_PARTIAL_BYTES = 2**25
 # Threads, and rows for each.
 _BLOCK_SHAPES = ((256, 1), (256, 2), (384, 3), (256, 4), (384, 5), (256, 8))
@@ -49,20 +49,20 @@ class LookupPlan:
     threads: int
     rows_each: int
     resident: bool  # Whether the table is in shared memory.
-    share_steps: int
+    split_steps: int
 
     def __str__(self) -> str:
         rows, columns = ("channels", "positions")[:: 1 if self.streams_weights else -1]
         return (
             f"table lookup, tiles of {self.threads}x{self.rows_each} {rows} by {TILE_COLUMNS} "
             f"{columns}, table in {'shared' if self.resident else 'cached'} memory"
-            + f", {self.shares} shares"
-            * (self.shares > 1)
+            + f", {self.splits} splits"
+            * (self.splits > 1)
         )
 
     @property
     def counts(self) -> tuple[int, int]:
-        """Of a group's rows and columns."""
+        """The rows and the columns of one group."""
         positions, channels = self.geometry.positions, self.geometry.problem.layer.out_channels
         return (channels, positions) if self.streams_weights else (positions, channels)
 
@@ -83,23 +83,23 @@ class LookupPlan:
         return self.geometry.taps * ceil_div(self.geometry.problem.layer.in_channels, STEP_CODES)
 
     @property
-    def shares(self) -> int:
-        return ceil_div(self.steps, self.share_steps)
+    def splits(self) -> int:
+        return ceil_div(self.steps, self.split_steps)
 
     @property
     def tile_partials(self) -> int:
         """The 32-bit sums that one tile leaves for each plane."""
-        return self.shares * self.tile_rows * TILE_COLUMNS
+        return self.splits * self.tile_rows * TILE_COLUMNS
 
     @property
     def shared_bytes(self) -> int:
         signs = _SIGNS_BYTES * self.geometry.problem.has_signs
-        return _SLABS_BYTES + signs + 2 * PLANE_ENTRIES * self.resident
+        return _TABLE_TILES_BYTES + signs + 2 * PLANE_ENTRIES * self.resident
 
     def resident_blocks(self, limits: Limits) -> int:
         registers = 96 + self.rows_each * (16 if self.geometry.problem.has_signs else 12)
         by_registers = 2**16 // (self.threads * min(registers, 2**16 // self.threads))
-        # A cached table needs what the slabs leave of the L1 cache.
+        # A cached table needs what the table tiles leave of the L1 cache.
         return max(min(by_registers, limits.shared_bytes // (self.shared_bytes + 2**15)), 1)
 
     def pass_tiles(self, limits: Limits) -> int:
@@ -107,20 +107,20 @@ class LookupPlan:
         most = _MAX_PARTIAL_BYTES // (4 * self.tile_partials * self.geometry.problem.planes)
         if most >= self.tiles:
             return self.tiles
-        wave = limits.multiprocessors * self.resident_blocks(limits)
-        return max((most * self.shares // wave * wave) // self.shares or most, 1)
+        wave = limits.sm_count * self.resident_blocks(limits)
+        return max((most * self.splits // wave * wave) // self.splits or most, 1)
 
     def cost(self, limits: Limits) -> Cost:
         problem, tiles = self.geometry.problem, self.pass_tiles(limits)
         passes = ceil_div(self.tiles, tiles) * problem.planes
-        each = ceil_div(tiles * self.shares, limits.multiprocessors)
+        each = ceil_div(tiles * self.splits, limits.sm_count)
         blocks = each * problem.planes * self.tiles / tiles
-        steps = blocks * self.share_steps
+        steps = blocks * self.split_steps
         turns = steps / min(each, self.resident_blocks(limits))
         where = "shared" if self.resident else "cached"
         work = {
             "lut signed rows" if problem.has_signs else "lut rows": steps * self.tile_rows,
-            f"lut {where} slabs": steps,
+            f"lut {where} table tiles": steps,
         }
         serial = {
             f"lut {where} step latency": turns,
@@ -128,9 +128,9 @@ class LookupPlan:
             f"lut {where} blocks": blocks,
             "lut launch": 3 + passes,
             "lut partials": self.tiles * self.tile_partials * problem.planes,
-            "lut share latency": self.shares * passes,
+            "lut split latency": self.splits * passes,
             "lut outputs": self.geometry.outputs,
-            "lut codes": STEP_CODES * sum(self.geometry.cells(STEP_CODES)),
+            "lut codes": STEP_CODES * sum(self.geometry.vectors(STEP_CODES)),
         }
         return Cost((work,), serial)
 
@@ -139,18 +139,18 @@ class LookupPlan:
         geometry, problem, limits = self.geometry, self.geometry.problem, build.limits
         rank, signs, most_tiles = len(geometry.axes), problem.has_signs, self.pass_tiles(limits)
         planes = planes_of(build, problem, operands.table, x_picks=self.streams_weights)
-        cells = ceil_div(problem.layer.in_channels, STEP_CODES)
+        vectors = ceil_div(problem.layer.in_channels, STEP_CODES)
         of_x, of_weights = (
-            x_operand(geometry, cells),
-            weight_operand(geometry, cells, problem.layer.groups),
+            x_operand(geometry, vectors),
+            weight_operand(geometry, vectors, problem.layer.groups),
         )
-        grid = Grid.of_items(of_x.cells + of_weights.cells)
-        codes = build.scratch((of_x.cells + of_weights.cells) * (STEP_CODES << signs))
+        grid = Grid.of_items(of_x.vectors + of_weights.vectors)
+        codes = build.scratch((of_x.vectors + of_weights.vectors) * (STEP_CODES << signs))
         flags = nan_flags(build, grid)
         arguments = *operands[:2], codes, flags, *operands.scales, of_x.struct, of_weights.struct
         build.launch(encoder("lut/encode_codes.cu", geometry, signs), grid, *arguments)
 
-        plane_size, steps = most_tiles * self.tile_partials, Table.of(_steps(self, of_x.cells))
+        plane_size, steps = most_tiles * self.tile_partials, Table.of(_steps(self, of_x.vectors))
         partials = build.scratch(ArraySpec.dense((problem.planes, plane_size), INT32))
         top = "short" if problem.entry_dtype.kind == "i" else "unsigned short"
         shape = (
@@ -175,7 +175,7 @@ class LookupPlan:
                     steps,
                     partials.part(4 * n * plane_size, 4 * plane_size),
                 )
-                grid = Grid(tiles * self.shares, self.threads, self.shared_bytes)
+                grid = Grid(tiles * self.splits, self.threads, self.shared_bytes)
                 build.launch(kernel, grid, *arrays, np.uint32(first), lookup)
             others = *operands[2:4], *operands.scales, np.uint32(first), np.uint32(tiles), totals
             build.launch(adder, Grid.of_items(tiles * self.tile_rows), partials, *others)
@@ -190,11 +190,11 @@ def lookup_plans(geometry: Geometry, limits: Limits) -> Iterator[LookupPlan]:
         plan = LookupPlan(geometry, streams_weights, *shape, resident, 1)
         if plan.shared_bytes > limits.shared_bytes or plan.tiles >= INDEX_LIMIT:
             continue
-        # Shares of the steps fill the card when there are few tiles.
-        slots = limits.multiprocessors * plan.resident_blocks(limits)
-        shares = {max(waves * slots // plan.tiles, 1) for waves in range(4)}
-        lengths = {min(ceil_div(plan.steps, each), _MAX_SHARE_STEPS) for each in shares}
-        yield from (replace(plan, share_steps=length) for length in sorted(lengths))
+        # Split-K fills the GPU when there are few tiles.
+        slots = limits.sm_count * plan.resident_blocks(limits)
+        splits = {max(waves * slots // plan.tiles, 1) for waves in range(4)}
+        lengths = {min(ceil_div(plan.steps, each), _MAX_SPLIT_STEPS) for each in splits}
+        yield from (replace(plan, split_steps=length) for length in sorted(lengths))
 
 
 def _sides(
@@ -220,12 +220,12 @@ def _sides(
 
 def _lookup(plan: LookupPlan) -> Struct:
     geometry, groups = plan.geometry, plan.geometry.problem.layer.groups
-    x_cells, weight_cells = geometry.cells(STEP_CODES)
+    x_vectors, weight_vectors = geometry.vectors(STEP_CODES)
     pitches = contiguous_strides(geometry.padded_shape)
     strides = [axis.step * pitch for axis, pitch in zip(geometry.axes, pitches, strict=True)]
-    sides = _sides(plan, (strides, x_cells // groups), ([1], weight_cells // groups))
-    counts = uints(steps=plan.steps, share_steps=plan.share_steps)
-    return Struct(sides=sides, **counts, shares=divisor(plan.shares))
+    sides = _sides(plan, (strides, x_vectors // groups), ([1], weight_vectors // groups))
+    counts = uints(steps=plan.steps, split_steps=plan.split_steps)
+    return Struct(sides=sides, **counts, splits=divisor(plan.splits))
 
 
 def _totals(plan: LookupPlan, plane_size: int) -> Struct:
@@ -236,21 +236,21 @@ def _totals(plan: LookupPlan, plane_size: int) -> Struct:
         sides=_sides(plan, (strides, group_stride), ([channel_stride], group_stride)),
         plane_size=plane_size,
         bias_stride=geometry.bias_stride or 0,
-        **ints(planes=geometry.problem.planes, shares=plan.shares),
+        **ints(planes=geometry.problem.planes, splits=plan.splits),
         tile_rows=divisor(plan.tile_rows),
         channels_are_rows=plan.streams_weights,
         has_bias=geometry.bias_stride is not None,
     )
 
 
-def _steps(plan: LookupPlan, x_cells: int) -> NDArray[np.uint32]:
-    """[cell][tap] of the kernel's `Step`. The taps of one cell read nearly the same part of x."""
+def _steps(plan: LookupPlan, x_vectors: int) -> NDArray[np.uint32]:
+    """The kernel's `Step`s as [vector][tap], since a vector's taps read nearly the same samples."""
     geometry, layer = plan.geometry, plan.geometry.problem.layer
     shape = ceil_div(layer.in_channels, STEP_CODES), *(axis.taps for axis in geometry.axes)
     places = np.indices(shape).reshape(len(shape), -1).T
     pitches = contiguous_strides((shape[0], *geometry.padded_shape))
     in_x = places * [1, *(axis.dilation for axis in geometry.axes)] @ pitches
-    in_weights = x_cells + np.arange(len(places)) * layer.out_channels
+    in_weights = x_vectors + np.arange(len(places)) * layer.out_channels
     offsets = (in_weights, in_x) if plan.streams_weights else (in_x, in_weights)
     steps = np.column_stack([*offsets, layer.in_channels - STEP_CODES * places[:, 0]])
     return steps.astype(np.uint32, order="C")

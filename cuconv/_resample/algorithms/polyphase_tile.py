@@ -19,8 +19,8 @@ from cuconv._runtime.structs import Struct, divisor, divisors, ints
 MAX_THREADS = 384
 _CYCLES = (5, 9, 15)
 _BUNDLES = (3, 5)  # Odd, so that the lanes' taps and sums fall on different banks.
-_MAX_SUM_BYTES = 200  # Of a thread with a bundle.
-_SHARES = (1, 2, 4, 8, 16, 32)
+_MAX_SUM_BYTES = 200  # A thread with a bundle has at most this much in accumulators.
+_SPLITS = (1, 2, 4, 8, 16, 32)
 _THREADS = (128, 256, MAX_THREADS)
 
 
@@ -50,15 +50,15 @@ class TilePlan(NamedTuple):
     filtering: Filtering
     phases: int
     groups: int
-    shares: int
-    cycles: int  # Of a thread.
+    splits: int
+    cycles: int  # Each thread computes this many cycles.
     bundle: int = 1
 
     def __str__(self) -> str:
         tile = f"{self.phases} phases by {self.groups}x{self.cycles} cycles"
-        shares = f", {self.shares} shares" * (self.shares > 1)
+        splits = f", {self.splits} splits" * (self.splits > 1)
         bundles = f", bundles of {self.bundle}" * (self.bundle > 1)
-        return f"polyphase, tiles of {tile}{shares}{bundles}"
+        return f"polyphase, tiles of {tile}{splits}{bundles}"
 
     @property
     def bundles(self) -> int:
@@ -66,7 +66,7 @@ class TilePlan(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.bundles * self.groups * self.shares
+        return self.bundles * self.groups * self.splits
 
     @property
     def phase_tiles(self) -> int:
@@ -129,12 +129,12 @@ class TilePlan(NamedTuple):
 
     def _phase_loads(self) -> float:
         filtering, words = self.filtering, self.filtering.sample_bytes / 4
-        planes = ceil_div(min(filtering.advance, filtering.phase_taps), self.shares)
+        planes = ceil_div(min(filtering.advance, filtering.phase_taps), self.splits)
         taps = planes * max(filtering.phase_taps / filtering.advance, 1)
         return taps * (1 + words * (self.cycles + self.patch - 1) / self.patch) + 3 * planes
 
     def _bundle_loads(self) -> int:
-        """With the bank conflicts of the first warp's first step, which depend on the ratio."""
+        """A bundle's loads, with the bank conflicts of the first warp's first step."""
         _, up, down, tap_bytes, sample_bytes = filtering = self.filtering
         reach, pitch, samples, taps = self.reach, self.pitch, [], []
         for lane in range(WARP):
@@ -164,7 +164,7 @@ def _constants(plan: TilePlan) -> tuple[int, int, Struct, str]:
         period=filtering.period,
         **ints(phase_taps=filtering.phase_taps, reach=plan.reach, samples=plan.samples),
         **ints(
-            pitch=plan.pitch, taps_bytes=plan.taps_bytes, threads=plan.threads, shares=plan.shares
+            pitch=plan.pitch, taps_bytes=plan.taps_bytes, threads=plan.threads, splits=plan.splits
         ),
         **divisors(advance=filtering.advance, phases=plan.phases, bundles=plan.bundles),
         **divisors(groups=plan.groups, phase_tiles=plan.phase_tiles),
@@ -182,14 +182,14 @@ def _turns(places: list[int], itemsize: int) -> int:
 def tile_plans(filtering: Filtering, limits: Limits) -> Iterator[TilePlan]:
     if filtering.up * filtering.down * MAX_THREADS >= 2**31:  # The kernel counts in 32 bits.
         return
-    ways = [(shares, 1) for shares in _SHARES if shares <= filtering.advance]
-    if filtering.tap_bytes == 4:  # With wider ones, a bundle's idle products often cost too much.
+    ways = [(splits, 1) for splits in _SPLITS if splits <= filtering.advance]
+    if filtering.tap_bytes == 4:  # With wider taps, a bundle's idle products often cost too much.
         ways += [(1, bundle) for bundle in _BUNDLES if bundle <= filtering.period]
     plans = set()
-    for threads, (shares, bundle), cycles in itertools.product(_THREADS, ways, _CYCLES):
-        bundles = even_part(ceil_div(filtering.period, bundle), threads // shares)
-        groups = threads // shares // bundles
-        plan = TilePlan(filtering, bundles * bundle, groups, shares, cycles, bundle)
+    for threads, (splits, bundle), cycles in itertools.product(_THREADS, ways, _CYCLES):
+        bundles = even_part(ceil_div(filtering.period, bundle), threads // splits)
+        groups = threads // splits // bundles
+        plan = TilePlan(filtering, bundles * bundle, groups, splits, cycles, bundle)
         in_registers = bundle == 1 or bundle * cycles * filtering.sample_bytes <= _MAX_SUM_BYTES
         if in_registers and plan.shared_bytes <= limits.shared_bytes:
             plans.add(plan)

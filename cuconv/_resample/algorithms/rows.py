@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     outer: int
     inner: int
     outputs: int
-    dtypes: tuple[DType, DType, DType]  # Of x, h and y.
+    dtypes: tuple[DType, DType, DType]  # These are the dtypes of x, h and y.
     arguments: tuple[Any, ...]  # x, h, y, the fill value and `Rows`.
     filter: Struct
 
@@ -52,7 +52,7 @@ def rows_of(build: Builder, problem: Problem, x: Buffer, h: Source, y: Buffer) -
 
 
 def _strides(x: ArraySpec, axis: int) -> tuple[int | None, int, int | None]:
-    """In elements. The axes before or after `axis` have None unless they lie as one."""
+    """The strides before, along and after `axis`. Axes that do not lie as one give None."""
 
     def joined(axes: list[tuple[int, int]], otherwise: int) -> int | None:
         axes = [(n, step) for n, step in axes if n > 1 and x.size]

@@ -13,11 +13,11 @@ from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
 from cuconv._planning.cost import Cost
 from cuconv._runtime.device import SECTOR_BYTES, Limits
-from cuconv._signal.geometry import Axis, Geometry
+from cuconv._signal.geometry import Geometry, SignalAxis
 
 
 class Work(NamedTuple):
-    """What one slab of a plan does, or a part of that. Works of one `kind` share their rates."""
+    """Some of what a plan does for one partition. Works of one `kind` share their rates."""
 
     kind: str
     launches: float
@@ -28,7 +28,7 @@ class Work(NamedTuple):
 
     def cost(self, limits: Limits) -> Cost:
         launches, traffic, arithmetic, elements, depth = _rate_names(self.kind)
-        each = 1 / limits.multiprocessors
+        each = 1 / limits.sm_count
         computing = {arithmetic: self.arithmetic * each, elements: self.elements * each}
         return Cost(
             ({launches: self.launches}, {traffic: self.traffic}, computing, {depth: self.depth}), {}
@@ -42,24 +42,26 @@ def _rate_names(kind: str) -> list[str]:
 
 class Priced(Protocol):
     @property
-    def slab(self) -> tuple[int, ...]: ...
+    def partition(self) -> tuple[int, ...]: ...
 
     def works(self, geometry: Geometry) -> list[Work]: ...
 
 
 def predicted_seconds(plan: Priced, geometry: Geometry, limits: Limits) -> float:
-    return slab_count(plan.slab, geometry) * seconds(plan.works(geometry.slab(plan.slab)), limits)
+    return partition_count(plan.partition, geometry) * seconds(
+        plan.works(geometry.partition(plan.partition)), limits
+    )
 
 
 def seconds(works: Iterable[Work], limits: Limits) -> float:
     return sum(work.cost(limits).seconds() for work in works)
 
 
-def slab_count(slab: tuple[int, ...], geometry: Geometry) -> int:
-    return math.prod(map(ceil_div, geometry.shape, slab))
+def partition_count(partition: tuple[int, ...], geometry: Geometry) -> int:
+    return math.prod(map(ceil_div, geometry.shape, partition))
 
 
-def traffic(geometry: Geometry, along: Axis) -> float:
+def traffic(geometry: Geometry, along: SignalAxis) -> float:
     """The bytes to read and write each element once, with neighbouring threads `along` an axis."""
     samples = geometry.members * math.prod(min(axis.n, axis.window) for axis in geometry.axes)
     written = moved_bytes(math.prod(geometry.shape), along.y_stride, geometry.y_dtype)

@@ -18,7 +18,7 @@ from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._signal.algorithms.cost import Work, traffic
-from cuconv._signal.algorithms.memory import fit_slab
+from cuconv._signal.algorithms.memory import fit_partition
 from cuconv._signal.algorithms.screening import (
     Screening,
     can_screen,
@@ -43,7 +43,7 @@ class Circle(NamedTuple):
 @dataclass(frozen=True)
 class CufftPlan:
     method: ClassVar[str] = "fft"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     dtype: DType
 
     def __str__(self) -> str:
@@ -112,15 +112,17 @@ class CufftPlan:
 
 
 def cufft_plans(
-    geometry: Geometry, slab: tuple[int, ...], dtype: DType, budget: int, limits: Limits
+    geometry: Geometry, partition: tuple[int, ...], dtype: DType, budget: int, limits: Limits
 ) -> Iterator[CufftPlan]:
     budget = min(budget, _COPIES * limits.max_blocks * dtype.itemsize)
     # Cutting an axis to less than its filter's length would save little memory.
     units = [axis.k for axis in geometry.axes]
-    slab = fit_slab(geometry, slab, units, CufftPlan(slab, dtype).scratch_bytes, budget)
-    part = geometry.slab(slab)
+    partition = fit_partition(
+        geometry, partition, units, CufftPlan(partition, dtype).scratch_bytes, budget
+    )
+    part = geometry.partition(partition)
     if part.members * _points(part) <= limits.max_blocks and can_screen(part, limits):
-        yield CufftPlan(slab, dtype)
+        yield CufftPlan(partition, dtype)
 
 
 def circles(geometry: Geometry) -> list[Circle]:

@@ -22,24 +22,24 @@ from cuconv._signal.algorithms.cost import Work, moved_bytes
 from cuconv._signal.algorithms.direct_general import GeneralPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
-from cuconv._signal.geometry import MAX_BATCH_RANK, Axis, Geometry, batch_axis, merged
+from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry, SignalAxis, batch_axis, merged
 
 THREADS = 128
-SHARES_BYTES = 4 << 20
-_WARPS_PER_MULTIPROCESSOR = 32
-_MAX_CHUNKS = 256  # Of one warp. Longer chains of additions would lose accuracy.
+SPLITS_BYTES = 4 << 20
+_WARPS_PER_SM = 32
+_MAX_CHUNKS = 256  # A warp adds at most this many chunks, since longer chains lose accuracy.
 
 
 @dataclass(frozen=True)
 class LagPlan:
     method: ClassVar[str] = "direct"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     types: SumTypes
     lags: int
-    shares: int
+    splits: int
 
     def __str__(self) -> str:
-        return f"direct, {self.lags} lags at a time, in {self.shares} shares"
+        return f"direct, {self.lags} lags at a time, in {self.splits} splits"
 
     @property
     def run(self) -> int:
@@ -63,25 +63,27 @@ class LagPlan:
         return [*(axis.k for axis in outer), ceil_div(inner.k, WARP * self.run)]
 
     def scratch_bytes(self, geometry: Geometry) -> int:
-        return math.prod(geometry.shape) * self.shares * self.types.sum.itemsize
+        return math.prod(geometry.shape) * self.splits * self.types.sum.itemsize
 
-    def share_strides(self, geometry: Geometry) -> tuple[int, ...]:
-        """Of the shares' sums, in which those of one output lie together."""
-        return contiguous_strides(geometry.shape, self.shares)
+    def split_strides(self, geometry: Geometry) -> tuple[int, ...]:
+        """The strides of the partial sums, in which those of one output lie together."""
+        return contiguous_strides(geometry.shape, self.splits)
 
     def adding(self, geometry: Geometry) -> tuple[GeneralPlan, Geometry]:
-        """The sum of the shares, as a convolution with ones."""
+        """The sum of the splits, as a convolution with ones."""
         total, one = self.types.sum, real_dtype(self.types.sum)
-        outputs = zip(geometry.batch + geometry.axes, self.share_strides(geometry), strict=True)
+        outputs = zip(geometry.batch + geometry.axes, self.split_strides(geometry), strict=True)
         sums = Geometry(
-            (Axis(self.shares, self.shares, 1, 0, 1, 0, 0),),
+            (SignalAxis(self.splits, self.splits, 1, 0, 1, 0, 0),),
             tuple(merged(batch_axis(a.m, stride, 0, a.y_stride) for a, stride in outputs)),
             *(total, one, geometry.y_dtype),
             y_offset=geometry.y_offset,
             conjugate_output=geometry.conjugate_output,
         )
-        team = direct_general.THREADS if self.shares > 8 * WARP else WARP
-        return GeneralPlan(sums.shape, SumTypes(total, one, self.types.y, total), team, 0), sums
+        group_threads = direct_general.THREADS if self.splits > 8 * WARP else WARP
+        return GeneralPlan(
+            sums.shape, SumTypes(total, one, self.types.y, total), group_threads, 0
+        ), sums
 
     def works(self, geometry: Geometry) -> list[Work]:
         inner, chunks = geometry.axes[-1], math.prod(self.chunks(geometry))
@@ -94,7 +96,7 @@ class LagPlan:
             traffic=sum(moved_bytes(geometry.members * geometry.taps, *each) for each in streams),
             arithmetic=taps * products,
             elements=taps,
-            depth=ceil_div(chunks, self.shares) + 1,
+            depth=ceil_div(chunks, self.splits) + 1,
         )
         adder, sums = self.adding(geometry)
         return [work, *adder.works(sums)]
@@ -103,17 +105,17 @@ class LagPlan:
         types, chunks = self.types, self.chunks(geometry)
         shape = len(geometry.axes), THREADS, self.run, self.lags, self.warp_slots
         kernel = Kernel.instance("signal/direct_lags.cu", types.x, types.h, types.sum, *shape)
-        written = geometry.writing(self.share_strides(geometry), types.sum)
+        written = geometry.writing(self.split_strides(geometry), types.sum)
         packed, items = pack(written, self.tiles(geometry))
-        sharing = Struct(
+        split_k = Struct(
             chunks=list(map(divisor, chunks)),
             items=divisor(items),
-            **uints(all_chunks=math.prod(chunks), shares=self.shares),
+            **uints(all_chunks=math.prod(chunks), splits=self.splits),
         )
-        grid = Grid(ceil_div(items * self.shares * WARP, THREADS), THREADS, self.shared_bytes)
+        grid = Grid(ceil_div(items * self.splits * WARP, THREADS), THREADS, self.shared_bytes)
         partials = build.scratch(self.scratch_bytes(geometry), "partials")
         build.launch(
-            kernel, grid, x, h, partials, fill_argument(geometry, types.sum), packed, sharing
+            kernel, grid, x, h, partials, fill_argument(geometry, types.sum), packed, split_k
         )
         adder, sums = self.adding(geometry)
         adder.bind(build, sums, partials, _one(sums.h_dtype), y)
@@ -124,19 +126,19 @@ def _one(dtype: DType) -> Table:
     return Table.of(np.ones(1, dtype))
 
 
-def lag_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:
-    types, part = sum_types(geometry), geometry.slab(slab)
-    warps = _WARPS_PER_MULTIPROCESSOR * limits.multiprocessors
+def lag_plans(geometry: Geometry, partition: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:
+    types, part = sum_types(geometry), geometry.partition(partition)
+    warps = _WARPS_PER_SM * limits.sm_count
     for lags in (8, 16) if types.sum.itemsize > 8 else (8, 16, 32):
-        plan = LagPlan(slab, types, lags, shares=1)
+        plan = LagPlan(partition, types, lags, splits=1)
         items, chunks = part.members * math.prod(plan.tiles(part)), math.prod(plan.chunks(part))
         each = min(ceil_div(chunks * items, warps), _MAX_CHUNKS)
-        plan = replace(plan, shares=ceil_div(chunks, even_part(chunks, each)))
+        plan = replace(plan, splits=ceil_div(chunks, even_part(chunks, each)))
         if (
             part.axes[-1].k >= WARP * plan.run // 2
             and chunks <= limits.max_blocks // 2
-            and items * plan.shares <= limits.max_blocks
-            and plan.scratch_bytes(part) <= SHARES_BYTES
+            and items * plan.splits <= limits.max_blocks
+            and plan.scratch_bytes(part) <= SPLITS_BYTES
             and len(plan.adding(part)[1].batch) <= MAX_BATCH_RANK
         ):
             yield plan

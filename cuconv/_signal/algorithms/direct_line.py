@@ -17,7 +17,7 @@ from cuconv._signal.geometry import Geometry
 @dataclass(frozen=True)
 class LinePlan:
     method: ClassVar[str] = "direct"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     types: SumTypes
     per_thread: int
     patch: int
@@ -60,8 +60,8 @@ class LinePlan:
         build.launch(kernel, grid, x, h, y, fill_argument(geometry, self.types.sum), packed)
 
 
-def line_plans(geometry: Geometry, slab: tuple[int, ...]) -> Iterator[LinePlan]:
+def line_plans(geometry: Geometry, partition: tuple[int, ...]) -> Iterator[LinePlan]:
     if len(geometry.axes) == 1:
         types = sum_types(geometry)
         for vectors in (3, 5):
-            yield LinePlan(slab, types, vectors * types.vector, patch=4 * types.vector)
+            yield LinePlan(partition, types, vectors * types.vector, patch=4 * types.vector)

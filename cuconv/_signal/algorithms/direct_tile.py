@@ -17,17 +17,17 @@ from cuconv._runtime.sources import Kernel, template
 from cuconv._signal.algorithms.cost import Work, traffic
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
-from cuconv._signal.geometry import UNIT_AXIS, Axis, Geometry
+from cuconv._signal.geometry import UNIT_AXIS, Geometry, SignalAxis
 
-# Small blocks hide each other's loads best: this leaves room for four or more on a multiprocessor.
+# Small blocks hide each other's loads best: this leaves room for four or more on an SM.
 SHARED_BUDGET = 52 * 1024
-ROOMY_BLOCKS = 4  # With this many, a thread has all the registers that it can use.
+ROOMY_BLOCKS = 4  # With this many blocks on an SM, a thread has all the registers that it can use.
 # Multiply-adds in the inner loops. On an H200, row S09 misses the instruction cache at 2,400.
 CODE_BUDGET = 1600
-PATCH_BYTES = 200  # Of taps in a thread's registers.
+PATCH_BYTES = 200  # A thread keeps at most this much of the taps in registers.
 MAX_PATCH_ROWS = 16
 MAX_SEGMENT_COLS = 32
-# Vectors of outputs a multiprocessor, under which the usual tiles leave much of the card idle.
+# Vectors of outputs an SM, under which the usual tiles leave much of the GPU idle.
 _SMALL_VECTORS = 2048
 # A row of a tile at the edge, in operations of one thread. A conversion waits for its load.
 _EDGE_ROW, _CONVERTED_EDGE_ROW = 60, 160
@@ -61,7 +61,7 @@ class Copy(NamedTuple):
 @dataclass(frozen=True)
 class TilePlan:
     method: ClassVar[str] = "direct"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     types: SumTypes
     across_channels: bool  # Whether the columns are a batch axis.
     shape: str
@@ -93,7 +93,7 @@ class TilePlan:
         return _arrange(geometry, self.across_channels, deep=self.tile.threads_z > 1)
 
     def edge_rows(self, geometry: Geometry) -> int:
-        """Those that one thread stages in turn, for a tile that crosses the top or bottom."""
+        """The rows that one thread stages in turn, in a tile that crosses the top or the bottom."""
         height, (depth, rows, cols) = geometry.axes[1], self.tile.outputs
         reach = round_up(height.m, rows) + height.k - 1
         if 0 <= height.origin <= height.n - reach:
@@ -151,11 +151,13 @@ class TilePlan:
         build.launch(kernel, Grid(tiles, self.tile.threads, self.shared_bytes), x, h, y, *constants)
 
 
-def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Iterator[TilePlan]:
+def tile_plans(
+    geometry: Geometry, partition: tuple[int, ...], limits: Limits
+) -> Iterator[TilePlan]:
     types = sum_types(geometry)
     budget = min(SHARED_BUDGET, limits.shared_bytes)
     rank = len(geometry.axes)
-    is_small = math.prod(slab) <= _SMALL_VECTORS * types.vector * limits.multiprocessors
+    is_small = math.prod(partition) <= _SMALL_VECTORS * types.vector * limits.sm_count
     has_channels = any(not axis.h_stride for axis in geometry.channels)
     for across_channels in (False, True) if has_channels else (False,):
         if rank + across_channels > 3:
@@ -169,7 +171,7 @@ def tile_plans(geometry: Geometry, slab: tuple[int, ...], limits: Limits) -> Ite
             if depth.m > 1 or tile.threads_z == 1:
                 patch = _patch(height.k, width.k, tile, types)
                 copy = _copy(arranged, tile, types)
-                plan = TilePlan(slab, types, across_channels, shape, tile, patch, taps, copy)
+                plan = TilePlan(partition, types, across_channels, shape, tile, patch, taps, copy)
                 plan = _fit_segment(plan, budget)
                 if plan.shared_bytes <= budget:
                     yield replace(plan, min_blocks=_min_blocks(plan, plan.segment != taps))
@@ -215,7 +217,7 @@ def _patch(rows: int, cols: int, tile: Tile, types: SumTypes) -> tuple[int, int]
 
 
 def _min_blocks(plan: TilePlan, segmented: bool) -> int:
-    """The blocks that must fit a multiprocessor, which caps each thread's registers.
+    """The blocks that must fit an SM, which caps each thread's registers.
 
     A tight cap makes the assembler keep float32 taps in uniform registers. A multiply-add then
     reads two ordinary registers instead of three, and seldom waits on their banks. The tightest
@@ -249,7 +251,7 @@ def _arrange(geometry: Geometry, across_channels: bool, *, deep: bool) -> Geomet
     """The geometry on exactly three axes. Batch axes that share their taps fill the free places."""
     batch = list(geometry.batch)
 
-    def take_shared(among: tuple[Axis, ...] | list[Axis]) -> Axis:
+    def take_shared(among: tuple[SignalAxis, ...] | list[SignalAxis]) -> SignalAxis:
         shared = [axis for axis in among if not axis.h_stride]
         return batch.pop(batch.index(shared[-1])) if shared else UNIT_AXIS
 

@@ -15,17 +15,17 @@ from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, ints
-from cuconv._signal.algorithms.cost import Work, predicted_seconds, slab_count
+from cuconv._signal.algorithms.cost import Work, partition_count, predicted_seconds
 from cuconv._signal.algorithms.cufft import CufftPlan, cufft_plans
-from cuconv._signal.algorithms.memory import fit_slab
+from cuconv._signal.algorithms.memory import fit_partition
 from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.algorithms.passes import PassPlan, pass_plans
 from cuconv._signal.algorithms.structs import fill_argument, pack
-from cuconv._signal.geometry import Axis, DenseArray, Geometry, batch_axis
+from cuconv._signal.geometry import DenseArray, Geometry, SignalAxis, batch_axis
 from cuconv._signal.limbs import Limbs, signed_bits, wrapping_bits
 
 MAX_PAIRS = 32  # kMaxPairs of signal/limbs.cuh.
-_INNER_SHARE = 0.4  # Of the budget. The rest is for the limbs and their sums.
+_INNER_FRACTION = 0.4  # The transforms get this much of the budget, and the limbs get the rest.
 _PLANS_TRIED = 2
 
 InnerPlan: TypeAlias = OverlapSavePlan | PassPlan | CufftPlan
@@ -38,13 +38,13 @@ class Layout(NamedTuple):
     split_h: Geometry
     join: Geometry
     inner: Geometry
-    sizes: tuple[int, int, int]  # Of one pair's x, h and y.
+    sizes: tuple[int, int, int]  # These are the elements of one pair's x, h and y.
 
 
 @dataclass(frozen=True)
 class LimbPlan:
     method: ClassVar[str] = "fft"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     limbs: Limbs
     together: int  # The pairs in one round.
     inner: InnerPlan
@@ -59,7 +59,7 @@ class LimbPlan:
 
     def scratch_bytes(self, geometry: Geometry) -> int:
         inner = lay_out_limbs(geometry, self.together).inner
-        inner_bytes = self.inner.scratch_bytes(inner.slab(self.inner.slab))
+        inner_bytes = self.inner.scratch_bytes(inner.partition(self.inner.partition))
         return _limb_bytes(geometry, self.together) + inner_bytes
 
     def works(self, geometry: Geometry) -> list[Work]:
@@ -67,8 +67,8 @@ class LimbPlan:
         elements = sum(layout.sizes)
         moved = elements * (geometry.y_dtype.itemsize + self.together * FLOAT64.itemsize)
         copies = Work("limbs", 3, moved, elements * self.together, elements, depth=1)
-        inner = self.inner.works(layout.inner.slab(self.inner.slab))
-        return [copies, *inner * slab_count(self.inner.slab, layout.inner)] * self.rounds
+        inner = self.inner.works(layout.inner.partition(self.inner.partition))
+        return [copies, *inner * partition_count(self.inner.partition, layout.inner)] * self.rounds
 
     def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
         layout, limbs = lay_out_limbs(geometry, self.together), self.limbs
@@ -96,19 +96,19 @@ class LimbPlan:
                 shifts, fill = [pair[n] for pair in pairs], fill_argument(part, UINT64)
                 launch("split", part, layout.sizes[n], shifts, source, target, fill)
             build.forget_derived()
-            for slab in layout.inner.slabs(self.inner.slab):
-                self.inner.bind(build, slab, x_limbs, h_limbs, sums)
+            for partition in layout.inner.partitions(self.inner.partition):
+                self.inner.bind(build, partition, x_limbs, h_limbs, sums)
             launch("join", layout.join, layout.sizes[2], list(map(sum, pairs)), sums, y, start > 0)
 
 
 def limb_plans(
-    geometry: Geometry, slab: tuple[int, ...], budget: int, limits: Limits
+    geometry: Geometry, partition: tuple[int, ...], budget: int, limits: Limits
 ) -> Iterator[LimbPlan]:
-    inner_budget = int(_INNER_SHARE * budget)
+    inner_budget = int(_INNER_FRACTION * budget)
     budget = min(budget - inner_budget, limits.max_blocks * FLOAT64.itemsize)
     units = [axis.k for axis in geometry.axes]
-    slab = fit_slab(geometry, slab, units, lambda part: _limb_bytes(part, 1), budget)
-    part = geometry.slab(slab)
+    partition = fit_partition(geometry, partition, units, lambda part: _limb_bytes(part, 1), budget)
+    part = geometry.partition(partition)
     if max(lay_out_limbs(part, 1).sizes) > limits.max_blocks:
         return
     most = min(max(budget // _limb_bytes(part, 1), 1), MAX_PAIRS)
@@ -122,11 +122,11 @@ def limb_plans(
             if _limbs(geometry, plan).bits >= limbs.bits
         )
         for inner in itertools.islice(exact, _PLANS_TRIED):
-            yield LimbPlan(slab, limbs, together, inner)
+            yield LimbPlan(partition, limbs, together, inner)
 
 
 def _inner_plans(geometry: Geometry, pairs: int, budget: int, limits: Limits) -> list[InnerPlan]:
-    """From the fastest on."""
+    """The plans for the convolution of the limbs, from the fastest on."""
     inner = lay_out_limbs(geometry, pairs).inner
     plans: list[InnerPlan] = [
         *overlap_save_plans(inner, inner.shape, FLOAT64, limits),
@@ -136,7 +136,7 @@ def _inner_plans(geometry: Geometry, pairs: int, budget: int, limits: Limits) ->
     plans = plans or [*cufft_plans(inner, inner.shape, FLOAT64, budget, limits)]
 
     def order(plan: InnerPlan) -> tuple[bool, float]:
-        too_large = plan.scratch_bytes(inner.slab(plan.slab)) > budget
+        too_large = plan.scratch_bytes(inner.partition(plan.partition)) > budget
         return too_large, predicted_seconds(plan, inner, limits)
 
     return sorted(plans, key=order)
@@ -180,7 +180,9 @@ def lay_out_limbs(geometry: Geometry, pairs: int) -> Layout:
         for i, (a, stride) in enumerate(zip(geometry.batch, y.strides, strict=False))
     ]
     axes = [
-        Axis(n, a.k, a.m, 0 if extends else a.origin, x.strides[i], -h.strides[i], y.strides[i])
+        SignalAxis(
+            n, a.k, a.m, 0 if extends else a.origin, x.strides[i], -h.strides[i], y.strides[i]
+        )
         for i, (a, n) in enumerate(zip(geometry.axes, signal.shape[rank:], strict=True), rank)
     ]
     inner = Geometry(

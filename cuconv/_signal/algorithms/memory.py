@@ -1,4 +1,4 @@
-"""How much scratch a large transform may take, and the slabs that keep it to that."""
+"""How much scratch a large transform may take, and the partitions that keep it to that."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,40 +12,42 @@ from cuconv._signal.geometry import Geometry
 # times the full convolution (rows S02 and S12), and the aim is half of that.
 ALLOWANCE_BYTES = 256 << 20
 FULL_RESULTS = 3.25
-CARD_SHARE = 1 / 16  # Scratch never takes more of the card than this, if slabs can help it.
+MEMORY_FRACTION = (
+    1 / 16
+)  # Scratch never takes more of the GPU than this, if partitions can help it.
 _USEFUL_CUT = 0.9  # A cut that leaves more of the scratch than this is not worth its launches.
 
 
 def scratch_budget(geometry: Geometry, dtype: DType, limits: Limits) -> int:
-    """In bytes, for transforms of `dtype`."""
+    """The bytes of scratch that a plan may take for transforms of `dtype`."""
     full = geometry.members * math.prod(axis.n + axis.k - 1 for axis in geometry.axes)
     peak = max(ALLOWANCE_BYTES, FULL_RESULTS * full * dtype.itemsize)
     output = math.prod(geometry.shape) * geometry.y_dtype.itemsize
-    return int(min(max(peak - output, peak / 2), limits.memory_bytes * CARD_SHARE))
+    return int(min(max(peak - output, peak / 2), limits.memory_bytes * MEMORY_FRACTION))
 
 
-def fit_slab(
+def fit_partition(
     geometry: Geometry,
-    slab: tuple[int, ...],
+    partition: tuple[int, ...],
     units: Sequence[int],
     scratch_bytes: Callable[[Geometry], int],
     budget: int,
 ) -> tuple[int, ...]:
-    """`slab`, halved until its scratch is within the budget or no cut helps.
+    """`partition`, halved until its scratch is within the budget or no cut helps.
 
     The convolved axes are cut at multiples of their `units`, and only after the batch.
     """
     rank = len(geometry.batch)
     units = [1] * rank + list(units)
-    size = scratch_bytes(geometry.slab(slab))
+    size = scratch_bytes(geometry.partition(partition))
     while size > budget:
-        divisible = [axis for axis, unit in enumerate(units) if slab[axis] > unit]
-        for axis in sorted(divisible, key=lambda a: (min(a, rank), -slab[a] / units[a])):
-            half = round_up(ceil_div(slab[axis], 2), units[axis])
-            smaller = (*slab[:axis], half, *slab[axis + 1 :])
-            if (left := scratch_bytes(geometry.slab(smaller))) < _USEFUL_CUT * size:
-                slab, size = smaller, left
+        divisible = [axis for axis, unit in enumerate(units) if partition[axis] > unit]
+        for axis in sorted(divisible, key=lambda a: (min(a, rank), -partition[a] / units[a])):
+            half = round_up(ceil_div(partition[axis], 2), units[axis])
+            smaller = (*partition[:axis], half, *partition[axis + 1 :])
+            if (left := scratch_bytes(geometry.partition(smaller))) < _USEFUL_CUT * size:
+                partition, size = smaller, left
                 break
         else:
             break
-    return slab
+    return partition

@@ -15,7 +15,7 @@ from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms.cost import Work, traffic
 from cuconv._signal.algorithms.transform import (
     Transform,
-    fewest_teams,
+    fewest_thread_groups,
     is_contiguous,
     most_threads,
     samples_per_point,
@@ -26,7 +26,7 @@ from cuconv._signal.geometry import Geometry
 
 MAX_RANK = 3
 SIZES = tuple(2**power for power in range(8, 15))
-SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in slabs.
+SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in partitions.
 _SUMMARY_BINS = 16
 _MIN_BOX_SIZE = 1024
 _MIN_ROW = 16  # Samples. A shorter one would use little of each cache line.
@@ -36,7 +36,7 @@ _SPANS = tuple(2**power for power in range(2, 16))
 @dataclass(frozen=True)
 class OverlapSavePlan:
     method: ClassVar[str] = "fft"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     transform: Transform
 
     def __str__(self) -> str:
@@ -63,7 +63,7 @@ class OverlapSavePlan:
 
 
 def describe(transform: Transform) -> str:
-    across = f", across {transform.teams} signals" * transform.interleaved
+    across = f", across {transform.thread_groups} signals" * transform.interleaved
     return f"segments of {'x'.join(map(str, transform.spans))} {transform.dtype}{across}"
 
 
@@ -72,16 +72,16 @@ def spectra_bytes(transform: Transform, geometry: Geometry) -> int:
 
 
 def _spectrum_bytes(transform: Transform, geometry: Geometry) -> int:
-    """Of `Spectrum` in signal/spectrum.cuh."""
+    """The size of a `Spectrum` of signal/spectrum.cuh."""
     return (transform.size + _SUMMARY_BINS * geometry.is_guarded) * transform.point.itemsize
 
 
 def fused_work(transform: Transform, geometry: Geometry) -> Work:
-    """That of the kernel, and of the one that transforms its filters."""
+    """The work of the fused kernel, and of the one that transforms its filters."""
     rank, inner = len(geometry.axes), geometry.axes[-1]
     along = (inner, *geometry.channels)[-1] if transform.interleaved else inner
-    layout = f"across {transform.teams}" if transform.interleaved else "along"
-    points = round_up(transform.count(geometry), transform.teams) * transform.size
+    layout = f"across {transform.thread_groups}" if transform.interleaved else "along"
+    points = round_up(transform.count(geometry), transform.thread_groups) * transform.size
     return Work(
         kind=f"overlap-save {transform.dtype} {transform.size} "
         + (layout if rank == 1 else f"{rank}-D"),
@@ -94,11 +94,11 @@ def fused_work(transform: Transform, geometry: Geometry) -> Work:
 
 
 def overlap_save_plans(
-    geometry: Geometry, slab: tuple[int, ...], dtype: DType, limits: Limits
+    geometry: Geometry, partition: tuple[int, ...], dtype: DType, limits: Limits
 ) -> Iterator[OverlapSavePlan]:
     for transform in fused_transforms(geometry, dtype, limits):
         filters = SPECTRA_BYTES // _spectrum_bytes(transform, geometry)
-        yield OverlapSavePlan(_bank_slab(geometry, slab, filters), transform)
+        yield OverlapSavePlan(_bank_partition(geometry, partition, filters), transform)
 
 
 def fused_transforms(geometry: Geometry, dtype: DType, limits: Limits) -> list[Transform]:
@@ -113,15 +113,15 @@ def _lines(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
     samples = samples_per_point(dtype)
     for span in usable_spans(geometry, 0, (size * samples for size in SIZES)):
         size = span // samples
-        yield Transform(dtype, (span,), fewest_teams(size))
-        teams = max(SECTOR_BYTES // dtype.itemsize, fewest_teams(size))
-        teams = min(teams, most_threads(dtype) * RADIX // size)
-        if teams > 1 and not is_contiguous(geometry.axes[0]):
-            yield Transform(dtype, (span,), teams, interleaved=True)
+        yield Transform(dtype, (span,), fewest_thread_groups(size))
+        thread_groups = max(SECTOR_BYTES // dtype.itemsize, fewest_thread_groups(size))
+        thread_groups = min(thread_groups, most_threads(dtype) * RADIX // size)
+        if thread_groups > 1 and not is_contiguous(geometry.axes[0]):
+            yield Transform(dtype, (span,), thread_groups, interleaved=True)
 
 
 def _boxes(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
-    """For each size, the shape that needs the fewest segments, and of those the widest."""
+    """The shape of each size that needs the fewest segments. The widest wins a tie."""
     samples = samples_per_point(dtype)
     options = [usable_spans(geometry, index, _SPANS) for index in range(len(geometry.axes))]
     best: dict[int, tuple[int, int, tuple[int, ...]]] = {}
@@ -133,12 +133,14 @@ def _boxes(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
             segments = math.prod(each[span] for each, span in zip(options, spans, strict=True))
             shape = segments, -spans[-1], spans
             best[size] = min(best.get(size, shape), shape)
-    return (Transform(dtype, best[size][-1], fewest_teams(size)) for size in sorted(best))
+    return (Transform(dtype, best[size][-1], fewest_thread_groups(size)) for size in sorted(best))
 
 
-def _bank_slab(geometry: Geometry, slab: tuple[int, ...], filters: int) -> tuple[int, ...]:
-    """`slab` cut down to at most this many distinct filters."""
-    shape = list(slab)
+def _bank_partition(
+    geometry: Geometry, partition: tuple[int, ...], filters: int
+) -> tuple[int, ...]:
+    """`partition` cut down to at most this many distinct filters."""
+    shape = list(partition)
     for index in reversed(range(len(geometry.batch))):
         if geometry.batch[index].h_stride:
             shape[index] = min(shape[index], max(filters, 1))

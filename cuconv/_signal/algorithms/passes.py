@@ -22,7 +22,7 @@ from cuconv._runtime.device import BANK_BYTES, Limits
 from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms import overlap_save
 from cuconv._signal.algorithms.cost import Work, moved_bytes, seconds
-from cuconv._signal.algorithms.memory import fit_slab
+from cuconv._signal.algorithms.memory import fit_partition
 from cuconv._signal.algorithms.screening import (
     can_screen,
     flag_sizes,
@@ -32,7 +32,7 @@ from cuconv._signal.algorithms.screening import (
 from cuconv._signal.algorithms.stages import Pass, Stage, stages_of
 from cuconv._signal.algorithms.transform import (
     Transform,
-    fewest_teams,
+    fewest_thread_groups,
     most_threads,
     samples_per_point,
     usable_spans,
@@ -51,12 +51,12 @@ MIN_TAPS = 1024, 200
 MAX_SIZE = 1024
 PITCHES = 512, 1024, 2048, 4096, 8192
 _SPANS = tuple(2**power for power in range(4, 31))
-MIDDLE_SIZE = 256  # Of a pass over an axis that needs more than one.
+MIDDLE_SIZE = 256  # An axis that needs several passes gets transforms of this size.
 _SPANS_TRIED, _CORES_TRIED = 3, 2
 
 
 class Turns(NamedTuple):
-    """For each stage, which of two buffers holds the bins of x, of h and of y."""
+    """Which of two buffers holds the bins of x, of h and of y at each stage."""
 
     x: list[int]
     h: list[int]
@@ -66,7 +66,7 @@ class Turns(NamedTuple):
 @dataclass(frozen=True)
 class PassPlan:
     method: ClassVar[str] = "fft"
-    slab: tuple[int, ...]
+    partition: tuple[int, ...]
     passes: tuple[Transform, ...]
     core: Transform
 
@@ -156,27 +156,32 @@ def _pass_work(transform: Transform, launch: Pass) -> Work:
         kind=f"pass {transform.point} {transform.size}" + " split" * (transform.pitch > 1),
         launches=1,
         traffic=launch.points * transform.point.itemsize + moved_bytes(samples, stride, dtype),
-        arithmetic=round_up(launch.points, transform.size * transform.teams),
+        arithmetic=round_up(launch.points, transform.size * transform.thread_groups),
         elements=samples,
         depth=1,
     )
 
 
 def pass_plans(
-    geometry: Geometry, slab: tuple[int, ...], dtype: DType, budget: int, limits: Limits
+    geometry: Geometry, partition: tuple[int, ...], dtype: DType, budget: int, limits: Limits
 ) -> Iterator[PassPlan]:
     several = len(geometry.axes) > 1
     # Along the other axes, the transform of a fill value would be no constant.
     if geometry.taps < MIN_TAPS[several] or (several and geometry.boundary is Boundary.CONSTANT):
         return
-    for passes, inner in _routes(geometry.slab(slab).trimmed(), dtype, _SPANS_TRIED, limits):
+    for passes, inner in _routes(
+        geometry.partition(partition).trimmed(), dtype, _SPANS_TRIED, limits
+    ):
         cores = overlap_save.fused_transforms(inner, inner.x_dtype, limits)
         cores.sort(key=lambda core: seconds([overlap_save.fused_work(core, inner)], limits))
         units = [passes[0].cuts(geometry)[0].hop, *(axis.m for axis in geometry.axes[1:])]
         for core in cores[:_CORES_TRIED]:
-            plan = PassPlan(slab, passes, core)
-            plan = replace(plan, slab=fit_slab(geometry, slab, units, plan.scratch_bytes, budget))
-            if _can_launch(plan, geometry.slab(plan.slab), limits):
+            plan = PassPlan(partition, passes, core)
+            plan = replace(
+                plan,
+                partition=fit_partition(geometry, partition, units, plan.scratch_bytes, budget),
+            )
+            if _can_launch(plan, geometry.partition(plan.partition), limits):
                 yield plan
 
 
@@ -206,13 +211,13 @@ def _first_passes(geometry: Geometry, dtype: DType, tries: int) -> Iterator[Tran
         else:
             pitches = [1] if points <= MAX_SIZE else []
         for pitch in pitches or [max(points // MIDDLE_SIZE, RADIX)]:
-            yield Transform(dtype, (span,), _teams(dtype, points // pitch), True, pitch)
+            yield Transform(dtype, (span,), _thread_groups(dtype, points // pitch), True, pitch)
 
 
-def _teams(dtype: DType, size: int) -> int:
-    """A cache line of bins, if two blocks then still fit on a multiprocessor."""
+def _thread_groups(dtype: DType, size: int) -> int:
+    """A cache line of bins, if two blocks then still fit on an SM."""
     line = BANK_BYTES // complex_dtype(dtype).itemsize
-    return max(min(line, most_threads(dtype) * RADIX // (2 * size)), fewest_teams(size))
+    return max(min(line, most_threads(dtype) * RADIX // (2 * size)), fewest_thread_groups(size))
 
 
 def _can_launch(plan: PassPlan, geometry: Geometry, limits: Limits) -> bool:

@@ -31,7 +31,7 @@ class Screening(IntEnum):
 
     def blocks(self, wanted: int, limits: Limits) -> int:
         """The second launch nearly always ends at once, which a small grid does sooner."""
-        return min(wanted, limits.multiprocessors) if self is Screening.RESCALING else wanted
+        return min(wanted, limits.sm_count) if self is Screening.RESCALING else wanted
 
 
 def screenings(build: Builder, geometry: Geometry, flags: Buffer) -> list[Screening]:
@@ -50,7 +50,7 @@ def flag_sizes(geometry: Geometry) -> tuple[int, int]:
 
 
 def screening_work() -> Work:
-    """On ordinary data."""
+    """The work of the check for NaN, on data that has none."""
     return Work("spread", launches=1, traffic=0, arithmetic=0, elements=0, depth=0)
 
 
@@ -67,7 +67,7 @@ def spread_non_finite(build: Builder, geometry: Geometry, dtype: DType, *buffers
             "signal/spread_non_finite.cu", *types, len(geometry.axes), _THREADS
         )
         constants = fill_argument(geometry, dtype), _search(geometry), _search(_commuted(geometry))
-        build.launch(kernel, Grid(build.limits.multiprocessors, _THREADS), *buffers, *constants)
+        build.launch(kernel, Grid(build.limits.sm_count, _THREADS), *buffers, *constants)
 
 
 def _search(geometry: Geometry) -> Struct:
@@ -77,7 +77,7 @@ def _search(geometry: Geometry) -> Struct:
 
 
 def _commuted(geometry: Geometry) -> Geometry:
-    """With the taps as the signal. Unless x is padded with zeros, each reaches every output."""
+    """The geometry with the taps as the signal. Only zero padding limits a tap's reach."""
     taps = geometry.reversed_taps()
     axes = (
         a._replace(n=a.k, k=a.n, origin=a.origin + a.k - a.n, x_stride=-a.h_stride)

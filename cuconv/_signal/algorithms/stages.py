@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._signal.algorithms.transform import Cut, Transform
-from cuconv._signal.geometry import Axis, DenseArray, Geometry, batch_axis, merged
+from cuconv._signal.geometry import DenseArray, Geometry, SignalAxis, batch_axis, merged
 
 
 class Pass(NamedTuple):
@@ -19,8 +19,8 @@ class Pass(NamedTuple):
 
     geometry: Geometry
     cut: Cut
-    spectrum_stride: int  # From one segment's bins to the next's.
-    points: int  # Of all the bins.
+    spectrum_stride: int  # The bins of neighbouring segments lie this far apart.
+    points: int  # All segments together have this many bins.
     is_inverse: bool = False
 
     @property
@@ -120,7 +120,7 @@ def _inner(
             n, k, m, origin = pitch, pitch, pitch, 1 - pitch
         if index > first or pitch > 1:  # The pass has reversed the taps along every axis.
             h_offset += (k - 1) * h_stride
-            axes.append(Axis(n, k, m, origin, x_stride, -h_stride, y_stride))
+            axes.append(SignalAxis(n, k, m, origin, x_stride, -h_stride, y_stride))
     point = transform.point
     return Geometry(
         tuple(axes),

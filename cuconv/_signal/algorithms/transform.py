@@ -9,10 +9,10 @@ from cuconv._base.dtypes import DType, complex_dtype
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._primitives.twiddles import RADIX
 from cuconv._runtime.device import WARP, Limits
-from cuconv._signal.geometry import Axis, Geometry
+from cuconv._signal.geometry import Geometry, SignalAxis
 
 MIN_THREADS = 128
-# More on a multiprocessor leave each too few registers: row S02 is 5% slower with 8 (H200).
+# More on an SM leave each too few registers: row S02 is 5% slower with 8 (H200).
 MAX_BLOCKS = 6
 REGISTER_FILE = 65536
 
@@ -26,11 +26,11 @@ class Cut(NamedTuple):
 
 
 class Transform(NamedTuple):
-    """Of segments with these `spans` along a geometry's first axes, and `teams` to a block."""
+    """An FFT of segments with these `spans` along the first axes. A thread group takes each."""
 
     dtype: DType
     spans: tuple[int, ...]
-    teams: int
+    thread_groups: int
     interleaved: bool = False
     pitch: int = 1
 
@@ -44,7 +44,7 @@ class Transform(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.teams * self.size // RADIX
+        return self.thread_groups * self.size // RADIX
 
     @property
     def min_blocks(self) -> int:
@@ -71,16 +71,16 @@ def samples_per_point(dtype: DType) -> int:
 
 
 def most_threads(dtype: DType) -> int:
-    """On a multiprocessor, with registers for the points, twiddles and addresses of each."""
+    """The threads that fit an SM, with registers for the points, twiddles and addresses of each."""
     return REGISTER_FILE // (8 * complex_dtype(dtype).itemsize)
 
 
-def fewest_teams(size: int) -> int:
+def fewest_thread_groups(size: int) -> int:
     return ceil_div(MIN_THREADS * RADIX, size)
 
 
 def cut(geometry: Geometry, index: int, span: int) -> Cut:
-    """For a span no shorter than the filter."""
+    """How segments of this span cut an axis. The span is no shorter than the filter."""
     axis = geometry.axes[index]
     overlap = axis.k - 1
     if geometry.cyclic and index == 0:
@@ -92,12 +92,12 @@ def cut(geometry: Geometry, index: int, span: int) -> Cut:
     return Cut(overlap, span - overlap, ceil_div(axis.m, span - overlap))
 
 
-def is_contiguous(axis: Axis) -> bool:
+def is_contiguous(axis: SignalAxis) -> bool:
     return abs(axis.x_stride) <= 1 and abs(axis.y_stride) <= 1
 
 
 def usable_spans(geometry: Geometry, index: int, spans: Iterable[int]) -> dict[int, int]:
-    """Those of `spans` that waste little on their overlap, each with its number of segments."""
+    """The `spans` that waste little on their overlap, each with its number of segments."""
     axis = geometry.axes[index]
     if geometry.cyclic and index == 0:
         return {span: 1 for span in spans if span == axis.n}

@@ -41,7 +41,7 @@ def inverse_pass(build: Builder, transform: Transform, launch: Pass, *buffers: B
 
 
 def _pass_kernel(path: str, stored: DType, transform: Transform) -> Kernel:
-    shape = transform.size, transform.teams, transform.pitch > 1, transform.min_blocks
+    shape = transform.size, transform.thread_groups, transform.pitch > 1, transform.min_blocks
     return Kernel.instance(path, stored, transform.dtype, *shape)
 
 
@@ -54,13 +54,15 @@ def filter_spectra(
     spectra: Buffer,
 ) -> None:
     """Fill the spectra for `fused`, with its transforms' scale and a further one."""
-    # A team's transform does not depend on how the block is shared, so use the smallest block.
-    transform = transform._replace(teams=ceil_div(WARP * RADIX, transform.size), interleaved=False)
+    # A transform's result does not depend on the block's size, so the smallest block will do.
+    transform = transform._replace(
+        thread_groups=ceil_div(WARP * RADIX, transform.size), interleaved=False
+    )
     taps, rank = geometry.reversed_taps(), len(geometry.axes)
     taps = taps.writing([*contiguous_strides(taps.shape[:-rank]), *[0] * rank], transform.point)
     kernel = Kernel.instance(
         "signal/filter_spectrum.cu",
-        *(taps.x_dtype, transform.dtype, rank, transform.size, transform.teams),
+        *(taps.x_dtype, transform.dtype, rank, transform.size, transform.thread_groups),
         *(geometry.is_guarded, transform.min_blocks),
     )
     cuts = [Cut(0, span, 1) for span in transform.spans]
@@ -73,7 +75,7 @@ def fused(build: Builder, transform: Transform, geometry: Geometry, *buffers: So
     kernel = Kernel.instance(
         "signal/overlap_save.cu",
         *(geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, transform.dtype),
-        *(len(geometry.axes), transform.size, transform.teams, transform.interleaved),
+        *(len(geometry.axes), transform.size, transform.thread_groups, transform.interleaved),
         geometry.axes[0].x_stride == geometry.axes[0].y_stride == 1,
         *(geometry.is_guarded, transform.min_blocks),
     )
@@ -95,7 +97,7 @@ def _launch(
     spectrum_stride: int = 0,
     screening: Screening = Screening.PLAIN,
 ) -> None:
-    """A team for each segment. The kernel's last arguments are its geometry and its `Cutting`."""
+    """A thread group takes each segment. The last arguments are the geometry and its `Cutting`."""
     overlaps, hops, (first, *others) = zip(*cuts, strict=True)
     packed, count = pack(geometry, [first * transform.pitch, *others])
     *span_bits, pitch_bits = (n.bit_length() - 1 for n in (*transform.spans, transform.pitch))
@@ -104,6 +106,6 @@ def _launch(
         **uints(hop=hops),
         **ints(overlap=overlaps, span_bits=span_bits, pitch_bits=pitch_bits),
     )
-    blocks = screening.blocks(ceil_div(count, transform.teams), build.limits)
+    blocks = screening.blocks(ceil_div(count, transform.thread_groups), build.limits)
     grid = Grid(blocks, transform.threads, transform.shared_bytes)
     build.launch(kernel, grid, *arguments, packed, cutting)

@@ -11,7 +11,7 @@ from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer
 from cuconv._sparse.algorithms.schedule import Schedule
 from cuconv._sparse.algorithms.sparse_gemm import Gemm, Tiling
-from cuconv._sparse.algorithms.statistics import Census
+from cuconv._sparse.algorithms.statistics import MapStatistics
 from cuconv._sparse.geometry import Geometry
 
 
@@ -19,7 +19,7 @@ from cuconv._sparse.geometry import Geometry
 class FusedPlan:
     method: ClassVar[str] = "fused"
     geometry: Geometry
-    census: Census
+    statistics: MapStatistics
     tiling: Tiling
     limits: Limits
 
@@ -27,8 +27,8 @@ class FusedPlan:
         return f"{self.method}, {self.tiling}"
 
     def cost(self, limits: Limits) -> Cost:
-        longest = min(self.tiling.taps, 4 * self.census.band_taps)
-        return self.tiling.cost(self.census, self.geometry.x, self.geometry.y, longest, limits)
+        longest = min(self.tiling.taps, 4 * self.statistics.band_taps)
+        return self.tiling.cost(self.statistics, self.geometry.x, self.geometry.y, longest, limits)
 
     @cached_property
     def _launches(self) -> tuple[str, Packing, Gemm]:

@@ -21,18 +21,18 @@ from cuconv._sparse.algorithms.report import PLAN, REPORT
 from cuconv._sparse.algorithms.schedule import bind_schedule, schedule_specs, scheduler
 from cuconv._sparse.grid import COORDINATE_LIMIT, TapAxis, Window
 
-# As in sparse/index_sites.cu.
+# sparse/index_sites.cu has the same constants.
 _BOUNDED_ROWS = 4 * ITEM_THREADS
 _CLEARED_WORDS = 2**13
 _LEAST_BITS = 10
 _BOUNDS_BYTES = 1024
 
-_MAX_PROBED_TAPS = 9  # By each thread.
+_MAX_PROBED_TAPS = 9  # One thread probes the hash table for this many taps.
 _SORTER = Kernel.instance("sparse/sort_sites.cu", ITEM_THREADS)
 
 
 class _Stage(Op):
-    """Its options are its problem, and a function of them and the operands gives the results."""
+    """One stage of making a map. `results` and `bind` get the options, and then the operands."""
 
     def __init__(
         self, names: tuple[str, ...], results: Callable[..., Outputs], bind: Callable[..., None]
@@ -140,7 +140,7 @@ def _invert_results(inputs: int, neighbors: ArraySpec) -> Outputs:
 
 def _invert(build: Builder, inputs: int, neighbors: Buffer, inverse: Buffer, fault: Buffer) -> None:
     build.clear(fault)
-    build.clear(inverse, 0xFF)  # That makes -1.
+    build.clear(inverse, 0xFF)  # Bytes of 0xFF make the int -1.
     kernel, items = (
         Kernel.instance("sparse/invert_neighbors.cu", neighbors.spec.dtype),
         neighbors.spec.size,

@@ -28,13 +28,13 @@ class PairLists(NamedTuple):
 
     slots: Table  # [tap][output row], or -1.
     sources: Table  # The input row of each gathered slot, or -1.
-    turns: Table  # With `records`, a schedule whose rows are the slots.
+    turns: Table  # `turns` and `records` are a schedule whose rows are the slots.
     records: Table
     gathered_bands: int
 
 
 def make_lists(device: Device, neighbors: Array, centre: int | None) -> PairLists:
-    """It waits."""
+    """List a map's pairs. This waits for the GPU."""
     present = neighbors >= 0
     counts = device.download(present.sum(1)).astype(np.int64)
     taps = np.array([tap for tap in range(len(counts)) if tap != centre], np.int64)

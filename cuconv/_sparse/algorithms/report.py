@@ -23,7 +23,7 @@ class Findings:
         self.pairs, self.strip_taps, self.band_taps, self.has_duplicates, self.reached = words[:5]
 
     def reached_key_bits(self, axes: int) -> int:
-        """Those of a new output site's key. A box that needs more than 63 is refused."""
+        """The bits of a new output site's key. A box that needs more than 63 is refused."""
         extents = self._words[_REACHED_EXTENTS : _REACHED_EXTENTS + axes]
         bits: int = math.prod(extents).bit_length()
         return min(bits, 63)

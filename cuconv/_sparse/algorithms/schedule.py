@@ -21,7 +21,7 @@ from cuconv._sparse.algorithms.statistics import (
     BAND_ROWS,
     BAND_STRIPS,
     MASK_BITS,
-    Census,
+    MapStatistics,
     record_words,
 )
 from cuconv._sparse.grid import centred_window
@@ -30,7 +30,7 @@ from cuconv._sparse.grid import centred_window
 class Schedule:
     """A map with outputs, as the kernels on one GPU read it. `wait` must precede any use."""
 
-    census: Census
+    statistics: MapStatistics
 
     def __init__(
         self, device: Device, neighbors: Table, centre: int | None, turns: Array, records: Array
@@ -42,7 +42,7 @@ class Schedule:
     def wait(self, report: Array) -> Findings:
         found = Findings(self._device, report)
         work = found.pairs, found.strip_taps, found.band_taps
-        self.census = Census.rounded(self._neighbors.spec.shape[1], *work)
+        self.statistics = MapStatistics.rounded(self._neighbors.spec.shape[1], *work)
         return found
 
     @cached_property
@@ -53,7 +53,7 @@ class Schedule:
 
 
 def schedule_specs(taps: int, outputs: int) -> tuple[ArraySpec, ArraySpec]:
-    """Those of the turns and the records."""
+    """The specs of the turns and of the records."""
     bands = ceil_div(outputs, BAND_ROWS)
     return ArraySpec.dense((bands,), INT32), ArraySpec.dense(
         (bands, record_words(taps, taps)), INT32
@@ -61,7 +61,7 @@ def schedule_specs(taps: int, outputs: int) -> tuple[ArraySpec, ArraySpec]:
 
 
 def bind_schedule(build: Builder, shape: Shape, neighbors: Buffer, *results: Buffer) -> None:
-    """For a kernel of this shape. The results are the turns, the records and a cleared report."""
+    """Sort a map's rows. The results are the turns, the records and a cleared report."""
     (kernel, bits, passes), (taps, outputs) = scheduler(shape), neighbors.spec.shape
     bands, parts = ceil_div(outputs, BAND_ROWS), sorting.parts_of(outputs)
     scratch = build.scratch(8 * (2 * outputs + parts * sorting.DIGITS // 2 + bands))

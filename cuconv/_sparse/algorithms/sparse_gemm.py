@@ -12,7 +12,7 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._planning.cost import Cost
 from cuconv._primitives import gemm
-from cuconv._primitives.gemm import SCHEDULERS, SLICE_WORDS, Multiply, Tile
+from cuconv._primitives.gemm import MMA_STEP_WORDS, SCHEDULERS, MmaPolicy, Tile
 from cuconv._primitives.packing import PAIRED, Packing, Weights
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, Limits
@@ -24,7 +24,7 @@ from cuconv._sparse.algorithms.statistics import (
     BAND_ROWS,
     MASK_BITS,
     STRIP_ROWS,
-    Census,
+    MapStatistics,
     record_words,
 )
 from cuconv._sparse.geometry import Geometry, Rows
@@ -53,7 +53,7 @@ _TILES = (
     Tile(4, 2, 4, 8),
     Tile(2, 4, 4, 8),
 )
-_MAX_ROW_BYTES = 128  # Of one step.
+_MAX_ROW_BYTES = 128  # One step takes at most this much of a row.
 _STEPS_AHEAD = (1, 2, 3)
 
 
@@ -76,26 +76,26 @@ class Tiling:
     taps: int
     in_channels: int
     out_channels: int
-    multiply: Multiply
+    policy: MmaPolicy
     tile: Tile
-    slices: int  # Of a step.
+    mma_steps: int  # Each step has this many k-steps.
     stages: int
 
     def __str__(self) -> str:
         tile = self.tile
         return (
-            f"{self.multiply}, tiles of {tile.rows} rows by {tile.columns} channels in "
+            f"{self.policy}, tiles of {tile.rows} rows by {tile.columns} channels in "
             f"{tile.warps_down}x{tile.warps_across} warps, "
             f"{self.stages} stages of {self.chunk_channels} channels"
         )
 
     @property
     def row_bytes(self) -> int:
-        return self.slices * SLICE_WORDS * self.multiply.word_bytes
+        return self.mma_steps * MMA_STEP_WORDS * self.policy.word_bytes
 
     @property
     def chunk_channels(self) -> int:
-        return self.row_bytes // self.multiply.left.itemsize
+        return self.row_bytes // self.policy.left.itemsize
 
     @property
     def chunks(self) -> int:
@@ -118,46 +118,48 @@ class Tiling:
         return y.run(2 * self.tile.across)
 
     def resident_blocks(self, limits: Limits) -> int:
-        return gemm.resident_blocks(self.multiply, self.tile, self.shared_bytes, limits)
+        return gemm.resident_blocks(self.policy, self.tile, self.shared_bytes, limits)
 
-    def cost(self, census: Census, x: Rows, y: Rows, longest: float, limits: Limits) -> Cost:
-        """Of one launch, whose longest tile has that many taps."""
-        tile, chunks, is_async = self.tile, self.chunks, self.multiply.is_async
+    def cost(
+        self, statistics: MapStatistics, x: Rows, y: Rows, longest: float, limits: Limits
+    ) -> Cost:
+        """The cost of one launch, whose longest tile has `longest` taps."""
+        tile, chunks, is_async = self.tile, self.chunks, self.policy.is_async
         way = "sparse group" if is_async else "sparse"
-        blocks = math.ceil(census.outputs / tile.rows) * self.column_tiles
-        each = max(blocks / limits.multiprocessors, 1)
+        blocks = math.ceil(statistics.outputs / tile.rows) * self.column_tiles
+        each = max(blocks / limits.sm_count, 1)
         turns = each / min(self.resident_blocks(limits), math.ceil(each))
         together = tile.rows if is_async else max(16 * tile.down, STRIP_ROWS)
-        steps, busy_steps = (chunks * census.taps_of(rows) for rows in (tile.rows, together))
+        steps, busy_steps = (chunks * statistics.taps_of(rows) for rows in (tile.rows, together))
 
-        unit, others = gemm.slice_cost(self.multiply, tile, self.slices, 1)
+        unit, others = gemm.mma_step_cost(self.policy, tile, self.mma_steps, 1)
         run = x.run(x.channels)
-        waits = run < self.multiply.word_elements
-        piece = max(run * x.dtype.itemsize, self.multiply.word_bytes)
+        waits = run < self.policy.word_elements
+        piece = max(run * x.dtype.itemsize, self.policy.word_bytes)
         copies = tile.rows * self.row_bytes / (piece * tile.threads) * (1 + 2 * waits)
         storing = tile.fragments * (10 + 12 / self.channel_run(y))
         row_bytes = round_up(min(self.row_bytes, x.channels * x.dtype.itemsize), SECTOR_BYTES)
-        moved = census.row_taps * chunks * row_bytes + tile.columns * y.dtype.itemsize
+        moved = statistics.row_taps * chunks * row_bytes + tile.columns * y.dtype.itemsize
         shared_rows = (16 * tile.down + (2 if is_async else 8) * tile.across) * tile.warps
         shared_rows += tile.rows + tile.columns
 
         def issuing(warps: float, busy_steps: float, steps: float) -> dict[str, float]:
             return {
-                f"{way} multiplying": warps * busy_steps * self.slices * unit,
-                "sparse feeding": warps * busy_steps * self.slices * others,
+                f"{way} multiplying": warps * busy_steps * self.mma_steps * unit,
+                "sparse feeding": warps * busy_steps * self.mma_steps * others,
                 f"{way} copying": warps * busy_steps * copies,
                 f"{way} stepping": warps * steps,
                 "sparse weights": warps * steps * tile.columns * self.row_bytes / tile.threads,
             }
 
-        # The longest tile sets the time of a small launch, even with a multiprocessor to itself.
+        # The longest tile sets the time of a small launch, even with an SM to itself.
         in_turn = max(turns * steps, longest * chunks)
         warps = tile.warps / SCHEDULERS
         alone = issuing(max(warps, 1), longest * chunks, longest * chunks)
         latency = {
             f"{way} step latency": in_turn,
             "sparse copy latency": in_turn / (1 if waits else self.stages - 1 - is_async),
-            f"{way} multiply latency": in_turn * self.slices * (unit + others),
+            f"{way} multiply latency": in_turn * self.mma_steps * (unit + others),
             "sparse issue latency": in_turn * copies,
         }
         return Cost(
@@ -179,7 +181,13 @@ class Tiling:
                 "sparse packing": self.packed_bytes,
                 f"{way} tile latency": turns,
                 # Only other blocks fill the gaps at a block's barriers.
-                f"{way} barrier latency": turns * turns / each * steps * self.slices * unit * warps,
+                f"{way} barrier latency": turns
+                * turns
+                / each
+                * steps
+                * self.mma_steps
+                * unit
+                * warps,
                 "sparse store latency": turns * storing,
             },
         )
@@ -188,16 +196,16 @@ class Tiling:
         self, x: Rows, y: Rows, bias_stride: int | None, limits: Limits, *, one_list: bool = False
     ) -> Gemm:
         """With `one_list`, each band has one list of sources for all its taps."""
-        taps, tile, word = self.taps, self.tile, self.multiply.word_bytes
+        taps, tile, word = self.taps, self.tile, self.policy.word_bytes
         piece = x.run(x.channels) * x.dtype.itemsize
         stride = "unsigned" if 0 <= x.row_stride < 2**32 else "cuconv::index_t"
         kernel = Kernel.instance(
             "sparse/sparse_gemm.cu",
-            self.multiply.spelling(tile, self.slices),
+            self.policy.spelling(tile, self.mma_steps),
             y.dtype,
-            template("RowCopy", self.slices, max(piece, word), piece >= word, stride),
+            template("RowCopy", self.mma_steps, max(piece, word), piece >= word, stride),
             *(self.channel_run(y), self.resident_blocks(limits), self.stages),
-        )._replace(architecture="90a" * self.multiply.is_async)
+        )._replace(architecture="90a" * self.policy.is_async)
         layer = Struct(
             x_row_stride=x.row_stride,
             x_channel_stride=x.channel_stride,
@@ -216,34 +224,38 @@ class Tiling:
         return Gemm(kernel, Grid(blocks, tile.threads, self.shared_bytes), layer)
 
     def packing(self, geometry: Geometry, y: Rows) -> Packing:
-        """Packs the weights as [column tile][chunk][tap][slice], for a GEMM that writes `y`."""
+        """Packs the weights as [column tile][chunk][tap][k-step], for a GEMM that writes `y`."""
         problem = geometry.problem
         *tap_strides, in_stride, out_stride = geometry.weight_strides
         offsets = np.indices(problem.kernel_shape).reshape(len(tap_strides), -1).T @ tap_strides
-        words = np.arange(0, self.slices * SLICE_WORDS, SLICE_WORDS)[:, None]
-        words = words + (range(SLICE_WORDS) if self.multiply.is_async else PAIRED)
-        sources = np.empty((len(offsets), self.slices, SLICE_WORDS, 2), np.int64)
+        words = np.arange(0, self.mma_steps * MMA_STEP_WORDS, MMA_STEP_WORDS)[:, None]
+        words = words + (range(MMA_STEP_WORDS) if self.policy.is_async else PAIRED)
+        sources = np.empty((len(offsets), self.mma_steps, MMA_STEP_WORDS, 2), np.int64)
         sources[..., 0] = (offsets[::-1] if problem.flip else offsets)[:, None, None]
-        sources[..., 1] = words * self.multiply.word_elements
+        sources[..., 1] = words * self.policy.word_elements
         weights = Weights(1, problem.out_channels, problem.in_channels, (0, out_stride, in_stride))
-        shape = self.multiply, self.tile, self.channel_run(y), self.chunk_channels
-        return Packing(weights, *shape, Table.of(sources.reshape(-1, SLICE_WORDS, 2)))
+        shape = self.policy, self.tile, self.channel_run(y), self.chunk_channels
+        return Packing(weights, *shape, Table.of(sources.reshape(-1, MMA_STEP_WORDS, 2)))
 
 
 def tilings(geometry: Geometry, limits: Limits) -> Iterator[Tiling]:
     problem, dtype = geometry.problem, geometry.problem.dtype
-    multiply = gemm.choose_multiply(dtype, dtype, dtype, problem.tf32, limits)
+    policy = gemm.choose_policy(dtype, dtype, dtype, problem.tf32, limits)
     sizes = math.prod(problem.kernel_shape), problem.in_channels, problem.out_channels
-    slice_bytes = SLICE_WORDS * multiply.word_bytes
+    mma_step_bytes = MMA_STEP_WORDS * policy.word_bytes
     # Narrow pieces take many instructions, and long rows of them would bloat the code.
     whole = geometry.x.run(problem.in_channels) * dtype.itemsize == VECTOR_BYTES
     most = min(_MAX_ROW_BYTES // (1 if whole else 2), 2 * problem.in_channels * dtype.itemsize - 1)
-    steps = [slices for slices in (1, 2, 4) if slices * slice_bytes <= max(most, slice_bytes)]
-    ways = [(multiply, tile) for tile in gemm.tiles(multiply, problem.out_channels, _TILES)]
-    if hopper := gemm.warp_groups(dtype, limits):
-        tiles = gemm.tiles(hopper, problem.out_channels, gemm.WARP_GROUP_TILES)
+    steps = [
+        mma_steps
+        for mma_steps in (1, 2, 4)
+        if mma_steps * mma_step_bytes <= max(most, mma_step_bytes)
+    ]
+    ways = [(policy, tile) for tile in gemm.tiles(policy, problem.out_channels, _TILES)]
+    if hopper := gemm.warpgroups(dtype, limits):
+        tiles = gemm.tiles(hopper, problem.out_channels, gemm.WARPGROUP_TILES)
         ways += [(hopper, tile) for tile in tiles]
-    for (multiply, tile), slices, ahead in itertools.product(ways, steps[-2:], _STEPS_AHEAD):
-        tiling = Tiling(*sizes, multiply, tile, slices, ahead + 1 + multiply.is_async)
+    for (policy, tile), mma_steps, ahead in itertools.product(ways, steps[-2:], _STEPS_AHEAD):
+        tiling = Tiling(*sizes, policy, tile, mma_steps, ahead + 1 + policy.is_async)
         if tiling.shared_bytes <= limits.shared_bytes:
             yield tiling

@@ -16,10 +16,10 @@ from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct
 from cuconv._sparse.algorithms.schedule import Schedule
 from cuconv._sparse.algorithms.sparse_gemm import Gemm, Tiling
-from cuconv._sparse.algorithms.statistics import BAND_ROWS, WARP_ROWS, Census
+from cuconv._sparse.algorithms.statistics import BAND_ROWS, WARP_ROWS, MapStatistics
 from cuconv._sparse.geometry import Geometry, Rows
 
-MAX_STREAMS = 32  # A card has no more queues than this.
+MAX_STREAMS = 32  # A GPU has no more queues than this.
 _TAPS_IN_FLIGHT = 9
 
 
@@ -27,7 +27,7 @@ _TAPS_IN_FLIGHT = 9
 class StagedPlan:
     method: ClassVar[str] = "staged"
     geometry: Geometry
-    census: Census
+    statistics: MapStatistics
     tiling: Tiling
     limits: Limits
 
@@ -37,30 +37,30 @@ class StagedPlan:
     @property
     def gathered(self) -> Rows:
         """The buffer of input rows."""
-        return Rows.of_cells(self.geometry.x.dtype, self.geometry.x.channels)
+        return Rows.of_vectors(self.geometry.x.dtype, self.geometry.x.channels)
 
     @property
     def products(self) -> Rows:
         """The buffer of products."""
-        return Rows.of_cells(self.tiling.multiply.sum, self.geometry.y.channels)
+        return Rows.of_vectors(self.tiling.policy.sum, self.geometry.y.channels)
 
     @property
     def pairs(self) -> float:
-        return self.census.outputs * self.census.row_taps
+        return self.statistics.outputs * self.statistics.row_taps
 
     @property
     def buffer_bytes(self) -> float:
         return self.pairs * (self.gathered.row_stride + self.products.row_stride)
 
     def cost(self, limits: Limits) -> Cost:
-        census, taps = self.census, self.tiling.taps
+        statistics, taps = self.statistics, self.tiling.taps
         slots = self.pairs + taps * WARP_ROWS / 2
-        lists = Census(slots, 1, 1, 1)
+        lists = MapStatistics(slots, 1, 1, 1)
         bounds, serial = self.tiling.cost(lists, self.gathered, self.products, 1, limits)
-        cells = self.products.row_stride / VECTOR_BYTES
+        vectors = self.products.row_stride / VECTOR_BYTES
         around = {
             "sparse staging": self.buffer_bytes,
-            "sparse slots": census.outputs * taps * max(cells, WARP / 8),
+            "sparse slots": statistics.outputs * taps * max(vectors, WARP / 8),
             "sparse streams": 1,
         }
         return Cost(bounds, {**serial, **around})
@@ -77,11 +77,11 @@ class StagedPlan:
     def bind(self, build: Builder, schedule: Schedule, streams: int, *buffers: Buffer) -> None:
         (x, weights, bias, y), (_, x_rows, y_rows, _, bias_stride) = buffers, self.geometry
         lists, (packing, gemms), build.plan = schedule.lists, self._launches, str(self)
-        in_cells, out_cells = (
+        in_vectors, out_vectors = (
             rows.row_stride // VECTOR_BYTES for rows in (self.gathered, self.products)
         )
-        bands, cells = len(lists.turns), len(lists.sources) * in_cells
-        sizes = cells * VECTOR_BYTES, bands * BAND_ROWS * self.products.row_stride
+        bands, vectors = len(lists.turns), len(lists.sources) * in_vectors
+        sizes = vectors * VECTOR_BYTES, bands * BAND_ROWS * self.products.row_stride
         check_size(
             ArraySpec.of_bytes(sum(sizes)), build.device, "the staged buffer", "Use method='fused'"
         )
@@ -89,8 +89,8 @@ class StagedPlan:
 
         kernel = Kernel.instance("sparse/gather.cu", x_rows.dtype, x_rows.run(x_rows.channels))
         strides = {"row_stride": x_rows.row_stride, "channel_stride": x_rows.channel_stride}
-        gathering = Struct(cells=in_cells, channels=x_rows.channels, **strides)
-        build.launch(kernel, Grid.of_items(cells), x, lists.sources, gathered, cells, gathering)
+        gathering = Struct(vectors=in_vectors, channels=x_rows.channels, **strides)
+        build.launch(kernel, Grid.of_items(vectors), x, lists.sources, gathered, vectors, gathering)
 
         def multiply(first: int, last: int) -> None:
             """One stream's bands."""
@@ -110,7 +110,7 @@ class StagedPlan:
             "sparse/scatter.cu", self.products.dtype, y_rows.dtype, _TAPS_IN_FLIGHT
         )
         scattering = Struct(
-            cells=out_cells,
+            vectors=out_vectors,
             channels=y_rows.channels,
             taps=self.tiling.taps,
             row_stride=y_rows.row_stride,
@@ -119,5 +119,5 @@ class StagedPlan:
             has_bias=int(bias_stride is not None),
         )
         outputs = y.spec.shape[0]
-        grid = Grid.of_items(outputs * out_cells)
+        grid = Grid.of_items(outputs * out_vectors)
         build.launch(kernel, grid, products, lists.slots, bias, y, outputs, scattering)

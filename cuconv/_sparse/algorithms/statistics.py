@@ -13,21 +13,21 @@ BAND_STRIPS = BAND_ROWS // STRIP_ROWS
 
 
 def record_words(taps: int, lists: int) -> int:
-    """With this many lists of sources."""
+    """The words of a band's record that has this many lists of sources."""
     return (1 + lists) * BAND_ROWS + ceil_div(taps, MASK_BITS) * BAND_STRIPS
 
 
-class Census(NamedTuple):
+class MapStatistics(NamedTuple):
     """What a planner knows of a map. It is rounded, so that similar clouds share one plan."""
 
     outputs: float
-    row_taps: float  # The mean number that a row has,
-    strip_taps: float  # that a strip has,
-    band_taps: float  # and that a band has.
+    row_taps: float  # These three are the mean taps of a row, of a strip and of a band.
+    strip_taps: float
+    band_taps: float
 
     @classmethod
-    def rounded(cls, outputs: int, pairs: int, strips: int, bands: int) -> "Census":
-        """From the taps of all rows, of all strips and of all bands."""
+    def rounded(cls, outputs: int, pairs: int, strips: int, bands: int) -> "MapStatistics":
+        """The statistics from the total taps of all rows, of all strips and of all bands."""
         row = max(pairs, 1) / outputs
         strip = max(strips, 1) / ceil_div(outputs, STRIP_ROWS)
         band = max(bands, 1) / ceil_div(outputs, BAND_ROWS)
@@ -36,7 +36,7 @@ class Census(NamedTuple):
         return cls(_coarse(outputs, 2), row_taps, strip_taps, strip_taps * _coarse(band / strip, 4))
 
     def taps_of(self, rows: int) -> float:
-        """Of a tile or a warp with this many rows."""
+        """The mean taps of a tile or a warp with this many rows."""
         share = math.log(rows / STRIP_ROWS, BAND_ROWS / STRIP_ROWS)
         return float(self.strip_taps * (self.band_taps / self.strip_taps) ** share)
 

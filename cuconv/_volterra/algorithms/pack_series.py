@@ -6,7 +6,7 @@ import numpy as np
 
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Shape
-from cuconv._primitives.gemm import SLICE_WORDS
+from cuconv._primitives.gemm import MMA_STEP_WORDS
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
@@ -16,7 +16,7 @@ from cuconv._volterra.kernels import MAX_ORDER
 from cuconv._volterra.nest import SHEET_COLUMNS, Nest
 from cuconv._volterra.planner import Plan
 
-_THREADS = SHEET_COLUMNS * SLICE_WORDS
+_THREADS = SHEET_COLUMNS * MMA_STEP_WORDS
 # The list in volterra/symmetrise.cuh.
 _TYPES = [
     *["float64", "float32", "complex128", "complex64", "int64", "int32", "int16", "int8"],
@@ -27,10 +27,10 @@ _TYPES = [
 def pack_series(build: Builder, plan: Plan, kernels: Sequence[Buffer | None], band: int) -> Buffer:
     arrangement, total = plan.arrangement, plan.problem.sum_dtype
     if isinstance(arrangement, Nest):
-        sheet_of_slice = np.arange(len(arrangement.slices), dtype=np.int32).repeat(
-            arrangement.slices
+        sheet_of_k_step = np.arange(len(arrangement.mma_steps), dtype=np.int32).repeat(
+            arrangement.mma_steps
         )
-        tables = list(map(Table.of, (arrangement.lasts, arrangement.sheets, sheet_of_slice)))
+        tables = list(map(Table.of, (arrangement.lasts, arrangement.sheets, sheet_of_k_step)))
     else:  # The kernel takes three tables, but reads only the first for generated code.
         tables = [Table.of(arrangement.factors())] * 3
 

@@ -13,7 +13,7 @@ from cuconv._volterra.series import Kind
 
 THREADS = 128
 _COEFFICIENT_BYTES = 20 * 1024
-_STAGED_BYTES = 56 * 1024  # With more, too few blocks share a multiprocessor.
+_STAGED_BYTES = 56 * 1024  # With more shared memory than this, too few blocks fit an SM.
 _CODE_BUDGET = 3072  # Multiply-adds. On an H200, row V03 waits for instructions beyond it.
 
 
@@ -64,13 +64,13 @@ class TermPlan:
 
 
 def term_plan(problem: Problem, generated: GeneratedCode, limits: Limits) -> TermPlan:
-    """As many outputs a thread as leave the code in its cache and the card full."""
+    """The plan with the most outputs a thread that leave the code in cache and the GPU full."""
     code = generated.statements * (3 if problem.dtype.kind == "c" else 1)
     most = 3 if problem.sum_dtype.itemsize == 16 else 7
     counts = [each for each in (7, 5, 4, 3) if each <= most and each * code <= _CODE_BUDGET]
     for each in *counts, 2, 1:
         plan = TermPlan(problem, generated, each, staged=True)
-        if plan.blocks >= 4 * limits.multiprocessors and THREADS * each < 2 * len(problem.outputs):
+        if plan.blocks >= 4 * limits.sm_count and THREADS * each < 2 * len(problem.outputs):
             break
     # Far-flung lags would stage samples that no term reads.
     dense = sum(generated.series.span) <= max(generated.series.size, THREADS) * 8

@@ -1,12 +1,12 @@
 // Puts a layer's weights in the order that its GEMM reads them:
 //
-//   packed[group][column tile][chunk][slice][column][word],   with zeros past the last channels.
+//   packed[group][column tile][chunk][k-step][column][word],   with zeros past the last channels.
 //
-// Split floats have a second matrix of low parts in each slice, as `SplitColumns` reads them.
+// Split floats have a second matrix of low parts in each k-step, as `SplitColumns` reads them.
 //
 // Mapping  One thread per word.
 // Cost     One scattered read of the weights.
-// Needs    A source for each word of one chunk's slices.
+// Needs    A source for each word of one chunk's k-steps.
 #include "common/divisor.cuh"
 #include "common/gemm/tile.cuh"
 #include "common/items.cuh"
@@ -17,7 +17,7 @@ namespace cuconv {
 // cuconv/_primitives/packing.py fills these structs. Offsets and strides count elements.
 struct WordSource {
   index_t tap_offset;
-  index_t channel;  // From the chunk's first. Past all channels for a filler.
+  index_t channel;  // This counts from the chunk's first channel. A filler lies past all channels.
 };
 
 struct Packing {
@@ -28,7 +28,7 @@ struct Packing {
   int in_channels;
   int out_channels;
   int chunk_channels;
-  Divisor slices;
+  Divisor mma_steps;
   Divisor chunks;
   Divisor column_tiles;
 };
@@ -41,17 +41,17 @@ __global__ __launch_bounds__(kItemThreads) void pack_weights(
   if (item >= packing.words) {
     return;
   }
-  unsigned group = item / (kColumns * kSliceWords);
-  const unsigned slice = packing.slices.peel(group);
+  unsigned group = item / (kColumns * kMmaStepWords);
+  const unsigned mma_step = packing.mma_steps.peel(group);
   const unsigned chunk = packing.chunks.peel(group);
   const unsigned column_tile = packing.column_tiles.peel(group);
 
-  const int column = item / kSliceWords % kColumns;
+  const int column = item / kMmaStepWords % kColumns;
   const int out = column_tile * kColumns +
                   result_column<kChannelRun>(column % 8 / 2, column / 8 * 2 + column % 2);
   const unsigned swizzle = kSplit ? column & 4 : 0;
   const WordSource source =
-      sources[index_t{slice} * kSliceWords + (threadIdx.x % kSliceWords ^ swizzle)];
+      sources[index_t{mma_step} * kMmaStepWords + (threadIdx.x % kMmaStepWords ^ swizzle)];
   const index_t first = index_t{chunk} * packing.chunk_channels + source.channel;
   w += group * packing.group_stride + out * packing.out_stride + source.tap_offset;
 
@@ -62,7 +62,7 @@ __global__ __launch_bounds__(kItemThreads) void pack_weights(
                                  out < packing.out_channels && first + i < packing.in_channels);
   }
   if constexpr (kSplit) {
-    constexpr int kPartWords = kColumns * kSliceWords;
+    constexpr int kPartWords = kColumns * kMmaStepWords;
     packed += item / kPartWords * kPartWords;
     split_float(word.items[0], word.items[0], packed[item + kPartWords].items[0]);
   } else if constexpr (kTf32) {

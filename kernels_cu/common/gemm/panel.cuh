@@ -1,4 +1,5 @@
-// One step of one operand of a long sum (long_sum.cuh) in shared memory, and its views.
+// One step of one operand of a weight-gradient GEMM (wgrad_gemm.cuh) in shared memory, and its
+// views.
 //
 // A panel has kRows rows of kDepth terms; the right operand's rows are the result's columns. It is
 // filled in *pieces*, which lie together in global memory too. Each kind of panel has
@@ -15,7 +16,7 @@ namespace cuconv {
 
 constexpr int kPanelAlignment = 1024;
 
-// A row's terms lie together, swizzled as warp groups need them. It suits channels-first arrays.
+// A row's terms lie together, swizzled as warpgroups need them. It suits channels-first arrays.
 template <typename E, int kRowCount, int kPieceLength = 1>
 struct RowPanel {
   using Element = E;
@@ -65,19 +66,19 @@ template <typename Panel>
 struct PanelReader {
   using E = typename Panel::Element;
   using W = Word<E>;
-  static constexpr int kSliceTerms = kSliceWords * kWordElements<E>;
+  static constexpr int kMmaStepTerms = kMmaStepWords * kWordElements<E>;
 
   unsigned origin;
   unsigned first_row;
 
-  // Words `which` and `which + 4` of a slice of row `lane_row + rows`.
-  __device__ Pair<W> words(int slice, unsigned lane_row, int rows, int which) const {
+  // Words `which` and `which + 4` of a k-step of row `lane_row + rows`.
+  __device__ Pair<W> words(int mma_step, unsigned lane_row, int rows, int which) const {
     const unsigned own = origin + Panel::offset(first_row + lane_row, which * kWordElements<E>);
     Pair<Vector<E, kWordElements<E>>> both;
 #pragma unroll
     for (int i = 0; i < 2 * kWordElements<E>; ++i) {
       const int half = i / kWordElements<E>;
-      const int terms = slice * kSliceTerms + half * kSliceTerms / 2 + i % kWordElements<E>;
+      const int terms = mma_step * kMmaStepTerms + half * kMmaStepTerms / 2 + i % kWordElements<E>;
       both.items[half].items[i % kWordElements<E>] =
           *shared_at<E>(Panel::shifted(own, rows, terms));
     }
@@ -86,16 +87,16 @@ struct PanelReader {
     return pair;
   }
 
-  // A slice of 4 * kCount rows from `rows` on, as the tensor cores take it.
+  // A k-step of 4 * kCount rows from `rows` on, as the tensor cores take it.
   template <int kCount>
-  __device__ void matrices(W (&words)[kCount], int slice, int rows) const {
+  __device__ void matrices(W (&words)[kCount], int mma_step, int rows) const {
     const unsigned matrix = lane() / 8 % kCount;
     const unsigned row = first_row + matrix % (kCount / 2) * 8;
-    const unsigned term = matrix / (kCount / 2) * (kSliceTerms / 2);
+    const unsigned term = matrix / (kCount / 2) * (kMmaStepTerms / 2);
     const unsigned line = lane() % 8;
     const unsigned own =
         Panel::kTransposed ? Panel::offset(row, term + line) : Panel::offset(row + line, term);
-    const unsigned address = Panel::shifted(origin + own, rows, slice * kSliceTerms);
+    const unsigned address = Panel::shifted(origin + own, rows, mma_step * kMmaStepTerms);
     load_matrices<Panel::kTransposed>(words, shared_at<W>(address));
   }
 };
@@ -106,20 +107,20 @@ struct PanelRows : PanelReader<Panel> {
 
   __device__ explicit PanelRows(unsigned origin) : PanelReader<Panel>{origin, Tile::warp_row()} {}
 
-  __device__ Pair<W> pair(int slice, int i, int which) const {
-    return this->words(slice, quad(), 8 * i, which);
+  __device__ Pair<W> pair(int mma_step, int i, int which) const {
+    return this->words(mma_step, quad(), 8 * i, which);
   }
 
-  __device__ void load_fragment(W (&words)[4], int slice, int fragment) const {
+  __device__ void load_fragment(W (&words)[4], int mma_step, int fragment) const {
     if constexpr (Panel::kHasMatrices) {
-      this->matrices(words, slice, 16 * fragment);
+      this->matrices(words, mma_step, 16 * fragment);
     } else {
-      load_fragment_by_pairs(words, *this, slice, fragment);
+      load_fragment_by_pairs(words, *this, mma_step, fragment);
     }
   }
 };
 
-// With kTf32 it rounds the words, since no packing has.
+// With kTf32 this view rounds the words, since no kernel has packed them.
 template <typename Panel, typename Tile, bool kTf32>
 struct PanelColumns : PanelReader<Panel> {
   using W = Word<typename Panel::Element>;
@@ -127,16 +128,16 @@ struct PanelColumns : PanelReader<Panel> {
   __device__ explicit PanelColumns(unsigned origin)
       : PanelReader<Panel>{origin, Tile::warp_column()} {}
 
-  __device__ Pair<W> pair(int slice, int lane_column, int offset, int which) const {
-    return this->words(slice, lane_column + offset % 8, offset / 8 * 8, which);
+  __device__ Pair<W> pair(int mma_step, int lane_column, int offset, int which) const {
+    return this->words(mma_step, lane_column + offset % 8, offset / 8 * 8, which);
   }
 
-  __device__ Pair<W> fragment(int slice, int across) const {
+  __device__ Pair<W> fragment(int mma_step, int across) const {
     Pair<W> both;
     if constexpr (Panel::kHasMatrices) {
-      this->matrices(both.items, slice, 8 * across);
+      this->matrices(both.items, mma_step, 8 * across);
     } else {
-      both = pair(slice, quad(), 8 * across, quad_member());
+      both = pair(mma_step, quad(), 8 * across, quad_member());
     }
     if constexpr (kTf32) {
       both = {round_to_tf32(both.items[0]), round_to_tf32(both.items[1])};

@@ -2,10 +2,10 @@
 // is shared among its threads. cuconv/_primitives/gemm.py chooses it.
 //
 // Word      The unit of k: one element, or as many narrow ones as fill 32 bits.
-// Slice     Eight words of k.
-// Fragment  16 rows by 8 columns of sums. One tensor-core instruction adds a slice to it.
+// K-step    Eight words of k, which is the depth of one MMA instruction. Code says `mma_step`.
+// Fragment  16 rows by 8 columns of sums. One tensor-core instruction adds a k-step to it.
 // Quad      Four neighbouring lanes. Member m of quad q holds columns 2m and 2m + 1 of rows q and
-//           q + 8 of each fragment, on ordinary cores too, so that one epilogue serves all.
+//           q + 8 of each fragment, on CUDA cores too, so that one epilogue serves all.
 #pragma once
 
 #include "common/vector.cuh"
@@ -13,7 +13,7 @@
 
 namespace cuconv {
 
-constexpr int kSliceWords = 8;
+constexpr int kMmaStepWords = 8;
 
 template <typename E>
 using Word = Select<sizeof(E) <= 4, unsigned, E>;
@@ -48,9 +48,9 @@ struct GemmTile {
   }
 };
 
-// One thread's sums. Its i-th row is warp_row() + quad() + 8 * i.
+// One thread's accumulators. Its i-th row is warp_row() + quad() + 8 * i.
 template <typename T, typename Tile>
-struct Sums {
+struct Accumulators {
   static constexpr int kRows = 2 * Tile::kDown;
   static constexpr int kColumns = 2 * Tile::kAcross;
 

@@ -1,9 +1,10 @@
 // The sum of weight_gradient.cu for narrow groups, as in depthwise layers, where a GEMM's tile
 // would be nearly empty. A *pair* is an output channel and one input channel of its group.
 //
-// Mapping  A block takes kPairs pairs, a tile of taps and a share of the positions. Each thread has
+// Mapping  A block takes kPairs pairs, a tile of taps and a split of the positions. Each thread has
 //          a sum for each tap, and walks over *patches*: runs of positions down the last axis but
-//          one, whose windows overlap. It writes  partials[share][tap][pair]  for add_shares.cu.
+//          one, whose windows overlap. It writes  partials[split][tap][pair]  for
+//          reduce_partials.cu.
 // Cost     A 7x7 filter has four multiply-adds to each load, which the cache serves.
 // Needs    Real numbers; at least kRun positions on that axis; fewer than 2^31 positions; shared
 //          memory for each warp's sums.
@@ -15,7 +16,7 @@ namespace cuconv {
 
 constexpr int kDirectThreads = 256;
 
-// cuconv/_layers/gradient/direct.py fills these. Strides count bytes.
+// cuconv/_layers/algorithms/gradient_direct.py fills these. Strides count bytes.
 struct PatchAxis {
   index_t x_stride;
   index_t g_stride;
@@ -34,12 +35,12 @@ struct PatchSum {
   PatchAxis axes[kRank];
   index_t x_channel_stride;
   index_t g_channel_stride;
-  Divisor ins;  // Of a group.
+  Divisor ins;  // The channels are those of one group.
   Divisor outs;
   Divisor pair_tiles;
   unsigned pairs;
   unsigned patches;
-  unsigned share_patches;
+  unsigned split_patches;
 };
 
 // A tile has kRows by kColumns taps. Each position of a run starts kStep taps after the one before.
@@ -110,13 +111,13 @@ __global__ __launch_bounds__(kDirectThreads, kMinBlocks) void direct_gradient(
     const __grid_constant__ PatchSum<kRank> sum) {
   static_assert(kRank >= 2 && kWarp % kPairs == 0, "a patch has two axes, and a warp whole tiles");
   constexpr int kRows = Shape::kRows, kColumns = Shape::kColumns;
-  unsigned share = blockIdx.x, first_taps[kRank];
+  unsigned split = blockIdx.x, first_taps[kRank];
 #pragma unroll
   for (int a = kRank - 1; a >= 0; --a) {
     const int side = a == kRank - 1 ? kColumns : a == kRank - 2 ? kRows : 1;
-    first_taps[a] = sum.axes[a].tap_tiles.peel(share) * side;
+    first_taps[a] = sum.axes[a].tap_tiles.peel(split) * side;
   }
-  const unsigned pair = sum.pair_tiles.peel(share) * kPairs + threadIdx.x % kPairs;
+  const unsigned pair = sum.pair_tiles.peel(split) * kPairs + threadIdx.x % kPairs;
   unsigned group = pair;
   const unsigned in = sum.ins.peel(group);
   g = add_bytes(g, group * sum.g_channel_stride);
@@ -124,36 +125,36 @@ __global__ __launch_bounds__(kDirectThreads, kMinBlocks) void direct_gradient(
   x = add_bytes(x, (group * sum.ins.value + in) * sum.x_channel_stride);
 
   T sums[kRows][kColumns] = {};
-  const unsigned first = share * sum.share_patches;
-  const unsigned end = pair < sum.pairs ? lesser(first + sum.share_patches, sum.patches) : 0;
+  const unsigned first = split * sum.split_patches;
+  const unsigned end = pair < sum.pairs ? lesser(first + sum.split_patches, sum.patches) : 0;
 #pragma unroll 1
   for (unsigned p = first + threadIdx.x / kPairs; p < end; p += kDirectThreads / kPairs) {
     add_patch<Shape>(sums, x, g, sum.axes, first_taps, p);
   }
 
-  // [warp][tap][pair]
-  constexpr int kTileSums = kRows * kColumns * kPairs;
+  // Shared memory holds the warps' accumulators as [warp][tap][pair].
+  constexpr int kTileAccumulators = kRows * kColumns * kPairs;
   T* const of_warps = shared_memory<T>();
 #pragma unroll
   for (int tap = 0; tap < kRows * kColumns; ++tap) {
     const T total = sum_of_warp<kPairs>(sums[tap / kColumns][tap % kColumns]);
     if (lane() < kPairs) {
-      of_warps[warp() * kTileSums + tap * kPairs + lane()] = total;
+      of_warps[warp() * kTileAccumulators + tap * kPairs + lane()] = total;
     }
   }
   __syncthreads();
 
   const PatchAxis &down = sum.axes[kRank - 2], &across = sum.axes[kRank - 1];
-  index_t plane = share;
+  index_t plane = split;
 #pragma unroll
   for (int a = 0; a < kRank - 2; ++a) {
     plane = plane * sum.axes[a].taps + first_taps[a];
   }
-  for (unsigned i = threadIdx.x; i < kTileSums; i += kDirectThreads) {
+  for (unsigned i = threadIdx.x; i < kTileAccumulators; i += kDirectThreads) {
     T total = 0;
 #pragma unroll
     for (int w = 0; w < kDirectThreads / kWarp; ++w) {
-      total += of_warps[w * kTileSums + i];
+      total += of_warps[w * kTileAccumulators + i];
     }
     const unsigned row = first_taps[kRank - 2] + i / kPairs / kColumns;
     const unsigned column = first_taps[kRank - 1] + i / kPairs % kColumns;

@@ -6,11 +6,11 @@
 #pragma once
 
 #include "common/boundary.cuh"
-#include "common/gemm/long_sum.cuh"
+#include "common/gemm/wgrad_gemm.cuh"
 
 namespace cuconv {
 
-// cuconv/_layers/gradient/gpu.py fills these. Strides count bytes.
+// cuconv/_layers/algorithms/gradient_gemm.py fills these. Strides count bytes.
 struct WindowAxis {
   index_t stride;
   Divisor positions;

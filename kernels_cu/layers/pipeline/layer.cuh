@@ -4,14 +4,15 @@
 // Here a row of the GEMM is an output channel and a column is a position, because a product always
 // has 64 rows but may have any multiple of 16 columns: as many as suit the image.
 //
-// A halo lies in shared memory as the copy engine leaves it, with one swizzled row of channels for
+// A halo lies in shared memory as the TMA leaves it, with one swizzled row of channels for
 // each sample. The columns are a window on those rows, and a tap only moves the window. Columns
 // that fall between the lines of the tile are computed and dropped.
 //
-// Two warp groups that share a halo take neighbouring tiles of channels, or else a *pair* of
+// Two warpgroups that share a halo take neighbouring tiles of channels, or else a *pair* of
 // neighbouring phases with the same number of taps.
 //
-// cuconv/_layers/gpu/pipeline_structs.py fills these structs and must match them field for field.
+// cuconv/_layers/algorithms/pipeline_structs.py fills these structs and must match them field for
+// field.
 #pragma once
 
 #include "common/ring.cuh"
@@ -22,28 +23,29 @@ namespace cuconv::pipeline {
 constexpr int kGroupRows = 64;
 
 struct Phase {
-  index_t y_offset;  // In elements, as all offsets and strides in y are.
+  index_t y_offset;  // All offsets and strides in y count elements.
   int outputs[kAxes];
   int first_box;
   int end_box;
 };
 
 struct TapBox {
-  int origin[kAxes];  // Of the first tile's halo.
+  int origin[kAxes];  // The first tile's halo begins here.
   int first_tap;
   int end_tap;
 };
 
-// For each multiplying warp group.
+// A tap, with an entry for each consumer warpgroup.
 struct Tap {
   unsigned window[2];  // Bytes from the start of the halo.
-  int weight[2];       // Along the taps of the weights' map.
+  int weight[2];       // This is the tap's index in the weights' TMA map.
 };
 
 // Each axis has a field of `place`, with a guard bit above it.
 struct alignas(8) Column {
   int y_offset;
-  unsigned place;  // One more than the position in the tile. All guards, for a dropped column.
+  unsigned
+      place;  // A field holds the position in the tile plus one. A dropped column has only guards.
 };
 
 // Where the tables lie in shared memory. They are copied there as one, the columns first.
@@ -55,40 +57,40 @@ struct TableLayout {
   unsigned end;
 };
 
-struct Axis {
-  index_t y_stride;  // From one tile to the next.
+struct PipelineAxis {
+  index_t y_stride;  // Neighbouring tiles lie this far apart.
   int tile_outputs;
   int tile_samples;
   unsigned field;  // The lowest bit in `Column::place`.
 };
 
 struct Layer {
-  Axis axes[kAxes];
+  PipelineAxis axes[kAxes];
   SampleBox halo;
   RingLayout halos;
   RingLayout weights;
   TableLayout tables;
-  unsigned staging;    // For the epilogue.
+  unsigned staging;    // The epilogue's buffer begins here.
   unsigned set_pitch;  // Bytes of the halo from one set of eight columns to the next.
   unsigned guards;
   int chunks;
-  int out_channels;  // Of a group.
+  int out_channels;  // The channels are those of one group.
   index_t y_channel_stride;
   index_t bias_stride;
-  Divisor phases;  // Or pairs of them.
+  Divisor phases;  // A pair of phases counts as one.
   Divisor channel_tiles;
   Divisor groups;
   int tile_channels;
-  int phase_step;    // From the first warp group to the second: 1 in a pair, and otherwise 0.
-  int channel_step;  // Likewise.
+  int phase_step;    // The second warpgroup is one phase ahead in a pair, and otherwise none.
+  int channel_step;  // Outside a pair it is this many channels ahead.
   bool has_bias;
 };
 
 // The box of tiles that one launch computes.
-struct Slab {
+struct Partition {
   Divisor tiles[kAxes];
   int first_tile[kAxes];
-  int first_sample[kAxes];  // Of x, in the array that the map describes.
+  int first_sample[kAxes];  // The array that TMA reads begins at this sample of x.
   unsigned tasks;
 };
 
@@ -100,35 +102,35 @@ struct Task {
   int tile[kAxes];
 
   // Tasks that read the same samples are neighbours, and so find them in the cache.
-  __device__ Task(unsigned index, const Layer& layer, const Slab& slab, unsigned shared) {
+  __device__ Task(unsigned index, const Layer& layer, const Partition& partition, unsigned shared) {
     phase = shared_at<const Phase>(shared + layer.tables.phases) +
             (layer.phases.peel(index) << layer.phase_step);
     first_channel = layer.channel_tiles.peel(index) * layer.tile_channels;
     group = layer.groups.peel(index);
 #pragma unroll
     for (int a = kAxes - 1; a >= 0; --a) {
-      tile[a] = slab.first_tile[a] + slab.tiles[a].peel(index);
+      tile[a] = partition.first_tile[a] + partition.tiles[a].peel(index);
     }
   }
 
-  __device__ Task share_of(unsigned warp_group, const Layer& layer) const {
-    Task share = *this;
-    share.phase += warp_group * layer.phase_step;
-    share.first_channel += warp_group * layer.channel_step;
-    return share;
+  __device__ Task part_of(unsigned warpgroup, const Layer& layer) const {
+    Task part = *this;
+    part.phase += warpgroup * layer.phase_step;
+    part.first_channel += warpgroup * layer.channel_step;
+    return part;
   }
 };
 
-// The order in which a block works, which its loaders and its multipliers all follow.
+// The order in which a block works, which its producer and its consumers all follow.
 struct Schedule {
   const Layer& layer;
-  const Slab& slab;
+  const Partition& partition;
   const unsigned shared;  // The address at which shared memory begins.
 
   template <typename Visit>
   __device__ __forceinline__ void for_each_task(Visit visit) const {
-    for (unsigned index = blockIdx.x; index < slab.tasks; index += gridDim.x) {
-      visit(Task(index, layer, slab, shared));
+    for (unsigned index = blockIdx.x; index < partition.tasks; index += gridDim.x) {
+      visit(Task(index, layer, partition, shared));
     }
   }
 
@@ -157,7 +159,7 @@ struct Schedule {
 
   // Where a halo begins along an axis.
   __device__ int corner(const Task& task, const TapBox& box, int a) const {
-    return task.tile[a] * layer.axes[a].tile_samples + box.origin[a] - slab.first_sample[a];
+    return task.tile[a] * layer.axes[a].tile_samples + box.origin[a] - partition.first_sample[a];
   }
 };
 

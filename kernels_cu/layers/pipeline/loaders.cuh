@@ -1,4 +1,4 @@
-// What the first warp group of a block does. One thread of its last warp queues the weights, and
+// What the first warpgroup of a block does. One thread of its last warp queues the weights, and
 // the other warps queue the halos, in one of two ways. Each of those has
 //
 //   Input          the kernel's argument for x;
@@ -24,17 +24,17 @@ __device__ __forceinline__ void queue_weights(const TensorMap& w, const Schedule
     schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
       schedule.for_each_tap(box, [&](const Tap& tap, bool) {
         weights.push(w, [&](int index) {
-          const int warp_group = index / kParts;
-          const int out = task.share_of(warp_group, layer).first_channel;
+          const int warpgroup = index / kParts;
+          const int out = task.part_of(warpgroup, layer).first_channel;
           const int in = (chunk * kParts + index % kParts) * Products::kChannels;
-          return Corner{{0, task.group, out, tap.weight[warp_group], in}};
+          return Corner{{0, task.group, out, tap.weight[warpgroup], in}};
         });
       });
     });
   });
 }
 
-// By the copy engine. The map's axes are those of the layer, and then the channels of all groups.
+// TMA loads the halos. The map's axes are those of the layer, and then the channels of all groups.
 template <typename Products>
 struct MappedHalos {
   using Input = TensorMap;
@@ -63,8 +63,8 @@ struct MappedHalos {
   }
 };
 
-// By the threads, straight from a channels-first x, with a sample for each. Where a halo serves
-// many taps they keep up, and that saves the pass of repack.cu. kLoads are in flight at a time.
+// Threads load the halos straight from a channels-first x, a sample each, with kLoads in flight.
+// Where a halo serves many taps they keep up, which saves the pass of repack.cu.
 template <typename Products, Boundary kBoundary, int kLoads>
 struct GatheredHalos {
   using E = typename Products::Element;
@@ -87,7 +87,7 @@ struct GatheredHalos {
         for (unsigned row = threadIdx.x; row < layer.halo.positions; row += kHaloWarps * kWarp) {
           fill_row(halo + row * kRowBytes, {x, layer.halo, corner, row, task.group}, chunk, layer);
         }
-        publish_to_warp_groups();
+        publish_to_warpgroups();
         halos.push();
       });
     });
@@ -96,15 +96,15 @@ struct GatheredHalos {
  private:
   __device__ __forceinline__ static void fill_row(unsigned row, const Sample<E, kBoundary>& sample,
                                                   int chunk, const Layer& layer) {
-    constexpr int kCells = kLoads / kVectorLength<E>;
+    constexpr int kVectors = kLoads / kVectorLength<E>;
 #pragma unroll 1
     for (int first = 0; first < Products::kChannels; first += kLoads) {
-      Cell<E> cells[kCells];
-      sample.template read<kCells, unsigned>(cells, chunk * Products::kChannels + first);
+      Vector16<E> vectors[kVectors];
+      sample.template read<kVectors, unsigned>(vectors, chunk * Products::kChannels + first);
       const unsigned target = swizzled<kRowBytes>(row + first * sizeof(E));
 #pragma unroll
-      for (int i = 0; i < kCells; ++i) {
-        for_each_part<Products::kParts, E>(cells[i], [&](int part, Cell<E> value) {
+      for (int i = 0; i < kVectors; ++i) {
+        for_each_part<Products::kParts, E>(vectors[i], [&](int part, Vector16<E> value) {
           store_shared((target ^ i * sizeof(value)) + part * layer.halos.box_pitch, value);
         });
       }

@@ -1,4 +1,4 @@
-// How a warp group multiplies. Each type holds a thread's sums for 64 rows, and has
+// How a warpgroup multiplies. Each type holds a thread's sums for 64 rows, and has
 //
 //   add(weights, samples, hold)   which adds one tap of one chunk, and ends `hold` once it is read;
 //   result()                      the finished sums.
@@ -10,7 +10,7 @@
 
 namespace cuconv::pipeline {
 
-constexpr int kSliceBytes = 32;  // Of each row, in one instruction.
+constexpr int kMmaStepBytes = 32;  // One wgmma instruction reads this much of each row.
 
 // An operand's rows. Split floats have their low parts `part_pitch` bytes after the high ones.
 struct Operand {
@@ -37,20 +37,21 @@ template <typename E, int kBytesARow, int kFragments, int kPartCount>
 struct ProductsBase {
   using Element = E;
   static constexpr int kRowBytes = kBytesARow;
-  static constexpr int kChannels = kRowBytes / sizeof(E);  // Of a chunk.
+  static constexpr int kChannels = kRowBytes / sizeof(E);  // A row holds one chunk.
   static constexpr int kAcross = kFragments;
   static constexpr int kParts = kPartCount;
   using Fragments = float[kAcross][4];
 
-  __device__ static void start(Fragments& sums, MatrixDescriptor left, MatrixDescriptor right,
-                               bool adding = true) {
+  __device__ static void start(Fragments& accumulators, MatrixDescriptor left,
+                               MatrixDescriptor right, bool adding = true) {
 #pragma unroll
-    for (int byte = 0; byte < kRowBytes; byte += kSliceBytes) {
-      start_product<E>(sums, advanced(left, byte), advanced(right, byte), adding || byte > 0);
+    for (int byte = 0; byte < kRowBytes; byte += kMmaStepBytes) {
+      start_product<E>(accumulators, advanced(left, byte), advanced(right, byte),
+                       adding || byte > 0);
     }
   }
 
-  Fragments sums = {};
+  Fragments accumulators = {};
 };
 
 // float16, bfloat16 and TF32. One step is always under way while the next is started.
@@ -60,7 +61,7 @@ struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
 
   __device__ __forceinline__ void add(Operand weights, Operand samples, Hold hold) {
     open_product_group();
-    this->start(this->sums, weights.rows, samples.rows);
+    this->start(this->accumulators, weights.rows, samples.rows);
     close_product_group();
     wait_for_product_groups<1>();
     held.end();
@@ -70,8 +71,8 @@ struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
   __device__ const auto& result() {
     wait_for_product_groups<0>();
     held.end();
-    hold_back(this->sums);
-    return this->sums;
+    hold_back(this->accumulators);
+    return this->accumulators;
   }
 };
 
@@ -87,12 +88,12 @@ struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
       this->start(step, weights.rows, samples.low_rows());
     };
     const auto start_main_product = [&] { this->start(step, weights.rows, samples.rows, false); };
-    add_product_group(this->sums, step, 1 / kLowScale, start_cross_products, [] {});
-    add_product_group(this->sums, step, 1, start_main_product, [&] { hold.end(); });
+    add_product_group(this->accumulators, step, 1 / kLowScale, start_cross_products, [] {});
+    add_product_group(this->accumulators, step, 1, start_main_product, [&] { hold.end(); });
   }
 
   __device__ const auto& result() const {
-    return this->sums;
+    return this->accumulators;
   }
 };
 

@@ -12,13 +12,14 @@ constexpr int kAxes = 4;  // The batch is one. Spare ones have a single sample.
 
 // Sixteen bytes of neighbouring channels.
 template <typename E>
-using Cell = Vector<E, kVectorLength<E>>;
+using Vector16 = Vector<E, kVectorLength<E>>;
 
-// cuconv/_layers/gpu/pipeline_structs.py fills these structs. Offsets and strides count elements.
+// cuconv/_layers/algorithms/pipeline_structs.py fills these structs. Offsets and strides count
+// elements.
 struct BoxAxis {
   index_t stride;
   int n;
-  int step;  // From one sample of the box to the next.
+  int step;  // Neighbouring samples of the box lie this far apart.
   Divisor samples;
 };
 
@@ -28,7 +29,7 @@ struct SampleBox {
   index_t group_stride;
   index_t channel_stride;
   unsigned positions;
-  int channels;  // Of a group.
+  int channels;  // The channels are those of one group.
 };
 
 // The channels of one position of a box.
@@ -52,14 +53,14 @@ class Sample {
 
   // Padding and the channels past the last are zeros. `Stride` must hold the bytes between
   // channels.
-  template <int kCells, typename Stride = index_t>
-  __device__ __forceinline__ void read(Cell<E>* cells, int channel) const {
+  template <int kVectors, typename Stride = index_t>
+  __device__ __forceinline__ void read(Vector16<E>* vectors, int channel) const {
     constexpr int kLength = kVectorLength<E>;
     const Stride stride = box_.channel_stride * sizeof(E);
     const E* const first = opaque(add_strides(first_, channel, stride));
 #pragma unroll
-    for (int i = 0; i < kCells * kLength; ++i) {
-      cells[i / kLength].items[i % kLength] =
+    for (int i = 0; i < kVectors * kLength; ++i) {
+      vectors[i / kLength].items[i % kLength] =
           load_or_zero(add_strides(first, i, stride), i < channels_ - channel);
     }
   }
@@ -70,12 +71,12 @@ class Sample {
   int channels_;
 };
 
-// Calls store(part, cell) for each part of a cell. Floats become TF32: a high part, and with two
-// parts a low one for the rest.
+// Calls store(part, vector) for each part of a vector. Floats become TF32: a high part, and with
+// two parts a low one for the rest.
 template <int kParts, typename E, typename Store>
-__device__ __forceinline__ void for_each_part(Cell<E> high, Store store) {
+__device__ __forceinline__ void for_each_part(Vector16<E> high, Store store) {
   if constexpr (kParts == 2) {
-    Cell<E> low;
+    Vector16<E> low;
 #pragma unroll
     for (int i = 0; i < kVectorLength<E>; ++i) {
       split_float(high.items[i], high.items[i], low.items[i]);

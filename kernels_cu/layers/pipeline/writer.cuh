@@ -1,4 +1,4 @@
-// The pipeline's epilogue: a warp group adds the bias to its 64 channels, and stores them in y.
+// The pipeline's epilogue: a warpgroup adds the bias to its 64 channels, and stores them in y.
 #pragma once
 
 #include "common/gemm/tile.cuh"
@@ -11,27 +11,29 @@ namespace cuconv::pipeline {
 // All but the first pass through shared memory, a round of columns at a time, because the cache is
 // slow to take a sector in pieces. The last two need their vectors adjacent and aligned in y.
 enum class Store {
-  kSingles,    // From registers, with eight neighbouring channels in each instruction.
-  kPositions,  // With a column for each lane.
-  kPairs,      // The same, with both phases of a pair in a vector.
-  kChannels,   // In vectors of eight 16-bit channels.
+  kSingles,    // Each instruction stores eight neighbouring channels from registers.
+  kPositions,  // Each lane stores one column.
+  kPairs,      // Each lane stores one column, with both phases of a pair in a vector.
+  kChannels,   // Each lane stores vectors of eight 16-bit channels.
 };
 
 constexpr int kRoundColumns = 32;
-constexpr int kStagingBytes = kRoundColumns * kGroupRows * sizeof(float);  // Of a warp group.
+// Each warpgroup has this much.
+constexpr int kStagingBytes = kRoundColumns * kGroupRows * sizeof(float);
 
 template <typename Y, Store kStore>
 class Writer {
  public:
-  __device__ Writer(Y* y, const Y* bias, const Layer& layer, unsigned shared, unsigned warp_group)
+  __device__ Writer(Y* y, const Y* bias, const Layer& layer, unsigned shared, unsigned warpgroup)
       : y_(y),
         bias_(bias),
         layer_(layer),
         columns_(shared_at<const Column>(shared + layer.tables.columns)),
         staging_(shared + layer.staging),
-        warp_group_(warp_group) {}
+        warpgroup_(warpgroup) {}
 
-  // Of this thread's two rows. It is asked for early, so that it has arrived by the end.
+  // Loads the bias of this thread's two rows. A task calls this first, so that the load has arrived
+  // by its end.
   __device__ Vector<Y, 2> load_bias(const Task& task) const {
     Vector<Y, 2> bias;
 #pragma unroll
@@ -45,11 +47,11 @@ class Writer {
   }
 
   template <int kAcross>
-  __device__ __forceinline__ void store(const float (&sums)[kAcross][4], Vector<Y, 2> bias,
+  __device__ __forceinline__ void store(const float (&accumulators)[kAcross][4], Vector<Y, 2> bias,
                                         const Task& task) {
     const Target target = locate(task);
     const auto output = [&](int across, int half, int j) {
-      return sums[across][2 * half + j] + convert<float>(bias.items[half]);
+      return accumulators[across][2 * half + j] + convert<float>(bias.items[half]);
     };
     if constexpr (kStore == Store::kChannels) {
       store_channels<kAcross>(output, target);
@@ -61,7 +63,7 @@ class Writer {
   }
 
  private:
-  // The part of y that a warp group's sums stand for.
+  // The part of y that a warpgroup's sums stand for.
   struct Target {
     Y* first;
     int channels;
@@ -85,7 +87,7 @@ class Writer {
     unsigned ends = layer_.guards;
 #pragma unroll
     for (int a = 0; a < kAxes; ++a) {
-      const Axis& axis = layer_.axes[a];
+      const PipelineAxis& axis = layer_.axes[a];
       offset += task.tile[a] * axis.y_stride;
       const int remaining = task.phase->outputs[a] - task.tile[a] * axis.tile_outputs;
       ends |= greater(0, lesser(remaining, axis.tile_outputs)) << axis.field;
@@ -113,14 +115,14 @@ class Writer {
   __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
     constexpr int kPhases = kStore == Store::kPairs ? 2 : 1;
     constexpr int kRows = 16 / kPhases;
-    const auto staged = [&](unsigned warp_group, unsigned row, unsigned column) {
-      return shared_at<float>(staging_ + warp_group * kStagingBytes) + row * kRoundColumns +
+    const auto staged = [&](unsigned warpgroup, unsigned row, unsigned column) {
+      return shared_at<float>(staging_ + warpgroup * kStagingBytes) + row * kRoundColumns +
              (column ^ row % 4 * 8);
     };
     const auto sync = [] {
       kPhases == 2 ? sync_some_threads<2 * kWarp>(1 + warp() % 4) : __syncwarp();
     };
-    const unsigned own_phase = kPhases == 2 ? warp_group_ : 0;
+    const unsigned own_phase = kPhases == 2 ? warpgroup_ : 0;
     const int first_row = warp() % 4 * 16 + own_phase * kRows;
     Y* const channels = opaque(target.first - own_phase + first_row * layer_.y_channel_stride);
 #pragma unroll
@@ -132,7 +134,7 @@ class Writer {
         const int half = i % 2;
         if (part < count) {
           const int across = (first + part) / 8;
-          float* const place = staged(warp_group_, row(half), part + 2 * quad_member());
+          float* const place = staged(warpgroup_, row(half), part + 2 * quad_member());
           *reinterpret_cast<Vector<float, 2>*>(place) = {output(across, half, 0),
                                                          output(across, half, 1)};
         }
@@ -146,7 +148,7 @@ class Writer {
 #pragma unroll
         for (int phase = 0; phase < kPhases; ++phase) {
           run.items[phase] =
-              convert<Y>(*staged(warp_group_ - own_phase + phase, first_row + i, lane()));
+              convert<Y>(*staged(warpgroup_ - own_phase + phase, first_row + i, lane()));
         }
         Y* const next = channels + column.y_offset + i * layer_.y_channel_stride;
         store_whole(reinterpret_cast<decltype(run)*>(next), run, i < present);
@@ -161,13 +163,13 @@ class Writer {
   __device__ __forceinline__ void store_channels(Output output, const Target& target) {
     static_assert(sizeof(Y) == 2, "stmatrix transposes 16-bit elements");
     constexpr int kRowBytes = kGroupRows * sizeof(Y);
-    using Words = Cell<unsigned>;
-    const auto staged = [&](unsigned column, unsigned cell) {
-      return shared_at<Words>(staging_ + warp_group_ * kStagingBytes + buffer_ +
-                              column * kRowBytes + (cell ^ column % 8) * sizeof(Words));
+    using Words = Vector16<unsigned>;
+    const auto staged = [&](unsigned column, unsigned vector) {
+      return shared_at<Words>(staging_ + warpgroup_ * kStagingBytes + buffer_ + column * kRowBytes +
+                              (vector ^ column % 8) * sizeof(Words));
     };
-    const unsigned cell = threadIdx.x % 8;
-    Y* const channels = opaque(target.first + 8 * cell);
+    const unsigned vector = threadIdx.x % 8;
+    Y* const channels = opaque(target.first + 8 * vector);
 #pragma unroll
     for (int first = 0; first < 8 * kAcross; first += kRoundColumns) {
       const int count = lesser(kRoundColumns, 8 * kAcross - first);
@@ -182,14 +184,14 @@ class Writer {
         store_matrices_transposed(
             staged(part + lane() / 16 * 8 + lane() % 8, warp() % 4 * 2 + lane() / 8 % 2), words);
       }
-      sync_some_threads<kGroupThreads>(1 + warp_group_);
+      sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
 #pragma unroll
       for (int part = 0; part < count; part += 16) {
-        const unsigned index = part + threadIdx.x % kGroupThreads / 8;
+        const unsigned index = part + threadIdx.x % kWarpgroupThreads / 8;
         const Column column = columns_[first + index];
-        const Words words = *staged(index, cell);
+        const Words words = *staged(index, vector);
         store_whole(reinterpret_cast<Words*>(channels + column.y_offset), words,
-                    target.has(column) && static_cast<int>(8 * cell) < target.channels);
+                    target.has(column) && static_cast<int>(8 * vector) < target.channels);
       }
       buffer_ ^= kStagingBytes / 2;
     }
@@ -200,7 +202,7 @@ class Writer {
   const Layer& layer_;
   const Column* const columns_;
   const unsigned staging_;
-  const unsigned warp_group_;
+  const unsigned warpgroup_;
   unsigned buffer_ = 0;
 };
 

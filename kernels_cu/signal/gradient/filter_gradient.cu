@@ -1,16 +1,16 @@
-// The gradient of a filter's taps,  dh[j] = sum_i g[i] * x[i + origin + j],  as a long sum
-// (common/gemm/long_sum.cuh). With j = 16 c + r along the inner axis, that is
+// The gradient of a filter's taps,  dh[j] = sum_i g[i] * x[i + origin + j],  as a weight-gradient
+// GEMM (common/gemm/wgrad_gemm.cuh). With j = 16 c + r along the inner axis, that is
 //
 //   dh[r][c] = sum_i g[i - r] * x[i + origin + 16 c],
 //
 // so both operands are views of a *line* of samples. Each tap along the other axes has a line of x
 // and columns of its own.
 //
-// Mapping  One warp per tile and share. A step is kLength terms of one row of g.
+// Mapping  One warp per tile and split. A step is kLength terms of one row of g.
 // Cost     One pass over g for each tile, and over x for each of its lines, mostly from the cache.
-// Needs    Shared memory for two stages. It writes  partials[share][item][column][r].
+// Needs    Shared memory for two stages. It writes  partials[split][item][column][r].
 #include "common/boundary.cuh"
-#include "common/gemm/long_sum.cuh"
+#include "common/gemm/wgrad_gemm.cuh"
 
 namespace cuconv {
 
@@ -29,7 +29,7 @@ struct OuterAxis {
 
 template <int kRank>
 struct Correlation {
-  OuterAxis outer[kRank];  // Innermost first.
+  OuterAxis outer[kRank];  // The innermost axis is first.
   index_t x_stride;
   index_t g_stride;
   index_t samples;
@@ -44,13 +44,13 @@ template <typename T>
 struct DelayedRows {
   const Word<T>* first;
 
-  __device__ Pair<Word<T>> pair(int slice, int i, int which) const {
+  __device__ Pair<Word<T>> pair(int mma_step, int i, int which) const {
     const Word<T>* const own = first + (which - static_cast<int>(quad()));
-    return {own[(slice - i) * kSliceWords], own[(slice - i) * kSliceWords + 4]};
+    return {own[(mma_step - i) * kMmaStepWords], own[(mma_step - i) * kMmaStepWords + 4]};
   }
 
-  __device__ void load_fragment(Word<T> (&words)[4], int slice, int fragment) const {
-    load_fragment_by_pairs(words, *this, slice, fragment);
+  __device__ void load_fragment(Word<T> (&words)[4], int mma_step, int fragment) const {
+    load_fragment_by_pairs(words, *this, mma_step, fragment);
   }
 };
 
@@ -67,15 +67,16 @@ struct AdvancedColumns {
 
   const Word<T>* lines;
 
-  __device__ Pair<Word<T>> pair(int slice, int lane_column, int offset, int which) const {
+  __device__ Pair<Word<T>> pair(int mma_step, int lane_column, int offset, int which) const {
     const unsigned column = lane_column + offset;
     const Word<T>* const own =
         lines + column / kSpread * kPitch + place(column % kSpread * kFineTaps);
-    return {own[place(slice * kSliceWords) + which], own[place(slice * kSliceWords) + which + 4]};
+    return {own[place(mma_step * kMmaStepWords) + which],
+            own[place(mma_step * kMmaStepWords) + which + 4]};
   }
 
-  __device__ Pair<Word<T>> fragment(int slice, int across) const {
-    return pair(slice, quad(), 8 * across, quad_member());
+  __device__ Pair<Word<T>> fragment(int mma_step, int across) const {
+    return pair(mma_step, quad(), 8 * across, quad_member());
   }
 };
 
@@ -88,17 +89,17 @@ struct LineLoader {
   const E* x;
   const E* g;
   const Correlation<kRank>& layout;
-  const Share<Tile>& share;
+  const SplitKBlock<Tile>& split;
 
   __device__ unsigned steps() const {
-    return share.steps;
+    return split.steps;
   }
 
-  __device__ int slices(unsigned step) const {
-    step += share.first_step;
+  __device__ int mma_steps(unsigned step) const {
+    step += split.first_step;
     const index_t first = index_t{layout.row_steps.peel(step)} * kLength;
     const int terms = clamp_to(layout.outputs + kFineTaps - 1 - first, kLength);
-    return round_up(terms, 4 * kSliceWords) / kSliceWords;
+    return round_up(terms, 4 * kMmaStepWords) / kMmaStepWords;
   }
 
   // The samples that one column meets in one step.
@@ -111,11 +112,11 @@ struct LineLoader {
   };
 
   __device__ Line find_line(unsigned step, unsigned tile_column) const {
-    unsigned row = share.first_step + step;
+    unsigned row = split.first_step + step;
     const index_t first = index_t{layout.row_steps.peel(row)} * kLength;
-    unsigned tap = share.first_column + tile_column;
+    unsigned tap = split.first_column + tile_column;
     Line line{x, g, first, layout.line_columns.peel(tap), true};
-    unsigned item = share.item;
+    unsigned item = split.item;
 #pragma unroll
     for (const OuterAxis& axis : layout.outer) {
       const unsigned output = axis.outputs.peel(row) + axis.items.peel(item);
@@ -133,7 +134,7 @@ struct LineLoader {
   __device__ T clipped_sum(int delay, unsigned tile_column) const {
     T total{};
 #pragma unroll 1
-    for (unsigned step = 0; step < share.steps && !is_nan(total); ++step) {
+    for (unsigned step = 0; step < split.steps && !is_nan(total); ++step) {
       const Line line = find_line(step, tile_column);
       const index_t advance = layout.origin + line.column * kFineTaps;
       const index_t end = lesser(lesser(layout.outputs + delay, layout.samples - advance),
@@ -201,19 +202,20 @@ struct LineLoader {
 };
 
 // A line has kSpread columns, or a multiple of the tile's, which is then kSpread.
-template <typename E, typename Multiply, int kRank, int kLength, int kSpread>
+template <typename E, typename MmaPolicy, int kRank, int kLength, int kSpread>
 __global__ __launch_bounds__(kWarp) void filter_gradient(
-    const E* __restrict__ x, const E* __restrict__ g, typename Multiply::Sum* __restrict__ partials,
-    const __grid_constant__ LongSum sum, const __grid_constant__ Correlation<kRank> layout) {
-  using T = typename Multiply::Sum;
-  using Tile = typename Multiply::Tile;
+    const E* __restrict__ x, const E* __restrict__ g,
+    typename MmaPolicy::Sum* __restrict__ partials, const __grid_constant__ WgradGemm sum,
+    const __grid_constant__ Correlation<kRank> layout) {
+  using T = typename MmaPolicy::Sum;
+  using Tile = typename MmaPolicy::Tile;
   static_assert(Tile::kThreads == kWarp && Tile::kRows == kFineTaps,
                 "a warp has one row of fragments");
-  const Share<Tile> share(sum);
-  const LineLoader<E, T, Tile, kRank, kLength, kSpread> loader{x, g, layout, share};
-  gemm<Multiply, 2>(loader, [&](const Sums<T, Tile>& sums) {
-    T* const own = share.matrix(partials, sum) + quad() +
-                   (index_t{share.first_column} + 2 * quad_member()) * kFineTaps;
+  const SplitKBlock<Tile> split(sum);
+  const LineLoader<E, T, Tile, kRank, kLength, kSpread> loader{x, g, layout, split};
+  gemm<MmaPolicy, 2>(loader, [&](const Accumulators<T, Tile>& sums) {
+    T* const own = split.matrix(partials, sum) + quad() +
+                   (index_t{split.first_column} + 2 * quad_member()) * kFineTaps;
     unsigned suspects = 0;
 #pragma unroll
     for (int index = 0; index < 2 * sums.kColumns; ++index) {

@@ -1,12 +1,13 @@
-// The gradient of a sparse layer's weights, as a long sum (common/gemm/long_sum.cuh) for each tap:
+// The gradient of a sparse layer's weights, as a weight-gradient GEMM (common/gemm/wgrad_gemm.cuh)
+// for each tap:
 //
 //   dw[tap][c][o] = sum_q x[neighbors[tap][q]][c] * g[q][o],   over the rows that have the tap.
 //
-// Mapping  One block per tap, tile and share of the output rows. A step of the share is a *stretch*
+// Mapping  One block per tap, tile and split of the output rows. A step of the split is a *stretch*
 //          of rows. The block lists its pairs, in order, and multiplies only those.
 // Cost     Both rows of each pair come from the L2 cache, once for each tile.
 // Needs    Contiguous neighbours; shared memory for the stages and a `Pairs`.
-#include "common/gemm/long_sum.cuh"
+#include "common/gemm/wgrad_gemm.cuh"
 
 namespace cuconv {
 
@@ -18,7 +19,7 @@ struct Pairs {
   int of_warp[kWarp];
 };
 
-// cuconv/_sparse/gradient.py fills this. Strides count bytes.
+// cuconv/_sparse/algorithms/tap_gradient.py fills this. Strides count bytes.
 struct Features {
   index_t row_stride;
   index_t channel_stride;
@@ -93,34 +94,34 @@ __device__ inline unsigned list_pairs(Pairs& pairs, const int* neighbors, int ro
   return count;
 }
 
-template <typename Multiply, typename Rows, typename Columns, int kStages, int kMinBlocks>
-__global__ __launch_bounds__(Multiply::Tile::kThreads, kMinBlocks) void tap_gradient(
+template <typename MmaPolicy, typename Rows, typename Columns, int kStages, int kMinBlocks>
+__global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void tap_gradient(
     const typename Rows::Element* __restrict__ x, const typename Rows::Element* __restrict__ g,
     const int* __restrict__ neighbors, const index_t outputs,
-    typename Multiply::Sum* __restrict__ partials, const __grid_constant__ LongSum sum,
+    typename MmaPolicy::Sum* __restrict__ partials, const __grid_constant__ WgradGemm sum,
     const __grid_constant__ Features x_features, const __grid_constant__ Features g_features) {
-  constexpr int kThreads = Multiply::Tile::kThreads;
-  const Share<typename Multiply::Tile> share(sum);
+  constexpr int kThreads = MmaPolicy::Tile::kThreads;
+  const SplitKBlock<typename MmaPolicy::Tile> split(sum);
   Pairs& pairs = *reinterpret_cast<Pairs*>(after_panels<Rows, Columns, kStages>());
-  Multiply multiply;
+  MmaPolicy policy;
 #pragma unroll 1
-  for (unsigned stretch = share.first_step; stretch < share.first_step + share.steps; ++stretch) {
+  for (unsigned stretch = split.first_step; stretch < split.first_step + split.steps; ++stretch) {
     const index_t first = index_t{stretch} * kStretchRows;
-    const unsigned count = list_pairs<kThreads>(pairs, neighbors + share.item * outputs + first,
+    const unsigned count = list_pairs<kThreads>(pairs, neighbors + split.item * outputs + first,
                                                 clamp_to(outputs - first, kStretchRows));
-    const ListedRows<Rows, int> left{x, x_features, share.first_row, pairs.inputs, count};
+    const ListedRows<Rows, int> left{x, x_features, split.first_row, pairs.inputs, count};
     const ListedRows<Columns, unsigned short> right{add_bytes(g, first * g_features.row_stride),
-                                                    g_features, share.first_column, pairs.outputs,
+                                                    g_features, split.first_column, pairs.outputs,
                                                     count};
     const auto fill = [&](unsigned step, unsigned rows, unsigned columns) {
       Stager<Rows, kThreads>::fetch(rows, left, step * Rows::kDepth);
       Stager<Columns, kThreads>::fetch(columns, right, step * Rows::kDepth);
     };
     if (count > 0) {
-      add_panels<Rows, Columns, kStages>(multiply, (count - 1) / Rows::kDepth + 1, fill);
+      add_panels<Rows, Columns, kStages>(policy, (count - 1) / Rows::kDepth + 1, fill);
     }
   }
-  share.store(partials, multiply.result(), sum);
+  split.store(partials, policy.result(), sum);
 }
 
 }  // namespace cuconv

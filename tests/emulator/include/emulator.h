@@ -33,12 +33,12 @@ struct TensorMap {
   int unused[5];
 };
 
-// As on a card, the swizzle acts on the bits of the address.
+// As on a GPU, the swizzle acts on the bits of the address.
 constexpr unsigned swizzled(unsigned address, unsigned row_bytes) {
   return address ^ address / 128 * 16 % row_bytes;
 }
 
-// Implemented in copy_engine.cpp.
+// Implemented in tma.cpp.
 void arrive(Barrier& barrier, unsigned bytes);
 void wait_for_round(Barrier& barrier, unsigned parity);
 void queue_box(unsigned target, const TensorMap& map, const int* corner, Barrier& barrier);
@@ -111,7 +111,7 @@ struct ParameterOf<kIndex, void (*const)(First, Others...)>
 template <int kIndex, typename Kernel>
 using Parameter = typename ParameterOf<kIndex, Kernel>::Type;
 
-#define CHECK_FIELD(S, field, offset, size)                                        \
+#define CHECK_FIELD(S, field, offset, size)                                         \
   static_assert(__builtin_offsetof(S, field) == offset && sizeof(S::field) == size, \
                 "the host fills " #field " at another offset or size")
 

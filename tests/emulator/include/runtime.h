@@ -10,7 +10,7 @@ void let_others_run();
 void note_progress();
 void poison(void* shared, unsigned long size);
 
-// In copy_engine.cpp. Returns whether any box was still on its way.
+// In tma.cpp. Returns whether any box was still on its way.
 bool abandon_boxes();
 
 }  // namespace emulator

@@ -6,7 +6,7 @@
 
 namespace cuconv {
 
-inline void publish_to_warp_groups() {}
+inline void publish_to_warpgroups() {}
 
 inline void open_product_group() {}
 
@@ -43,13 +43,13 @@ inline unsigned row_address(MatrixDescriptor rows, unsigned row) {
   return rows % (1 << 14) * 16 + row / 8 * set_pitch + row % 8 * row_bytes(rows);
 }
 
-// A slice of one row.
+// A k-step of one row.
 template <typename E>
-UNCHECKED void read_slice(double* values, MatrixDescriptor rows, unsigned row) {
+UNCHECKED void read_mma_step(double* values, MatrixDescriptor rows, unsigned row) {
   const unsigned first = row_address(rows, row);
-  for (int cell = 0; cell < 2; ++cell) {
-    const unsigned address = emulator::swizzled(first + 16 * cell, row_bytes(rows));
-    unpack<E>(values + 16 / sizeof(E) * cell, *shared_at<const unsigned[4]>(address));
+  for (int vector = 0; vector < 2; ++vector) {
+    const unsigned address = emulator::swizzled(first + 16 * vector, row_bytes(rows));
+    unpack<E>(values + 16 / sizeof(E) * vector, *shared_at<const unsigned[4]>(address));
   }
 }
 
@@ -63,13 +63,13 @@ void queue(emulator::Product product) {
     for (int half = 0; half < 2; ++half) {
       const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * half;
       if (queued.left) {
-        read_slice<E>(rows[half], queued.left, row);
+        read_mma_step<E>(rows[half], queued.left, row);
       } else {
         unpack<E>(rows[half], queued.rows[half]);
       }
     }
     for (int j = 0; j < 2 * kAcross; ++j) {
-      read_slice<E>(column, queued.right, j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
+      read_mma_step<E>(column, queued.right, j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
       for (int half = 0; half < 2; ++half) {
         double product = 0;
         for (int k = 0; k < kDepth; ++k) {

@@ -2,9 +2,9 @@
 //
 //   result[item][row][column] = sum_term left[item][row][term] * right[item][column][term].
 //
-// The terms are cut into *shares*, so that the card is full. Each block adds one share of one tile
-// into  partials[share][item][row][column],  which has whole tiles. add_shares.cu then adds the
-// shares in a fixed order, so the result has the same bits on every run.
+// Split-K cuts the terms into *splits*, so that the GPU is full. Each block adds one split of one
+// tile into  partials[split][item][row][column],  which has whole tiles. reduce_partials.cu then
+// adds the splits in a fixed order, so the result has the same bits on every run.
 #pragma once
 
 #include "common/divisor.cuh"
@@ -13,18 +13,18 @@
 
 namespace cuconv {
 
-// cuconv/_primitives/long_sum.py fills this.
-struct LongSum {
+// cuconv/_primitives/wgrad_gemm.py fills this.
+struct WgradGemm {
   Divisor row_tiles;
   Divisor column_tiles;
   Divisor items;
   unsigned steps;
-  unsigned share_steps;
+  unsigned split_steps;
 };
 
 // What this block adds. Blocks with the same terms are neighbours, and so find them in the cache.
 template <typename Tile>
-struct Share {
+struct SplitKBlock {
   unsigned first_row;
   unsigned first_column;
   unsigned item;
@@ -32,36 +32,37 @@ struct Share {
   unsigned first_step;
   unsigned steps;
 
-  __device__ explicit Share(const LongSum& sum) : index(blockIdx.x) {
+  __device__ explicit SplitKBlock(const WgradGemm& sum) : index(blockIdx.x) {
     first_row = sum.row_tiles.peel(index) * Tile::kRows;
     first_column = sum.column_tiles.peel(index) * Tile::kColumns;
     item = sum.items.peel(index);
-    first_step = index * sum.share_steps;
-    steps = lesser(sum.share_steps, sum.steps - first_step);
+    first_step = index * sum.split_steps;
+    steps = lesser(sum.split_steps, sum.steps - first_step);
   }
 
-  // This share's matrix among the partials.
+  // This split's matrix among the partials.
   template <typename T>
-  __device__ T* matrix(T* partials, const LongSum& sum) const {
+  __device__ T* matrix(T* partials, const WgradGemm& sum) const {
     const index_t tiles = index_t{sum.row_tiles.value} * sum.column_tiles.value;
     return partials +
            (index_t{index} * sum.items.value + item) * tiles * Tile::kRows * Tile::kColumns;
   }
 
   template <typename T>
-  __device__ void store(T* partials, const Sums<T, Tile>& sums, const LongSum& sum) const {
+  __device__ void store(T* partials, const Accumulators<T, Tile>& accumulators,
+                        const WgradGemm& sum) const {
     constexpr int kRun = lesser(2, kVectorLength<T>);
     const index_t pitch = sum.column_tiles.value * Tile::kColumns;
     T* const first = matrix(partials, sum) + (first_row + Tile::warp_row() + quad()) * pitch +
                      first_column + Tile::warp_column() + 2 * quad_member();
 #pragma unroll
-    for (int i = 0; i < sums.kRows; ++i) {
+    for (int i = 0; i < accumulators.kRows; ++i) {
 #pragma unroll
-      for (int j = 0; j < sums.kColumns; j += kRun) {
+      for (int j = 0; j < accumulators.kColumns; j += kRun) {
         Vector<T, kRun> run;
 #pragma unroll
         for (int k = 0; k < kRun; ++k) {
-          run.items[k] = sums.at(i, j + k);
+          run.items[k] = accumulators.at(i, j + k);
         }
         store_whole(reinterpret_cast<decltype(run)*>(first + 8 * i * pitch + j / 2 * 8 + j % 2),
                     run);
@@ -72,9 +73,9 @@ struct Share {
 
 // A loader whose stages, from the start of shared memory, each hold two panels. It calls
 // `fill(step, left, right)` with their addresses.
-template <typename Multiply, typename Left, typename Right, typename Fill>
+template <typename MmaPolicy, typename Left, typename Right, typename Fill>
 struct PanelLoader {
-  using Tile = typename Multiply::Tile;
+  using Tile = typename MmaPolicy::Tile;
   static_assert(Left::kRows == Tile::kRows && Right::kRows == Tile::kColumns &&
                     Left::kDepth == Right::kDepth,
                 "the panels hold one step of the tile");
@@ -86,8 +87,8 @@ struct PanelLoader {
     return step_count;
   }
 
-  __device__ static constexpr int slices(unsigned) {
-    return Left::kDepth / PanelReader<Left>::kSliceTerms;
+  __device__ static constexpr int mma_steps(unsigned) {
+    return Left::kDepth / PanelReader<Left>::kMmaStepTerms;
   }
 
   __device__ void fetch(unsigned step, int stage) const {
@@ -99,7 +100,7 @@ struct PanelLoader {
   }
 
   __device__ static auto columns(int stage) {
-    return PanelColumns<Right, Tile, Multiply::kTf32>(origin(stage) + Left::kBytes);
+    return PanelColumns<Right, Tile, MmaPolicy::kTf32>(origin(stage) + Left::kBytes);
   }
 
   __device__ static unsigned origin(int stage) {
@@ -107,12 +108,12 @@ struct PanelLoader {
   }
 };
 
-// Adds so many steps, at least one, to what `multiply` holds.
-template <typename Left, typename Right, int kStages, typename Multiply, typename Fill>
-__device__ __forceinline__ void add_panels(Multiply& multiply, unsigned steps, const Fill& fill) {
-  const PanelLoader<Multiply, Left, Right, Fill> loader{fill, steps};
-  pipeline<kStages>(loader, [&](unsigned, int stage, int slices) {
-    multiply_slices(multiply, loader, stage, 0, slices);
+// Adds so many steps, at least one, to what `policy` holds.
+template <typename Left, typename Right, int kStages, typename MmaPolicy, typename Fill>
+__device__ __forceinline__ void add_panels(MmaPolicy& policy, unsigned steps, const Fill& fill) {
+  const PanelLoader<MmaPolicy, Left, Right, Fill> loader{fill, steps};
+  pipeline<kStages>(loader, [&](unsigned, int stage, int mma_steps) {
+    multiply_mma_steps(policy, loader, stage, 0, mma_steps);
   });
 }
 

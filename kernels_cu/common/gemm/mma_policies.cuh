@@ -1,9 +1,9 @@
-// The multiply types. Each holds a thread's sums, and has
+// The MMA policies. Each holds a thread's accumulators, and has
 //
 //   Left, Right, Sum, Tile         the operands' elements, the type of the sums, and their tile;
-//   add<n>(rows, columns, first)   which adds n slices of products, from views as in operands.cuh;
+//   add<n>(rows, columns, first)   which adds n k-steps of products, from views as in operands.cuh;
 //   kBatch                         the n at which it is fastest;
-//   kWarpGroups                    whether tensor cores read shared memory themselves;
+//   kWarpgroups                    whether tensor cores read shared memory themselves;
 //   kAsync                         whether `add` may go on reading until the next has been called;
 //   kTf32                          whether the right operand must come rounded to TF32;
 //   kRightParts                    into how many parts it must come split;
@@ -17,48 +17,48 @@
 namespace cuconv {
 
 template <typename L, typename R, typename T, typename SumTile>
-struct MultiplyBase {
+struct PolicyBase {
   using Left = L;
   using Right = R;
   using Sum = T;
   using Tile = SumTile;
 
-  static constexpr bool kWarpGroups = false;
+  static constexpr bool kWarpgroups = false;
   static constexpr bool kAsync = false;
   static constexpr bool kTf32 = false;
   static constexpr int kRightParts = 1;
 
-  Sums<T, Tile> sums;
+  Accumulators<T, Tile> accumulators;
 
-  __device__ const Sums<T, Tile>& result() const {
-    return sums;
+  __device__ const Accumulators<T, Tile>& result() const {
+    return accumulators;
   }
 };
 
-// Any type on any card, by ordinary multiply-adds.
+// This policy multiplies any type on any GPU, with scalar multiply-adds.
 template <typename L, typename R, typename T, typename Tile>
-struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
+struct CudaCores : PolicyBase<L, R, T, Tile> {
   static constexpr int kBatch = 1;
 
-  template <int kSlices, typename Rows, typename Columns>
-  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int slice) {
-    static_assert(kSlices == 1, "a pair of words already fills the instruction cache");
-    constexpr int kColumns = Sums<T, Tile>::kColumns;
+  template <int kMmaSteps, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int mma_step) {
+    static_assert(kMmaSteps == 1, "a pair of words already fills the instruction cache");
+    constexpr int kColumns = Accumulators<T, Tile>::kColumns;
 #pragma unroll 1
     for (int which = 0; which < 4; ++which) {
       Pair<Word<R>> right[kColumns];
 #pragma unroll
       for (int j = 0; j < kColumns; ++j) {
-        right[j] = columns.pair(slice, 2 * quad_member(), j / 2 * 8 + j % 2, which);
+        right[j] = columns.pair(mma_step, 2 * quad_member(), j / 2 * 8 + j % 2, which);
       }
 #pragma unroll
-      for (int i = 0; i < Sums<T, Tile>::kRows; ++i) {
-        const Pair<Word<L>> left = rows.pair(slice, i, which);
+      for (int i = 0; i < Accumulators<T, Tile>::kRows; ++i) {
+        const Pair<Word<L>> left = rows.pair(mma_step, i, which);
 #pragma unroll
         for (int k = 0; k < 2 * kWordElements<L>; ++k) {
 #pragma unroll
           for (int j = 0; j < kColumns; ++j) {
-            T& sum = this->sums.at(i, j);
+            T& sum = this->accumulators.at(i, j);
             sum = multiply_add(element<L>(left, k), element<R>(right[j], k), sum);
           }
         }
@@ -73,30 +73,30 @@ struct OrdinaryCores : MultiplyBase<L, R, T, Tile> {
 };
 
 // float32 without tensor cores. Each addition's error goes with the size of its sum, so products
-// gather in sums that stay small, and those pass into the totals every few slices.
+// gather in sums that stay small, and those pass into the totals every few k-steps.
 template <typename L, typename R, typename T, typename Tile>
-struct TwoLevelSums : OrdinaryCores<L, R, T, Tile> {
-  static constexpr unsigned kSlicesGathered = 8;
+struct TwoLevelSums : CudaCores<L, R, T, Tile> {
+  static constexpr unsigned kMmaStepsGathered = 8;
 
-  Sums<T, Tile> totals;
-  unsigned slices = 0;
+  Accumulators<T, Tile> totals;
+  unsigned mma_steps = 0;
 
-  template <int kSlices, typename Rows, typename Columns>
-  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int slice) {
-    OrdinaryCores<L, R, T, Tile>::template add<kSlices>(rows, columns, slice);
-    if (++slices % kSlicesGathered == 0) {
+  template <int kMmaSteps, typename Rows, typename Columns>
+  __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int mma_step) {
+    CudaCores<L, R, T, Tile>::template add<kMmaSteps>(rows, columns, mma_step);
+    if (++mma_steps % kMmaStepsGathered == 0) {
       totals = result();
-      this->sums = {};
+      this->accumulators = {};
     }
   }
 
-  __device__ Sums<T, Tile> result() const {
-    Sums<T, Tile> total;
+  __device__ Accumulators<T, Tile> result() const {
+    Accumulators<T, Tile> total;
 #pragma unroll
     for (int i = 0; i < total.kRows; ++i) {
 #pragma unroll
       for (int j = 0; j < total.kColumns; ++j) {
-        total.at(i, j) = totals.at(i, j) + this->sums.at(i, j);
+        total.at(i, j) = totals.at(i, j) + this->accumulators.at(i, j);
       }
     }
     return total;
@@ -106,23 +106,23 @@ struct TwoLevelSums : OrdinaryCores<L, R, T, Tile> {
 // float16, bfloat16, float64 and 8-bit integers as they are, and float32 as TF32. It rounds the
 // left operand to that.
 template <typename L, typename R, typename T, typename Tile>
-struct TensorCores : MultiplyBase<L, R, T, Tile> {
+struct TensorCores : PolicyBase<L, R, T, Tile> {
   static constexpr int kBatch = 2;
   static constexpr bool kTf32 = kSame<L, float>;
 
-  template <int kSlices, typename Rows, typename Columns>
+  template <int kMmaSteps, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
 #pragma unroll
-    for (int slice = first; slice < first + kSlices; ++slice) {
+    for (int mma_step = first; mma_step < first + kMmaSteps; ++mma_step) {
       Pair<Word<R>> right[Tile::kAcross];
 #pragma unroll
       for (int across = 0; across < Tile::kAcross; ++across) {
-        right[across] = columns.fragment(slice, across);
+        right[across] = columns.fragment(mma_step, across);
       }
 #pragma unroll
       for (int down = 0; down < Tile::kDown; ++down) {
         Word<L> left[4];
-        rows.load_fragment(left, slice, down);
+        rows.load_fragment(left, mma_step, down);
         if constexpr (kTf32) {
 #pragma unroll
           for (unsigned& word : left) {
@@ -131,7 +131,7 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
         }
 #pragma unroll
         for (int across = 0; across < Tile::kAcross; ++across) {
-          mma<L, R>(this->sums.fragments[down][across], left, right[across].items);
+          mma<L, R>(this->accumulators.fragments[down][across], left, right[across].items);
         }
       }
     }
@@ -141,33 +141,33 @@ struct TensorCores : MultiplyBase<L, R, T, Tile> {
 // float16 and bfloat16 on Hopper, read by the tensor cores themselves from `SwizzledRows` and
 // `SwizzledColumns`. All warps must add every step.
 template <typename L, typename R, typename T, typename Tile>
-struct WarpGroups : MultiplyBase<L, R, T, Tile> {
+struct Warpgroups : PolicyBase<L, R, T, Tile> {
   static_assert(Tile::kRows == Tile::kThreads / 2 && Tile::kRows % 64 == 0,
                 "each of a group's four warps has 16 rows of all the columns");
   static constexpr int kBatch = 4;
-  static constexpr bool kWarpGroups = true;
+  static constexpr bool kWarpgroups = true;
   static constexpr bool kAsync = true;
 
-  template <int kSlices, typename Rows, typename Columns>
+  template <int kMmaSteps, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
-    constexpr int kSliceRowBytes = kSliceWords * sizeof(unsigned);
+    constexpr int kMmaStepRowBytes = kMmaStepWords * sizeof(unsigned);
     const unsigned left = rows.origin + Tile::warp_row() / 64 * 64 * Rows::kRowBytes;
     open_product_group();
 #pragma unroll
-    for (int slice = first; slice < first + kSlices; ++slice) {
-      const unsigned right = shared_address(columns.slices) + slice * Columns::kSliceBytes;
-      start_product<L>(this->sums.fragments[0],
-                       describe_rows<Rows::kRowBytes>(left + slice * kSliceRowBytes),
-                       describe_rows<kSliceRowBytes>(right));
+    for (int mma_step = first; mma_step < first + kMmaSteps; ++mma_step) {
+      const unsigned right = shared_address(columns.mma_steps) + mma_step * Columns::kMmaStepBytes;
+      start_product<L>(this->accumulators.fragments[0],
+                       describe_rows<Rows::kRowBytes>(left + mma_step * kMmaStepRowBytes),
+                       describe_rows<kMmaStepRowBytes>(right));
     }
     close_product_group();
     wait_for_product_groups<1>();
   }
 
-  __device__ const Sums<T, Tile>& result() {
+  __device__ const Accumulators<T, Tile>& result() {
     wait_for_product_groups<0>();
-    hold_back(this->sums.fragments[0]);
-    return this->sums;
+    hold_back(this->accumulators.fragments[0]);
+    return this->accumulators;
   }
 };
 
@@ -189,61 +189,61 @@ struct Tf32Parts {
   }
 };
 
-// float32 at full accuracy, as three TF32 products of high and low parts.
+// float32 at full accuracy, as 3xTF32 of high and low parts.
 //
 // Tensor cores round towards zero as they add, which over a long sum loses many bits. So the
 // products of high parts gather there for one batch only, and an ordinary addition takes them into
 // the sum. The two cross products are 2^-11 as large, and may gather to the end, in sums of their
 // own.
-template <typename L, typename R, typename T, typename Tile, int kSlicesABatch>
-struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
+template <typename L, typename R, typename T, typename Tile, int kMmaStepsABatch>
+struct SplitTf32 : PolicyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
-  static constexpr int kBatch = kSlicesABatch;
+  static constexpr int kBatch = kMmaStepsABatch;
 
-  Sums<float, Tile> corrections;
+  Accumulators<float, Tile> corrections;
 
-  template <int kSlices, typename Rows, typename Columns>
+  template <int kMmaSteps, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
-    Tf32Parts<4> left[Tile::kDown][kSlices];
+    Tf32Parts<4> left[Tile::kDown][kMmaSteps];
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
+    for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
 #pragma unroll
       for (int down = 0; down < Tile::kDown; ++down) {
         unsigned words[4];
-        rows.load_fragment(words, first + slice, down);
-        left[down][slice].template split<false>(words);
+        rows.load_fragment(words, first + mma_step, down);
+        left[down][mma_step].template split<false>(words);
       }
     }
 #pragma unroll
     for (int across = 0; across < Tile::kAcross; ++across) {
       float products[Tile::kDown][4] = {};
 #pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) {
+      for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
         Tf32Parts<2> right;
-        right.split<false>(columns.fragment(first + slice, across).items);
+        right.split<false>(columns.fragment(first + mma_step, across).items);
 #pragma unroll
         for (int down = 0; down < Tile::kDown; ++down) {
           auto& correction = corrections.fragments[down][across];
-          mma<float, float>(correction, left[down][slice].low, right.high);
-          mma<float, float>(products[down], left[down][slice].high, right.high);
-          mma<float, float>(correction, left[down][slice].high, right.low);
+          mma<float, float>(correction, left[down][mma_step].low, right.high);
+          mma<float, float>(products[down], left[down][mma_step].high, right.high);
+          mma<float, float>(correction, left[down][mma_step].high, right.low);
         }
       }
 #pragma unroll
       for (int i = 0; i < 4 * Tile::kDown; ++i) {
-        this->sums.fragments[i / 4][across][i % 4] += products[i / 4][i % 4];
+        this->accumulators.fragments[i / 4][across][i % 4] += products[i / 4][i % 4];
       }
     }
   }
 
   // The low part of an infinity is NaN. A sum that is not finite is right without its correction.
-  __device__ Sums<float, Tile> result() const {
-    Sums<float, Tile> total;
+  __device__ Accumulators<float, Tile> result() const {
+    Accumulators<float, Tile> total;
 #pragma unroll
     for (int i = 0; i < total.kRows; ++i) {
 #pragma unroll
       for (int j = 0; j < total.kColumns; ++j) {
-        const float sum = this->sums.at(i, j);
+        const float sum = this->accumulators.at(i, j);
         total.at(i, j) = is_finite(sum) ? sum + corrections.at(i, j) / kLowScale : sum;
       }
     }
@@ -251,62 +251,66 @@ struct SplitTf32 : MultiplyBase<L, R, T, Tile> {
   }
 };
 
-// Adds 3xTF32 products whose left operand is in registers. `right(slice, is_low)` describes the
+// Adds 3xTF32 products whose left operand is in registers. `right(mma_step, is_low)` describes the
 // other.
-template <int kAcross, int kSlices, typename Right, typename Release>
-__device__ __forceinline__ void add_split_products(float (&sums)[kAcross][4],
+template <int kAcross, int kMmaSteps, typename Right, typename Release>
+__device__ __forceinline__ void add_split_products(float (&accumulators)[kAcross][4],
                                                    float (&products)[kAcross][4],
-                                                   const Tf32Parts<4> (&left)[kSlices],
+                                                   const Tf32Parts<4> (&left)[kMmaSteps],
                                                    const Right& right, const Release& release) {
   add_product_group(
-      sums, products, 1 / kLowScale,
+      accumulators, products, 1 / kLowScale,
       [&] {
 #pragma unroll
-        for (int slice = 0; slice < kSlices; ++slice) {
-          start_product_of_words(products, left[slice].low, right(slice, false), slice > 0);
-          start_product_of_words(products, left[slice].high, right(slice, true));
+        for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
+          start_product_of_words(products, left[mma_step].low, right(mma_step, false),
+                                 mma_step > 0);
+          start_product_of_words(products, left[mma_step].high, right(mma_step, true));
         }
       },
       [] {});
   add_product_group(
-      sums, products, 1,
+      accumulators, products, 1,
       [&] {
 #pragma unroll
-        for (int slice = 0; slice < kSlices; ++slice) {
-          start_product_of_words(products, left[slice].high, right(slice, false), slice > 0);
+        for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
+          start_product_of_words(products, left[mma_step].high, right(mma_step, false),
+                                 mma_step > 0);
         }
       },
       release);
 }
 
-// The same by Hopper's warp groups, which take the left operand from registers, and so from any
-// layout. The right one is `SplitColumns`. While a group splits or adds, others keep the tensor
-// cores busy.
-template <typename L, typename R, typename T, typename Tile, int kSlicesABatch>
-struct SplitWarpGroups : MultiplyBase<L, R, T, Tile> {
+// 3xTF32 by Hopper's warpgroups, which take the left operand from registers, and so from any
+// layout. The right one is `SplitColumns`. While one warpgroup splits or adds, others keep the
+// tensor cores busy.
+template <typename L, typename R, typename T, typename Tile, int kMmaStepsABatch>
+struct SplitWarpgroups : PolicyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
   static_assert(Tile::kColumns == 8 * Tile::kAcross, "each warp has all the columns");
-  static constexpr int kBatch = kSlicesABatch;
-  static constexpr bool kWarpGroups = true;
+  static constexpr int kBatch = kMmaStepsABatch;
+  static constexpr bool kWarpgroups = true;
   static constexpr int kRightParts = 2;
 
   float products[Tile::kAcross][4] = {};
 
-  template <int kSlices, typename Rows, typename Columns>
+  template <int kMmaSteps, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
 #pragma unroll
     for (int down = 0; down < Tile::kDown; ++down) {
-      Tf32Parts<4> left[kSlices];
+      Tf32Parts<4> left[kMmaSteps];
 #pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) {
+      for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
         unsigned words[4];
-        rows.load_fragment(words, first + slice, down);
-        left[slice].template split<true>(words);
+        rows.load_fragment(words, first + mma_step, down);
+        left[mma_step].template split<true>(words);
       }
       const Columns right = columns.from(first);
       add_split_products(
-          this->sums.fragments[down], products, left,
-          [&](int slice, bool is_low) { return is_low ? right.low(slice) : right.high(slice); },
+          this->accumulators.fragments[down], products, left,
+          [&](int mma_step, bool is_low) {
+            return is_low ? right.low(mma_step) : right.high(mma_step);
+          },
           [] {});
     }
   }

@@ -1,4 +1,4 @@
-"""Adds common/add_shares.cu to a program, which ends a split-K sum."""
+"""Adds common/reduce_partials.cu to a program, which ends a split-K sum."""
 
 import math
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, uints
 
-_TEAMS = 1, 4, 32
+_GROUP_SIZES = 1, 4, 32
 
 
 class ResultAxis(NamedTuple):
@@ -22,25 +22,29 @@ class ResultAxis(NamedTuple):
     target_stride: int
 
 
-def partials_for(build: Builder, shares: int, stride: int, dtype: DType) -> Buffer:
+def partials_for(build: Builder, splits: int, stride: int, dtype: DType) -> Buffer:
     """Scratch for so many partial sums of `stride` elements each."""
-    return build.scratch(ArraySpec.dense((shares, stride), dtype))
+    return build.scratch(ArraySpec.dense((splits, stride), dtype))
 
 
-def add_shares(
+def reduce_partials(
     build: Builder, partials: Buffer, result: Buffer, axes: Iterable[ResultAxis]
 ) -> None:
-    (shares, stride), dtypes = partials.spec.shape, (partials.spec.dtype, result.spec.dtype)
+    (splits, stride), dtypes = partials.spec.shape, (partials.spec.dtype, result.spec.dtype)
     kept = sorted((a for a in axes if a.extent > 1), key=lambda a: a.source_stride)
     fields = [
         Struct(source_stride=source, target_stride=target, extent=divisor(n))
         for n, source, target in kept or [ResultAxis(1, 0, 0)]
     ]
     outputs = math.prod(axis.extent for axis in kept)
-    # Teams shorten the chain of loads, until the GPU has all the threads that it can run.
-    room = 2048 * build.limits.multiprocessors
-    team = next(n for n in _TEAMS[::-1] if n == 1 or (2 * n <= shares and n * outputs <= room))
-    kernel = Kernel.instance("common/add_shares.cu", *dtypes, len(fields), team)
-    grid = Grid.of_items(outputs * team)._replace(shared_bytes=ITEM_THREADS * dtypes[0].itemsize)
-    layout = Struct(axes=fields, stride=stride, **uints(count=shares, outputs=outputs))
+    # Thread groups shorten the chain of loads, until the GPU has all the threads that it can run.
+    room = 2048 * build.limits.sm_count
+    group_threads = next(
+        n for n in _GROUP_SIZES[::-1] if n == 1 or (2 * n <= splits and n * outputs <= room)
+    )
+    kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields), group_threads)
+    grid = Grid.of_items(outputs * group_threads)._replace(
+        shared_bytes=ITEM_THREADS * dtypes[0].itemsize
+    )
+    layout = Struct(axes=fields, stride=stride, **uints(count=splits, outputs=outputs))
     build.launch(kernel, grid, partials, result, layout)

@@ -1,4 +1,4 @@
-"""Problems that one launch or one buffer cannot hold, on emulated cards with tiny limits."""
+"""Problems that one launch or one buffer cannot hold, on emulated GPUs with tiny limits."""
 
 import pytest
 from hypothesis import given
@@ -57,7 +57,7 @@ def test_large_plans_are_cut_to_their_share_of_memory(kind, dtype, x_shape, h_sh
     assert launches_of(KERNELS[kind], run) >= 4
 
 
-def test_slabs_share_their_filters_spectrum():
+def test_partitions_share_their_filters_spectrum():
     backend = Backend("emulator", Emulator(H100._replace(memory_bytes=2**22)))
     x, h = random_array((4, 14000), "float32"), random_array((1, 1500), "float32", 1)
     with forced(PassPlan), cuconv.profile() as run:

@@ -1,21 +1,21 @@
-"""Plans the GEMMs of kernels_cu/common/gemm/long_sum.cuh, which make the gradients of weights."""
+"""Plans the GEMMs of kernels_cu/common/gemm/wgrad_gemm.cuh, which make the gradients of weights."""
 
 from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, round_up
-from cuconv._primitives.gemm import MAX_SUM_REGISTERS, Multiply, Tile, slice_cost
-from cuconv._primitives.shares import partials_for
+from cuconv._primitives.gemm import MAX_ACCUMULATOR_REGISTERS, MmaPolicy, Tile, mma_step_cost
+from cuconv._primitives.split_k import partials_for
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.program import Buffer
 from cuconv._runtime.sources import template
 from cuconv._runtime.structs import Struct, divisors, uints
 
-ROW_BYTES = 128  # Of a `RowPanel`.
+ROW_BYTES = 128  # A `RowPanel` has rows of this size.
 PANEL_ALIGNMENT = 1024
 _MAX_COUNT = 2**31 - 2**12  # Kernels count in 31 bits, filler included.
-SCRATCH_BYTES = 128 << 20  # Unless one share needs more.
-_LONGEST_SHARE = 2048  # In steps. Longer chains of additions would lose accuracy.
+SCRATCH_BYTES = 128 << 20  # Unless one split needs more.
+_LONGEST_SPLIT = 2048  # A split has at most this many steps, since longer chains lose accuracy.
 _END_STEPS = 8  # A block's start and end take about as long.
 
 _TILES = (
@@ -37,7 +37,7 @@ class Panel(NamedTuple):
     rows: int
     by_terms: bool = False
     piece: int = 1
-    terms: int = 0  # Of one by terms, if not as many as one by rows has.
+    terms: int = 0  # A panel by terms may have another depth than one by rows.
 
     @property
     def depth(self) -> int:
@@ -59,7 +59,7 @@ class Panel(NamedTuple):
         return template("RowPanel", self.dtype, self.rows, self.piece)
 
 
-class LongSum(NamedTuple):
+class WgradGemm(NamedTuple):
     """Each of `items` has a matrix of `rows` by `columns`, which is a sum over `steps`."""
 
     tile: Tile
@@ -67,10 +67,10 @@ class LongSum(NamedTuple):
     rows: int
     columns: int
     steps: int
-    share_steps: int = 1
+    split_steps: int = 1
 
     def __str__(self) -> str:
-        return f"tiles of {self.tile.rows}x{self.tile.columns}, in {self.shares} shares"
+        return f"tiles of {self.tile.rows}x{self.tile.columns}, in {self.splits} splits"
 
     @property
     def tile_counts(self) -> tuple[int, int]:
@@ -81,16 +81,16 @@ class LongSum(NamedTuple):
         return self.items * self.tile_counts[0] * self.tile_counts[1]
 
     @property
-    def shares(self) -> int:
-        return ceil_div(self.steps, self.share_steps)
+    def splits(self) -> int:
+        return ceil_div(self.steps, self.split_steps)
 
     @property
     def blocks(self) -> int:
-        return self.shares * self.tiles
+        return self.splits * self.tiles
 
     @property
     def row_stride(self) -> int:
-        """In the partials. Strides count elements."""
+        """The elements from one row of the partial sums to the next."""
         return self.tile_counts[1] * self.tile.columns
 
     @property
@@ -98,48 +98,48 @@ class LongSum(NamedTuple):
         return self.tile_counts[0] * self.tile.rows * self.row_stride
 
     @property
-    def share_stride(self) -> int:
+    def split_stride(self) -> int:
         return self.items * self.item_stride
 
     @property
     def struct(self) -> Struct:
         rows, columns = self.tile_counts
         counts = divisors(row_tiles=rows, column_tiles=columns, items=self.items)
-        return Struct(**counts, **uints(steps=self.steps, share_steps=self.share_steps))
+        return Struct(**counts, **uints(steps=self.steps, split_steps=self.split_steps))
 
     def partials(self, build: Builder, total: DType) -> Buffer:
-        return partials_for(build, self.shares, self.share_stride, total)
+        return partials_for(build, self.splits, self.split_stride, total)
 
-    def cut_for(self, blocks: int, total: DType, longest: int = _LONGEST_SHARE) -> "LongSum":
-        """In shares that make at most so many blocks, unless they would be too long or large."""
-        most = min(max(SCRATCH_BYTES // (self.share_stride * total.itemsize), 1), self.steps)
-        shares = min(max(blocks // self.tiles, ceil_div(self.steps, longest)), most)
-        return self._replace(share_steps=ceil_div(self.steps, shares))
+    def cut_for(self, blocks: int, total: DType, longest: int = _LONGEST_SPLIT) -> "WgradGemm":
+        """Splits that make at most this many blocks, unless they would be too long or too large."""
+        most = min(max(SCRATCH_BYTES // (self.split_stride * total.itemsize), 1), self.steps)
+        splits = min(max(blocks // self.tiles, ceil_div(self.steps, longest)), most)
+        return self._replace(split_steps=ceil_div(self.steps, splits))
 
-    def in_waves(self, blocks: int, total: DType) -> "LongSum":
-        """The quickest cut for a card that runs so many blocks at once, if steps are all alike."""
+    def in_waves(self, blocks: int, total: DType) -> "WgradGemm":
+        """The quickest cut for a GPU that runs so many blocks at once, if steps are all alike."""
         first = ceil_div(self.cut_for(0, total).blocks, blocks)
         cuts = (self.cut_for(waves * blocks, total) for waves in range(first, first + 8))
-        return min(cuts, key=lambda c: ceil_div(c.blocks, blocks) * (c.share_steps + _END_STEPS))
+        return min(cuts, key=lambda c: ceil_div(c.blocks, blocks) * (c.split_steps + _END_STEPS))
 
 
-def tiles_for(multiply: Multiply) -> list[Tile]:
-    most = MAX_SUM_REGISTERS // 2 * multiply.sets_of_sums  # Stagers need the rest.
-    return [tile for tile in _TILES if multiply.sum_registers(tile) <= most]
+def tiles_for(policy: MmaPolicy) -> list[Tile]:
+    most = MAX_ACCUMULATOR_REGISTERS // 2 * policy.accumulator_sets  # Stagers need the rest.
+    return [tile for tile in _TILES if policy.sum_registers(tile) <= most]
 
 
-def choose_tile(multiply: Multiply, rows: int, columns: int, staging: tuple[float, float]) -> Tile:
+def choose_tile(policy: MmaPolicy, rows: int, columns: int, staging: tuple[float, float]) -> Tile:
     """The one with the fewest instructions in all.
 
-    `staging` has those that a warp needs for one slice of one row of each operand.
+    `staging` has those that a warp needs for one k-step of one row of each operand.
     """
 
     def instructions(tile: Tile) -> float:
-        each = tile.warps * (sum(slice_cost(multiply, tile, 4, 1)) + 8)
+        each = tile.warps * (sum(mma_step_cost(policy, tile, 4, 1)) + 8)
         each += tile.rows * staging[0] + tile.columns * staging[1]
         return ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * each
 
-    return min(tiles_for(multiply), key=instructions)
+    return min(tiles_for(policy), key=instructions)
 
 
 def check_count(count: int, what: str) -> None:

@@ -1,4 +1,4 @@
-// Hopper's copy engine, and the barriers in shared memory that it reports to.
+// Hopper's TMA, and the barriers in shared memory that it reports to.
 #include <algorithm>
 #include <cstring>
 #include <vector>

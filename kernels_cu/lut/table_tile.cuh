@@ -1,10 +1,10 @@
 // The entries that one step of a tile can need, laid out so that lookups have no bank conflicts.
 //
-//   slab[streamed code][k][column] = table[picking[column][k]][streamed code]
+//   table_tile[streamed code][k][column] = table[picking[column][k]][streamed code]
 //
 // One 16-byte load gives a row's products with all eight columns. Its banks depend on k alone, so
 // the eight lanes that load together take the step's k in eight different orders: lane l's j-th is
-// j ^ l. Two slabs are interleaved, which makes a code the second byte of its offset.
+// j ^ l. Two table tiles are interleaved, which makes a code the second byte of its offset.
 #pragma once
 
 #include "lut/codes.cuh"
@@ -13,17 +13,18 @@ namespace cuconv {
 
 using Entries = Vector<unsigned, kTileColumns / 2>;
 
-constexpr int kSlabLineBytes = kStepCodes * sizeof(Entries);
-constexpr int kSlabsBytes = kTableSide * 2 * kSlabLineBytes;
-constexpr int kSlabBuilders = kTableSide;
+constexpr int kTableTileLineBytes = kStepCodes * sizeof(Entries);
+constexpr int kTableTilesBytes = kTableSide * 2 * kTableTileLineBytes;
+constexpr int kTableTileBuilders = kTableSide;
 
 __device__ inline unsigned own_k() {
   return threadIdx.x % kStepCodes;
 }
 
-// This thread's part of a slab: eight codes of the eight table rows that own_k() picks, transposed.
-__device__ inline void build_slab(unsigned char* slab, const unsigned short* table,
-                                  const unsigned (&picked)[kTileColumns]) {
+// This thread's part of a table tile: eight codes of the eight table rows that own_k() picks,
+// transposed.
+__device__ inline void build_table_tile(unsigned char* table_tile, const unsigned short* table,
+                                        const unsigned (&picked)[kTileColumns]) {
   // Neighbouring lanes read different rows, so they must read different banks of them.
   const unsigned first_code = ((threadIdx.x / kStepCodes) ^ own_k()) * kTileColumns;
   Entries rows[kTileColumns];
@@ -32,7 +33,7 @@ __device__ inline void build_slab(unsigned char* slab, const unsigned short* tab
     rows[column] =
         *reinterpret_cast<const Entries*>(table + (picked[column] * kTableSide + first_code));
   }
-  slab += first_code * 2 * kSlabLineBytes + own_k() * sizeof(Entries);
+  table_tile += first_code * 2 * kTableTileLineBytes + own_k() * sizeof(Entries);
 #pragma unroll
   for (int code = 0; code < kTileColumns; ++code) {
     Entries entries;
@@ -42,16 +43,16 @@ __device__ inline void build_slab(unsigned char* slab, const unsigned short* tab
           pick_bytes(rows[2 * pair].items[code / 2], rows[2 * pair + 1].items[code / 2],
                      code % 2 ? 0x7632 : 0x5410);
     }
-    *reinterpret_cast<Entries*>(slab + code * 2 * kSlabLineBytes) = entries;
+    *reinterpret_cast<Entries*>(table_tile + code * 2 * kTableTileLineBytes) = entries;
   }
 }
 
-// A row's cell of codes, in this lane's order.
+// A row's vector of codes, in this lane's order.
 template <bool kSigns>
 class OrderedCodes {
  public:
-  __device__ void take(const CodeCell<kSigns>& cell) {
-    const unsigned* const words = reinterpret_cast<const unsigned*>(&cell);
+  __device__ void take(const CodeVector<kSigns>& vector) {
+    const unsigned* const words = reinterpret_cast<const unsigned*>(&vector);
     if constexpr (kSigns) {
       order(codes_, pick_bytes(words[0], words[1], 0x6420), pick_bytes(words[2], words[3], 0x6420));
       order(signs_, pick_bytes(words[0], words[1], 0x7531), pick_bytes(words[2], words[3], 0x7531));
@@ -60,7 +61,7 @@ class OrderedCodes {
     }
   }
 
-  // Where the j-th entries lie in a slab.
+  // Where the j-th entries lie in a table tile.
   __device__ unsigned offset(int j) const {
     const unsigned k_offsets = (j < 4 ? 0x30201000 : 0x70605040) ^ own_k() * 0x10101010;
     return pick_bytes(codes_[j / 4], k_offsets, 0xcc04 + 0x11 * (j % 4));

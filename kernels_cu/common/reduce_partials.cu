@@ -1,8 +1,8 @@
-// Adds partial sums, always in the same order:  y[i] = sum_share partials[share][i],  over any
+// Adds partial sums, always in the same order:  y[i] = sum_split partials[split][i],  over any
 // axes.
 //
-// Mapping  kTeam threads per output, which each take every kTeam-th share. Neighbouring threads
-//          have neighbouring outputs.
+// Mapping  kGroupThreads threads per output, which each take every kGroupThreads-th split.
+//          Neighbouring threads have neighbouring outputs.
 // Cost     One pass over the partials, which are mostly still in the cache.
 // Needs    Fewer than 2^31 outputs; shared memory for a sum a thread.
 #include "common/divisor.cuh"
@@ -10,31 +10,31 @@
 
 namespace cuconv {
 
-struct SharedAxis {
+struct PartialAxis {
   index_t source_stride;
   index_t target_stride;
   Divisor extent;
 };
 
-// cuconv/_primitives/shares.py fills this. Strides count elements.
+// cuconv/_primitives/split_k.py fills this. Strides count elements.
 template <int kRank>
-struct Shares {
-  SharedAxis axes[kRank];  // Innermost first.
+struct Partials {
+  PartialAxis axes[kRank];  // The innermost axis is first.
   index_t stride;
   unsigned count;
   unsigned outputs;
 };
 
-template <typename T, typename Y, int kRank, int kTeam>
-__global__ __launch_bounds__(kItemThreads) void add_shares(
+template <typename T, typename Y, int kRank, int kGroupThreads>
+__global__ __launch_bounds__(kItemThreads) void reduce_partials(
     const T* __restrict__ partials, Y* __restrict__ y,
-    const __grid_constant__ Shares<kRank> shares) {
-  constexpr int kOutputs = kItemThreads / kTeam;
+    const __grid_constant__ Partials<kRank> layout) {
+  constexpr int kOutputs = kItemThreads / kGroupThreads;
   const unsigned member = threadIdx.x / kOutputs;
   unsigned output = blockIdx.x * kOutputs + threadIdx.x % kOutputs;
-  const unsigned count = output < shares.outputs ? shares.count : 0;
+  const unsigned count = output < layout.outputs ? layout.count : 0;
 #pragma unroll
-  for (const SharedAxis& axis : shares.axes) {
+  for (const PartialAxis& axis : layout.axes) {
     const unsigned position = axis.extent.peel(output);
     partials += position * axis.source_stride;
     y += position * axis.target_stride;
@@ -42,12 +42,12 @@ __global__ __launch_bounds__(kItemThreads) void add_shares(
 
   T sum = {};
 #pragma unroll 8
-  for (unsigned share = member; share < count; share += kTeam) {
-    sum = sum + partials[share * shares.stride];
+  for (unsigned split = member; split < count; split += kGroupThreads) {
+    sum = sum + partials[split * layout.stride];
   }
   T* const sums = shared_memory<T>() + threadIdx.x;
 #pragma unroll
-  for (unsigned half = kTeam / 2; half > 0; half /= 2) {
+  for (unsigned half = kGroupThreads / 2; half > 0; half /= 2) {
     if (member / half == 1) {
       *sums = sum;
     }
