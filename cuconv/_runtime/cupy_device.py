@@ -35,6 +35,7 @@ class CupyDevice:
     def __init__(self, index: int) -> None:
         properties = runtime.getDeviceProperties(index)
         capability = 10 * properties["major"] + properties["minor"]
+        nvrtc = cupy.cuda.nvrtc.getVersion()  # Threads that loaded NVRTC together would race.
         self.index = index
         self.name: str = properties["name"].decode()
         self.limits = Limits(
@@ -44,7 +45,7 @@ class CupyDevice:
             max_blocks=properties["maxGridSize"][0],
             capability=capability,
             # CuPy adds an -arch of its own, and an older NVRTC refuses the second.
-            has_warpgroups=capability == 90 and cupy.cuda.nvrtc.getVersion() >= (12, 9),
+            has_warpgroups=capability == 90 and nvrtc >= (12, 9),
         )
         self._fft_plans: Any = weakref.WeakValueDictionary()
 
