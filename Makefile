@@ -10,7 +10,7 @@ else ifneq ($(filter-out 9 10 11,$(DRIVER_CUDA)),)
   CUDA_EXTRA := ,cuda13
 else
   # Enough to compile the kernels in the tests, which needs no GPU.
-  COMPILER_ONLY := "cupy-cuda13x>=14.2" "cuda-toolkit[nvrtc,cudart,crt]==13.0.*"
+  COMPILER_ONLY := "cupy-cuda13x>=14.2,<15" "cuda-toolkit[nvrtc,cudart,crt]==13.0.*"
 endif
 
 CXX_SOURCES := $(shell find kernels_cu tests -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
@@ -30,6 +30,7 @@ test: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 

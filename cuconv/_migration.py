@@ -4,6 +4,7 @@ A finder, which Python asks only after all others have failed, gives a stand-in 
 """
 
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -40,34 +41,41 @@ def _on_host(array: Any) -> Any:
     return array.get() if hasattr(array, "get") else array
 
 
-class _Model:
-    def __setstate__(self, old: dict[str, Any]) -> None:
-        if (terms := old.get("terms")) is None:
-            series, fields = load("cuconv._volterra.series"), vars(old["_series"])
-            names = "columns", "lasts", "starts", "stops", "listed"
-            terms = series.terms_of(series.Series(*map(fields.get, names)).factors())
-        coefficients, place = _on_host(old["_coefficients"]), _place(old["_origin"])
-        self.__class__ = load("cuconv.volterra").Model
-        self.__setstate__({"terms": terms, "coefficients": coefficients, "place": place})
+def _model_state(old: dict[str, Any]) -> dict[str, Any]:
+    if (terms := old.get("terms")) is None:
+        series, fields = load("cuconv._volterra.series"), vars(old["_series"])
+        names = "columns", "lasts", "starts", "stops", "listed"
+        terms = series.terms_of(series.Series(*map(fields.get, names)).factors())
+    coefficients, place = _on_host(old["_coefficients"]), _place(old["_origin"])
+    return {"terms": terms, "coefficients": coefficients, "place": place}
 
 
-class _BlockFilter:
-    def __setstate__(self, old: dict[str, Any]) -> None:
-        stream = old["_stream"] and old["_stream"].items[2:]
-        state = {
-            "arguments": [_on_host(old["_h"]), old["_up"], old["_down"], old["_axis"]],
-            "places": [_place(old["_h_origin"]), _place(old["_origin"])],
-            "stream": stream and [_on_host(stream[0]), *stream[1:]],
-        }
-        self.__class__ = load("cuconv._resample.block_filter").BlockFilter
-        self.__setstate__(state)
+def _filter_state(old: dict[str, Any]) -> dict[str, Any]:
+    stream = old["_stream"] and old["_stream"].items[2:]
+    return {
+        "arguments": [_on_host(old["_h"]), old["_up"], old["_down"], old["_axis"]],
+        "places": [_place(old["_h_origin"]), _place(old["_origin"])],
+        "stream": stream and [_on_host(stream[0]), *stream[1:]],
+    }
+
+
+def _converting(public: type, convert: Callable[[Any], Any]) -> type:
+    """A class whose instances become those of `public` as they load."""
+
+    def set_state(self: Any, old: dict[str, Any]) -> None:
+        self.__class__ = public
+        self.__setstate__(convert(old))
+
+    return type(public.__name__, (public,), {"__slots__": (), "__setstate__": set_state})
 
 
 def _stand_in(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
-    if name in ("Model", "BlockFilter"):
-        return globals()[f"_{name}"]
+    if name == "Model":
+        return _converting(load("cuconv.volterra").Model, _model_state)
+    if name == "BlockFilter":
+        return _converting(load("cuconv").BlockFilter, _filter_state)
     if name in (*_LIBRARIES, "Origin", "CupyDevice", "Limits", "Series", "_Stream"):
         return type(name, (_Fields,), {})
     home = "cuconv._runtime.profile" if name in ("Profile", "Stage") else "cuconv.volterra"

@@ -8,6 +8,7 @@ import pytest
 import cuconv
 from cuconv._interop.arrays import as_array, spec_of
 from cuconv._planning.op import forget_plans
+from cuconv._planning.run import Call
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.executable import Executable
 
@@ -70,3 +71,10 @@ def searches(planner):
     """Gives a mock whose `call_count` is that of the planner's searches."""
     with mock.patch.object(planner, "choose", wraps=planner.choose) as choose:
         yield choose
+
+
+@contextmanager
+def no_work():
+    """Fails if a call gets past its checks, on the host or on a GPU."""
+    with mock.patch.object(Call, "__call__", side_effect=AssertionError):
+        yield

@@ -138,7 +138,8 @@ def test_names_load_on_first_use_from_any_number_of_threads():
         import sys
         from concurrent.futures import ThreadPoolExecutor
         import cuconv
-        assert not [name for name in sys.modules if name.startswith("cuconv.")]
+        loaded = {name for name in sys.modules if name.startswith("cuconv.")}
+        assert loaded == {"cuconv._base", "cuconv._base.lazy", "cuconv._migration"}
         assert set(cuconv.__all__) <= set(dir(cuconv))
         assert not hasattr(cuconv, "convolve3d")
         sys.setswitchinterval(1e-5)

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
+from cuconv._planning.run import Call
 from cuconv._chunks import aliasing, api, plan, stream
 from cuconv._runtime.availability import usable_gpu
 from tests.backends import CPU, EMULATED
@@ -148,11 +149,8 @@ def test_the_bar_counts_finished_chunks(gpu, capsys):
 
 def test_an_error_midway_leaves_the_next_call_whole(gpu):
     x, h = np.ones(5000, np.float32), np.ones(9, np.float32)
-    memory, target = (
-        least_memory(x, h) + 10_000,
-        f"cuconv._signal.{'gpu' if gpu else 'cpu'}.convolve",
-    )
-    failing = mock.patch(target, side_effect=[0] * 3 + [KeyboardInterrupt])
+    memory = least_memory(x, h) + 10_000
+    failing = mock.patch.object(Call, "__call__", side_effect=[0] * 3 + [KeyboardInterrupt])
     with failing, pytest.raises(KeyboardInterrupt):
         cuconv.convolve_chunked(x, h, memory=memory)
     np.testing.assert_array_equal(cuconv.convolve_chunked(x, h, memory=memory), np.convolve(x, h))

@@ -15,10 +15,10 @@ from tests.sparse.cases import clouds, make_map, random_cloud
 
 def check(backend, kmap, ins, outs, dtype, layout="contiguous", flip=False, tf32=False):
     neighbors = np.asarray(backend.get(kmap.neighbors))[:: -1 if flip else 1]
-    x = random_array((kmap._links.inputs, ins), dtype)
+    x = random_array((kmap._op.map.inputs, ins), dtype)
     g = random_array((neighbors.shape[1], outs), dtype, 1)
     placed = lay_out(backend, g, layout), lay_out(backend, x, layout)
-    dw = backend.get(weight_gradient(*placed, kmap._links, flip, tf32))
+    dw = backend.get(weight_gradient(*placed, kmap._op.map, flip, tf32))
 
     def by_taps(x, g):
         return np.stack([x[rows[rows >= 0]].T @ g[rows >= 0] for rows in neighbors])
@@ -47,5 +47,5 @@ def test_splits_of_one_stretch_and_of_several(device, rows):
 def test_a_row_that_lacks_a_tap_stays_out_of_its_sum(backend):
     kmap = make_map(backend, np.array([[0], [1], [5]]), 3)
     x, g = backend.put([[1.0], [2.0], [np.nan]]), backend.put([[3.0], [4.0], [np.inf]])
-    dw = backend.get(weight_gradient(g, x, kmap._links, False, False))
+    dw = backend.get(weight_gradient(g, x, kmap._op.map, False, False))
     np.testing.assert_array_equal(dw.ravel(), [4, np.nan, 6])

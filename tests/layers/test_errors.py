@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cuconv import conv_nd, conv_transpose_nd
+from tests.planning import no_work
 from tests.backends import EMULATED
 
 X, WEIGHT = (2, 4, 8, 9), (6, 4, 3, 3)
@@ -13,12 +14,8 @@ SHAPES = r"x has shape \(.*\) and weight has shape \(.*\)"
 
 
 @pytest.fixture(autouse=True)
-def no_work():
-    """Fails the test if a call gets past its checks."""
-    with (
-        mock.patch("cuconv._planning.operands.readable", side_effect=AssertionError),
-        mock.patch("cuconv._layers.host.apply", side_effect=AssertionError),
-    ):
+def checks_alone():
+    with no_work():
         yield
 
 

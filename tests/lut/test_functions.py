@@ -148,8 +148,8 @@ def test_the_host_needs_bounded_memory():
 class TestFactors:
     def terms(self, entries, encoding="unsigned"):
         """How many there are, once they are seen to give every product."""
-        terms = LookupTable(entries, encoding)._table.terms
-        if terms is None:
+        terms = LookupTable(entries, encoding)._op.terms
+        if not terms:
             return None
         side = len(entries)
         values = np.arange(1 - side if encoding == "sign_magnitude" else 0, side)

@@ -66,7 +66,7 @@ def test_lookup_around_its_tiles(device, encoding, rows, streams_weights, pick):
 
 def test_lookup_in_several_passes(device):
     table = random_array((256, 256), "int32")
-    few_sums = mock.patch.object(plan, "_MAX_PARTIAL_BYTES", 2**16)
+    few_sums = mock.patch("cuconv._lut.algorithms.table_lookup._MAX_PARTIAL_BYTES", 2**16)
     with few_sums, forced(LookupPlan, lambda each: each.tile_rows == 256) as run:
         check(device, (3, 6, 200), (20, 3, 2), table, groups=2, encoding="twos_complement")
     assert [stage.name for stage in run.stages].count("add_partials") > 2

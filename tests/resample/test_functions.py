@@ -83,6 +83,8 @@ def test_resample_poly(backend, signal, up, down, padtype, window):
     "dtype", ["bool", "uint8", "int16", "int64", "float32", "complex64", "complex128"]
 )
 def test_dtypes_are_scipy_s(backend, dtype):
+    if np.dtype(dtype).kind in "biu" and scipy.__version__.startswith("1.14."):
+        pytest.skip("the resample_poly of SciPy 1.14 mishandles bool and integers")
     x, h = random_array(40, dtype), random_array(7, dtype, 1)
     for name, arguments in ("upfirdn", (h, x, 3, 2)), ("resample_poly", (x, 3, 2)):
         want = getattr(scipy.signal, name)(*arguments)

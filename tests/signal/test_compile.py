@@ -27,7 +27,7 @@ GUARD_BYTES = 16  # The guard's rounds, which ordinary segments skip, keep a few
 
 def test_the_cases_reach_every_kernel_file():
     reached = {kernel.path for case in CASES.values() for kernel in kernels_of(case)}
-    assert reached == kernel_files("signal")
+    assert reached == kernel_files("signal") | {"common/copy_strided.cu"}
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cuconv
+from tests.planning import no_work
 from tests.emulator import EMULATOR, Emulator
 
 
@@ -14,18 +15,12 @@ def ones(*shape, dtype="float32"):
 
 
 @pytest.fixture
-def no_work():
-    """Fails the test if a call gets past its checks."""
-    with (
-        mock.patch("cuconv._signal.dispatch.move", side_effect=AssertionError),
-        mock.patch("cuconv._signal.gpu.prepared_step", side_effect=AssertionError),
-        mock.patch("cuconv._signal.gpu.convolve", side_effect=AssertionError),
-        mock.patch("cuconv._signal.host.convolve", side_effect=AssertionError),
-    ):
+def checks_alone():
+    with no_work():
         yield
 
 
-pytestmark = pytest.mark.usefixtures("no_work")
+pytestmark = pytest.mark.usefixtures("checks_alone")
 
 
 @pytest.mark.parametrize(

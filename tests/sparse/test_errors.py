@@ -149,10 +149,8 @@ def test_a_map_on_another_gpu(put):
         sparse_conv(EMULATED.put(ones(3, 2)), put(ones(1, 1, 1, 2, 2)), kmap)
 
 
-def test_a_map_is_shared_by_copies_and_not_pickled():
+def test_a_map_is_shared_by_copies():
     assert copy.deepcopy([KMAP])[0] is copy.copy(KMAP) is KMAP
-    with pytest.raises(TypeError, match="from_neighbors"):
-        pickle.dumps(KMAP)
 
 
 def test_a_map_is_not_made_by_calling_its_class():

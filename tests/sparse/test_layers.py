@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
+from cuconv._base.integers import round_up
+from cuconv._runtime.executable import SCRATCH_ALIGNMENT
 from tests.backends import CPU, Backend
 from tests.data import LAYOUTS, around, fewer, lay_out, layouts, random_array, seeds
 from tests.emulator import Emulator, limits_of
@@ -262,6 +264,6 @@ def test_a_profile_times_gather_gemm_and_scatter_apart(device):
     assert [stage.name for stage in fused.stages] == ["pack_weights", "sparse_gemm"]
     assert [stage.name for stage in staged.stages] == ["pack_weights", "gather", "gemm", "scatter"]
     assert all(stage.seconds > 0 for stage in staged.stages)
-    assert fused.stages[-1].scratch_bytes == weights.nbytes
+    assert fused.stages[-1].scratch_bytes == round_up(weights.nbytes, SCRATCH_ALIGNMENT)
     pairs = np.count_nonzero(device.get(kmap.neighbors) >= 0)
     assert staged.stages[-1].scratch_bytes > (2 * pairs - 300) * features[0].nbytes

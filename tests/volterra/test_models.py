@@ -197,8 +197,8 @@ def test_terms_that_cancel_between_lags_are_summed_in_double(backend):
 
 def test_an_ordinary_model_stays_in_single_precision():
     x, terms = random_array(500, "float32"), memory_polynomial(5, 3)
-    assert not Model(terms, random_array(len(terms), "float64"))._needs_double
-    assert not fit(x, np.tanh(x), triangular(3, 2))._needs_double
+    assert not Model(terms, random_array(len(terms), "float64"))._op.needs_double
+    assert not fit(x, np.tanh(x), triangular(3, 2))._op.needs_double
 
 
 @pytest.mark.parametrize(
