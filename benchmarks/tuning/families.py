@@ -145,10 +145,8 @@ class TunedSparse(Tuned):
         kmap = cuconv.sparse_kernel_map(coords, layer.size, stride=layer.stride)
         made = (kmap.T if layer.transposed else kmap)._op.map
         self.layer, self.schedule = layer, made.schedule_on(device)
-        self.statistics, self.specs = (
-            self.schedule.statistics,
-            layer.specs(made.inputs, made.outputs),
-        )
+        self.statistics = self.schedule.statistics
+        self.specs = layer.specs(made.inputs, made.outputs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"layer": self.layer, "statistics": self.statistics}
@@ -157,8 +155,8 @@ class TunedSparse(Tuned):
         return sparse_planner.candidates(self.layer.geometry, self.statistics, limits)
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
-        x, weights, y = buffers
-        plan.bind(build, self.schedule, _STREAMS, x, weights, weights, y)
+        (x, weights, y), (sizes, tables) = buffers, plan.operands(build.device, self.schedule)
+        plan.bind(build, _STREAMS, x, weights, weights, y, *tables, *sizes)
 
     def kind(self, plan: Any) -> Hashable:
         return plan.method, plan.tiling.policy

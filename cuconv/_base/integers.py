@@ -1,6 +1,5 @@
 """Arithmetic on sizes."""
 
-import math
 from collections.abc import Sequence
 
 
@@ -18,4 +17,7 @@ def even_part(total: int, most: int) -> int:
 
 
 def contiguous_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:
-    return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    strides = [itemsize] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)

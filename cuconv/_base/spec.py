@@ -44,12 +44,13 @@ class ArraySpec(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape, start=self.dtype.itemsize)
 
     @property
     def steps(self) -> Shape:
         """The strides in elements."""
-        return tuple(stride // self.dtype.itemsize for stride in self.strides)
+        itemsize = self.dtype.itemsize
+        return tuple([stride // itemsize for stride in self.strides])
 
     @property
     def is_aligned(self) -> bool:

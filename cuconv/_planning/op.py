@@ -4,7 +4,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from cuconv._base.dtypes import DType, is_exact, is_half
 from cuconv._base.spec import Array, ArraySpec
@@ -12,10 +12,20 @@ from cuconv._interop.adapter import HOST, Keeper, Origin
 from cuconv._interop.arrays import as_array
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Allocate, Device, Stream
+from cuconv._runtime.executable import Executable
+from cuconv._runtime.memory import Table
 
 Outputs: TypeAlias = tuple[ArraySpec | None, ...]
 
 _OPS: "weakref.WeakSet[Op]" = weakref.WeakSet()
+
+
+class Choice(NamedTuple):
+    """How a GPU runs a problem. Calls with the same `config` may share one executable."""
+
+    config: Any
+    sizes: tuple[int, ...] = ()  # Numbers besides the arrays' own that change from call to call.
+    tables: Sequence[Table] = ()  # Further operands, of any lengths.
 
 
 class Op(Keeper):
@@ -27,12 +37,15 @@ class Op(Keeper):
     names: Sequence[str]  # Errors call the arrays by these names.
     remedy = "Check its arguments, or split the input"  # Too large a result gets this advice.
     kept_calls = 1024
+    # The inputs and outputs whose shapes and strides `bind` takes as symbolic sizes.
+    varying: Sequence[int] = ()
     # An op that sets this reuses its workspaces, instead of allocating one in each call.
     keep_workspace: Callable[[Allocate, Stream], tuple[Array, int]] | None = None
 
     def __init__(self, origin: Origin = HOST) -> None:
         self._origin = origin
         self.calls: OrderedDict[Hashable, Any] = OrderedDict()
+        self.executables: OrderedDict[Hashable, tuple[Executable, ...]] = OrderedDict()
         _OPS.add(self)
 
     def as_arrays(self, values: Sequence[Any]) -> list[Array]:
@@ -51,9 +64,22 @@ class Op(Keeper):
         """Compute the results on the CPU. Some have elements."""
         raise NotImplementedError
 
-    def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
-        """Choose a plan, and add its steps. The outputs follow the inputs, and overlap none."""
+    def choose(self, problem: Any, device: Device, *specs: Any) -> Choice:
+        """Part the problem from its lengths. The specs are those of the inputs and the outputs."""
+        return Choice(problem)
+
+    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
+        """Add the steps. The operands are the inputs, the outputs, the tables and the sizes.
+
+        Every array is aligned, and no output overlaps an input.
+        """
         raise NotImplementedError
+
+
+def keep(cache: OrderedDict[Hashable, Any], key: Hashable, value: Any, most: int) -> None:
+    cache[key] = value
+    if len(cache) > most:
+        cache.popitem(last=False)
 
 
 def as_parameter(name: str, value: Any, dtype: DType) -> Array:
@@ -79,7 +105,8 @@ def planned(planner: Any, *arguments: Hashable) -> Any:
 
 
 def forget_plans() -> None:
-    """Empty both caches. Plans own no GPU memory that is in use, so this is safe at any time."""
+    """Empty the caches. Plans own no GPU memory that is in use, so this is safe at any time."""
     planned.cache_clear()
     for op in list(_OPS):
         op.calls.clear()
+        op.executables.clear()

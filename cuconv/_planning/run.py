@@ -1,7 +1,7 @@
 """`run`, the one path from a public function or a gradient to its work.
 
-A call is checked, planned and loaded once for each layout of its arrays. After that it costs one
-lookup, the allocation of its results and the launches.
+A call is checked and bound once for each layout of its arrays. After that it costs one lookup, the
+allocation of its results and the launches.
 """
 
 from collections.abc import Hashable, Sequence
@@ -9,17 +9,15 @@ from functools import partial
 from typing import Any
 
 from cuconv._base.checks import check_out
-from cuconv._base.spec import Array, ArraySpec
-from cuconv._interop.adapter import ADAPTERS, CONSTANTS, NUMPY, Adapter, Key
+from cuconv._base.spec import ArraySpec
+from cuconv._interop.adapter import ADAPTERS, CONSTANTS, NUMPY, Key
 from cuconv._interop.arrays import as_out, common_device
 from cuconv._interop.exchange import exchange
-from cuconv._planning.op import Op
+from cuconv._planning.binding import Binding, bind
+from cuconv._planning.op import Op, keep
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Allocate, Device, Stream
-from cuconv._runtime.executable import Executable
 from cuconv._runtime.memory import Table, check_size, upload
-from cuconv._runtime.program import Program
-from cuconv._runtime.strided_copy import copy_bits
 from cuconv._runtime.structs import Struct
 
 
@@ -68,9 +66,7 @@ def _find(op: Op, options: Hashable, arrays: Sequence[Any], out: Any) -> tuple["
         return None, addresses
     call = Call(op, options, keys, out is not None)  # type: ignore[arg-type]
     if is_hashable:
-        op.calls[whole] = call
-        if len(op.calls) > op.kept_calls:
-            op.calls.popitem(last=False)
+        keep(op.calls, whole, call, op.kept_calls)
     return call, addresses
 
 
@@ -83,38 +79,45 @@ class Call:
     """A checked call on arrays of certain layouts. It has no reference to its op, which owns it."""
 
     def __init__(self, op: Op, options: Hashable, keys: list[Key], has_out: bool) -> None:
-        described = [key[0].read(key) if key else (None, None) for key in keys]
-        places, specs = (list(each) for each in zip(*described, strict=True))
-        self.out = specs.pop() if has_out else None
-        self.device = device = common_device(*places, op._origin.device)
-        if has_out and device and not places[-1]:
+        device, library, specs = op._origin.device, NUMPY, list[Any]()
+        self._uploads, self._constants, in_place = list[int](), list[int](), list[int]()
+        for index, key in enumerate(keys):
+            place, spec = key[0].read(key) if key else (None, None)
+            specs.append(spec)
+            if place is not device and place:
+                device = common_device(device, place)
+            if spec and key[0] is CONSTANTS:
+                self._constants.append(index)
+            elif place:
+                library = library if in_place else key[0]
+                in_place.append(index)
+            elif spec:
+                self._uploads.append(index)
+        self.device, self._library, self.out = device, library, specs.pop() if has_out else None
+        if has_out and device and not place:
             raise ValueError(f"out is a host array, but the inputs put the result on {device}.")
         self.problem, self.outputs = op.check(options, device, *specs)
         if self.out:
             check_out(self.out, self.outputs[0])  # type: ignore[arg-type]
+        self._is_empty = True
         for spec in filter(None, self.outputs):
             check_size(spec, device, remedy=op.remedy)
-        self._is_empty = not any(spec and spec.size for spec in self.outputs)
+            self._is_empty &= 0 in spec.shape
 
-        libraries: list[Any] = [key[0] if key else None for key in keys]
-        on_gpu = [each for each, place in zip(libraries, places, strict=True) if place]
-        self._library: Adapter = next((each for each in on_gpu if each is not CONSTANTS), NUMPY)
         # With only host arrays, the library that made the op's tables gets the result.
         is_abroad = op._origin.device and not op._origin.library.is_native
-        self.needs_exchange = self._library is NUMPY and bool(is_abroad)
-        self._constants = [n for n, each in enumerate(libraries) if each is CONSTANTS]
+        self.needs_exchange = library is NUMPY and bool(is_abroad)
         if device is None:
             return
-        self._uploads = [n for n, each in enumerate(libraries) if each is NUMPY]
-        self.inputs = [s.copied() if n in self._uploads else s for n, s in enumerate(specs)]
-        self._allocators = [spec and self._library.allocator(device, spec) for spec in self.outputs]
-        self._loaded: dict[bool, tuple[Executable, Allocate | None]] = {}
-        # `out` overlaps an input if its distance from that input lies between these bounds.
-        self._hazards = [
-            (n, spec.bounds[0] - self.out.bounds[1], spec.bounds[1] - self.out.bounds[0])
-            for n, spec in enumerate(specs)
-            if self.out and places[n] and n not in self._constants
-        ]
+        for index in self._uploads:
+            specs[index] = specs[index].copied()
+        self._inputs, self._hazards = tuple(specs), []
+        self._allocators = [spec and library.allocator(device, spec) for spec in self.outputs]
+        self._loaded: dict[bool, tuple[Binding, Allocate | None]] = {}
+        if self.out:
+            # `out` overlaps an input if its distance from that input lies between these bounds.
+            (low, high), bounds = self.out.bounds, [(n, specs[n].bounds) for n in in_place[:-1]]
+            self._hazards = [(n, first - high, last - low) for n, (first, last) in bounds]
 
     def __call__(self, op: Op, addresses: list[Any], out: Any) -> Any:
         if (device := self.device) is None:
@@ -125,7 +128,7 @@ class Call:
         with device.make_current():
             stream = self._library.stream(device)
             loaded = self._loaded.get(overlaps) or self._load(op, device, stream, overlaps)
-            executable, allocate_workspace = loaded
+            (executable, values, tables), allocate_workspace = loaded
             held, read = [], []
             for index in self._uploads:
                 held.append(upload(device, op.names[index], addresses[index]))
@@ -142,9 +145,12 @@ class Call:
                     result, address = allocate() if allocate else (None, 0)
                     results.append(result)
                     addresses.append(address)
+            for table in tables:
+                read.append(table.on(device, stream))
+                addresses.append(read[-1].address)
             if op.keep_workspace and allocate_workspace:
                 allocate_workspace = partial(op.keep_workspace, allocate_workspace, stream)
-            executable(addresses, stream, allocate_workspace, read)
+            executable(addresses, stream, allocate_workspace, read, values)
         if out is None:
             return result if len(results) == 1 else tuple(results)
         self._library.note_written(out)
@@ -168,26 +174,20 @@ class Call:
 
     def _load(
         self, op: Op, device: Device, stream: Stream, overlaps: bool
-    ) -> tuple[Executable, Allocate | None]:
+    ) -> tuple[Binding, Allocate | None]:
+        op, outputs = _NO_WORK if self._is_empty else op, (self.out,) if self.out else self.outputs
         with device.on_stream(stream):
-            executable = Executable(device, self.program(op, device, overlaps))
-        allocate = executable.workspace_allocator(partial(self._library.allocator, device))
-        return self._loaded.setdefault(overlaps, (executable, allocate))
+            binding = bind(op, device, self.problem, self._inputs, outputs, overlaps)
+        allocator = partial(self._library.allocator, device)
+        allocate = binding.executable.workspace_allocator(allocator, binding.values)
+        return self._loaded.setdefault(overlaps, (binding, allocate))
 
-    def program(self, op: Op, device: Device, overlaps: bool = False) -> Program:
-        """The op's own steps, between copies of the arrays that kernels cannot use in place."""
-        outputs = (self.out,) if self.out else self.outputs
-        build = Builder(device, [*self.inputs, *outputs], "copy of a misaligned array")
-        if self._is_empty:
-            return build.program()
-        buffers: list[Array] = list(build.operands)
-        for index, spec in enumerate(self.inputs):
-            if spec and not spec.is_aligned:
-                buffers[index] = build.scratch(spec.copied())
-                copy_bits(build, build.operands[index], buffers[index])
-        if self.out and (overlaps or not self.out.is_aligned):
-            buffers[-1] = build.scratch(self.out.copied())
-        op.bind(build, self.problem, *buffers)
-        if buffers[-1] is not build.operands[-1]:
-            copy_bits(build, buffers[-1], build.operands[-1])
-        return build.program()
+
+class _NoWork(Op):
+    """This stands in for an op whose results have no elements."""
+
+    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
+        pass
+
+
+_NO_WORK = _NoWork()

@@ -5,7 +5,7 @@ from typing import Any
 from cuconv._base.dtypes import real_dtype
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._planning.op import Op, Outputs, planned
+from cuconv._planning.op import Choice, Op, Outputs, planned
 from cuconv._resample import host, planner
 from cuconv._resample.algorithms.polyphase_general import bind_general
 from cuconv._resample.algorithms.rows import rows_of
@@ -19,7 +19,7 @@ class Resampling(Op):
     """A resampling whose options are a `Problem`."""
 
     names: tuple[str, ...] = "x", "h"
-    remedy = "Check up and axis"
+    remedy, varying = "Check up and axis", (0, 2)
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
         check_positions(options)
@@ -29,8 +29,12 @@ class Resampling(Op):
         x, h = arrays
         return host.resample(problem, x, designed(problem.design).host if h is None else h)
 
-    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
-        x, h, y = buffers
+    def choose(self, problem: Problem, device: Device, *specs: Any) -> Choice:
+        return Choice(problem._replace(outputs=0, shift=0), (problem.outputs, problem.shift))
+
+    def bind(self, build: Builder, config: Problem, *operands: Any) -> None:
+        x, h, y, outputs, shift = operands
+        problem = config._replace(outputs=outputs, shift=shift)
         rows = rows_of(build, problem, x, designed(problem.design) if h is None else h, y)
         (_, h_dtype, dtype), plan = rows.dtypes, None
         # Tiles read along a row. Where rows lie side by side, threads that span them read better.
@@ -47,7 +51,7 @@ class Resampling(Op):
 class _Upfirdn(Resampling):
     """This op takes h first, as `upfirdn` does, since the first array decides the result's kind."""
 
-    names = "h", "x"
+    names, varying = ("h", "x"), (1, 2)
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
         return super().check(state_upfirdn(specs[0], specs[1], *options[:-1]), device, specs[1])
@@ -55,8 +59,8 @@ class _Upfirdn(Resampling):
     def host(self, problem: Problem, outputs: Outputs, *arrays: Any) -> HostArray:
         return super().host(problem, outputs, *arrays[::-1])
 
-    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
-        super().bind(build, problem, buffers[1], buffers[0], buffers[2])
+    def bind(self, build: Builder, config: Problem, *operands: Any) -> None:
+        super().bind(build, config, operands[1], operands[0], *operands[2:])
 
 
 class _ResamplePoly(Resampling):

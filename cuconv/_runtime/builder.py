@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from cuconv._base.integers import round_up
 from cuconv._base.spec import Array, ArraySpec
+from cuconv._base.symbolic import larger
 from cuconv._runtime.device import Device
 from cuconv._runtime.executable import SCRATCH_ALIGNMENT, Executable
 from cuconv._runtime.memory import Table
@@ -35,8 +36,8 @@ class Builder:
     def scratch(self, size: int | ArraySpec, name: Hashable = None) -> Buffer:
         """Scratch of this many bytes or of this spec. Requests under one `name` share memory."""
         spec = size if isinstance(size, ArraySpec) else ArraySpec.of_bytes(size)
-        index = self._index(len(self._memory) if name is None else ("scratch", name), 0)
-        self._memory[index] = max(self._memory[index], spec.nbytes, 1)
+        index = self._index(len(self._memory) if name is None else ("scratch", name), 1)
+        self._memory[index] = larger(self._memory[index], spec.nbytes)
         return Buffer(index, spec)
 
     def buffer(self, source: Source) -> Buffer:

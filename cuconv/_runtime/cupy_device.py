@@ -111,9 +111,9 @@ class CupyDevice:
     def compile(self, kernel: Kernel) -> Callable[[], Any]:
         return _compiling(self, kernel)
 
-    def launcher(self, launch: Launch, parameters: int) -> Enqueue:
-        function, (blocks, threads, shared_bytes) = self.compile(launch.kernel)().ptr, launch.grid
-        return lambda stream: cuda.launchKernel(
+    def launcher(self, launch: Launch, parameters: int) -> Callable[[int, Stream], None]:
+        function, (_, threads, shared_bytes) = self.compile(launch.kernel)().ptr, launch.grid
+        return lambda blocks, stream: cuda.launchKernel(
             function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters, 0
         )
 

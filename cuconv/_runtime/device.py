@@ -83,8 +83,11 @@ class Device(Protocol):
     def compile(self, kernel: Kernel) -> object:
         """Begin to compile a kernel in the background."""
 
-    def launcher(self, launch: Launch, parameters: int) -> Enqueue:
-        """Wait for the kernel. `parameters` is the address of a pointer to each argument."""
+    def launcher(self, launch: Launch, parameters: int) -> Callable[[int, Stream], None]:
+        """Wait for the kernel, and give a function that launches so many blocks of it.
+
+        `parameters` is the address of a pointer to each argument.
+        """
 
     def encode_map(self, layout: TensorMap, address: int) -> bytes:
         """The TMA descriptor of an array."""

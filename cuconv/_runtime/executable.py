@@ -2,12 +2,14 @@
 
 import threading
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
+from operator import setitem
 from typing import Any
 
 from cuconv._base.integers import round_up
 from cuconv._base.spec import ArraySpec
+from cuconv._base.symbolic import Size, Tape, larger, value_of
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Enqueue, Stream
 from cuconv._runtime.memory import DeviceBuffer, Table, keep_if_captured, note_reads
 from cuconv._runtime.profile import RECORDERS, stage
@@ -25,12 +27,15 @@ class Executable:
 
     The driver reads each argument through a pointer. Those of buffers lead to *slots*, and a call
     only has to write its addresses there. All scratch is one allocation, the *workspace*.
+    A call with other lengths than the last also patches the numbers that come from the `tape`.
     """
 
-    def __init__(self, device: Device, program: Program) -> None:
+    def __init__(self, device: Device, program: Program, tape: Tape | None = None) -> None:
         for launch in program.launches():  # Kernels compile side by side, and during the uploads.
             device.compile(launch.kernel)
         self.program, self.workspace_bytes, self._device = program, 0, device
+        self.tape = tape or Tape(())
+        self._patches: list[tuple[Callable[[int], None], int]] = []
         self._tables: list[DeviceBuffer] = []
         # Each item of memory lies at an offset from one of a call's addresses, or else from zero.
         self._places: list[tuple[int | None, int]] = [(n, 0) for n in range(program.operands)]
@@ -42,15 +47,19 @@ class Executable:
                 self._places.append((program.operands, self.workspace_bytes))
                 self.workspace_bytes += round_up(item, SCRATCH_ALIGNMENT)
         self._fft_work = self.workspace_bytes
-        self._slots: dict[tuple[int | None, int], array[int]] = {}
+        self._slots: dict[Hashable, array[int]] = {}
+        self._moving: list[list[Any]] = []  # A slot, the index of its address, and its offset.
         self._values: list[tuple[memoryview, int, Callable[[Any], bytes]]] = []
         self._storage: list[array[int]] = []
         self._steps = self._link(program.steps)
-        self._moving = [(slot, n, at) for (n, at), slot in self._slots.items() if n is not None]
+        self.tape.close()
         self._lock = threading.Lock()  # Threads share the slots.
 
-    def workspace_allocator(self, allocator: Callable[[ArraySpec], Allocate]) -> Allocate | None:
-        return allocator(ArraySpec.of_bytes(self.workspace_bytes)) if self.workspace_bytes else None
+    def workspace_allocator(
+        self, allocator: Callable[[ArraySpec], Allocate], values: Sequence[int] = ()
+    ) -> Allocate | None:
+        nbytes = value_of(self.workspace_bytes, values)
+        return allocator(ArraySpec.of_bytes(nbytes)) if nbytes else None
 
     def __call__(
         self,
@@ -58,25 +67,35 @@ class Executable:
         stream: Stream,
         allocate_workspace: Allocate | None,
         read: Sequence[DeviceBuffer] = (),
+        values: list[int] | None = None,
     ) -> None:
-        """Queue the steps. `read` has the buffers that own some of the operands."""
+        """Queue the steps. `read` has the buffers that own some of the operands.
+
+        The `values` come from a replay of the tape.
+        """
         device = self._device
         if stream != LEGACY_STREAM and keep_if_captured(device, stream, self, *read):
             # A pool would hand the workspace on, and each replay would then overwrite an array.
-            with device.graph_memory(self.workspace_bytes, stream) as workspace:
-                self._enqueue([*addresses, workspace], stream)
+            nbytes = value_of(self.workspace_bytes, values or ())
+            with device.graph_memory(nbytes, stream) as workspace:
+                self._enqueue([*addresses, workspace], values, stream)
             return
         if allocate_workspace:
             _held, workspace = allocate_workspace()
             addresses.append(workspace)
         try:
-            self._enqueue(addresses, stream)
+            self._enqueue(addresses, values, stream)
         finally:
             if read or self._tables:
                 note_reads(device, stream, (*read, *self._tables))
 
-    def _enqueue(self, addresses: list[Any], stream: Stream) -> None:
+    def _enqueue(self, addresses: list[Any], values: list[int] | None, stream: Stream) -> None:
         with self._lock:
+            if values and values is not self.tape.values:
+                self.tape.values = []  # An interrupt leaves the numbers of neither call.
+                for patch, index in self._patches:
+                    patch(values[index])
+                self.tape.values = values
             for slot, index, offset in self._moving:
                 slot[0] = addresses[index] + offset
             for storage, index, convert in self._values:
@@ -90,15 +109,15 @@ class Executable:
             if isinstance(action, Launch):
                 pointers = array("Q", map(self._pointer_to, action.arguments))
                 self._storage.append(pointers)
-                enqueue = device.launcher(action, pointers.buffer_info()[0])
+                launch = device.launcher(action, pointers.buffer_info()[0])
+                enqueue = _with_count(launch, action.grid.blocks)
             elif isinstance(action, Clear):
-                fill = action.byte, action.buffer.spec.nbytes
-                enqueue = partial(_clear, device, self._slot(action.buffer), *fill)
+                clear = partial(_clear, device, self._slot(action.buffer), action.byte)
+                enqueue = _with_count(clear, action.buffer.spec.nbytes)
             elif isinstance(action, Fft):
                 transform = device.plan_fft(action.spec)
-                self.workspace_bytes = max(
-                    self.workspace_bytes, self._fft_work + transform.work_bytes
-                )
+                end = self._fft_work + transform.work_bytes
+                self.workspace_bytes = larger(self.workspace_bytes, end)
                 work = self._slot_at(self.program.operands, self._fft_work)
                 slots = self._slot(action.source), self._slot(action.target), work
                 enqueue = partial(_transform, transform, slots, action.inverse)
@@ -124,7 +143,10 @@ class Executable:
             storage = array("B", bytes(argument.buffer.spec.nbytes))
             self._values.append((memoryview(storage), argument.buffer.item, bytes))
         else:
-            storage = array("B", encode(argument)[0])
+            content, _, varying = encode(argument)
+            storage = array("B", content)
+            for offset, code, size in varying:
+                self._patches.append((partial(code.pack_into, storage, offset), size.index))
         self._storage.append(storage)
         return storage.buffer_info()[0]
 
@@ -135,15 +157,30 @@ class Executable:
     def _slot(self, buffer: Buffer) -> "array[int]":
         return self._slot_at(*self._place(buffer))
 
-    def _slot_at(self, index: int | None, offset: int) -> "array[int]":
-        return self._slots.setdefault((index, offset), array("Q", [offset if index is None else 0]))
+    def _slot_at(self, index: int | None, offset: Any) -> "array[int]":
+        varies = type(offset) is Size
+        if (key := (index, varies, offset.index if varies else offset)) not in self._slots:
+            slot = self._slots[key] = array("Q", [value_of(offset) if index is None else 0])
+            patch = partial(setitem, slot, 0)
+            if index is not None:
+                self._moving.append([slot, index, value_of(offset)])
+                patch = partial(setitem, self._moving[-1], 2)
+            if varies:
+                self._patches.append((patch, offset.index))
+        return self._slots[key]
+
+
+def _with_count(enqueue: Callable[[int, Stream], None], count: Any) -> Enqueue:
+    if type(count) is Size:
+        return lambda stream: enqueue(count.tape.values[count.index], stream)
+    return partial(enqueue, count)
 
 
 def _run(device: Device, scratch_bytes: int, steps: _Linked, stream: Stream) -> None:
     is_profiled = RECORDERS.get()
     for enqueue, name, plan in steps:
         if is_profiled and name:
-            with stage(device, name, plan, scratch_bytes, stream):
+            with stage(device, name, plan, value_of(scratch_bytes), stream):
                 enqueue(stream)
         else:
             enqueue(stream)

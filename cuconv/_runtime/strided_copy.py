@@ -1,7 +1,5 @@
 """Adds launches of common/copy_strided.cu to a program."""
 
-import math
-
 import numpy as np
 
 from cuconv._base.integers import ceil_div
@@ -33,7 +31,8 @@ def copy(build: Builder, source: Buffer, target: Buffer, has_source: bool = True
 def copy_bits(build: Builder, source: Buffer, target: Buffer) -> None:
     """`target[...] = source` for arrays of one dtype, which may be misaligned."""
     specs, itemsize = (source.spec, target.spec), source.spec.dtype.itemsize
-    size = math.gcd(itemsize, 8, *(n for spec in specs for n in (spec.misalignment, *spec.strides)))
+    multiples = itemsize, *(n for spec in specs for n in (spec.misalignment, *spec.strides))
+    size = next(size for size in (8, 4, 2, 1) if not any(n % size for n in multiples))
     shape, word = (*source.spec.shape, itemsize // size), np.dtype(f"u{size}")
     words = (b.viewed(ArraySpec(shape, word, (*b.spec.strides, size))) for b in (source, target))
     copy(build, next(words), next(words))

@@ -4,6 +4,7 @@ from typing import Self
 
 from cuconv._base.spec import Array, HostArray
 from cuconv._interop.arrays import on_device, to_host
+from cuconv._planning.op import Choice
 from cuconv._planning.run import run
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table
@@ -47,7 +48,8 @@ class NeighborMap:
     def schedule_on(self, device: Device) -> Schedule:
         """The first call for each GPU waits."""
         if device not in self._schedules:
-            *made, report = run(map_ops.SCHEDULE, self.window.shape, (self._array_on(device),))
+            options = Choice(self.window.shape)
+            *made, report = run(map_ops.SCHEDULE, options, (self._array_on(device),))
             schedule = self._schedule(device, *made)
             schedule.wait(report)
             self._schedules.setdefault(device, schedule)

@@ -1,6 +1,7 @@
 """A sparse layer as an `Op`."""
 
 import weakref
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from cuconv._base.dtypes import PRECISIONS
 from cuconv._base.spec import Array, ArraySpec
 from cuconv._interop.adapter import Origin
 from cuconv._interop.arrays import as_array
-from cuconv._planning.op import Op, Outputs, as_parameter, planned
+from cuconv._planning.op import Choice, Op, Outputs, as_parameter, planned
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.strided_copy import copy
@@ -18,15 +19,18 @@ from cuconv._sparse.geometry import Geometry, Rows
 from cuconv._sparse.neighbor_map import NeighborMap
 from cuconv._sparse.problem import METHODS, check_rows, state_problem
 
+# No executable holds a map's tables, so those of one cloud serve the next.
+_EXECUTABLES: OrderedDict[Any, Any] = OrderedDict()
+
 
 class SparseLayer(Op):
-    """The layers on one map. Their programs hold its tables, and so go when it does."""
+    """The layers on one map. Their calls hold its tables, and so go when it does."""
 
-    names = "features", "weights", "bias"
+    names, varying = ("features", "weights", "bias"), (0, 3)
 
     def __init__(self, neighbor_map: NeighborMap, origin: Origin) -> None:
         super().__init__(origin)
-        self.map = neighbor_map
+        self.map, self.executables = neighbor_map, _EXECUTABLES
         self._transposed: SparseLayer | None = None
         self._original: weakref.ref[SparseLayer] | None = None  # A cycle would hold GPU memory.
 
@@ -58,18 +62,22 @@ class SparseLayer(Op):
         host.apply(problem[0], self.map.neighbors.host, x, weights, bias, y)
         return y
 
-    def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
-        (x, weights, bias, y), (layer, streams) = buffers, problem
-        bias_stride = bias and bias.spec.strides[0]
-        bias = bias or weights  # A kernel that is told of no bias never reads this argument.
-        if not x.spec.size:
+    def choose(self, problem: Any, device: Device, *specs: Any) -> Choice:
+        (x, weights, bias, y), (layer, streams) = specs, problem
+        if not x.size:
+            return Choice(None)
+        schedule = self.map.schedule_on(device)
+        geometry = Geometry(layer, Rows.of(x), Rows.of(y), weights.steps, bias and bias.strides[0])
+        plan = planned(planner, geometry, schedule.statistics, device.limits)
+        return Choice((plan, streams), *plan.operands(device, schedule))
+
+    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
+        x, weights, bias, y, *rest = operands
+        readable = bias or weights  # A kernel that is told of no bias never reads this argument.
+        if config:
+            plan, streams = config
+            plan.bind(build, streams, x, weights, readable, y, *rest)
+        else:
             build.plan = "outputs that no tap reaches"
-            source = bias.viewed(ArraySpec(y.spec.shape, layer.dtype, (0, bias_stride or 0)))
-            copy(build, source, y, has_source=bias_stride is not None)
-            return
-        schedule = self.map.schedule_on(build.device)
-        geometry = Geometry(
-            layer, Rows.of(x.spec), Rows.of(y.spec), weights.spec.steps, bias_stride
-        )
-        plan = planned(planner, geometry, schedule.statistics, build.limits)
-        plan.bind(build, schedule, streams, x, weights, bias, y)
+            rows = ArraySpec(y.spec.shape, y.spec.dtype, (0, bias.spec.strides[0] if bias else 0))
+            copy(build, readable.viewed(rows), y, has_source=bool(bias))

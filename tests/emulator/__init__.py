@@ -16,6 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec
+from cuconv._base.symbolic import value_of
 from cuconv._interop.adapter import Adapter, Origin
 from cuconv._runtime.device import LEGACY_STREAM, Limits
 from cuconv._runtime.program import Buffer, ByValue, Mapped
@@ -139,10 +140,12 @@ class Emulator:
         sizes = list(map(_size_of, launch.arguments))
         pointers = (ctypes.c_size_t * len(sizes)).from_address(parameters)
 
-        def enqueue(stream):
-            self._check(launch.grid)
+        def enqueue(blocks, stream):
+            arguments = tuple(map(_as_it_stands, launch.arguments))
+            queued = launch._replace(grid=launch.grid._replace(blocks=blocks), arguments=arguments)
+            self._check(queued.grid)
             values = list(map(ctypes.string_at, pointers, sizes))
-            self.submit(stream, partial(self.run, launch, values))
+            self.submit(stream, partial(self.run, queued, values))
 
         return enqueue
 
@@ -289,6 +292,15 @@ class Collector(Witness):
 
     def transform(self, *arguments):
         pass
+
+
+def _as_it_stands(argument):
+    """The argument with the present values of its symbolic sizes."""
+    if type(argument) is not Buffer:
+        return value_of(argument)
+    item, (shape, dtype, strides, misalignment), offset = argument
+    shape, strides = (tuple(map(value_of, each)) for each in (shape, strides))
+    return Buffer(item, ArraySpec(shape, dtype, strides, misalignment), value_of(offset))
 
 
 def _size_of(argument):

@@ -10,6 +10,7 @@ from benchmarks.cases.sparse import SparseLayer
 from cuconv._base.spec import ArraySpec
 from cuconv._runtime.memory import Table
 from cuconv._sparse import planner
+from cuconv._sparse.algorithms.pair_lists import PairLists
 from tests.planning import load
 
 
@@ -28,7 +29,7 @@ def dry_run(row, device):
 def load_sparse(device, plan):
     """Load a sparse plan's program, with one small table in the place of all a map's."""
     table = Table.of(np.zeros(1, "int32"))
-    tables = dict.fromkeys(["turns", "records", "slots", "sources"], table)
-    schedule = mock.Mock(**tables, lists=mock.Mock(**tables, gathered_bands=1))
+    schedule = mock.Mock(turns=table, records=table, lists=PairLists(*[table] * 4, 1))
+    sizes, tables = plan.operands(device, schedule)
     specs = [ArraySpec.of_bytes(1)] * 4
-    load(device, specs, lambda build, *buffers: plan.bind(build, schedule, 2, *buffers))
+    load(device, specs, lambda build, *buffers: plan.bind(build, 2, *buffers, *tables, *sizes))

@@ -85,6 +85,6 @@ def forced(where=lambda plan: True, pick=0):
     """Make the planner take one of the plans that suit `where`, and check that it ran."""
 
     def has_run(taken, stages):
-        return stages[-1].plan == str(taken)
+        return str(taken) in [stage.plan for stage in stages]
 
     return forcing(plan, where, pick, has_run)

@@ -1,7 +1,6 @@
 """Bad input is refused with its cause."""
 
 import copy
-import pickle
 from unittest import mock
 
 import numpy as np

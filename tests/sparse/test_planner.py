@@ -13,6 +13,7 @@ from cuconv._primitives.copying import copied
 from cuconv._sparse import planner as plan
 from cuconv._sparse.algorithms.schedule import pattern_bits
 from cuconv._sparse.algorithms.statistics import BAND_ROWS, STRIP_ROWS
+from cuconv._sparse.problem import state_problem
 from tests.backends import EMULATED, Backend
 from tests.emulator import (
     ARCHITECTURES,
@@ -63,6 +64,15 @@ def test_similar_clouds_share_a_plan():
     assert choose.call_count <= 3
 
 
+def test_a_layer_s_problem_is_stated_once_for_clouds_of_any_size():
+    features, weights, _ = map(EMULATED.put, operands(50, (3, 3), 7, 5, "float32"))
+    state_problem.cache_clear()
+    for rows in 50, 31, 1:
+        kmap = make_map(EMULATED, random_cloud(rows, (9, 9)), 3)
+        assert cuconv.sparse_conv(features[:rows], weights, kmap).shape == (rows, 5)
+    assert state_problem.cache_info().misses == 1
+
+
 @given(
     *[st.sampled_from([1, 3, 18, 64, 1000])] * 2,
     st.sampled_from(["float16", "float32", "float64"]),
@@ -83,9 +93,9 @@ def test_a_map_s_kernels_are_all_bound_before_one_runs(stride, kernels):
     """So a GPU compiles them side by side."""
 
     class Counter(Witness):
-        def _launch(self, *arguments):
+        def run(self, *arguments):
             counts.append(len(self.kernels))
-            super()._launch(*arguments)
+            super().run(*arguments)
 
     counts = []
     make_map(Backend("emulator", Counter()), random_cloud(9, (4, 4, 4)), 2, stride=stride)

@@ -1,21 +1,19 @@
 """The fused method: one GEMM that gathers its rows as it goes."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from cuconv._planning.cost import Cost
-from cuconv._primitives.packing import Packing
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import Limits
-from cuconv._runtime.program import Buffer
+from cuconv._runtime.device import Device, Limits
+from cuconv._runtime.memory import Table
 from cuconv._sparse.algorithms.schedule import Schedule
-from cuconv._sparse.algorithms.sparse_gemm import Gemm, Tiling
+from cuconv._sparse.algorithms.sparse_gemm import Tiling
 from cuconv._sparse.algorithms.statistics import MapStatistics
 from cuconv._sparse.geometry import Geometry
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FusedPlan:
     method: ClassVar[str] = "fused"
     geometry: Geometry
@@ -30,14 +28,14 @@ class FusedPlan:
         longest = min(self.tiling.taps, 4 * self.statistics.band_taps)
         return self.tiling.cost(self.statistics, self.geometry.x, self.geometry.y, longest, limits)
 
-    @cached_property
-    def _launches(self) -> tuple[str, Packing, Gemm]:
-        """These serve every cloud that gets this plan."""
-        _, x, y, _, bias_stride = self.geometry
-        gemm = self.tiling.gemm(x, y, bias_stride, self.limits)
-        return str(self), self.tiling.packing(self.geometry, y), gemm
+    def operands(self, device: Device, schedule: Schedule) -> tuple[tuple[int, ...], list[Table]]:
+        """The sizes and the tables of a map that `bind` needs."""
+        return (), [schedule.turns, schedule.records]
 
-    def bind(self, build: Builder, schedule: Schedule, streams: int, *buffers: Buffer) -> None:
-        (x, weights, bias, y), (build.plan, packing, gemm) = buffers, self._launches
-        arrays = x, packing.pack(build, weights), bias, y, schedule.turns, schedule.records
-        gemm.launch(build, len(schedule.turns), *arrays)
+    def bind(self, build: Builder, streams: int, *operands: Any) -> None:
+        x, weights, bias, y, turns, records = operands
+        _, x_rows, y_rows, _, bias_stride = self.geometry
+        build.plan = str(self)
+        packed = self.tiling.packing(self.geometry, y_rows).pack(build, weights)
+        gemm = self.tiling.gemm(x_rows, y_rows, bias_stride, self.limits)
+        gemm.launch(build, turns.spec.size, x, packed, bias, y, turns, records)

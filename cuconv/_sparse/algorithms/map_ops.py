@@ -10,7 +10,7 @@ import numpy as np
 from cuconv._base.dtypes import INT32, UINT64
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, Shape
-from cuconv._planning.op import Op, Outputs
+from cuconv._planning.op import Choice, Op, Outputs
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
@@ -32,20 +32,28 @@ _SORTER = Kernel.instance("sparse/sort_sites.cu", ITEM_THREADS)
 
 
 class _Stage(Op):
-    """One stage of making a map. `results` and `bind` get the options, and then the operands."""
+    """One stage of making a map. Its options are a `Choice`, and every array's lengths vary."""
 
     def __init__(
-        self, names: tuple[str, ...], results: Callable[..., Outputs], bind: Callable[..., None]
+        self,
+        names: tuple[str, ...],
+        outputs: int,
+        results: Callable[..., Outputs],
+        bind: Callable[..., None],
     ) -> None:
         super().__init__()
         self.names, self._results, self._bind = names, results, bind
+        self.varying = range(len(names) + outputs)
 
-    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
-        return options, self._results(options, *specs)
+    def check(self, options: Choice, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
+        return options, self._results(options.config, *specs, *options.sizes)
 
-    def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
+    def choose(self, problem: Choice, device: Device, *specs: Any) -> Choice:
+        return problem
+
+    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
         build.plan = PLAN
-        self._bind(build, problem, *buffers)
+        self._bind(build, config, *operands)
 
 
 class HashTables(NamedTuple):
@@ -72,15 +80,14 @@ class HashTables(NamedTuple):
         return ArraySpec.dense((self.words + 2 * self.rows * self.candidates,), INT32)
 
 
-def _index_results(options: Any, *_: Any) -> Outputs:
-    return ArraySpec.dense((options[0].rows,), UINT64), options[0].scratch, REPORT
+def _index_results(windows: Any, coords: ArraySpec, batch: Any, *sizes: int) -> Outputs:
+    return ArraySpec.dense(coords.shape[:1], UINT64), HashTables(*sizes).scratch, REPORT
 
 
-def _index(
-    build: Builder, options: Any, coords: Buffer, batch: Buffer | None, *results: Buffer
-) -> None:
-    (tables, window, reaching), numbers = options, batch or coords
-    rows, candidates, row_bits, reached_bits = tables
+def _index(build: Builder, windows: Any, coords: Buffer, batch: Buffer | None, *rest: Any) -> None:
+    (window, reaching), numbers = windows, batch or coords
+    keys, scratch, report, *sizes = rest
+    rows, candidates, row_bits, reached_bits = tables = HashTables(*sizes)
     row_stride, column_stride = coords.spec.steps
     strides = {"row_stride": row_stride, "column_stride": column_stride}
     layout = Struct(**strides, batch_stride=numbers.spec.steps[0], has_batch=int(bool(batch)))
@@ -89,34 +96,41 @@ def _index(
     )
     tasks = ceil_div(rows, _BOUNDED_ROWS) + ceil_div(tables.words, _CLEARED_WORDS)
     tasks += 1 + ceil_div(rows * (1 + candidates), ITEM_THREADS)
-    sizes, windows = (
-        (rows, row_bits, reached_bits, candidates),
-        (_window(window)[0], _window(reaching or window)[0]),
-    )
-    build.clear(results[2])
+    arrays = coords, numbers, keys, scratch, report
+    structs = layout, _window(window)[0], _window(reaching or window)[0]
+    build.clear(report)
     grid = Grid(tasks, ITEM_THREADS, _BOUNDS_BYTES)
-    build.launch(kernel, grid, coords, numbers, *results, *sizes, layout, *windows)
+    build.launch(kernel, grid, *arrays, rows, row_bits, reached_bits, candidates, *structs)
 
 
-def _sort(build: Builder, options: Any, scratch: Buffer, report: Buffer, keys: Buffer) -> None:
-    tables, count, passes = options
+def _sort_results(
+    _: None, scratch: ArraySpec, report: ArraySpec, count: int, *rest: int
+) -> Outputs:
+    return (ArraySpec.dense((count,), UINT64),)
+
+
+def _sort(build: Builder, _: None, scratch: Buffer, report: Buffer, *rest: Any) -> None:
+    keys, count, passes, row_bits, reached_bits = rest
     parts = sorting.parts_of(count)
     grid = Grid(2 * passes * parts, ITEM_THREADS, sorting.SHARED_BYTES)
-    sizes = tables.row_bits, tables.reached_bits, count, parts, passes
-    build.launch(_SORTER, grid, scratch, keys, report, *sizes)
+    build.launch(_SORTER, grid, scratch, keys, report, row_bits, reached_bits, count, parts, passes)
 
 
-def _search_results(options: Any, *specs: ArraySpec) -> Outputs:
-    shape = options[0].taps, specs[3].size
+def _search_results(config: Any, *operands: Any) -> Outputs:
+    shape = config[0].taps, operands[3].size
     return ArraySpec.dense(shape, INT32), *schedule_specs(*shape)
 
 
-def _search(build: Builder, options: Any, *buffers: Buffer) -> None:
-    (window, has_new_sites, row_bits), (*arrays, turns, records) = options, buffers
+def _search(build: Builder, config: Any, *operands: Any) -> None:
+    (window, has_new_sites), (*arrays, turns, records, row_bits) = config, operands
     (kernel, groups), (taps, rows) = _searcher(window, has_new_sites), arrays[-1].spec.shape
     grid = Grid(ceil_div(rows, ITEM_THREADS) * groups, ITEM_THREADS)
     build.launch(kernel, grid, *arrays, row_bits, rows, np.int32(taps), _window(window)[0])
     bind_schedule(build, window.shape, arrays[-1], turns, records, arrays[2])
+
+
+def _schedule_results(shape: Shape, neighbors: ArraySpec) -> Outputs:
+    return *schedule_specs(*neighbors.shape), REPORT
 
 
 def _schedule(build: Builder, shape: Shape, neighbors: Buffer, *results: Buffer) -> None:
@@ -124,37 +138,35 @@ def _schedule(build: Builder, shape: Shape, neighbors: Buffer, *results: Buffer)
     bind_schedule(build, shape, neighbors, *results)
 
 
-def _unpack_results(options: Any, keys: ArraySpec, _: ArraySpec) -> Outputs:
-    dtype, *_, axes = options
+def _unpack_results(config: Any, keys: ArraySpec, report: ArraySpec) -> Outputs:
+    dtype, *_, axes = config
     return (ArraySpec.dense((keys.size, axes), dtype),)
 
 
-def _unpack(build: Builder, options: Any, keys: Buffer, report: Buffer, coords: Buffer) -> None:
-    kernel, rows = Kernel.instance("sparse/unpack_sites.cu", *options), keys.spec.size
+def _unpack(build: Builder, config: Any, keys: Buffer, report: Buffer, coords: Buffer) -> None:
+    kernel, rows = Kernel.instance("sparse/unpack_sites.cu", *config), keys.spec.size
     build.launch(kernel, Grid.of_items(rows), keys, report, coords, rows)
 
 
-def _invert_results(inputs: int, neighbors: ArraySpec) -> Outputs:
+def _invert_results(_: None, neighbors: ArraySpec, inputs: int) -> Outputs:
     return ArraySpec.dense((neighbors.shape[0], inputs), INT32), ArraySpec.dense((1,), INT32)
 
 
-def _invert(build: Builder, inputs: int, neighbors: Buffer, inverse: Buffer, fault: Buffer) -> None:
+def _invert(build: Builder, _: None, neighbors: Buffer, *rest: Any) -> None:
+    (inverse, fault, inputs), items = rest, neighbors.spec.size
     build.clear(fault)
     build.clear(inverse, 0xFF)  # Bytes of 0xFF make the int -1.
-    kernel, items = (
-        Kernel.instance("sparse/invert_neighbors.cu", neighbors.spec.dtype),
-        neighbors.spec.size,
-    )
+    kernel = Kernel.instance("sparse/invert_neighbors.cu", neighbors.spec.dtype)
     sizes = Struct(items=items, outputs=neighbors.spec.shape[1], inputs=inputs)
     build.launch(kernel, Grid.of_items(items), neighbors, inverse, fault, sizes)
 
 
-INDEX = _Stage(("coords", "batch"), _index_results, _index)
-SORT = _Stage(("scratch", "report"), lambda o, *_: (ArraySpec.dense((o[1],), UINT64),), _sort)
-SEARCH = _Stage(("keys", "scratch", "report", "keys", "report"), _search_results, _search)
-SCHEDULE = _Stage(("neighbors",), lambda _, n: (*schedule_specs(*n.shape), REPORT), _schedule)
-UNPACK = _Stage(("keys", "report"), _unpack_results, _unpack)
-INVERT = _Stage(("neighbors",), _invert_results, _invert)
+INDEX = _Stage(("coords", "batch"), 3, _index_results, _index)
+SORT = _Stage(("scratch", "report"), 1, _sort_results, _sort)
+SEARCH = _Stage(("keys", "scratch", "report", "keys", "report"), 3, _search_results, _search)
+SCHEDULE = _Stage(("neighbors",), 3, _schedule_results, _schedule)
+UNPACK = _Stage(("keys", "report"), 1, _unpack_results, _unpack)
+INVERT = _Stage(("neighbors",), 2, _invert_results, _invert)
 
 
 @lru_cache(maxsize=256)

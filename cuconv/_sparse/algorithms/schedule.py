@@ -55,9 +55,8 @@ class Schedule:
 def schedule_specs(taps: int, outputs: int) -> tuple[ArraySpec, ArraySpec]:
     """The specs of the turns and of the records."""
     bands = ceil_div(outputs, BAND_ROWS)
-    return ArraySpec.dense((bands,), INT32), ArraySpec.dense(
-        (bands, record_words(taps, taps)), INT32
-    )
+    records = ArraySpec.dense((bands, record_words(taps, taps)), INT32)
+    return ArraySpec.dense((bands,), INT32), records
 
 
 def bind_schedule(build: Builder, shape: Shape, neighbors: Buffer, *results: Buffer) -> None:

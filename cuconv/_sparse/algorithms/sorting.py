@@ -1,5 +1,6 @@
 """The sizes of kernels_cu/common/radix_sort.cuh."""
 
+from cuconv._base.symbolic import smaller
 from cuconv._runtime.device import WARP
 from cuconv._runtime.program import ITEM_THREADS
 
@@ -12,4 +13,4 @@ SHARED_BYTES = 4 * (DIGITS + 1) * (ITEM_THREADS // WARP)
 
 
 def parts_of(keys: int) -> int:
-    return min((keys - 1) // _CHUNK_KEYS + 1, _MAX_PARTS)
+    return smaller((keys - 1) // _CHUNK_KEYS + 1, _MAX_PARTS)

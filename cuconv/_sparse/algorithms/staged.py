@@ -2,20 +2,21 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec
+from cuconv._base.symbolic import larger, smaller
 from cuconv._planning.cost import Cost
-from cuconv._primitives.packing import Packing
-from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import WARP, Limits
-from cuconv._runtime.memory import check_size
-from cuconv._runtime.program import Buffer, Grid
+from cuconv._runtime.builder import Builder, Source
+from cuconv._runtime.device import WARP, Device, Limits
+from cuconv._runtime.memory import Table, check_size
+from cuconv._runtime.program import Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct
+from cuconv._sparse.algorithms.pair_lists import PairLists
 from cuconv._sparse.algorithms.schedule import Schedule
-from cuconv._sparse.algorithms.sparse_gemm import Gemm, Tiling
+from cuconv._sparse.algorithms.sparse_gemm import Tiling
 from cuconv._sparse.algorithms.statistics import BAND_ROWS, WARP_ROWS, MapStatistics
 from cuconv._sparse.geometry import Geometry, Rows
 
@@ -23,7 +24,7 @@ MAX_STREAMS = 32  # A GPU has no more queues than this.
 _TAPS_IN_FLIGHT = 9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StagedPlan:
     method: ClassVar[str] = "staged"
     geometry: Geometry
@@ -65,27 +66,30 @@ class StagedPlan:
         }
         return Cost(bounds, {**serial, **around})
 
-    @cached_property
-    def _launches(self) -> tuple[Packing, list[Gemm]]:
-        """The GEMMs read the gathered rows, and the features themselves."""
+    def operands(self, device: Device, schedule: Schedule) -> tuple[tuple[int, ...], list[Table]]:
+        """The sizes and the tables of a map that `bind` needs."""
+        *tables, gathered_bands = lists = schedule.lists
+        buffers = ArraySpec.of_bytes(sum(self._scratch_bytes(lists.sources, lists.turns)))
+        check_size(buffers, device, "the staged buffer", "Use method='fused'")
+        return (gathered_bands,), tables
+
+    def _scratch_bytes(self, sources: Source, turns: Source) -> tuple[int, int]:
+        gathered = sources.spec.size * self.gathered.row_stride
+        return gathered, turns.spec.size * BAND_ROWS * self.products.row_stride
+
+    def bind(self, build: Builder, streams: int, *operands: Any) -> None:
+        x, weights, bias, y, *tables = operands
+        (_, x_rows, y_rows, _, bias_stride), lists = self.geometry, PairLists(*tables)
+        in_vectors = self.gathered.row_stride // VECTOR_BYTES
+        out_vectors = self.products.row_stride // VECTOR_BYTES
+        bands, vectors = lists.turns.spec.size, lists.sources.spec.size * in_vectors
+        build.plan = str(self)
+        gathered, products = map(build.scratch, self._scratch_bytes(lists.sources, lists.turns))
+        packed = self.tiling.packing(self.geometry, self.products).pack(build, weights)
         gemms = [
             self.tiling.gemm(rows, self.products, None, self.limits, one_list=True)
-            for rows in (self.gathered, self.geometry.x)
+            for rows in (self.gathered, x_rows)
         ]
-        return self.tiling.packing(self.geometry, self.products), gemms
-
-    def bind(self, build: Builder, schedule: Schedule, streams: int, *buffers: Buffer) -> None:
-        (x, weights, bias, y), (_, x_rows, y_rows, _, bias_stride) = buffers, self.geometry
-        lists, (packing, gemms), build.plan = schedule.lists, self._launches, str(self)
-        in_vectors, out_vectors = (
-            rows.row_stride // VECTOR_BYTES for rows in (self.gathered, self.products)
-        )
-        bands, vectors = len(lists.turns), len(lists.sources) * in_vectors
-        sizes = vectors * VECTOR_BYTES, bands * BAND_ROWS * self.products.row_stride
-        check_size(
-            ArraySpec.of_bytes(sum(sizes)), build.device, "the staged buffer", "Use method='fused'"
-        )
-        (gathered, products), packed = map(build.scratch, sizes), packing.pack(build, weights)
 
         kernel = Kernel.instance("sparse/gather.cu", x_rows.dtype, x_rows.run(x_rows.channels))
         strides = {"row_stride": x_rows.row_stride, "channel_stride": x_rows.channel_stride}
@@ -94,7 +98,7 @@ class StagedPlan:
 
         def multiply(first: int, last: int) -> None:
             """One stream's bands."""
-            middle = min(max(lists.gathered_bands, first), last)
+            middle = smaller(larger(lists.gathered_bands, first), last)
             parts = (gathered, first, middle), (x, middle, last)
             for gemm, (rows, start, stop) in zip(gemms, parts, strict=True):
                 turns = build.buffer(lists.turns).part(4 * start, 4 * (stop - start))
