@@ -133,6 +133,19 @@ def test_every_function_and_class_has_an_example(module):
     assert [name for name, text in docstrings.items() if not examples(text)] == []
 
 
+def test_the_examples_of_methods_hold():
+    """pytest misses them, since a class has its public module's name and its methods do not."""
+    import cuconv
+
+    methods = dict(members(cuconv)) | dict(members(cuconv.volterra))
+    texts = {name: value.__doc__ or "" for name, value in methods.items() if "." in name}
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for name, text in texts.items():
+        runner.run(parser.get_doctest(text, {}, name, None, 0))
+    assert runner.tries
+    assert not runner.failures
+
+
 def test_names_load_on_first_use_from_any_number_of_threads():
     script = """if True:
         import sys

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._planning.run import Call
 from cuconv._chunks import aliasing, api, plan, stream
+from cuconv._planning.run import Call
 from cuconv._runtime.availability import usable_gpu
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array

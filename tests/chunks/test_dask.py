@@ -1,5 +1,6 @@
 """Any chunking gives the one-shot result, and nothing is computed before it is asked for."""
 
+import runpy
 import subprocess
 import sys
 
@@ -180,3 +181,9 @@ def test_a_wrapper_of_a_dask_array_is_not_computed():
     np.testing.assert_array_equal(y.compute(), range(1, 17, 2))
     with pytest.raises(TypeError, match="lazy Labelled"):
         lazy.convolve(Labelled(None), [1, 1])
+
+
+def test_query_planning_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(da, "array_expr_enabled", lambda: True, raising=False)
+    with pytest.raises(ImportError, match=r"array\.query-planning"):
+        runpy.run_path(cuconv.dask.__file__)

@@ -34,3 +34,43 @@ def test_a_job_can_begin_while_python_exits():
         atexit.register(lambda: print(begin(lambda: 7)()))
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "7\n"
+
+
+def test_a_thread_may_outlive_the_main_one():
+    program = """if True:
+        import threading
+        from cuconv._runtime import background
+
+        def late():
+            threading.main_thread().join()
+            import cuconv
+            background.start_releasing()
+            background.release_after([int], None)
+            print(background.begin(lambda: cuconv.convolve([1, 2], [3, 4]).tolist())())
+
+        threading.Thread(target=late).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[3, 10, 8]\n"
+
+
+def test_a_fork_during_a_lazy_import_does_not_hang():
+    program = """if True:
+        import os, signal, sys, threading, time
+        import cuconv
+
+        class Slow:
+            def find_spec(self, name, *_):
+                if name == "cuconv._signal.problem":
+                    begun.set()
+                    time.sleep(0.3)
+
+        begun = threading.Event()
+        sys.meta_path.insert(0, Slow())
+        threading.Thread(target=lambda: cuconv.convolve).start()
+        begun.wait()
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(int(cuconv.convolve([1, 2], [3, 4])[1]))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "10\n"

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import cuconv
+from cuconv._interop.exporters import EXPORTERS
 from tests.emulator import EMULATOR, EmulatedArray
 from tests.interop.kinds import BIAS, CALLS, KINDS, LINE, PLACES, SAMPLES, TAPS, WEIGHT, JaxArrays
+from tests.test_install import ROOT, run
 
 torch = pytest.importorskip("torch")
 
@@ -128,3 +130,54 @@ def test_bfloat16_names_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     with pytest.raises(ImportError, match="pip install ml_dtypes"):
         cuconv.convolve(torch.ones(3, dtype=torch.bfloat16), [1])
+
+
+def test_a_tensor_without_memory_is_read_as_zeros_or_refused():
+    import cuconv.torch
+
+    x = torch.tensor(SAMPLES, requires_grad=True)
+    cuconv.torch.conv_nd(x, torch.tensor(WEIGHT)).sgn().sum().backward()
+    assert not x.grad.any()
+    fake = torch._subclasses.FakeTensorMode().from_tensor(torch.ones(3))
+    with pytest.raises(TypeError, match="in1 is a FakeTensor with no memory"):
+        cuconv.convolve(fake, [1])
+
+
+def test_a_dispatch_mode_sees_an_operator():
+    import cuconv.torch
+
+    class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(str(function))
+            return function(*args, **kwargs or {})
+
+    seen, arrays = [], (torch.tensor(SAMPLES), torch.tensor(WEIGHT))
+    with Recorder():
+        cuconv.torch.conv_nd(*arrays)
+    assert seen == ["cuconv.conv_nd.default"]
+
+
+def test_a_call_works_while_another_thread_imports_a_library(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch._dynamo", raising=False)
+    for name in "torch", "jax":
+        monkeypatch.setitem(sys.modules, name, type(sys)(name))
+    assert cuconv.convolve([1, 2], np.array([3, 4])).tolist() == [3, 10, 8]
+
+
+def test_a_read_only_array_of_another_library_is_no_out():
+    class Foreign:
+        def __init__(self):
+            self.__cuda_array_interface__ = {"data": (0, True)}
+
+    with pytest.raises(ValueError, match="out is read-only"):
+        EXPORTERS.claim(Foreign())
+
+
+def test_a_jax_result_stays_on_its_cpu_device():
+    pytest.importorskip("jax")
+    script = """if True:
+        import cuconv, jax
+        x = jax.device_put(jax.numpy.ones(4), jax.devices("cpu")[1])
+        print(cuconv.convolve(x, [1.0], "same").devices() == x.devices())
+    """
+    assert run(sys.executable, "-c", script, cwd=ROOT, JAX_NUM_CPU_DEVICES="2") == "True\n"

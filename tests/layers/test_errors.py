@@ -1,13 +1,11 @@
 """Bad input is refused before any work, with its cause."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
 from cuconv import conv_nd, conv_transpose_nd
-from tests.planning import no_work
 from tests.backends import EMULATED
+from tests.planning import no_work
 
 X, WEIGHT = (2, 4, 8, 9), (6, 4, 3, 3)
 SHAPES = r"x has shape \(.*\) and weight has shape \(.*\)"

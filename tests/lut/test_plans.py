@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._lut import planner as plan
 from cuconv._lut.planner import DirectPlan, FactoredPlan, LookupPlan
 from tests.backends import CPU
 from tests.data import around, fewer, random_array

@@ -1,13 +1,11 @@
 """Bad input is refused by name, before anything is launched, copied or written."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
 import cuconv
-from tests.planning import no_work
 from tests.emulator import EMULATOR, Emulator
+from tests.planning import no_work
 
 
 def ones(*shape, dtype="float32"):
