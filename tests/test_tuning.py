@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.tuning import fitting
+from benchmarks.tuning.families import FAMILIES
 from cuconv._planning.cost import RATES_FILE, Cost, fitted_rates
 
 TRUE = {"a loads": 2e-9, "a products": 5e-12, "a launch": 3e-6, "b launch": 1e-6}
@@ -31,3 +32,8 @@ def test_saving_the_present_rates_changes_nothing(tmp_path, monkeypatch):
     present = json.loads(RATES_FILE.read_text())
     fitting.save(fitted_rates(), present["gpus"])
     assert json.loads(fitting.RATES_FILE.read_text()) == present
+
+
+def test_every_prefix_of_a_family_names_some_rate():
+    prefixes = {prefix for family in FAMILIES.values() for prefix in family.prefixes}
+    assert {p for p in prefixes if any(name.startswith(p) for name in fitted_rates())} == prefixes

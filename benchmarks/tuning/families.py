@@ -174,7 +174,7 @@ FAMILIES = {
     "layers": Family(lambda _: map(TunedLayer, problems.typical_layers()), ("",)),
     "pipeline": Family(
         lambda _: map(TunedHopperLayer, problems.pipeline_layers()),
-        ("pipeline", "group", "adding shares", "misaligned stores"),
+        ("pipeline", "group", "adding splits", "misaligned stores"),
     ),
     "lut": Family(lambda _: map(TunedLookup, problems.LOOKUP_LAYERS), ("lut ",)),
     "sparse": Family(lambda gpu: map(partial(TunedSparse, gpu), problems.SPARSE_LAYERS), ("",)),
