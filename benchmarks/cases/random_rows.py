@@ -28,7 +28,7 @@ LAYER_TARGET = 0.6
 _FLOATS = ["float32"] * 3 + ["float64", "complex64", "complex128"]
 
 
-class _Draw(random.Random):
+class Draw(random.Random):
     def size(self, least: int, most: int) -> int:
         """Evenly spread over the orders of magnitude, and prime one time in three."""
         size = round(math.exp(self.uniform(math.log(least), math.log(most))))
@@ -53,7 +53,7 @@ def _is_prime(n: int) -> bool:
     return n > 1 and all(n % factor for factor in range(2, math.isqrt(n) + 1))
 
 
-def _signal(draw: _Draw) -> Row | None:
+def _signal(draw: Draw) -> Row | None:
     dtype = draw.choice([*_FLOATS, "float16", "uint8", "int16", "int32", "int64"])
     rank = draw.choice([1, 1, 1, 2, 2, 3])
     least, most, most_taps = {1: (500, 2**25, 2**17), 2: (30, 6000, 130), 3: (10, 400, 20)}[rank]
@@ -72,7 +72,7 @@ def _signal(draw: _Draw) -> Row | None:
     return SignalRow(dtype, x_shape, h_shape, SIGNAL_TARGET, axes)
 
 
-def _resampling(draw: _Draw) -> Row | None:
+def _resampling(draw: Draw) -> Row | None:
     samples, (up, down) = draw.size(500, 2**24), draw.sides(2, 1, 200)
     taps = draw.size(3, 2000) * draw.chance(1 / 2)
     if up == down or samples * up // down > 2**25:
@@ -80,7 +80,7 @@ def _resampling(draw: _Draw) -> Row | None:
     return ResamplingRow(draw.choice(_FLOATS), samples, up, down, NO_TARGET, taps)
 
 
-def _layer_shapes(draw: _Draw, rank: int, groups: int, ins: int, outs: int) -> Layer | None:
+def _layer_shapes(draw: Draw, rank: int, groups: int, ins: int, outs: int) -> Layer | None:
     sides = draw.sides(rank, *{1: (50, 50_000), 2: (7, 300), 3: (5, 70)}[rank])
     taps = draw.choice([1, 2, 3, 3, 3, 4, 5] + [7] * (rank < 3) + [9, 15, 31] * (rank == 1))
     stride = draw.choice([1, 1, 1, 2, 2, 3])
@@ -92,7 +92,7 @@ def _layer_shapes(draw: _Draw, rank: int, groups: int, ins: int, outs: int) -> L
     return Layer(x_shape, (groups * outs, ins, *[taps] * rank), stride, padding, dilation, groups)
 
 
-def _layer(draw: _Draw) -> Row | None:
+def _layer(draw: Draw) -> Row | None:
     groups, ins, outs = draw.choice(
         [(1, draw.channels(600), draw.channels(600))] * 4
         + [(draw.size(2, 32), draw.channels(64), draw.channels(64)), (draw.channels(600), 1, 1)]
@@ -115,7 +115,7 @@ def _layer(draw: _Draw) -> Row | None:
     return LayerRow(layer, LAYER_TARGET)
 
 
-def _volterra(draw: _Draw) -> Row | None:
+def _volterra(draw: Draw) -> Row | None:
     dtype, samples = draw.choice(_FLOATS), draw.size(500, 2**23)
     if dtype.startswith("complex"):
         return VolterraRow(dtype, samples, draw.size(2, 9), draw.size(2, 40), NO_TARGET, True)
@@ -123,7 +123,7 @@ def _volterra(draw: _Draw) -> Row | None:
     return VolterraRow(dtype, samples, 3, memory, NO_TARGET) if samples * memory**2 < 2e9 else None
 
 
-def _lut(draw: _Draw) -> Row | None:
+def _lut(draw: Draw) -> Row | None:
     layer = _layer_shapes(draw, 2, 1, draw.channels(600), draw.channels(600))
     if layer is None or layer.products > 2 * 10**9:  # The peer makes about 6e10 lookups a second.
         return None
@@ -136,7 +136,7 @@ def _lut(draw: _Draw) -> Row | None:
     return LutRow(case, NO_TARGET)
 
 
-def _sparse(draw: _Draw) -> Row:
+def _sparse(draw: Draw) -> Row:
     cloud = draw.choice(["indoor_rgbd", "aerial_lidar", "lidar_sweep"])
     size, stride = draw.choice([(3, 1), (3, 1), (3, 1), (5, 1), (2, 2)])
     dtype = draw.choice(["float16", "float16", "float32", "float32", "bfloat16", "float64"])
@@ -145,7 +145,7 @@ def _sparse(draw: _Draw) -> Row:
 
 
 # Each gives None for a problem that is too large to time, or is none.
-GENERATORS: dict[str, Callable[[_Draw], Row | None]] = {
+GENERATORS: dict[str, Callable[[Draw], Row | None]] = {
     "signals": _signal,
     "resampling": _resampling,
     "layers": _layer,
@@ -157,7 +157,7 @@ GENERATORS: dict[str, Callable[[_Draw], Row | None]] = {
 
 def random_rows(family: str, count: int = COUNT) -> list[Row]:
     """The same on every run. A larger count adds to them."""
-    draw = _Draw(family)
+    draw = Draw(family)
     rows: Iterator[Row | None] = (GENERATORS[family](draw) for _ in itertools.count())
     return [_vary(row, index) for index, row in zip(range(count), filter(None, rows), strict=False)]
 

@@ -126,7 +126,6 @@ def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
 
 
 def require_gpu() -> None:
-
     if problem := gpu_problem():
         sys.exit(f"The benchmarks need a GPU. {problem}")
 
@@ -137,6 +136,7 @@ def table_command(
     block: str,
     measure: Callable[[Path], object],
     render: Callable[[Path], str],
+    needs_gpu: bool = True,
 ) -> None:
     """The command line of a benchmark that measures into a file and fills a block of the page."""
     parser = argparse.ArgumentParser(
@@ -147,7 +147,8 @@ def table_command(
     parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
     options = parser.parse_args()
     if options.measure:
-        require_gpu()
+        if needs_gpu:
+            require_gpu()
         measure(options.results)
     print(text := render(options.results))
     if options.docs:

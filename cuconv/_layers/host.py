@@ -3,19 +3,19 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import FLOAT32, FLOAT64, DType, is_half, sum_dtype
 from cuconv._base.spec import HostArray
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase, Sweep
+from cuconv._primitives.host_blocks import boxes, window
 from cuconv._runtime.profile import stage
 
 _BLOCK_ELEMENTS = 2**20  # A block's windows then stay in the CPU's cache.
+_RUN = 256  # np.einsum adds in one chain, and a longer one would lose accuracy.
 
 
 def apply(
@@ -25,46 +25,66 @@ def apply(
     with stage(None, "host_layer", "matrix products, on the CPU"), np.errstate(all="ignore"):
         if not problem.channel_axis:
             x, y = x[None], y[None]
-        if bias is not None:
-            bias = bias.reshape(-1, *[1] * len(problem.sweeps))
         if problem.has_gaps:
-            y[...] = 0 if bias is None else bias
+            y[...] = 0 if bias is None else bias.reshape(-1, *[1] * len(problem.sweeps))
         if problem.has_products:
-            for phases in itertools.product(*(sweep.phases for sweep in problem.sweeps)):
-                _apply_phase(problem, phases, x, weight, bias, y)
+            for bundles in itertools.product(*map(_bundles, problem.sweeps)):
+                _apply_phases(problem, bundles, x, weight, bias, y)
 
 
-def _apply_phase(
+def _bundles(sweep: Sweep) -> list[list[Phase]]:
+    """Runs of neighbouring phases that read the same samples, and so can share one GEMM."""
+
+    def kind(numbered: tuple[int, Phase]) -> tuple[int, ...]:
+        number, (origin, taps, outputs) = numbered
+        return origin, len(taps), len(outputs), outputs.start - number
+
+    runs = itertools.groupby(enumerate(sweep.phases), kind)
+    return [[phase for _, phase in run] for _, run in runs]
+
+
+def _apply_phases(
     problem: Problem,
-    phases: Sequence[Phase],
+    bundles: Sequence[list[Phase]],
     x: HostArray,
     weight: HostArray,
     bias: HostArray | None,
     y: HostArray,
 ) -> None:
-    dtype, groups = _product_dtype(problem), problem.groups
-    weight = weight[:, :, *(slice(phase.taps.start, None, phase.taps.step) for phase in phases)]
-    weight = weight.reshape(groups, -1, *weight.shape[1:]).astype(dtype, copy=False)
-    matrices = weight.swapaxes(1, 2) if problem.transposed else weight
-    matrices = matrices.reshape(groups, problem.out_channels, -1)
-    y = y[:, :, *(slice(phase.outputs.start, None, phase.outputs.step) for phase in phases)]
+    dtype, groups, rank = _product_dtype(problem), problem.groups, len(bundles)
+    weight = weight.reshape(groups, -1, *weight.shape[1:])
+    if problem.transposed:
+        for axis in reversed(range(rank)):
+            weight = weight.take([list(phase.taps) for phase in bundles[axis]], 3 + axis)
+        weight = weight.transpose(0, 2, *range(3, weight.ndim, 2), 1, *range(4, weight.ndim, 2))
+    # The weights are now (group, out, *phase, in, *tap).
+    weight, counts = weight.astype(dtype, copy=False), [len(bundle) for bundle in bundles]
+    phases = [bundle[0] for bundle in bundles]
+    weight = weight.reshape(groups, -1, *weight.shape[-1 - rank :])
+    y = y[:, :, *(slice(phase.outputs.start, None) for phase in phases)]
+    steps = [phase.outputs.step * n for phase, n in zip(phases, y.strides[2:], strict=True)]
+    shape = [y.shape[1], *counts, len(y), *(len(phase.outputs) for phase in phases)]
+    y = np.lib.stride_tricks.as_strided(y, shape, [*y.strides[1:], y.strides[0], *steps])
 
-    for windows, target in unfolded(problem, phases, x, y):
-        columns = np.ascontiguousarray(windows, dtype).reshape(groups, matrices.shape[2], -1)
-        sums = (matrices @ columns).reshape(-1, len(target), *target.shape[2:]).swapaxes(0, 1)
+    matrices = None
+    for windows, box in _blocks(problem, phases, x, shape[1 + rank :], weight.shape[1], dtype):
+        target = y[(..., *box)]
+        # A depthwise layer needs no copy of the windows, if its channels make the inner loop.
+        if weight.shape[1:3] == (1, 1) and _is_channels_last(windows) and weight[0].size <= _RUN:
+            taps, rest = list(range(1 + rank)), list(range(1 + rank, windows.ndim))
+            sums = np.einsum(
+                windows, taps + rest, _channels_last(weight[:, 0, 0]), taps, [0, *rest]
+            )
+        else:
+            if matrices is None:
+                matrices = _by_depth(weight, windows).reshape(groups, weight.shape[1], -1)
+            sums = matrices @ _columns(windows, groups)
+        sums = sums.reshape(target.shape)
         if problem.x_dtype.itemsize == 1:
             sums = sums.astype(np.int64)  # Integers wrap in the cast to int32, as on a GPU.
-        target[...] = sums if bias is None else sums + bias.astype(sums.dtype)
-
-
-def unfolded(
-    problem: Problem, phases: Sequence[Phase], x: HostArray, y: HostArray
-) -> Iterator[tuple[HostArray, HostArray]]:
-    """Blocks of a phase's outputs `y`, each after its `_windows`. Both have a batch axis."""
-    depth = problem.in_channels * math.prod(len(phase.taps) for phase in phases)
-    positions = _BLOCK_ELEMENTS // (problem.groups * max(depth, problem.out_channels))
-    for members, *box in _blocks((len(y), *y.shape[2:]), max(positions, 64)):
-        yield _windows(problem, phases, x[members], box), y[members, :, *box]
+        if bias is not None:
+            sums += bias.astype(sums.dtype).reshape(-1, *[1] * (sums.ndim - 1))
+        target[...] = sums
 
 
 def _product_dtype(problem: Problem) -> DType:
@@ -73,31 +93,72 @@ def _product_dtype(problem: Problem) -> DType:
     return FLOAT32 if is_half(problem.dtype) else problem.dtype
 
 
-def _blocks(shape: Sequence[int], most: int) -> Iterator[tuple[slice, ...]]:
-    """Cut an array into boxes of at most this many elements, keeping the last axes whole."""
-    sizes = [max(min(most // math.prod(shape[a + 1 :]), n), 1) for a, n in enumerate(shape)]
-    return itertools.product(
-        *(
-            [slice(start, min(start + size, n)) for start in range(0, n, size)]
-            for n, size in zip(shape, sizes, strict=True)
+def _is_channels_last(windows: HostArray) -> bool:
+    return len(windows) > 1 and windows.strides[0] == windows.itemsize
+
+
+def _channels_last(array: HostArray) -> HostArray:
+    """An array with channels first, laid out with them innermost."""
+    last = np.ascontiguousarray(array.transpose(*range(1, array.ndim), 0))
+    return last.transpose(-1, *range(array.ndim - 1))
+
+
+def _by_depth(weight: HostArray, windows: HostArray) -> HostArray:
+    """A view of (group, out, in, *tap), with the last axes in the order of the `_columns`."""
+    if not _is_channels_last(windows):
+        return weight
+    return weight.transpose(0, 1, *range(3, weight.ndim), 2)
+
+
+def _columns(windows: HostArray, groups: int) -> HostArray:
+    """The windows as (group, depth, position), copied in runs that are as long as can be."""
+    rank = windows.ndim // 2 - 1
+    depth = math.prod(windows.shape[: 1 + rank]) // groups
+    if not _is_channels_last(windows):
+        return np.ascontiguousarray(windows).reshape(groups, depth, -1)
+    grouped = windows.reshape(groups, -1, *windows.shape[1:])
+    rows = grouped.transpose(0, *range(2 + rank, grouped.ndim), *range(2, 2 + rank), 1)
+    return np.ascontiguousarray(rows).reshape(groups, -1, depth).swapaxes(1, 2)
+
+
+def unfolded(problem: Problem, x: HostArray, y: HostArray) -> Iterator[tuple[HostArray, HostArray]]:
+    """Blocks of a forward layer's outputs `y`, each after its windows. Both have a batch axis."""
+    phases, shape = [sweep.phases[0] for sweep in problem.sweeps], (len(y), *y.shape[2:])
+    for windows, (members, *box) in _blocks(problem, phases, x, shape, problem.out_channels, None):
+        yield windows, y[members, :, *box]
+
+
+def _blocks(
+    problem: Problem,
+    phases: Sequence[Phase],
+    x: HostArray,
+    shape: Sequence[int],
+    rows: int,
+    dtype: DType | None,
+) -> Iterator[tuple[HostArray, Any]]:
+    """Boxes of (member, *output), each after its windows as (channel, *tap, member, *output).
+
+    Each position gives so many `rows` of sums in each group.
+    """
+    taps, channels, rank = [len(phase.taps) for phase in phases], x.shape[1], len(phases)
+    depth = problem.in_channels * math.prod(taps)
+    positions = max(_BLOCK_ELEMENTS // (problem.groups * max(depth, rows)), 64)
+    # NumPy is slow on short runs, so the longer of the channels and the rows lies innermost.
+    run = channels if depth == math.prod(taps) and rows == 1 else problem.in_channels
+    is_last = math.prod(taps) > 1 and run > min(shape[-1], 48) // problem.sweeps[-1].stride
+    order = [0, *range(2, x.ndim), 1] if is_last else list(range(x.ndim))
+    for box in boxes(shape, positions):
+        reaches = list(map(_reach, problem.sweeps, phases, box[1:]))
+        samples = [range(box[0].start, box[0].stop), range(channels), *(r.samples for r in reaches)]
+        block = window(
+            x.transpose(order), [samples[a] for a in order], dtype or x.dtype, problem.boundary
         )
-    )
-
-
-def _windows(
-    problem: Problem, phases: Sequence[Phase], x: HostArray, box: Sequence[slice]
-) -> HostArray:
-    """The samples under the taps for a box of outputs, as (channel, *tap, member, *output)."""
-    rank = len(phases)
-    reaches = [_reach(*each) for each in zip(problem.sweeps, phases, box, strict=True)]
-    # The axes that shrink most go first, so that no copy is larger than the last.
-    for axis in sorted(range(rank), key=lambda a: len(reaches[a].samples) / x.shape[2 + a]):
-        x = _extend(x, 2 + axis, reaches[axis].samples, problem.boundary)
-    spans = [(len(p.taps) - 1) * r.dilation + 1 for p, r in zip(phases, reaches, strict=True)]
-    windows = sliding_window_view(x, spans, range(2, 2 + rank))  # type: ignore[call-overload]
-    steps = [reach.stride for reach in reaches] + [reach.dilation for reach in reaches]
-    spaced: HostArray = windows[..., *(slice(None, None, step) for step in steps)]
-    return spaced.transpose(1, *range(2 + rank, 2 + 2 * rank), 0, *range(2, 2 + rank))
+        member, channel, *strides = [block.strides[order.index(a)] for a in range(2 + rank)]
+        apart = list(zip(reaches, strides, strict=True))
+        layout = [channel, *[r.dilation * n for r, n in apart], member]
+        layout += [reach.stride * stride for reach, stride in apart]
+        sizes = channels, *taps, *(cut.stop - cut.start for cut in box)
+        yield np.ndarray(sizes, block.dtype, block.reshape(-1).view(np.uint8), 0, layout), box
 
 
 class _Reach(NamedTuple):
@@ -119,33 +180,27 @@ def _reach(sweep: Sweep, phase: Phase, outputs: slice) -> _Reach:
     return _Reach(first + offsets.ravel(), 1, count)
 
 
-def _extend(x: HostArray, axis: int, samples: range | HostArray, boundary: Boundary) -> HostArray:
-    """These samples of `x` along an axis. A stretch with no padding gives a view."""
-    n = x.shape[axis]
-    if isinstance(samples, range) and samples.start >= 0 and samples.stop <= n:
-        return x[(slice(None),) * axis + (slice(samples.start, samples.stop),)]
-    indices = np.arange(samples.start, samples.stop) if isinstance(samples, range) else samples
-    if boundary == Boundary.WRAP:
-        sources = indices % n
-    elif boundary == Boundary.REFLECT:
-        sources = n - 1 - abs(indices % max(2 * n - 2, 1) - (n - 1))
-    else:
-        sources = indices.clip(0, n - 1)
-    extended: HostArray = x[(slice(None),) * axis + (sources,)]
-    if boundary == Boundary.ZERO:
-        extended[(slice(None),) * axis + (sources != indices,)] = 0
-    return extended
-
-
 def weight_gradient(problem: Problem, x: HostArray, g: HostArray, dw: HostArray) -> None:
-    """Fill `dw`, for a forward layer."""
+    """Fill `dw`, which has zeros, for a forward layer."""
     if not problem.channel_axis:
         x, g = x[None], g[None]
-    dtype, outputs = sum_dtype(problem.dtype), (problem.groups, problem.out_channels)
+    dtype, groups, outs = sum_dtype(problem.dtype), problem.groups, problem.out_channels
+    phases, shape = [sweep.phases[0] for sweep in problem.sweeps], (len(g), *g.shape[2:])
     with stage(None, "host_gradient", "matrix products, on the CPU"), np.errstate(all="ignore"):
-        sums = np.zeros((*outputs, dw[0].size), dtype)
-        for windows, block in unfolded(problem, [each.phases[0] for each in problem.sweeps], x, g):
-            left = np.ascontiguousarray(block.swapaxes(0, 1), dtype).reshape(*outputs, -1)
-            right = np.ascontiguousarray(windows, dtype).reshape(problem.groups, dw[0].size, -1)
-            sums += left @ right.swapaxes(1, 2)
+        sums = np.zeros((groups, outs, *dw.shape[1:]), dtype)
+        for windows, box in _blocks(problem, phases, x, shape, outs, dtype):
+            left = g.swapaxes(0, 1)[(..., *box)].astype(dtype, copy=False)
+            if (
+                sums.shape[1:3] == (1, 1)
+                and _is_channels_last(windows)
+                and left[0].size <= 8 * _RUN
+            ):
+                taps, rest = list(range(dw.ndim - 1)), list(range(dw.ndim - 1, windows.ndim))
+                sums[:, 0, 0] += np.einsum(
+                    windows, taps + rest, _channels_last(left), [0, *rest], taps
+                )
+            else:
+                products = left.reshape(groups, outs, -1) @ _columns(windows, groups).swapaxes(1, 2)
+                total = _by_depth(sums, windows)
+                total += products.reshape(total.shape)
         dw[...] = sums.reshape(dw.shape)

@@ -36,7 +36,7 @@ def apply(
         if not layer.channel_axis:
             x, y = x[None], y[None]
 
-        for windows, target in unfolded(layer, [sweep.phases[0] for sweep in layer.sweeps], x, y):
+        for windows, target in unfolded(layer, x, y):
             columns = x_encoding.quantise(windows, scales[0])
             columns = columns.reshape(layer.groups, rows.shape[2], target[:, 0].size)
             sums = _sums(table.ravel(), rows, columns)

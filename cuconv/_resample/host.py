@@ -1,4 +1,4 @@
-"""The same results on the host: the rows are extended here, and SciPy filters them."""
+"""The same results on the host: SciPy's, but for the outputs that it would get wrong."""
 
 import numpy as np
 
@@ -13,45 +13,48 @@ from cuconv._runtime.profile import stage
 
 
 def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
-    y = np.empty(problem.shape(x.shape), problem.dtype)
-    if not y.size:
-        return y
-    up, down, dtype = problem.up, problem.down, problem.dtype
+    up, down, axis, outputs, dtype, shift, gain, *_ = problem
+    if 0 in (shape := problem.shape(x.shape)):
+        return np.empty(shape, dtype)
     with stage(None, "host_polyphase", "polyphase, on the CPU"), np.errstate(all="ignore"):
-        h = h.astype(dtype if h.dtype.kind == "c" else real_dtype(dtype)) * problem.gain
-        before = ceil_div(len(h), up) - 1
-        last = (problem.shift + (problem.outputs - 1) * down) // up
-        rows = np.moveaxis(x, problem.axis, -1).astype(dtype, copy=False)
-        shift = problem.shift
-        # Zero padding would spread a NaN tap, and the zeros that SciPy adds to h a NaN sample.
-        has_finite_taps = np.isfinite(h).all()
-        if has_finite_taps or not problem.is_zero_padded:
-            rows = _extend(rows, before, max(last + 1 - rows.shape[-1], 0), problem)
-            shift += before * up
-        filter_rows = _by_scipy if has_finite_taps and np.isfinite(rows).all() else _by_taps
-        np.moveaxis(y, problem.axis, -1)[...] = filter_rows(rows, h, shift, problem)
+        h = h.astype(dtype if h.dtype.kind == "c" else real_dtype(dtype)) * gain
+        x = x.astype(dtype, copy=False)
+        # SciPy cannot extend one sample, and here its zeros in h would be nearly all the work.
+        if x.shape[axis] < 2 or max(up, -shift % down) > 8 * (len(h) + x.size):
+            y, left = np.empty(shape, dtype), np.arange(outputs)
+        else:
+            y = _by_scipy(x, h, problem)
+            if (is_finite := np.isfinite(y)).all():
+                return y
+            # SciPy multiplies the zeros that it adds to x and to h, which spreads NaN too far.
+            left = np.flatnonzero(~is_finite.swapaxes(axis, -1).reshape(-1, outputs).all(0))
+        y.swapaxes(axis, -1)[..., left] = _by_taps(x.swapaxes(axis, -1), h, left, problem)
     return y
 
 
-def _by_scipy(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> HostArray:
-    upfirdn = load("scipy.signal").upfirdn
+def _by_scipy(x: HostArray, h: HostArray, problem: Problem) -> HostArray:
+    up, down, axis, outputs, _, shift, _, extension, fill, _ = problem
     # Zeros before the filter put the first output on SciPy's grid; those after it reach the last.
-    up, down, count = problem.up, problem.down, problem.outputs
-    if max(up, -shift % down) > 8 * (len(h) + rows.size):  # The zeros would be nearly all the work.
-        return _by_taps(rows, h, shift, problem)
     first, delay = ceil_div(shift, down), -shift % down
-    padded = np.pad(h, (delay, max(up - len(h), 0)))
-    y: HostArray = upfirdn(padded, rows, up, down)[..., first : first + count]
-    return y
+    least = (first + outputs - 1) * down - (x.shape[axis] - 1) * up + 1
+    padded = np.zeros(max(delay + len(h), least), h.dtype)
+    padded[delay : delay + len(h)] = h
+    y = load("scipy.signal").upfirdn(padded, x, up, down, axis, extension.name.lower(), fill)
+    return np.ascontiguousarray(y[(*[slice(None)] * axis, slice(first, first + outputs))])
 
 
-def _by_taps(rows: HostArray, h: HostArray, shift: int, problem: Problem) -> HostArray:
-    newest, phases = np.divmod(shift + np.arange(problem.outputs) * problem.down, problem.up)
-    y = np.zeros((*rows.shape[:-1], problem.outputs), rows.dtype)
+def _by_taps(rows: HostArray, h: HostArray, outputs: HostArray, problem: Problem) -> HostArray:
+    """These outputs of each row, from the products that the definition has and no others."""
+    newest, phases = np.divmod(problem.shift + outputs * problem.down, problem.up)
+    if not problem.is_zero_padded:
+        before = ceil_div(len(h), problem.up) - 1
+        rows = _extend(rows, before, max(newest[-1] + 1 - rows.shape[-1], 0), problem)
+        newest += before
+    y = np.zeros((*rows.shape[:-1], len(outputs)), rows.dtype)
     for back, first in enumerate(range(0, len(h), problem.up)):
         has_sample = (back <= newest) & (newest < rows.shape[-1] + back)
-        (outputs,) = (has_sample & (first + phases < len(h))).nonzero()
-        y[..., outputs] += h[first + phases[outputs]] * rows[..., newest[outputs] - back]
+        (some,) = (has_sample & (first + phases < len(h))).nonzero()
+        y[..., some] += h[first + phases[some]] * rows[..., newest[some] - back]
     return y
 
 

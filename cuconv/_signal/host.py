@@ -4,32 +4,28 @@ SciPy's modules are imported where they are used: they take most of a second to 
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import FLOAT32, FLOAT64, UINT64, is_exact, is_half
+from cuconv._base.dtypes import FLOAT64, UINT64, DType, is_exact
 from cuconv._base.lazy import load
 from cuconv._base.spec import HostArray
+from cuconv._primitives.host_blocks import window
 from cuconv._runtime.profile import stage
 from cuconv._signal.host_direct import direct_sum
 from cuconv._signal.limbs import Limbs, wrapping_bits
 from cuconv._signal.problem import Extent, Problem
 from cuconv._signal.scipy_rule import scipy_sums_directly
 
-_PAD_MODES: dict[Boundary, Literal["wrap", "symmetric", "reflect", "edge"]] = {
-    Boundary.WRAP: "wrap",
-    Boundary.SYMMETRIC: "symmetric",
-    Boundary.REFLECT: "reflect",
-    Boundary.EDGE: "edge",
-}
 # Overlap-add beats one large transform for a signal this long that is this many times its filter.
 _OVERLAP_ADD_SAMPLES = 2**14
 _OVERLAP_ADD_RATIO = 16
 # NumPy's integer products in the time that three transforms take for one point and stage.
 _PRODUCTS_PER_BUTTERFLY = 5
+# A direct sum with fewer of either beats any transform.
+_FEW_TAPS, _FEW_PRODUCTS = 11, 2**17
 
 
 def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
@@ -39,14 +35,8 @@ def convolve(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     method = chosen_method(problem, x, h)
     with stage(None, f"host_{method}", f"{method}, on the CPU"), np.errstate(all="ignore"):
         if method == "direct":
-            dtype = FLOAT32 if is_half(problem.dtype) else problem.dtype
-            y = direct_sum(
-                *_operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
-            )
-        elif is_exact(problem.dtype):
-            y = _by_limbs(problem, x, h)
-        else:
-            y = _by_fft(problem, x, h)
+            return direct_sum(problem, *_oriented(problem, x, h))
+        y = (_by_limbs if is_exact(problem.dtype) else _by_fft)(problem, x, h)
         # A view would keep the whole of a transform's buffer alive.
         return y.astype(problem.dtype, order="C", copy=not y.flags.owndata)
 
@@ -59,7 +49,12 @@ def chosen_method(problem: Problem, x: HostArray, h: HostArray) -> str:
         return "direct"
     extents = [extent for extent in problem.extents if extent.convolved]
     *shapes, mode = _as_scipy_call(extents, problem.swapped)
-    if scipy_sums_directly([*zip(*shapes, strict=True)], mode):
+    # The peer of fftconvolve is a transform, whose fixed cost the whole batch shares.
+    taps = min(map(math.prod, shapes))
+    is_cheap = (
+        problem.channel or taps <= _FEW_TAPS or math.prod(problem.shape) * taps < _FEW_PRODUCTS
+    )
+    if is_cheap and scipy_sums_directly([*zip(*shapes, strict=True)], mode):
         return "direct"
     if not is_exact(problem.dtype):
         return "fft"
@@ -93,56 +88,38 @@ def _limbs(problem: Problem, x: HostArray, h: HostArray) -> Limbs:
     return Limbs.widest(samples, math.prod(extent.k for extent in extents), *widths)
 
 
-def _operands(
-    problem: Problem, x: HostArray, h: HostArray
-) -> tuple[HostArray, HostArray, list[Extent]]:
-    """Flip, conjugate and extend, which leaves a convolution with zeros beyond the signal."""
+def _oriented(problem: Problem, x: HostArray, h: HostArray) -> tuple[HostArray, HostArray]:
+    """Flip and conjugate, which leaves a convolution."""
+    if not problem.conjugated:
+        return x, h
     in2 = x if problem.swapped else h
-    if flipped := tuple(axis for axis, extent in enumerate(problem.extents) if extent.flipped):
-        in2 = np.flip(in2, flipped)
-    if problem.conjugated and in2.dtype.kind in "cO":
-        in2 = np.conj(in2)
-    x, h = (in2, h) if problem.swapped else (x, in2)
-    if problem.boundary is Boundary.ZERO or not problem.axes or not h.size:
-        return _trimmed(x, h, problem.extents)
-
-    widths = [
-        (e.k - 1 - e.first, max(e.first + e.m - e.n, 0)) if e.convolved else (0, 0)
-        for e in problem.extents
-    ]
-    if problem.boundary is Boundary.CONSTANT:
-        inside = tuple(
-            slice(before, before + n) for (before, _), n in zip(widths, x.shape, strict=True)
-        )
-        shape = [n + sum(width) for n, width in zip(x.shape, widths, strict=True)]
-        extended = np.full(shape, problem.fill, x.dtype)
-        extended[inside] = x
-    else:
-        extended = np.pad(x, widths, _PAD_MODES[problem.boundary])
-    extents = [
-        e._replace(n=n, first=e.k - 1) if e.convolved else e
-        for e, n in zip(problem.extents, extended.shape, strict=True)
-    ]
-    return _trimmed(extended, h, extents)
+    flips: Any = [slice(None, None, -1 if extent.flipped else 1) for extent in problem.extents]
+    in2 = in2[(*flips, ...)]
+    if in2.dtype.kind in "cO":
+        in2 = np.asarray(np.conj(in2), in2.dtype)
+    return (in2, h) if problem.swapped else (x, in2)
 
 
-def _trimmed(
-    x: HostArray, h: HostArray, extents: Sequence[Extent]
+def _operands(
+    problem: Problem, x: HostArray, h: HostArray, dtype: DType
 ) -> tuple[HostArray, HostArray, list[Extent]]:
-    """Without the samples that no output meets."""
-    cuts: list[Any] = []
-    left = []
-    for e in extents:
-        start, stop = max(e.first - e.k + 1, 0), min(e.first + e.m, e.n)
-        trims = e.convolved and start < stop
-        cuts.append(slice(start, stop) if trims else slice(None))
-        left.append(e._replace(n=stop - start, first=e.first - start) if trims else e)
-    return x[(*cuts, ...)], h, left
+    """A convolution with zeros beyond the signal, and with no sample that no output meets."""
+    (x, h), samples, extents = _oriented(problem, x, h), [], []
+    for e in problem.extents:
+        start, stop = (e.first - e.k + 1, e.first + e.m) if e.convolved else (0, e.n)
+        if problem.boundary is Boundary.ZERO:
+            start, stop = max(start, 0), min(stop, e.n)
+        samples.append(range(start, stop))
+        extents.append(e._replace(n=stop - start, first=e.first - start))
+    x = window(x, samples, dtype, problem.boundary, problem.fill)
+    return x, h.astype(dtype, copy=False), extents
 
 
 def _by_fft(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     dtype = problem.fft_dtype
-    x, h, extents = _operands(problem, x.astype(dtype, copy=False), h.astype(dtype, copy=False))
+    x, h, extents = _operands(problem, x, h, dtype)
+    if _is_ordinary(x, problem.axes) and _is_ordinary(h, problem.axes):
+        return _transform(x, h, extents)
     x_bad, h_bad = ~np.isfinite(x), ~np.isfinite(h)
     if x_bad.any() or h_bad.any():
         y = _in_range(np.where(x_bad, 0, x), np.where(h_bad, 0, h), extents)
@@ -152,6 +129,14 @@ def _by_fft(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
         y[reached > 0.5] = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
         return y
     return _in_range(x, h, extents)
+
+
+def _is_ordinary(array: HostArray, axes: tuple[int, ...]) -> bool:
+    """Whether each member of the batch is finite and needs no gain. It takes one quick pass."""
+    indices, limit = list(range(array.ndim)), 4.0 ** min(np.finfo(array.dtype).maxexp // 4, 256)
+    kept = [axis for axis in indices if axis not in axes]
+    energies = sum(np.einsum(part, indices, part, indices, kept) for part in _parts(array))
+    return bool(array.size / limit < np.min(energies) and np.max(energies) < limit)
 
 
 def _in_range(x: HostArray, h: HostArray, extents: list[Extent]) -> HostArray:
@@ -175,8 +160,8 @@ def _parts(array: HostArray) -> tuple[HostArray, ...]:
 
 def _exponents(array: HostArray, axes: tuple[int, ...]) -> HostArray:
     """The exponent of the largest magnitude in each member of the batch."""
-    ends = [end(part, axes, keepdims=True) for part in _parts(array) for end in (np.min, np.max)]
-    exponents: HostArray = np.frexp(np.abs(ends).max(axis=0))[1]
+    peaks = [abs(part).max(axes, keepdims=True) for part in _parts(array)]
+    exponents: HostArray = np.frexp(np.max(peaks, axis=0))[1]
     return exponents
 
 
@@ -189,7 +174,7 @@ def _scaled(array: HostArray, exponents: HostArray) -> HostArray:
 
 def _by_limbs(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     limbs = _limbs(problem, x, h)
-    x, h, extents = _operands(problem, x.astype(problem.dtype), h.astype(problem.dtype))
+    x, h, extents = _operands(problem, x, h, problem.dtype)
     x, h = (array.astype(UINT64) + np.uint64(limbs.bias) for array in (x, h))
     half = 1 << limbs.bits - 1
 

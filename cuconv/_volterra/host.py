@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import HostArray
 from cuconv._primitives.gemm import MMA_STEP_WORDS
+from cuconv._primitives.host_blocks import window
 from cuconv._runtime.profile import stage
 from cuconv._volterra.loops import Loop, constant_of, loops_of
 from cuconv._volterra.nest import BUNDLE_COLUMNS, COLUMNS_BY_BUNDLE, SHEET_COLUMNS, Nest, nest_of
@@ -24,6 +25,7 @@ Block: TypeAlias = tuple[tuple[Any, ...], range]
 _BLOCK_OUTPUTS = 1024
 _STEP_DEPTH = 16
 _STEP_DELAYS = 64
+_FAR_LAGS = 2**14  # Past this span, a block gathers the samples of each factor and no others.
 
 
 class Factors:
@@ -31,36 +33,37 @@ class Factors:
 
     def __init__(self, x: HostArray, times: range, span: tuple[int, int], dtype: DType) -> None:
         """`x` is (signals, samples)."""
-        self._past, future = span
-        start, stop = times.start - self._past, times.stop + future
-        samples = np.zeros((len(x), stop - start), dtype)
-        inside = x[:, max(start, 0) : max(stop, 0)]
-        samples[:, max(-start, 0) :][:, : inside.shape[1]] = inside
-        planes = {
-            Kind.ONE: np.ones_like(samples),
-            Kind.MAGNITUDE: abs(samples),
-            Kind.CONJUGATE: samples.conj(),
-            Kind.SAMPLE: samples,
-        }
-        self._planes = np.stack([planes[kind] for kind in Kind])
-        self._windows = self._view(len(times))
-        self.shape = len(x), len(times)
+        (self._past, future), self._x, self._times = span, x, times
+        self.shape, self._dtype, self._windows = (len(x), len(times)), dtype, None
+        if sum(span) <= _FAR_LAGS or not x.size:
+            stretch = range(times.start - self._past, times.stop + future)
+            self._planes = _planes(window(x, [range(len(x)), stretch], dtype))
+            self._windows = self._view(len(times))
 
     def __getitem__(self, codes: Codes) -> HostArray:
         """As (factor, output), where outputs run through one signal after another."""
-        return self._take(self._windows, codes).reshape(len(codes), -1)
+        return self.stretched(codes, 0).reshape(len(codes), -1)
 
     def stretched(self, codes: Codes, extra: int) -> HostArray:
         """As (factor, signal, time), with `extra` more times at the end."""
-        return self._take(self._view(self.shape[1] + extra), codes)
+        kinds, lags, length = kind_of(codes), lag_of(codes), self.shape[1] + extra
+        if self._windows is None:
+            times = np.add.outer(self._times.start - lags.astype(int), range(length)).ravel()
+            samples = window(self._x, [range(len(self._x)), times], self._dtype)
+            planes = _planes(samples.reshape(len(self._x), len(codes), length))
+            values: HostArray = planes[kinds, :, range(len(codes))]
+        else:
+            windows = self._view(length) if extra else self._windows
+            values = windows[kinds, (self._past - lags) * (kinds != Kind.ONE)]
+        return values
 
     def _view(self, length: int) -> HostArray:
         return sliding_window_view(self._planes, length, axis=2).swapaxes(1, 2)
 
-    def _take(self, windows: HostArray, codes: Codes) -> HostArray:
-        kinds = kind_of(codes)
-        values: HostArray = windows[kinds, (self._past - lag_of(codes)) * (kinds != Kind.ONE)]
-        return values
+
+def _planes(samples: HostArray) -> HostArray:
+    """The values of each `Kind` of factor."""
+    return np.stack([np.ones_like(samples), abs(samples), samples.conj(), samples])
 
 
 def blocks(batch: tuple[int, ...], outputs: int, most: int, halo: int) -> Iterator[Block]:

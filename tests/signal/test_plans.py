@@ -146,7 +146,7 @@ def test_cufft_turns_its_axes_twice(device):
         check(device, *operands((3, 2, 3, 2, 4, 2, 3), (2,) * 7, "float32", 0), "fft")
 
 
-@pytest.mark.parametrize("thread group", [32, 256])
+@pytest.mark.parametrize("group_threads", [32, 256])
 @pytest.mark.parametrize("dtypes", ["float32", "int64"])
 @given(taps=around(513, 8192), extra=st.integers(0, 9), batch=batches(), seed=seeds)
 def test_general_thread_groups_split_long_sums(
