@@ -15,9 +15,9 @@ from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._base.spec import ArraySpec, Shape
 from cuconv._chunks.cutting import Span, lags_of
-from cuconv._planning.op import planned
 from cuconv._runtime.device import Limits
 from cuconv._signal import planner
+from cuconv._signal.buckets import plan_for
 from cuconv._signal.geometry import lay_out
 from cuconv._signal.problem import Channel, Function, Problem, state_problem
 
@@ -128,7 +128,7 @@ class Chunks:
             return self.buffer_bytes + _HOST_COPIES * full * problem.fft_dtype.itemsize
         x, h, y = map(Layout.strides, self.layouts, self.shapes)
         geometry = lay_out(problem, *problem.operands(x, h), y)
-        plan = planned(planner, problem, geometry, self.limits)
+        plan = plan_for(problem, geometry, self.limits)
         scratch = 0
         if not isinstance(plan, planner.GeneralPlan | planner.LinePlan | planner.TilePlan):
             scratch = plan.scratch_bytes(geometry.partition(plan.partition))

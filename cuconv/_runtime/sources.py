@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cuconv._base.dtypes import CUDA_TYPES, DType
+from cuconv._base.symbolic import Size
 
 _PACKAGE = Path(__file__).parents[1]
 # An installed package holds the kernels; in a checkout they lie beside it.
@@ -64,7 +65,8 @@ def _stem(path: str) -> str:
 
 def template(name: str, *arguments: TemplateArgument) -> str:
     """The C++ spelling of `cuconv::name<arguments>`."""
-    return f"cuconv::{name}<{', '.join(map(_spell, arguments))}>"
+    exact = [int(each) if isinstance(each, Size) else each for each in list[Any](arguments)]
+    return f"cuconv::{name}<{', '.join(map(_spell, exact))}>"
 
 
 @lru_cache(maxsize=1024, typed=True)  # A dtype takes microseconds to find its name.

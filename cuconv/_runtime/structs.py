@@ -76,7 +76,7 @@ def uints(**fields: Any) -> dict[str, Any]:
 def _narrow(value: Any, kind: type[np.integer[Any]]) -> Any:
     if type(value) is Size:
         return _Narrow(value, struct.Struct(np.dtype(kind).char))
-    return kind(value)
+    return [_narrow(each, kind) for each in value] if type(value) is tuple else kind(value)
 
 
 def divisors(**fields: int) -> dict[str, Struct]:

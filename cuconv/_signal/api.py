@@ -12,11 +12,11 @@ from cuconv._base.dtypes import INT64
 from cuconv._base.spec import Array, ArraySpec
 from cuconv._interop.arrays import as_array, common_device, spec_of
 from cuconv._interop.exchange import exchanges, untraced
-from cuconv._planning.op import planned
 from cuconv._planning.run import as_launched, run
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import check_size
-from cuconv._signal import host, planner
+from cuconv._signal import host
+from cuconv._signal.buckets import plan_for
 from cuconv._signal.op import CONVOLUTION, as_options, geometry_of
 from cuconv._signal.problem import MODES, Function, as_lags, lag_window, lags_by_axis, output_window
 
@@ -236,7 +236,7 @@ def choose_conv_method(
     if device is None:
         return host.chosen_method(problem, *problem.operands(in1, in2))
     assert y is not None
-    method: str = planned(planner, problem, geometry_of(problem, *specs, y), device.limits).method
+    method: str = plan_for(problem, geometry_of(problem, *specs, y), device.limits).method
     return method
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div
 from cuconv._signal.problem import Problem
 
 MAX_BATCH_RANK = 8
@@ -103,6 +104,25 @@ class Geometry:
         strides = [abs(axis.y_stride) for axis in self.batch + self.axes]
         return sorted(range(len(strides)), key=lambda index: -strides[index])
 
+    @property
+    def numbers(self) -> list[int]:
+        """Every length, stride and offset."""
+        offsets = self.x_offset, self.h_offset, self.y_offset
+        return [*itertools.chain(*self.batch, *self.axes), *offsets]
+
+    def with_numbers(self, numbers: Sequence[Any]) -> "Geometry":
+        (*fields, x, h, y), width = numbers, len(SignalAxis._fields)
+        axes = [SignalAxis(*fields[n : n + width]) for n in range(0, len(fields), width)]
+        rank = len(self.batch)
+        return replace(
+            self,
+            batch=tuple(axes[:rank]),
+            axes=tuple(axes[rank:]),
+            x_offset=x,
+            h_offset=h,
+            y_offset=y,
+        )
+
     def trimmed(self) -> "Geometry":
         """This geometry without the samples that no output meets."""
         axes, x_offset = [], self.x_offset
@@ -197,7 +217,8 @@ class Geometry:
 
     def partitions(self, shape: Sequence[int]) -> Iterator["Geometry"]:
         """The whole problem, cut into partitions."""
-        starts = (range(0, whole, step) for whole, step in zip(self.shape, shape, strict=True))
+        counts = map(ceil_div, self.shape, shape)
+        starts = (range(0, n * step, step) for n, step in zip(map(int, counts), shape, strict=True))
         return (self.partition(shape, corner) for corner in itertools.product(*starts))
 
 

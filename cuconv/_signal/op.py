@@ -4,11 +4,13 @@ from typing import Any
 
 from cuconv._base.checks import as_axes
 from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._planning.op import Op, Outputs, planned
+from cuconv._planning.buckets import LARGEST_EXACT
+from cuconv._planning.op import Choice, Op, Outputs
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import Buffer
 from cuconv._signal import host, planner
+from cuconv._signal.buckets import plan_for
 from cuconv._signal.geometry import Geometry, lay_out
 from cuconv._signal.problem import Channel, Function, Problem, as_fill, as_lags, state_problem
 
@@ -37,6 +39,7 @@ def as_options(
 class Convolution(Op):
     names: tuple[str, ...] = "in1", "in2"
     remedy = "Check mode and axes, or split it"
+    varying: tuple[int, ...] = 0, 1, 2
 
     def check(
         self, options: Any, device: Device | None, *specs: ArraySpec
@@ -52,11 +55,22 @@ class Convolution(Op):
         y = host.convolve(problem, *problem.operands(in1, problem.placed(in2)))
         return y if y.ndim else y[()]
 
-    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
-        in1, in2, y = buffers
-        geometry = geometry_of(problem, in1.spec, in2.spec, y.spec)
-        x, h = problem.operands(in1, in2)
-        bind_plan(build, planned(planner, problem, geometry, build.limits), geometry, x, h, y)
+    def choose(self, problem: Problem, device: Device, *specs: Any) -> Choice:
+        """The config's geometry has None for each number that varies within a bucket."""
+        geometry = geometry_of(problem, *specs)
+        plan, numbers = plan_for(problem, geometry, device.limits), geometry.numbers
+        sizes = [n for n in numbers if abs(n) > LARGEST_EXACT] if self.varying else []
+        if sizes:
+            geometry = geometry.with_numbers(
+                [n if abs(n) <= LARGEST_EXACT else None for n in numbers]
+            )
+        return Choice((plan, geometry, problem.swapped), tuple(sizes))
+
+    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
+        (plan, geometry, swapped), (in1, in2, y, *sizes) = config, operands
+        numbers = [sizes.pop(0) if number is None else number for number in geometry.numbers]
+        x, h = (in2, in1) if swapped else (in1, in2)
+        bind_plan(build, plan, geometry.with_numbers(numbers), x, h, y)
 
 
 CONVOLUTION = Convolution()

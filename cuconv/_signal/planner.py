@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from cuconv._base.dtypes import FLOAT64, is_exact, transform_dtype
+from cuconv._base.dtypes import FLOAT64, DType, is_exact, transform_dtype
 from cuconv._base.integers import ceil_div
 from cuconv._runtime.device import Limits
 from cuconv._signal.algorithms.cost import predicted_seconds
@@ -49,7 +49,16 @@ TINY_SAMPLES = 1024
 _NEAR_THE_LEAST = 1.25
 
 
-def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
+class Needs(NamedTuple):
+    """All that a planner reads of a `Problem`."""
+
+    method: str
+    dtype: DType
+    fft_dtype: DType
+    is_local: bool
+
+
+def choose(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Plan:
     """The candidate that the cost model expects to be fastest."""
     best, least = None, math.inf
     for plan in candidates(problem, geometry, limits):
@@ -65,7 +74,7 @@ def choose(problem: Problem, geometry: Geometry, limits: Limits) -> Plan:
     return best
 
 
-def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:
+def candidates(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:
     """Every plan that can run the problem and keeps the promises of its method."""
     partition = _launchable_shape(geometry, limits)
     if problem.method != "fft":
@@ -80,7 +89,7 @@ def candidates(problem: Problem, geometry: Geometry, limits: Limits) -> Iterator
 
 
 def _transform_plans(
-    problem: Problem, geometry: Geometry, partition: tuple[int, ...], limits: Limits
+    problem: Needs | Problem, geometry: Geometry, partition: tuple[int, ...], limits: Limits
 ) -> list[TransformPlan]:
     """The plans within the budget of scratch, or if none is, those that come nearest."""
     dtype, exact = problem.fft_dtype, is_exact(problem.dtype)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import cuconv
 from cuconv._base.symbolic import Tape, larger, value_of
 from cuconv._planning import binding
-from cuconv._planning.op import forget_plans
+from cuconv._planning.op import forget_plans, planned
 from cuconv._sparse.gradient import weight_gradient
 from tests.backends import Backend
 from tests.data import fewer, random_array
@@ -82,7 +82,23 @@ def _sparse(device, n, method="fused", stride=1):
     weight_gradient(y, x, kmap._op.map, False, False)
 
 
+def _signals(shapes, dtype="float32", function=cuconv.convolve, **options):
+    """`shapes` gives those of x and h for a length."""
+
+    def call(device, n):
+        function(*(device.empty(shape, dtype) for shape in shapes(n)), **options)
+
+    return DryTracer, call
+
+
 CALLS = {
+    "short filter": (*_signals(lambda n: [(n,), (31,)], mode="same"), 3_000_000),
+    "long filter": (*_signals(lambda n: [(n,), (n // 9 + 1,)]), 900_000),
+    "channels": (*_signals(lambda n: [(n, 70), (301, 1)], axes=0, boundary="symm"), 30_000),
+    "image": (*_signals(lambda n: [(n, n + 96), (5, 5)], mode="same"), 1500),
+    "template": (*_signals(lambda n: [(n, 900), (63, 63)], function=cuconv.correlate), 1500),
+    "integers": (*_signals(lambda n: [(n,), (n // 7 + 1,)], "int16"), 500_000),
+    "five axes": (*_signals(lambda n: [(n, 9, 9, 9, 9), (5,) * 5], method="fft"), 155),
     "resample_poly": (DryTracer, _resample, 2_000_000),
     "upfirdn of a view": (DryTracer, _resample_a_view, 5000),
     "BlockFilter": (DryTracer, _stream, 10_000),
@@ -103,7 +119,8 @@ def _launches(device, calls, n):
 @given(st.data())
 def test_a_shared_executable_launches_what_a_fresh_one_does(name, data):
     tracer, calls, longest = CALLS[name]
-    device, lengths = tracer(H100), data.draw(st.lists(st.integers(1, longest), min_size=3))[:4]
+    device, first = tracer(H100), longest + 1 - data.draw(st.integers(1, longest))
+    lengths = [first, first - first // 50, first - first // 13, data.draw(st.integers(1, longest))]
     shared = [_launches(device, calls, n) for n in (*lengths, lengths[0])]
     for n, launches in zip((*lengths, lengths[0]), shared, strict=True):
         forget_plans()
@@ -111,11 +128,13 @@ def test_a_shared_executable_launches_what_a_fresh_one_does(name, data):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_similar_length_makes_no_program(name):
+def test_a_similar_length_searches_compiles_and_uploads_nothing(name):
     tracer, calls, longest = CALLS[name]
     calls(device := tracer(H100), longest)
+    searched = planned.cache_info().misses
     with mock.patch.object(binding, "Executable", side_effect=AssertionError):
         calls(device, longest - 8)
+    assert planned.cache_info().misses == searched
 
 
 def test_lengths_in_turn_give_scipy_s_results(device):

@@ -77,7 +77,8 @@ class CufftPlan:
         h_window = _padded(geometry.reversed_taps(), lengths, dtype)
         y_shape = (*geometry.shape[: -len(lengths)], *lengths)
         x_fft, h_fft, y_fft = (
-            Fft(shape, len(lengths), dtype) for shape in (x_window.shape, h_window.shape, y_shape)
+            Fft(tuple(map(int, shape)), len(lengths), dtype)
+            for shape in (x_window.shape, h_window.shape, y_shape)
         )
 
         def transform(
@@ -94,7 +95,7 @@ class CufftPlan:
 
         x_flag_bytes, h_flag_bytes = flag_sizes(geometry)
         of_taps = h_fft.bins.nbytes, h_flag_bytes
-        factor, h_flags = build.derived(h, repr(h_window), of_taps, transform)
+        factor, h_flags = build.derived(h, h_window, of_taps, transform)
         flags = build.scratch(x_flag_bytes, "flags"), h_flags
         product = spectrum = build.scratch(x_fft.bins, "spectrum")
         transform(build, x, spectrum, flags[0], is_x=True)

@@ -57,7 +57,7 @@ class OverlapSavePlan:
         def transform(build: Builder, h: Buffer, spectra: Buffer) -> None:
             filter_spectra(build, self.transform, geometry, 1, h, spectra)
 
-        key = self.transform, repr(geometry.reversed_taps())
+        key = self.transform, geometry.reversed_taps()
         (spectra,) = build.derived(h, key, [self.scratch_bytes(geometry)], transform)
         fused(build, self.transform, geometry, x, h, y, spectra)
 

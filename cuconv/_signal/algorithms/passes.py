@@ -16,6 +16,7 @@ from typing import ClassVar, NamedTuple
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, complex_dtype
 from cuconv._base.integers import round_up
+from cuconv._base.symbolic import larger
 from cuconv._primitives.twiddles import RADIX
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import BANK_BYTES, Limits
@@ -97,7 +98,7 @@ class PassPlan:
         points: dict[int, int] = defaultdict(int)
         for stage, *buffers in zip(stages, *self.turns(stages), strict=True):
             for each, buffer in zip((stage.x, stage.h, stage.y), buffers, strict=True):
-                points[buffer] = max(points[buffer], each.points)
+                points[buffer] = larger(points[buffer], each.points)
         return [points[buffer] * self.core.point.itemsize for buffer in range(len(points))]
 
     def scratch_bytes(self, geometry: Geometry) -> int:
@@ -129,7 +130,7 @@ class PassPlan:
             scale = 1 / math.prod(each.size for each in self.passes)
             filter_spectra(build, self.core, inner, scale, forward(build, "h", h, flags), spectra)
 
-        key = self.passes, self.core, repr([*(s.h for s in stages), inner.reversed_taps()])
+        key = self.passes, self.core, *(stage.h for stage in stages), inner.reversed_taps()
         of_taps = overlap_save.spectra_bytes(self.core, inner), h_flag_bytes
         spectra, h_flags = build.derived(h, key, of_taps, transform)
         flags = build.scratch(x_flag_bytes, "flags"), h_flags

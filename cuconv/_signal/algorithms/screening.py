@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
+from cuconv._base.symbolic import smaller
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
@@ -31,7 +32,7 @@ class Screening(IntEnum):
 
     def blocks(self, wanted: int, limits: Limits) -> int:
         """The second launch nearly always ends at once, which a small grid does sooner."""
-        return min(wanted, limits.sm_count) if self is Screening.RESCALING else wanted
+        return smaller(wanted, limits.sm_count) if self is Screening.RESCALING else wanted
 
 
 def screenings(build: Builder, geometry: Geometry, flags: Buffer) -> list[Screening]:

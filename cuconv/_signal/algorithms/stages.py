@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cuconv._base.boundary import Boundary
+from cuconv._base.symbolic import Size
 from cuconv._signal.algorithms.transform import Cut, Transform
 from cuconv._signal.geometry import DenseArray, Geometry, SignalAxis, batch_axis, merged
 
@@ -40,9 +41,10 @@ class Stage(NamedTuple):
 
 def stages_of(geometry: Geometry, transforms: Sequence[Transform]) -> list[Stage]:
     """Each works on what the one before leaves."""
-    stages = [_stage(geometry.trimmed(), transforms[0])]
+    stage = _stage.__wrapped__ if Size in map(type, geometry.numbers) else _stage
+    stages = [stage(geometry.trimmed(), transforms[0])]
     for transform in transforms[1:]:
-        stages.append(_stage(stages[-1].inner, transform))
+        stages.append(stage(stages[-1].inner, transform))
     return stages
 
 

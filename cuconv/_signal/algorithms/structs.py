@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuconv._base.dtypes import DType
-from cuconv._runtime.structs import Struct, divisor, ints
+from cuconv._runtime.structs import Struct, divisor, ints, uints
 from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 
 
@@ -20,13 +20,14 @@ def pack(geometry: Geometry, tiles: Sequence[int] | None = None) -> tuple[Struct
         strides = axis.x_stride, axis.h_stride, axis.y_stride, filters if axis.h_stride else 0
         batch.append(Struct(stride=_offsets(*strides), extent=divisor(axis.m)))
         filters *= axis.m if axis.h_stride else 1
+    assert len(batch) <= MAX_BATCH_RANK
     argument = Struct(
         axes=[Struct(**axis._asdict()) for axis in geometry.axes],
         batch=batch + [_SPARE_AXIS] * (MAX_BATCH_RANK - len(batch)),
         base=_offsets(geometry.x_offset, geometry.h_offset, geometry.y_offset, 0),
         tiles=[divisor(count) for count in tiles],
         interleaved=divisor(math.prod(axis.m for axis in geometry.channels)),
-        items=np.uint32(items),
+        **uints(items=items),
         **ints(batch_rank=len(batch), boundary=geometry.boundary),
         conjugate_taps=geometry.conjugate_taps,
         conjugate_output=geometry.conjugate_output,
