@@ -130,7 +130,7 @@ class Geometry:
             start, stop = max(axis.origin, 0), min(axis.origin + axis.window, axis.n)
             if self.boundary <= Boundary.CONSTANT or stop - start == axis.window:
                 x_offset += start * axis.x_stride
-                axis = axis._replace(n=stop - start, origin=axis.origin - start)
+                axis = axis._replace(n=max(stop - start, 0), origin=axis.origin - start)
             axes.append(axis)
         return replace(self, axes=tuple(axes), x_offset=x_offset)
 

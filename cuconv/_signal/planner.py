@@ -14,9 +14,10 @@ from cuconv._signal.algorithms.direct_lags import LagPlan, lag_plans
 from cuconv._signal.algorithms.direct_line import LinePlan, line_plans
 from cuconv._signal.algorithms.direct_tile import TilePlan, tile_plans
 from cuconv._signal.algorithms.limbs import LimbPlan, limb_plans
-from cuconv._signal.algorithms.memory import scratch_budget
+from cuconv._signal.algorithms.memory import scratch_budget, spare_bytes
 from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.algorithms.passes import PassPlan, pass_plans
+from cuconv._signal.algorithms.pieces import PiecePlan, piece_plans
 from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 from cuconv._signal.problem import Problem
 
@@ -28,6 +29,7 @@ __all__ = [
     "LinePlan",
     "OverlapSavePlan",
     "PassPlan",
+    "PiecePlan",
     "Plan",
     "TilePlan",
     "candidates",
@@ -37,7 +39,7 @@ __all__ = [
 
 DirectPlan: TypeAlias = GeneralPlan | LinePlan | TilePlan | LagPlan
 TransformPlan: TypeAlias = OverlapSavePlan | PassPlan | CufftPlan | LimbPlan
-Plan: TypeAlias = DirectPlan | TransformPlan
+Plan: TypeAlias = DirectPlan | TransformPlan | PiecePlan
 
 # Below this the host's launch sets the time (row S15, H200). Such plans tie, and the first wins:
 # the general kernel, which needs no new instance for each size of filter.
@@ -47,6 +49,8 @@ _BATCH_RANK = MAX_BATCH_RANK // 2  # Plans add batch axes of their own.
 # precision makes up for that, and at this size takes no longer than the launch.
 TINY_SAMPLES = 1024
 _NEAR_THE_LEAST = 1.25
+# A transform that needs more of the spare memory than the first takes pieces that need the second.
+_MOST_MEMORY, _PIECE_MEMORY = 0.8, 0.5
 
 
 class Needs(NamedTuple):
@@ -66,11 +70,7 @@ def choose(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Plan
             return plan
         if time < least:
             best, least = plan, time
-    if best is None:
-        raise ValueError(
-            f"method='fft' with {geometry.taps:,} taps needs a transform of more than 2^31 points, "
-            "which is the limit. Convolve with the filter in pieces, and add the results."
-        )
+    assert best is not None
     return best
 
 
@@ -85,7 +85,17 @@ def candidates(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> 
         yield from tile_plans(geometry, partition, limits)
         yield from lag_plans(geometry, partition, limits)
     if problem.method != "direct":
-        yield from _transform_plans(problem, geometry, partition, limits)
+        plans = _transform_plans(problem, geometry, partition, limits)
+        sizes = (plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans)
+        spare = spare_bytes(geometry, limits)
+        if problem.is_local or any(size <= _MOST_MEMORY * spare for size in sizes):
+            yield from plans
+            return
+
+        def plans_of(piece: Geometry) -> list[TransformPlan]:
+            return _transform_plans(problem, piece, piece.shape, limits)
+
+        yield from piece_plans(geometry, partition, plans_of, _PIECE_MEMORY * spare, limits)
 
 
 def _transform_plans(

@@ -24,9 +24,6 @@ def small_map():
 TABLE = np.ones((256, 256), "int16")
 REFUSED = {
     "the output is too large": lambda ones: cuconv.convolve(ones(2**20, 1), ones(1, 2**20)),
-    r"more than 2\^31 points": lambda ones: cuconv.convolve(
-        ones(2**31), ones(2**31), "valid", "fft"
-    ),
     r"below 2\^31; got up": lambda ones: cuconv.upfirdn(ones(3), ones(3), 2**31),
     r"over 2\^62 samples": lambda ones: cuconv.upfirdn(ones(3), ones(2**32), 2**31 - 1, 2**31 - 2),
     r"layer needs fewer than 2\^30": lambda ones: cuconv.conv_nd(ones(2**30, 1), ones(1, 2**30, 1)),

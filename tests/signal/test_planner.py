@@ -113,10 +113,9 @@ def test_a_repeated_call_is_not_planned_again():
     check.assert_not_called()
 
 
-def test_a_transform_past_the_limit_is_refused():
-    ones = EMULATED.broadcast([1.0], (2**31,))
-    with pytest.raises(ValueError, match=r"more than 2\^31 points"):
-        cuconv.convolve(ones, ones, "valid", "fft")
+def test_a_filter_past_the_largest_transform_is_taken_in_pieces():
+    case = Case("float32", (2**32,), (2**31,), mode="valid")
+    assert isinstance(plan.choose(case.problem, case.geometry, H100), plan.PiecePlan)
 
 
 def test_a_tile_that_spills_is_given_more_registers(monkeypatch):

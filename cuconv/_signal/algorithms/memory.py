@@ -12,9 +12,8 @@ from cuconv._signal.geometry import Geometry
 # times the full convolution (rows S02 and S12), and the aim is half of that.
 ALLOWANCE_BYTES = 256 << 20
 FULL_RESULTS = 3.25
-MEMORY_FRACTION = (
-    1 / 16
-)  # Scratch never takes more of the GPU than this, if partitions can help it.
+# Scratch never takes more of the GPU than this, if partitions can help it.
+MEMORY_FRACTION = 1 / 16
 _USEFUL_CUT = 0.9  # A cut that leaves more of the scratch than this is not worth its launches.
 
 
@@ -24,6 +23,16 @@ def scratch_budget(geometry: Geometry, dtype: DType, limits: Limits) -> int:
     peak = max(ALLOWANCE_BYTES, FULL_RESULTS * full * dtype.itemsize)
     output = math.prod(geometry.shape) * geometry.y_dtype.itemsize
     return int(min(max(peak - output, peak / 2), limits.memory_bytes * MEMORY_FRACTION))
+
+
+def spare_bytes(geometry: Geometry, limits: Limits) -> float:
+    """The GPU's memory less the call's arrays. Broadcast arrays may seem to leave none."""
+    samples = geometry.distinct_signals().members * math.prod(axis.n for axis in geometry.axes)
+    taken = (
+        samples * geometry.x_dtype.itemsize + math.prod(geometry.shape) * geometry.y_dtype.itemsize
+    )
+    taken += geometry.filters * geometry.taps * geometry.h_dtype.itemsize
+    return max(limits.memory_bytes - taken, limits.memory_bytes * MEMORY_FRACTION)
 
 
 def fit_partition(

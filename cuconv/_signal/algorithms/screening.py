@@ -1,5 +1,6 @@
 """Screens a large transform's operands for their range and for NaN (signal/range_flags.cuh)."""
 
+import math
 from dataclasses import replace
 from enum import IntEnum
 
@@ -57,7 +58,8 @@ def screening_work() -> Work:
 
 def can_screen(geometry: Geometry, limits: Limits) -> bool:
     """Whether signal/spread_non_finite.cu can count the samples that it may have to search."""
-    return geometry.samples <= limits.max_blocks
+    counts = (math.prod(_searched(each)) for each in (geometry, _commuted(geometry)))
+    return not geometry.is_guarded or geometry.members * max(counts) <= limits.max_blocks
 
 
 def spread_non_finite(build: Builder, geometry: Geometry, dtype: DType, *buffers: Source) -> None:
@@ -72,9 +74,13 @@ def spread_non_finite(build: Builder, geometry: Geometry, dtype: DType, *buffers
 
 
 def _search(geometry: Geometry) -> Struct:
+    return pack(geometry, _searched(geometry))[0]
+
+
+def _searched(geometry: Geometry) -> list[int]:
     if geometry.boundary is Boundary.ZERO:
-        return pack(geometry, [axis.n for axis in geometry.trimmed().axes])[0]
-    return pack(geometry, [axis.window for axis in geometry.axes])[0]
+        return [axis.n for axis in geometry.trimmed().axes]
+    return [axis.window for axis in geometry.axes]
 
 
 def _commuted(geometry: Geometry) -> Geometry:
