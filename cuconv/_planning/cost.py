@@ -5,10 +5,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from cuconv._runtime.architectures import ratios_of
+from cuconv._runtime.device import Limits
+
+_FITTED_CAPABILITY, _FITTED_SMS = 90, 132
 RATES_FILE = Path(__file__).with_name("rates.json")
 SMOOTHNESS = 3  # The exponent of the norm that stands in for a maximum.
 HOST_LAUNCH_SECONDS = 6e-6  # The host's time for one, beside an H100.
@@ -29,6 +33,17 @@ class Cost(NamedTuple):
             for amounts in (*self.bounds, self.serial)
         )
         return smooth_maximum(bounds) + serial
+
+
+@lru_cache(maxsize=16)
+def slowdowns(limits: Limits) -> tuple[float, float]:
+    """What a float64 operation and a byte of memory traffic cost, over their fitted rates.
+
+    Both are relative to float32 on the same SMs, which is all that the choice of a plan depends on.
+    """
+    fitted, ratios = ratios_of(_FITTED_CAPABILITY), limits.ratios
+    memory = fitted.bandwidth * _FITTED_SMS / (ratios.bandwidth * limits.sm_count)
+    return fitted.float64 / ratios.float64, memory
 
 
 def smooth_maximum(values: Iterable[float]) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cuconv._base.dtypes import DType, is_half, sum_dtype
 from cuconv._base.integers import ceil_div, round_up
-from cuconv._planning.cost import Cost
+from cuconv._planning.cost import Cost, slowdowns
 from cuconv._runtime.device import WARP, Limits
 from cuconv._runtime.sources import template
 
@@ -176,7 +176,12 @@ def choose_policy(
     """The fastest way to multiply these elements. `tf32` allows float32 to be rounded."""
     total = sum_dtype(result)
     accurate = left == np.float32 and not tf32
-    if limits.capability < 80 or left.kind == "c" or (left.kind in "iu" and left.itemsize > 1):
+    has_no_mma = left.kind == "c" or (left.kind in "iu" and left.itemsize > 1)
+    # A GeForce GPU's CUDA cores beat 3xTF32, and it has next to no float64 units of either kind.
+    is_slower = (
+        limits.ratios.tf32 <= 3 if accurate else left == np.float64 and slowdowns(limits)[0] > 2
+    )
+    if limits.capability < 80 or has_no_mma or is_slower:
         return MmaPolicy("TwoLevelSums" if accurate else "CudaCores", left, right, total)
     return MmaPolicy("SplitTf32" if accurate else "TensorCores", left, right, total)
 
@@ -245,7 +250,7 @@ def cost(policy: MmaPolicy, tile: Tile, work: Work, limits: Limits) -> Cost:
     C05, H100). Warpgroups have rates of their own.
     """
     unit, others = mma_step_cost(
-        policy, tile, max(round(work.mma_steps / work.steps), 1), work.left_loads
+        policy, tile, max(round(work.mma_steps / work.steps), 1), work.left_loads, limits
     )
     blocks = ceil_div(work.blocks, limits.sm_count)
     resident = min(resident_blocks(policy, tile, work.shared_bytes, limits), blocks)
@@ -263,7 +268,7 @@ def cost(policy: MmaPolicy, tile: Tile, work: Work, limits: Limits) -> Cost:
             },
             {f"{way} shared": blocks * tile.warps * work.mma_steps * words * policy.word_bytes},
             {f"{way} cache": blocks * work.cache_bytes},
-            {"memory": work.memory_bytes},
+            {"memory": work.memory_bytes * slowdowns(limits)[1]},
         ),
         # No other warp hides the whole of a block's latency.
         serial={
@@ -278,7 +283,7 @@ def cost(policy: MmaPolicy, tile: Tile, work: Work, limits: Limits) -> Cost:
 
 
 def mma_step_cost(
-    policy: MmaPolicy, tile: Tile, mma_steps: int, left_loads: float
+    policy: MmaPolicy, tile: Tile, mma_steps: int, left_loads: float, limits: Limits
 ) -> tuple[float, float]:
     """The cycles of a warp's multiplications, and its other instructions, for one k-step."""
     words = 4 * tile.down + 2 * tile.across
@@ -292,9 +297,11 @@ def mma_step_cost(
         return 4 * tile.fragments, 1
     if policy.on_tensor_cores:
         rounding = 4 * tile.down * policy.is_tf32
-        return (32 if policy.word_bytes == 8 else 6) * tile.fragments, loads + rounding
+        # An instruction has 1,024 products of TF32, and twice as many of any narrower type.
+        least = WARP / limits.ratios.tf32 if policy.is_tf32 else 2 * WARP / limits.ratios.float16
+        return (32 if policy.word_bytes == 8 else max(least, 6)) * tile.fragments, loads + rounding
     products = 4 * MMA_STEP_WORDS * tile.fragments * policy.word_elements
-    return products * product_cycles(policy.sum), 4 * words
+    return products * product_cycles(policy.sum, limits), 4 * words
 
 
 def _split_batch(mma_steps: int) -> int:
@@ -302,6 +309,7 @@ def _split_batch(mma_steps: int) -> int:
     return min((3, 4, 2), key=lambda batch: sum(divmod(mma_steps, batch)))
 
 
-def product_cycles(total: DType) -> int:
-    """The cycles of one multiply-add by a warp's CUDA cores, on Hopper."""
-    return {"f": 1, "d": 2, "F": 4, "D": 8, "I": 2}.get(total.char, 8)
+def product_cycles(total: DType, limits: Limits) -> float:
+    """The cycles of one multiply-add by a warp's CUDA cores."""
+    double = 1 / limits.ratios.float64
+    return {"f": 1, "d": double, "F": 4, "D": 4 * double, "I": 2}.get(total.char, 8)

@@ -7,6 +7,7 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._primitives.gemm import MAX_ACCUMULATOR_REGISTERS, MmaPolicy, Tile, mma_step_cost
 from cuconv._primitives.split_k import partials_for
 from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer
 from cuconv._runtime.sources import template
 from cuconv._runtime.structs import Struct, divisors, uints
@@ -128,14 +129,16 @@ def tiles_for(policy: MmaPolicy) -> list[Tile]:
     return [tile for tile in _TILES if policy.sum_registers(tile) <= most]
 
 
-def choose_tile(policy: MmaPolicy, rows: int, columns: int, staging: tuple[float, float]) -> Tile:
+def choose_tile(
+    policy: MmaPolicy, rows: int, columns: int, staging: tuple[float, float], limits: Limits
+) -> Tile:
     """The one with the fewest instructions in all.
 
     `staging` has those that a warp needs for one k-step of one row of each operand.
     """
 
     def instructions(tile: Tile) -> float:
-        each = tile.warps * (sum(mma_step_cost(policy, tile, 4, 1)) + 8)
+        each = tile.warps * (sum(mma_step_cost(policy, tile, 4, 1, limits)) + 8)
         each += tile.rows * staging[0] + tile.columns * staging[1]
         return ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * each
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
+from cuconv._runtime.architectures import Ratios, ratios_of
 from cuconv._runtime.program import FftSpec, Launch
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.tensor_map import TensorMap
@@ -33,6 +34,10 @@ class Limits(NamedTuple):
     max_blocks: int
     capability: int  # 90 for compute capability 9.0.
     has_warpgroups: bool = False  # Whether kernels can use Hopper's wgmma and TMA.
+
+    @property
+    def ratios(self) -> Ratios:
+        return ratios_of(self.capability)
 
 
 class FftPlan(Protocol):

@@ -122,7 +122,8 @@ def _bind_sums(
     total, limits = problem.sum_dtype, build.limits
     policy = choose_policy(total, total, total, False, limits)
     (rows, width), columns = series.columns.shape, len(series.lasts)
-    tile = choose_tile(policy, rows, columns, (width * _FACTOR_INSTRUCTIONS, _FACTOR_INSTRUCTIONS))
+    staging = width * _FACTOR_INSTRUCTIONS, _FACTOR_INSTRUCTIONS
+    tile = choose_tile(policy, rows, columns, staging, limits)
     panel = Panel(total, tile.rows + tile.columns)
     signal_steps = ceil_div(len(problem.outputs), panel.depth)
     check_count(problem.members * signal_steps, "steps")

@@ -11,7 +11,7 @@ from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
-from cuconv._planning.cost import Amounts, Cost
+from cuconv._planning.cost import Amounts, Cost, slowdowns
 from cuconv._primitives.gemm import SCHEDULERS, product_cycles
 from cuconv._runtime.device import WARP, Limits
 
@@ -122,7 +122,7 @@ class Pass(NamedTuple):
         waves, warps = ceil_div(blocks, self.min_blocks), blocks * THREADS // WARP
         turns = warps / SCHEDULERS
         issuing = {
-            "direct multiplying": turns * patches * products * product_cycles(self.sum),
+            "direct multiplying": turns * patches * products * product_cycles(self.sum, limits),
             "direct long code": turns * patches * products * (products / CODE_BUDGET) ** 2,
             "direct loading": turns * (loads + taps) * (1 if access.pitch or run > 1 else 1.6),
             "direct converting": turns * converted * (problem.x_dtype != self.sum),
@@ -134,7 +134,7 @@ class Pass(NamedTuple):
                 issuing,
                 {"direct lines": warps * (loads * x_lines + taps * w_lines)},
                 {"direct cache": warps * (8 * fetched + 128 * stores * y_lines)},
-                {"memory": problem.traffic * self.share},
+                {"memory": problem.traffic * self.share * slowdowns(limits)[1]},
             ),
             serial={"direct instruction latency": waves * instructions},
         )

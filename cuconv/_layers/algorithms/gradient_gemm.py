@@ -220,7 +220,7 @@ def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan:
         tiles = (Tile(8, 1, 1, across) for across in (16, 8, 4))
         tile = min(tiles, key=lambda t: ceil_div(g.rows, t.columns) * (t.columns + 32))
         return plan_with(geometry, tile, limits, is_pipelined=True)
-    tile = choose_tile(policy, x.rows, g.rows, (x.staging, g.staging))
+    tile = choose_tile(policy, x.rows, g.rows, (x.staging, g.staging), limits)
     return plan_with(geometry, tile, limits)
 
 

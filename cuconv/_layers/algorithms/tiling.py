@@ -167,4 +167,9 @@ def _boxes(axis: LayerAxis, phase: Phase, most: int) -> list[Phase]:
 
 
 def _count_boxes(axis: LayerAxis, most: int) -> int:
-    return sum(len(_boxes(axis, phase, most)) for phase in axis.phases)
+    """The number of `_boxes` of all phases, without listing them."""
+    period, count = _period(axis), 0
+    for phase in axis.phases:
+        each, longer = divmod(len(phase.taps), period)
+        count += longer * ceil_div(each + 1, most) + (period - longer) * ceil_div(each, most)
+    return count

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
-from cuconv._planning.cost import Cost
+from cuconv._planning.cost import Cost, slowdowns
 from cuconv._runtime.device import SECTOR_BYTES, Limits
 from cuconv._signal.geometry import Geometry, SignalAxis
 
@@ -27,17 +27,19 @@ class Work(NamedTuple):
     depth: float  # Operations of one thread.
 
     def cost(self, limits: Limits) -> Cost:
-        launches, traffic, arithmetic, elements, depth = _rate_names(self.kind)
-        each = 1 / limits.sm_count
-        computing = {arithmetic: self.arithmetic * each, elements: self.elements * each}
-        return Cost(
-            ({launches: self.launches}, {traffic: self.traffic}, computing, {depth: self.depth}), {}
-        )
+        is_double, (launches, traffic, arithmetic, elements, depth) = _rates_of(self.kind)
+        (double, memory), each = slowdowns(limits), 1 / limits.sm_count
+        slow = double if is_double else 1
+        computing = {arithmetic: self.arithmetic * each * slow, elements: self.elements * each}
+        moving, chain = {traffic: self.traffic * memory}, {depth: self.depth}
+        return Cost(({launches: self.launches}, moving, computing, chain), {})
 
 
 @cache
-def _rate_names(kind: str) -> list[str]:
-    return [f"signal {kind}: {field}" for field in Work._fields[1:]]
+def _rates_of(kind: str) -> tuple[bool, list[str]]:
+    """Whether the kind's arithmetic is in double precision, and the names of its rates."""
+    is_double = not {"float64", "complex128"}.isdisjoint(kind.split())
+    return is_double, [f"signal {kind}: {field}" for field in Work._fields[1:]]
 
 
 class Priced(Protocol):

@@ -132,7 +132,7 @@ class Tiling:
         together = tile.rows if is_async else max(16 * tile.down, STRIP_ROWS)
         steps, busy_steps = (chunks * statistics.taps_of(rows) for rows in (tile.rows, together))
 
-        unit, others = gemm.mma_step_cost(self.policy, tile, self.mma_steps, 1)
+        unit, others = gemm.mma_step_cost(self.policy, tile, self.mma_steps, 1, limits)
         run = x.run(x.channels)
         waits = run < self.policy.word_elements
         piece = max(run * x.dtype.itemsize, self.policy.word_bytes)

@@ -64,7 +64,7 @@ def choose(x: Rows, g: Rows, taps: int, stretches: int, tf32: bool, limits: Limi
     pieces = x.run(x.channels), g.run(g.channels)
     words = max(4 // x.dtype.itemsize, 1)
     staging = 3 * words / pieces[0], 3 * words / pieces[1]
-    tile = choose_tile(policy, x.channels, g.channels, staging)
+    tile = choose_tile(policy, x.channels, g.channels, staging, limits)
     left, right = (
         Panel(x.dtype, rows, True, piece, 32 if x.dtype.itemsize <= 4 else 16)
         for rows, piece in zip((tile.rows, tile.columns), pieces, strict=True)
