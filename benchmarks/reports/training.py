@@ -77,10 +77,8 @@ def _sparse(name: str) -> tuple[Contender, Contender, Contender]:
             padded[rows] @ w for rows, w in zip(kmap.neighbors, weights.flatten(0, 2), strict=True)
         )
 
-    filters, theirs = (
-        spconv.as_filters(weights),
-        spconv.training(row, spconv.near_origin(row, coords)),
-    )
+    filters = spconv.as_filters(weights)
+    theirs = spconv.training(row, spconv.near_origin(row, coords))
     return (
         Contender(partial(cuconv.torch.sparse_conv, kmap=kmap), (x, weights)),
         Contender(theirs, (x, filters)),

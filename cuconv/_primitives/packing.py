@@ -43,10 +43,8 @@ class Packing:
         chunks = round_up(ceil_div(ins, chunk_channels), splits)
         column_tiles = ceil_div(outs, tile.columns)
         mma_steps = groups * column_tiles * chunks * len(sources)
-        words, self._nbytes = (
-            mma_steps * tile.columns * MMA_STEP_WORDS,
-            mma_steps * policy.mma_step_bytes(tile),
-        )
+        words = mma_steps * tile.columns * MMA_STEP_WORDS
+        self._nbytes = mma_steps * policy.mma_step_bytes(tile)
         form = tile.columns, channel_run, policy.is_tf32, policy.right_parts == 2
         self._kernel = Kernel.instance("common/gemm/pack_weights.cu", policy.right, *form)
         self._grid, self._sources = Grid.of_items(words), sources

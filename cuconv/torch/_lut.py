@@ -170,10 +170,8 @@ def _backward(
     names: tuple[str, str],
     scales: tuple[float, float | Tensor],
 ) -> Gradients:
-    side, (x, weight) = (
-        len(table.entries if isinstance(table, LookupLayer) else table),
-        operands[:2],
-    )
+    side = len(table.entries if isinstance(table, LookupLayer) else table)
+    x, weight = operands[:2]
     of_x, of_weight = scales
     if isinstance(of_weight, Tensor):
         of_weight = of_weight.to(weight.device).reshape(-1, *[1] * (weight.ndim - 1))

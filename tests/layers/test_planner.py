@@ -13,6 +13,7 @@ import cuconv
 from benchmarks.cases.layers import Layer
 from benchmarks.cases.rows import LAYER_ROWS
 from cuconv._layers import planner as plan
+from cuconv._layers.algorithms import tiling
 from cuconv._layers.op import LAYER
 from tests.emulator import ARCHITECTURES, H100, SHARED_BYTES, Emulator, limits_of
 from tests.layers.cases import kernel_of, kernels_of
@@ -136,3 +137,11 @@ def test_the_compiled_layers_reach_every_kernel_file():
 @pytest.mark.parametrize("name", COMPILED)
 def test_kernels_compile(name, architecture):
     assert_compiles(kernels_of(COMPILED[name], limits_of(architecture)), architecture)
+
+
+@given(st.integers(1, 300), st.integers(1, 9), st.integers(1, 9), st.integers(1, 40), st.booleans())
+def test_boxes_of_taps_are_counted_without_listing_them(taps, stride, dilation, most, transposed):
+    layer = Layer((1, 1, 5000), (1, 1, taps), stride, 0, dilation, transposed=transposed)
+    axis = layer.geometry.axes[-1]
+    listed = sum(len(tiling._boxes(axis, phase, most)) for phase in axis.phases)
+    assert tiling._count_boxes(axis, most) == listed

@@ -180,10 +180,8 @@ class Plan(NamedTuple):
             shape = self.policy.spelling(tile, 4), *sides, self.resident_blocks(build.limits)
             kernel = Kernel.instance("layers/gradient/weight_gradient.cu", *shape)
             threads, arrays = tile.threads, [x, g]
-        partials, grid = (
-            cut.partials(build, self.policy.sum),
-            Grid(cut.blocks, threads, self.shared_bytes),
-        )
+        partials = cut.partials(build, self.policy.sum)
+        grid = Grid(cut.blocks, threads, self.shared_bytes)
         build.launch(kernel, grid, *arrays, partials, cut.struct, self.x.struct, self.g.struct)
         reduce_partials(build, partials, dw, _weight_axes(self))
         if db:

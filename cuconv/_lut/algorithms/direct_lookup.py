@@ -38,9 +38,7 @@ class DirectPlan:
         dtypes = layer.x_dtype, layer.weight_dtype, layer.dtype, problem.entry_dtype
         index = "unsigned" if geometry.outputs < 2**32 else "cuconv::index_t"
         kernel = Kernel.instance("lut/direct_lookup.cu", *dtypes, index, len(geometry.axes))
-        planes, (taps, fields) = (
-            planes_of(build, problem, operands.table, x_picks=False),
-            direct_layer(geometry),
-        )
+        planes = planes_of(build, problem, operands.table, x_picks=False)
+        taps, fields = direct_layer(geometry)
         arguments = *operands[:4], planes, taps, *operands.scales, fields
         build.launch(kernel, Grid.of_items(geometry.outputs), *arguments)

@@ -95,10 +95,8 @@ def nan_flags(build: Builder, encoding: Grid) -> Buffer:
 def spread_nan(build: Builder, geometry: Geometry, operands: Operands, flags: Buffer) -> None:
     layer = geometry.problem.layer
     if not is_exact(layer.dtype):
-        dtypes, (taps, fields) = (
-            (layer.x_dtype, layer.weight_dtype, layer.dtype),
-            direct_layer(geometry),
-        )
+        dtypes = layer.x_dtype, layer.weight_dtype, layer.dtype
+        taps, fields = direct_layer(geometry)
         kernel = Kernel.instance("lut/spread_nan.cu", *dtypes, len(geometry.axes))
         arrays = operands.x, operands.weight, operands.y, taps, flags
         grid = Grid(build.limits.sm_count, ITEM_THREADS)

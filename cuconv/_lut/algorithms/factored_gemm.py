@@ -87,12 +87,10 @@ class FactoredPlan:
         return Kernel.instance("lut/factored_gemm.cu", *types, *shape)
 
     def bind(self, build: Builder, operands: Operands) -> None:
-        geometry, plan, vector, terms = (
-            self.geometry,
-            self.gemm,
-            self.vector_channels,
-            operands.terms,
-        )
+        geometry = self.geometry
+        plan = self.gemm
+        vector = self.vector_channels
+        terms = operands.terms
         factors = np.zeros((2, len(terms), 2 * TABLE_SIDE), BYTE)
         for index, (_, u, v) in enumerate(terms):
             factors[0, index, : len(v)], factors[1, index, : len(u)] = v % 256, u % 256

@@ -140,10 +140,8 @@ class LookupPlan:
         rank, signs, most_tiles = len(geometry.axes), problem.has_signs, self.pass_tiles(limits)
         planes = planes_of(build, problem, operands.table, x_picks=self.streams_weights)
         vectors = ceil_div(problem.layer.in_channels, STEP_CODES)
-        of_x, of_weights = (
-            x_operand(geometry, vectors),
-            weight_operand(geometry, vectors, problem.layer.groups),
-        )
+        of_x = x_operand(geometry, vectors)
+        of_weights = weight_operand(geometry, vectors, problem.layer.groups)
         grid = Grid.of_items(of_x.vectors + of_weights.vectors)
         codes = build.scratch((of_x.vectors + of_weights.vectors) * (STEP_CODES << signs))
         flags = nan_flags(build, grid)

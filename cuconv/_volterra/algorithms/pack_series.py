@@ -38,11 +38,9 @@ def pack_series(build: Builder, plan: Plan, kernels: Sequence[Buffer | None], ba
         shape: Shape = ()
         strides, code = shape, -1
         if kernel and kernel.spec.size:
-            shape, strides, code = (
-                kernel.spec.shape,
-                kernel.spec.strides,
-                _TYPES.index(kernel.spec.dtype.name),
-            )
+            shape = kernel.spec.shape
+            strides = kernel.spec.strides
+            code = _TYPES.index(kernel.spec.dtype.name)
         spare = [0] * (MAX_ORDER - len(shape))
         return Struct(strides=[*strides, *spare], **ints(shape=[*shape, *spare], type=code))
 
