@@ -59,7 +59,11 @@ class CupyDevice:
     def make_current(self) -> AbstractContextManager[object]:
         # To go back with cudaSetDevice would create a context on a GPU that may have had none.
         previous = cuda.ctxGetCurrent()
-        return _NO_CHANGE if previous == self._context else _switched(self._context, previous)
+        if previous == self._context:
+            return _NO_CHANGE
+        # A new thread has no context. CuPy sets its own GPU's only once, so that one must stay.
+        stays = not previous and runtime.getDevice() == self.index
+        return _switched(self._context, self._context if stays else previous)
 
     def stream(self) -> Stream:
         return get_current_stream(self.index).ptr or LEGACY_STREAM

@@ -74,14 +74,18 @@ __global__ __launch_bounds__(kSize / kRadix * kThreadGroups, kMinBlocks) void fo
   Complex<R> points[kRadix];
   segment.load(points, x, fill);
   if (screening == Screening::kFlagging) {
-    const RangeFlags seen = flags[1 + segment.offset.h];
     Level level = Survey::of(points).level();
-    const bool has_non_finite = level >= kInfinite<R>;
-    if (has_non_finite) {
-      segment.drop_from(points, kInfinite<R>);
-      level = Survey::of(points).level();
+    // Accesses to one flag take turns, so on ordinary data one thread speaks for its thread group.
+    if (__syncthreads_or(band_of(level) != kMiddleBand)) {
+      const bool has_non_finite = level >= kInfinite<R>;
+      if (has_non_finite) {
+        segment.drop_from(points, kInfinite<R>);
+        level = Survey::of(points).level();
+      }
+      note_range(flags, segment.offset.h, flags[1 + segment.offset.h], level, has_non_finite);
+    } else if (threadIdx.x < kThreadGroups) {
+      flags[1 + segment.offset.h].set(kMiddleBand);
     }
-    note_range(flags, segment.offset.h, seen, level, has_non_finite);
   }
   transform_and_store(segment, points, bins, table);
 }

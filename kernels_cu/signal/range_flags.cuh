@@ -54,7 +54,9 @@ __device__ inline void note_range(RangeFlags* flags, index_t signal, RangeFlags 
                                   bool has_non_finite) {
   const int band = band_of(level);
   if (level != 0 && !seen.has(band)) {
-    flags[0].set(band);
+    if (band != kMiddleBand) {
+      flags[0].set(band);
+    }
     flags[1 + signal].set(band);
   }
   if (has_non_finite && !seen.has(RangeFlags::kNonFinite)) {

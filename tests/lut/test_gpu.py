@@ -59,6 +59,7 @@ def test_a_warm_call_does_not_wait_and_unfolds_nothing(analysing):
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.Stream(non_blocking=True) as stream, cupy.cuda.using_allocator(pool.malloc):
         layer(inv_scale=(2, np.full(64, 5.0)))
+        pool.free_all_blocks()  # A small array could split the first call's workspace.
         hold_up_stream()
         y = layer(inv_scale=(3, np.arange(1.0, 65)))
         assert not stream.done

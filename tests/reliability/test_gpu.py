@@ -111,3 +111,10 @@ def test_memory_is_flat_over_2000_shapes(family):
             gc.collect()
             marks.append([pool.used_bytes(), pool.total_bytes(), sys.getallocatedblocks()])
     assert (np.diff(marks, axis=0) < [2**16, 2**20, 2000]).all(), marks
+
+
+def test_cupy_works_in_a_new_thread_after_its_first_call():
+    x = cupy.ones(100, "float32")
+    with ThreadPoolExecutor(1) as pool:
+        total = pool.submit(lambda: float((cuconv.convolve(x, x[:3]) + 1).sum())).result()
+    assert total == 402

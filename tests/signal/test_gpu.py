@@ -39,7 +39,7 @@ def test_more_than_2_to_the_31_samples(reserve):
         h = random_array(2 * halo + 1, "float32", 1) / np.float32(halo / 15)
         out.fill(np.nan)
         with forced(kind):
-            cuconv.convolve(x, h, "same", out=out)
+            cuconv.convolve(x, h, "same", kind.method, out=out)
         for start in (0, n // 3 - 3000, 2**30 - 3000, n - 6000):
             want = np.convolve(x[start : start + 6000].get().astype(float), h, "same")
             keep = slice(halo * (start > 0), 6000 - halo * (start + 6000 < n))

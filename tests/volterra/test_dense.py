@@ -57,7 +57,7 @@ def test_the_nested_gemm(device, data, dtype, mode, band, n, pick):
     kernels = data.draw(kernel_lists(dtype, elements=900))
     shape = data.draw(st.sampled_from([(n,), (n, 2)]))
     shape = (shape[0] + memory_of(kernels) * (mode == "valid"), *shape[1:])
-    with forced("nested_gemm", pick, staged=pick % 5 > 0, step_slices=2):
+    with forced("nested_gemm", pick, staged=pick % 5 > 0, step_depth=2):
         check(device, random_array(shape, dtype), kernels, mode, band, axis=0)
 
 

@@ -252,12 +252,22 @@ struct SplitTf32 : PolicyBase<L, R, T, Tile> {
 };
 
 // Adds 3xTF32 products whose left operand is in registers. `right(mma_step, is_low)` describes the
-// other.
+// other. The cross products come second, since alone their sum could be flushed to zero.
 template <int kAcross, int kMmaSteps, typename Right, typename Release>
 __device__ __forceinline__ void add_split_products(float (&accumulators)[kAcross][4],
                                                    float (&products)[kAcross][4],
                                                    const Tf32Parts<4> (&left)[kMmaSteps],
                                                    const Right& right, const Release& release) {
+  add_product_group(
+      accumulators, products, 1,
+      [&] {
+#pragma unroll
+        for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
+          start_product_of_words(products, left[mma_step].high, right(mma_step, false),
+                                 mma_step > 0);
+        }
+      },
+      [] {});
   add_product_group(
       accumulators, products, 1 / kLowScale,
       [&] {
@@ -266,16 +276,6 @@ __device__ __forceinline__ void add_split_products(float (&accumulators)[kAcross
           start_product_of_words(products, left[mma_step].low, right(mma_step, false),
                                  mma_step > 0);
           start_product_of_words(products, left[mma_step].high, right(mma_step, true));
-        }
-      },
-      [] {});
-  add_product_group(
-      accumulators, products, 1,
-      [&] {
-#pragma unroll
-        for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
-          start_product_of_words(products, left[mma_step].high, right(mma_step, false),
-                                 mma_step > 0);
         }
       },
       release);

@@ -77,7 +77,7 @@ struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
 };
 
 // float32 at full accuracy, from the parts of sample_box.cuh. The cross products are scaled, so
-// they are added apart.
+// they are added apart. They come second, since alone their sum could be flushed to zero.
 template <int kRowBytes, int kAcross>
 struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
   float step[kAcross][4] = {};
@@ -88,8 +88,9 @@ struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
       this->start(step, weights.rows, samples.low_rows());
     };
     const auto start_main_product = [&] { this->start(step, weights.rows, samples.rows, false); };
-    add_product_group(this->accumulators, step, 1 / kLowScale, start_cross_products, [] {});
-    add_product_group(this->accumulators, step, 1, start_main_product, [&] { hold.end(); });
+    const auto release = [&] { hold.end(); };
+    add_product_group(this->accumulators, step, 1, start_main_product, [] {});
+    add_product_group(this->accumulators, step, 1 / kLowScale, start_cross_products, release);
   }
 
   __device__ const auto& result() const {
