@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses import FakeTensor
 from torch.autograd import forward_ad
 
 from cuconv._base.dtypes import CUDA_TYPES, DType
@@ -142,6 +143,8 @@ def _has_values(tensor: torch.Tensor) -> bool:
     """A distributed, fake or other wrapping tensor has the address 0, as a freed one does."""
     if not tensor.numel() or tensor._is_zerotensor():
         return True
+    if isinstance(tensor, FakeTensor):  # It warns when it is asked for an address.
+        return False
     return bool(tensor.data_ptr() - tensor.storage_offset() * tensor.itemsize)
 
 

@@ -77,7 +77,7 @@ def test_splits_that_save_a_third_are_worth_their_launch():
 def test_a_transposed_layer_multiplies_each_tap_once():
     layer = LAYER_ROWS["C08-fp16"].layer
     portable, pipelined = plan.choose(layer.geometry, limits_of(80)), chosen(layer)
-    assert portable.packed_slices * portable.slice_bytes == 2 * math.prod(layer.weight_shape)
+    assert portable.packed_mma_steps * portable.mma_step_bytes == 2 * math.prod(layer.weight_shape)
     assert pipelined.tiling.tap_count * pipelined.tiling.phases == 4 * 4
 
 
