@@ -1,5 +1,6 @@
 """The dtypes that kernels know, and how they combine."""
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,9 +37,15 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
 
+@lru_cache(maxsize=256)
+def name_of(dtype: DType) -> str:
+    """NumPy takes microseconds to find a name, and each new shape asks for several."""
+    return dtype.name
+
+
 def check_dtype(name: str, dtype: DType, *, on_gpu: bool) -> None:
     """Refuse an argument whose dtype cannot be convolved where the call runs."""
-    if dtype.name in CUDA_TYPES:
+    if name_of(dtype) in CUDA_TYPES:
         return
     if dtype.kind not in "fcO":
         raise ValueError(
@@ -57,18 +64,18 @@ def is_exact(dtype: DType) -> bool:
 
 
 def is_half(dtype: DType) -> bool:
-    return dtype.name in ("float16", "bfloat16")
+    return name_of(dtype) in ("float16", "bfloat16")
 
 
 def is_float(dtype: DType) -> bool:
     """Whether this is a real float that a GPU can hold."""
-    return is_half(dtype) or dtype.name in ("float32", "float64")
+    return is_half(dtype) or name_of(dtype) in ("float32", "float64")
 
 
 def result_dtype(first: DType, second: DType) -> DType:
     """NumPy's promotion, in native byte order. Beside another dtype, bfloat16 counts as float32."""
     if first != second:
-        first, second = (FLOAT32 if d.name == "bfloat16" else d for d in (first, second))
+        first, second = (FLOAT32 if name_of(d) == "bfloat16" else d for d in (first, second))
     return np.result_type(first, second)
 
 

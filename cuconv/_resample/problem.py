@@ -76,7 +76,7 @@ def check_axis(axis: Any, shape: tuple[int, ...]) -> int:
     return operator.index(axis) % len(shape)
 
 
-@lru_cache(maxsize=256)  # A dtype takes microseconds to find its name.
+@lru_cache(maxsize=256)
 def result_dtype(x: DType, h: DType) -> DType:
     for name, dtype in ("x", x), ("the filter", h):
         if dtype.name not in CUDA_TYPES:
