@@ -3,12 +3,13 @@
 Each pair of a limb of x and a limb of h is one convolution, which is rounded and shifted into
 place. The limbs are so narrow that no sum can be off by 1/2:
 
-With u = 2^-53, a butterfly adds a relative error of at most 4u. A twiddle is a product of up to
-five roots, each within 7u, and so adds at most 46u; there is one for every 2.5 stages of
-butterflies or more. So a transform of N points is within d = 24 u log2(N), in norm and along each
-path from an input to an output. By Cauchy-Schwarz each of the three transforms then moves a sum by
-at most d |x| |h|, in 2-norms, and the product of the spectra by 3u |x| |h|. This is Percival's
-argument (Mathematics of Computation 72, 2003), with the constants of common/block_fft.cuh.
+With u = 2^-53, a butterfly adds a relative error of at most 5u, and its root one of 11u, or of u
+in a transform's first four stages. Those four also pay for the twiddle of a split transform, which
+is within 46u, and real samples' weights add 24u once. So a transform of N points is within
+d = 24 u log2(N), in norm and along each path from an input to an output. By Cauchy-Schwarz each of
+the three transforms then moves a sum by at most d |x| |h|, in 2-norms, and the product of the
+spectra by 3u |x| |h|. This is Percival's argument (Mathematics of Computation 72, 2003), with the
+constants of common/block_fft.cuh.
 The same bound is applied to SciPy's FFT and to cuFFT, for which it is not proved.
 """
 

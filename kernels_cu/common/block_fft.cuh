@@ -1,7 +1,7 @@
 // FFTs of 16 to 16,384 points that never leave the SM.
 //
 // Mapping  A thread group of kSize / 16 threads holds one transform, 16 points a thread; a block
-//          holds kThreadGroups of them. Each pass is a 16-point DFT in registers, a twiddle and an
+//          holds kThreadGroups of them. Each pass is a twiddled 16-point DFT in registers and an
 //          exchange through shared memory. The last pass takes whatever factor is left.
 // Order    Thread t holds samples t + i * kGroupThreads. `forward` leaves the bins digit-reversed,
 //          and `inverse` takes them so. A convolution does not care, and needs no pass to sort.
@@ -20,9 +20,9 @@ namespace cuconv {
 constexpr int kRadixBits = 4;
 constexpr int kRadix = 1 << kRadixBits;
 
-// Multiplies point i by factor(b) for each bit b of i, and with kWeighted by `weight` too.
-// Multiplying out the products is cheaper than loading or computing each.
-template <bool kWeighted, typename R, typename Factor>
+// Multiplies point i by `weight`, and by factor(b) for each bit b of i. Multiplying out the
+// products is cheaper than computing each.
+template <typename R, typename Factor>
 __device__ __forceinline__ void twiddle(Complex<R> (&points)[kRadix], Complex<R> weight,
                                         const Factor& factor) {
   Complex<R> products[kRadix] = {weight};
@@ -32,10 +32,10 @@ __device__ __forceinline__ void twiddle(Complex<R> (&points)[kRadix], Complex<R>
     const int bit = (i >= 2) + (i >= 4) + (i >= 8);
     const int lower = i - (1 << bit);
     root = lower == 0 ? factor(bit) : root;
-    products[i] = kWeighted || lower > 0 ? root * products[lower] : root;
+    products[i] = root * products[lower];
   }
 #pragma unroll
-  for (int i = !kWeighted; i < kRadix; ++i) {
+  for (int i = 0; i < kRadix; ++i) {
     points[i] = points[i] * products[i];
   }
 }
@@ -124,33 +124,64 @@ class BlockFft {
     return value;
   }
 
+  // A pass does not twiddle its results, but leaves that to the next one's butterflies. So the
+  // roots of a pass depend on the frequencies that earlier passes have found.
   template <int kSpan = kSize>
   __device__ __forceinline__ void forward(Points& points, const Complex<R>* table) const {
-    transform<kSpan, false>(points);
+    constexpr int kStride = next_stride(kSpan);
+    constexpr int kColumns = kGroupThreads / kStride;
+    if constexpr (kSpan == kSize) {
+      dft<kRadix, false, false, R>(points, kRightAngle ? -kWeightAngle : 0, nullptr);
+    } else {
+      constexpr int kLength = kSpan / kStride;
+      const Powers powers = load_powers<kColumns>(table + member / kStride);
+      // The frequencies of a thread's shorter transforms differ in the latest digit alone.
+#pragma unroll
+      for (int which = 0; which < kRadix / kLength; ++which) {
+        const int angle = which * kTurn / (kRadix * kLength);
+        dft<kLength, false, true>(points + which * kLength, angle, powers.items);
+      }
+    }
     if constexpr (kSpan > kRadix) {
-      constexpr int kStride = kSpan / kRadix;
-      twiddle_pass<kStride>(points, table);
       scatter<kStride>(points);
       meet<kStride>();
       gather<next_stride(kStride)>(points);
-      forward<kStride>(points, table + 2 * kTableRows * kStride);
+      forward<kStride>(points, table + table_entries(kSpan));
     }
   }
 
   // Undoes `forward`, but for a factor of kSize.
   template <int kSpan = kSize>
   __device__ __forceinline__ void inverse(Points& points, const Complex<R>* table) const {
+    constexpr int kStride = next_stride(kSpan);
+    constexpr bool kWeighted = kRightAngle && kSpan == kSize;
     if constexpr (kSpan > kRadix) {
-      constexpr int kStride = kSpan / kRadix;
-      inverse<kStride>(points, table + 2 * kTableRows * kStride);
+      inverse<kStride>(points, table + table_entries(kSpan));
       scatter<next_stride(kStride)>(points);
       meet<kStride>();
       gather<kStride>(points);
-      // The conjugates have rows of their own. Given the same addresses, the compiler would keep
-      // the forward twiddles alive until here, and spill.
-      twiddle_pass<kStride>(points, table + kTableRows * kStride);
+      const Complex<R>* column = table + kRadixBits * kGroupThreads / kStride + member % kStride;
+      if constexpr (kWeighted) {
+        // A thread's results have one factor of their weights in common. The upper points get it
+        // from the first butterflies' root, which the table holds multiplied.
+#pragma unroll
+        for (int i = 0; i < kRadix / 2; ++i) {
+          points[i] = points[i] * column[kRadixBits * kStride];
+        }
+      }
+      dft<kRadix, true, true>(points, 0, load_powers<kStride>(column).items);
+    } else {
+#pragma unroll
+      for (int first = 0; first < kRadix; first += kSpan) {
+        dft<kSpan, true, false, R>(points + first, 0, nullptr);
+      }
     }
-    transform<kSpan, true>(points);
+    if constexpr (kWeighted) {
+#pragma unroll
+      for (int i = 0; i < kRadix; ++i) {
+        points[i] = turned(points[i], i * kWeightAngle);
+      }
+    }
   }
 
   // Multiplies the points' bins by those of a filter, which lie as `forward` leaves them.
@@ -166,7 +197,11 @@ class BlockFft {
 
  private:
   static constexpr int kSlotStride = kInterleaved ? kThreadGroups : 1;
-  static constexpr int kTableRows = kRadixBits + 1;
+  static constexpr int kWeightAngle = kQuarterTurn / kRadix;
+
+  struct Powers {
+    Complex<R> items[kRadixBits];
+  };
 
   __device__ static constexpr int padded(int index) {
     return index + index / kRadix;
@@ -176,26 +211,14 @@ class BlockFft {
     return greater(stride / kRadix, 1);
   }
 
-  template <int kSpan, bool kInverse>
-  __device__ __forceinline__ static void transform(Points& points) {
-    constexpr int kLength = lesser(kSpan, kRadix);
-    if constexpr (kRightAngle && kSpan == kSize) {
-      right_angle_dft<kInverse>(points);
-    } else {
-#pragma unroll
-      for (int first = 0; first < kRadix; first += kLength) {
-        dft<kLength, kInverse>(points + first);
-      }
-    }
+  // A pass has four rows of roots for `forward`, and then five for `inverse`.
+  __device__ static constexpr int table_entries(int span) {
+    return kRadixBits * kGroupThreads / next_stride(span) + (kRadixBits + 1) * next_stride(span);
   }
 
-  // A thread's points have one factor of the right-angle weight in common, so the first pass
-  // multiplies that into its twiddles.
-  template <int kStride>
-  __device__ __forceinline__ void twiddle_pass(Points& points, const Complex<R>* table) const {
-    constexpr bool kWeighted = kRightAngle && kStride == kGroupThreads;
-    const auto row = [&](int index) { return table[index * kStride + member % kStride]; };
-    twiddle<kWeighted>(points, kWeighted ? row(kRadixBits) : Complex<R>{}, row);
+  template <int kColumns>
+  __device__ __forceinline__ static Powers load_powers(const Complex<R>* column) {
+    return {{column[0], column[kColumns], column[2 * kColumns], column[3 * kColumns]}};
   }
 
   // The first of this thread's 16 points, in the pass that spaces them by kStride.

@@ -245,8 +245,8 @@ class Segment {
       constexpr int kSizeBits = floor_log2(kSize);
       const unsigned quarter = (kInverse ? column : -column) << (30 - kSizeBits - pitch_bits());
       const auto root = [&](int quarter_bins) { return unit_root<R>(quarter_bins * quarter); };
-      twiddle<true>(points, root(4 * Fft::bin(fft.member * kRadix) - !kIsComplex<T>),
-                    [&](int bit) { return root(4 * Fft::bin(1 << bit)); });
+      twiddle(points, root(4 * Fft::bin(fft.member * kRadix) - !kIsComplex<T>),
+              [&](int bit) { return root(4 * Fft::bin(1 << bit)); });
     }
   }
 

@@ -84,7 +84,7 @@ def fused(build: Builder, transform: Transform, geometry: Geometry, *buffers: So
 
 
 def _twiddles(transform: Transform) -> Table:
-    return twiddle_table(transform.size, transform.point)
+    return twiddle_table(transform.size, transform.dtype)
 
 
 def _launch(

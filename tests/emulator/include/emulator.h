@@ -194,6 +194,12 @@ inline R fabs(R value) {
   return __builtin_fabs(value);
 }
 
+// Kernels call this only where the product is exact.
+template <typename R>
+inline R fma(R a, R b, R c) {
+  return a * b + c;
+}
+
 template <typename R>
 inline R fmax(R first, R second) {
   return first < second ? second : first;
