@@ -21,7 +21,9 @@ __global__ __launch_bounds__(kSize / kRadix * kThreadGroups, kMinBlocks) void ov
     const __grid_constant__ Geometry<kRank> geometry,
     const __grid_constant__ Cutting<kRank> cutting) {
   using ThreadSegment = Segment<T, kRank, kSize, kThreadGroups, kInterleaved, false>;
-  const ThreadSegment segment(geometry, cutting, blockIdx.x);
+  // Between passes the blocks run backwards, and so begin with the bins that L2 still holds.
+  const int block = kGuarded ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+  const ThreadSegment segment(geometry, cutting, block);
   const auto& spectrum = spectra[segment.offset.filter];
   Complex<Real<T>> points[kRadix];
   segment.template load<kUnitStride>(points, x, fill);
@@ -39,7 +41,7 @@ __global__ __launch_bounds__(kSize / kRadix * kThreadGroups, kMinBlocks) void ov
   } else {
     segment.fft.convolve(points, spectrum.bins, table);
     // Keeping the segment through the transforms would cost registers.
-    const ThreadSegment again(geometry, cutting, opaque(int(blockIdx.x)));
+    const ThreadSegment again(geometry, cutting, opaque(block));
     again.template targets<kUnitStride>(y).store(points);
   }
 }
