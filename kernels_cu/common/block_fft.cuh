@@ -109,17 +109,21 @@ class BlockFft {
   // members' last word after its barrier, so another must come before a transform.
   __device__ unsigned highest_with_flag(unsigned value) const {
     constexpr int kInWarp = lesser(kGroupThreads, kWarp / kSlotStride);
-    value = max_of_warp<kSlotStride, kInWarp * kSlotStride>(value) | or_of_run<kInWarp>(value) & 1;
-    if constexpr (kInWarp < kGroupThreads) {
+    constexpr int kWarps = kGroupThreads / kInWarp;
+    value = highest_of_run<kInWarp>(value, value);
+    if constexpr (kWarps > 1) {
       *word(member, kRadix - 1) = value;
       meet();
-      unsigned flags = 0;
+      // The members in a warp share the reading of all the warps' values.
+      unsigned flags = value;
 #pragma unroll
-      for (int other = 0; other < kGroupThreads; other += kInWarp) {
-        value = greater(value, *word(other, kRadix - 1));
-        flags |= *word(other, kRadix - 1);
+      for (int first = 0; first < kWarps; first += kInWarp) {
+        const int source = first + member % lesser(kInWarp, kWarps);
+        const unsigned other = *word(source * kInWarp + member % kInWarp, kRadix - 1);
+        value = greater(value, other);
+        flags |= other;
       }
-      value |= flags & 1;
+      value = highest_of_run<kInWarp>(value, flags);
     }
     return value;
   }
@@ -129,12 +133,14 @@ class BlockFft {
   template <int kSpan = kSize>
   __device__ __forceinline__ void forward(Points& points, const Complex<R>* table) const {
     constexpr int kStride = next_stride(kSpan);
-    constexpr int kColumns = kGroupThreads / kStride;
     if constexpr (kSpan == kSize) {
       dft<kRadix, false, false, R>(points, kRightAngle ? -kWeightAngle : 0, nullptr);
     } else {
       constexpr int kLength = kSpan / kStride;
-      const Powers powers = load_powers<kColumns>(table + member / kStride);
+      // The roots are loaded first, so that they arrive during the barrier.
+      const Powers powers = load_powers<kGroupThreads / kStride>(table + member / kStride);
+      meet<kSpan>();
+      gather<kStride>(points);
       // The frequencies of a thread's shorter transforms differ in the latest digit alone.
 #pragma unroll
       for (int which = 0; which < kRadix / kLength; ++which) {
@@ -144,8 +150,6 @@ class BlockFft {
     }
     if constexpr (kSpan > kRadix) {
       scatter<kStride>(points);
-      meet<kStride>();
-      gather<next_stride(kStride)>(points);
       forward<kStride>(points, table + table_entries(kSpan));
     }
   }
@@ -158,18 +162,20 @@ class BlockFft {
     if constexpr (kSpan > kRadix) {
       inverse<kStride>(points, table + table_entries(kSpan));
       scatter<next_stride(kStride)>(points);
+      const Complex<R>* column = table + kRadixBits * kGroupThreads / kStride + member % kStride;
+      const Powers powers = load_powers<kStride>(column);
+      const Complex<R> weight = kWeighted ? column[kRadixBits * kStride] : Complex<R>{};
       meet<kStride>();
       gather<kStride>(points);
-      const Complex<R>* column = table + kRadixBits * kGroupThreads / kStride + member % kStride;
       if constexpr (kWeighted) {
         // A thread's results have one factor of their weights in common. The upper points get it
         // from the first butterflies' root, which the table holds multiplied.
 #pragma unroll
         for (int i = 0; i < kRadix / 2; ++i) {
-          points[i] = points[i] * column[kRadixBits * kStride];
+          points[i] = points[i] * weight;
         }
       }
-      dft<kRadix, true, true>(points, 0, load_powers<kStride>(column).items);
+      dft<kRadix, true, true>(points, 0, powers.items);
     } else {
 #pragma unroll
       for (int first = 0; first < kRadix; first += kSpan) {
@@ -209,6 +215,11 @@ class BlockFft {
 
   __device__ static constexpr int next_stride(int stride) {
     return greater(stride / kRadix, 1);
+  }
+
+  template <int kMembers>
+  __device__ static unsigned highest_of_run(unsigned value, unsigned flags) {
+    return max_of_warp<kSlotStride, kMembers * kSlotStride>(value) | or_of_run<kMembers>(flags) & 1;
   }
 
   // A pass has four rows of roots for `forward`, and then five for `inverse`.

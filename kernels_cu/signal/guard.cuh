@@ -29,12 +29,13 @@ __device__ inline Level least_loud(Survey survey) {
 template <typename ThreadSegment>
 __device__ __forceinline__ bool is_ordinary(const ThreadSegment& segment,
                                             const typename ThreadSegment::Points& points,
-                                            Survey survey, TapSummary taps, unsigned wanted) {
+                                            unsigned present, Survey survey, TapSummary taps,
+                                            unsigned wanted) {
   const Windows<ThreadSegment> windows(segment);
   const bool is_in_range =
       band_of(survey.level()) == kMiddleBand && taps.gain.steps == 0 && !taps.has_non_finite;
   const unsigned loud = segment.at_least(points, least_loud<typename ThreadSegment::R>(survey));
-  if (windows.surely_all_hold(is_in_range ? loud : 0)) {
+  if (windows.surely_all_hold(loud, present, !is_in_range)) {
     return true;
   }
   return !segment.fft.any(!is_in_range) &&

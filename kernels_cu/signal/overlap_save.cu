@@ -26,12 +26,12 @@ __global__ __launch_bounds__(kSize / kRadix * kThreadGroups, kMinBlocks) void ov
   const ThreadSegment segment(geometry, cutting, block);
   const auto& spectrum = spectra[segment.offset.filter];
   Complex<Real<T>> points[kRadix];
-  segment.template load<kUnitStride>(points, x, fill);
+  const unsigned present = segment.template load<kUnitStride>(points, x, fill);
   if constexpr (kGuarded) {
     const TapSummary taps = spectrum.summary;
     const Survey survey = segment.survey_thread_group(points);
     const auto targets = segment.template targets<kUnitStride>(y);
-    if (is_ordinary(segment, points, survey, taps, targets.wanted)) {
+    if (is_ordinary(segment, points, present, survey, taps, targets.wanted)) {
       convolve_and_store<ThreadSegment>(points, spectrum.bins, table, targets, Gain{},
                                         has_no_negative_sums<T>(survey, taps));
     } else {

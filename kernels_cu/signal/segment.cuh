@@ -26,6 +26,7 @@ struct Cutting {
   int overlap[kRank];
   int span_bits[kRank];
   int pitch_bits;
+  int least_present;  // Every window has a row with so many samples that are not padding.
 };
 
 // One thread's part of a segment: kHeld samples of type T, evenly spaced along the first axis. A

@@ -16,11 +16,14 @@ class Windows {
   __device__ explicit Windows(const ThreadSegment& segment) : segment(segment), fft(segment.fft) {}
 
   // A quick test that every window of the block holds a marked sample. It may miss that they do.
-  // Seven neighbouring samples always include an aligned run of four.
-  __device__ bool surely_all_hold(unsigned marks) const {
+  // Seven neighbouring samples always include an aligned run of four. Where every window has that
+  // many that are `present`, the runs in the padding need no mark.
+  __device__ bool surely_all_hold(unsigned marks, unsigned present, bool is_vetoed) const {
     constexpr int kRun = 4;
-    const unsigned runs = fft.template or_of_run<kRun>(marks);
-    return !fft.any(runs != ThreadSegment::kAllHeld || taps(kRank - 1) < 2 * kRun - 1);
+    const bool skips_padding = segment.cutting.least_present >= 2 * kRun - 1;
+    const unsigned padding = skips_padding ? ThreadSegment::kAllHeld & ~present : 0;
+    const unsigned runs = fft.template or_of_run<kRun>(marks | padding);
+    return !fft.any(is_vetoed || runs != ThreadSegment::kAllHeld || taps(kRank - 1) < 2 * kRun - 1);
   }
 
   // The mask of the `sought` results whose window holds a marked sample.

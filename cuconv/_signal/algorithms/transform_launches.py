@@ -1,12 +1,14 @@
 """Adds the kernels that transform on the chip to a program."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._base.symbolic import larger, smaller
 from cuconv._primitives.twiddles import RADIX, twiddle_table
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import WARP
@@ -105,7 +107,16 @@ def _launch(
         spectrum_stride=spectrum_stride,
         **uints(hop=hops),
         **ints(overlap=overlaps, span_bits=span_bits, pitch_bits=pitch_bits),
+        **ints(least_present=_least_present(geometry)),
     )
     blocks = screening.blocks(ceil_div(count, transform.thread_groups), build.limits)
     grid = Grid(blocks, transform.threads, transform.shared_bytes)
     build.launch(kernel, grid, *arguments, packed, cutting)
+
+
+def _least_present(geometry: Geometry) -> int:
+    """The fewest samples of x in a window along the last axis, or 0 if a window has none."""
+    *outer, last = (
+        reduce(smaller, (a.n, a.k, a.origin + a.k, a.n - a.origin - a.m + 1)) for a in geometry.axes
+    )
+    return larger(last, 0) if all(count > 0 for count in outer) else 0
