@@ -108,10 +108,13 @@ class MmaPolicy(NamedTuple):
             return "3xTF32" + " by warpgroups" * self.on_warpgroups
         return "TF32" if self.is_tf32 else "tensor cores"
 
-    def spelling(self, tile: Tile, mma_steps: int) -> str:
-        """The C++ type, for steps of this many k-steps."""
-        arguments = self.left, self.right, self.sum, template("GemmTile", *tile)
-        return template(self.name, *arguments, *[_split_batch(mma_steps)] * self.is_split)
+    def spelling(self, tile: Tile, mma_steps: int, blocks: int = 1) -> str:
+        """The C++ type, for steps of this many k-steps and so many blocks on an SM."""
+        arguments: list[object] = [self.left, self.right, self.sum, template("GemmTile", *tile)]
+        arguments += [_split_batch(mma_steps)] * self.is_split
+        if self.name == "SplitWarpgroups":  # Cross products get sums of their own, if those fit.
+            arguments.append(self.blocks_by_registers(tile, 4 * tile.fragments) >= blocks)
+        return template(self.name, *arguments)
 
     @property
     def on_tensor_cores(self) -> bool:
@@ -160,14 +163,14 @@ class MmaPolicy(NamedTuple):
         gathering = tile.across * (self.name == "SplitWarpgroups")
         return (tile.fragments * self.accumulator_sets + gathering) * self.sum.itemsize
 
-    def blocks_by_registers(self, tile: Tile) -> int:
-        """How many blocks share an SM's registers with no need to spill."""
+    def blocks_by_registers(self, tile: Tile, more: int = 0) -> int:
+        """How many blocks share an SM's registers with no need to spill, if each has `more`."""
         words = 2 * tile.across + 8 if self.on_tensor_cores else 4 * tile.across + 4
         operands = words * self.word_bytes // 4 * (2 if self.is_split else not self.is_async)
         if self.name == "SplitWarpgroups":
             operands = 8  # A batch of the left, in part where the loader's temporaries were.
         registers = min(round_up(self.sum_registers(tile) + operands + _LOADER_REGISTERS, 8), 256)
-        return _REGISTER_FILE // (registers * tile.threads)
+        return _REGISTER_FILE // ((registers + more) * tile.threads) * (registers + more <= 256)
 
 
 def choose_policy(

@@ -56,7 +56,7 @@ def _kernel(plan: GemmPlan, limits: Limits) -> Kernel:
     blocks = resident_blocks(plan.policy, plan.tile, plan.shared_bytes, limits)
     return Kernel.instance(
         "layers/implicit_gemm.cu" if plan.taps else "layers/resident_phases.cu",
-        plan.policy.spelling(plan.tile, plan.mma_steps_of(max(plan.boxes))),
+        plan.policy.spelling(plan.tile, plan.mma_steps_of(max(plan.boxes)), blocks),
         plan.geometry.problem.dtype,
         halo_copy(plan),
         len(plan.outputs),

@@ -169,6 +169,12 @@ class PipelinePlan:
         return "kSingles" if abs(geometry.y_channel_stride) == 1 else "kPositions"
 
     @property
+    def keeps_cross_products(self) -> bool:
+        """Whether 3xTF32 has registers for a third set of sums (common/product_group.cuh)."""
+        most = _MAX_COLUMNS[self.consumers.warpgroups, 2]
+        return self.parts > 1 and not self.gathers and 3 * self.tiling.columns <= 2 * most
+
+    @property
     def loader_registers(self) -> int:
         """Gathering takes all that the sums leave."""
         sums = self.parts * self.tiling.columns // 2

@@ -102,7 +102,7 @@ def _map(
 def _kernel(plan: PipelinePlan) -> Kernel:
     shape = plan.row_bytes, plan.tiling.columns // 8
     if plan.parts > 1:
-        products = template("pipeline::SplitProducts", *shape)
+        products = template("pipeline::SplitProducts", *shape, plan.keeps_cross_products)
     else:
         products = template("pipeline::WholeProducts", plan.x.dtype, *shape)
     halos = template("pipeline::MappedHalos", products)

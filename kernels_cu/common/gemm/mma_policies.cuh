@@ -252,39 +252,33 @@ struct SplitTf32 : PolicyBase<L, R, T, Tile> {
 };
 
 // Adds 3xTF32 products whose left operand is in registers. `right(mma_step, is_low)` describes the
-// other. The cross products come second, since alone their sum could be flushed to zero.
-template <int kAcross, int kMmaSteps, typename Right, typename Release>
-__device__ __forceinline__ void add_split_products(float (&accumulators)[kAcross][4],
+// other.
+template <typename Cross, int kAcross, int kMmaSteps, typename Right, typename Release>
+__device__ __forceinline__ void add_split_products(Cross& cross, float (&accumulators)[kAcross][4],
                                                    float (&products)[kAcross][4],
                                                    const Tf32Parts<4> (&left)[kMmaSteps],
                                                    const Right& right, const Release& release) {
-  add_product_group(
-      accumulators, products, 1,
-      [&] {
+  const auto start_main = [&](float (&target)[kAcross][4]) {
 #pragma unroll
-        for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
-          start_product_of_words(products, left[mma_step].high, right(mma_step, false),
-                                 mma_step > 0);
-        }
-      },
-      [] {});
-  add_product_group(
-      accumulators, products, 1 / kLowScale,
-      [&] {
+    for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
+      start_product_of_words(target, left[mma_step].high, right(mma_step, false), mma_step > 0);
+    }
+  };
+  const auto start_cross = [&](float (&target)[kAcross][4], bool adding) {
 #pragma unroll
-        for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
-          start_product_of_words(products, left[mma_step].low, right(mma_step, false),
-                                 mma_step > 0);
-          start_product_of_words(products, left[mma_step].high, right(mma_step, true));
-        }
-      },
-      release);
+    for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
+      start_product_of_words(target, left[mma_step].low, right(mma_step, false),
+                             adding || mma_step > 0);
+      start_product_of_words(target, left[mma_step].high, right(mma_step, true));
+    }
+  };
+  cross.add_step(accumulators, products, start_main, start_cross, release);
 }
 
 // 3xTF32 by Hopper's warpgroups, which take the left operand from registers, and so from any
 // layout. The right one is `SplitColumns`. While one warpgroup splits or adds, others keep the
 // tensor cores busy.
-template <typename L, typename R, typename T, typename Tile, int kMmaStepsABatch>
+template <typename L, typename R, typename T, typename Tile, int kMmaStepsABatch, bool kKeepsCross>
 struct SplitWarpgroups : PolicyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
   static_assert(Tile::kColumns == 8 * Tile::kAcross, "each warp has all the columns");
@@ -293,6 +287,7 @@ struct SplitWarpgroups : PolicyBase<L, R, T, Tile> {
   static constexpr int kRightParts = 2;
 
   float products[Tile::kAcross][4] = {};
+  CrossProducts<Tile::kAcross, kKeepsCross> cross[Tile::kDown];
 
   template <int kMmaSteps, typename Rows, typename Columns>
   __device__ __forceinline__ void add(const Rows& rows, const Columns& columns, int first) {
@@ -307,12 +302,20 @@ struct SplitWarpgroups : PolicyBase<L, R, T, Tile> {
       }
       const Columns right = columns.from(first);
       add_split_products(
-          this->accumulators.fragments[down], products, left,
+          cross[down], this->accumulators.fragments[down], products, left,
           [&](int mma_step, bool is_low) {
             return is_low ? right.low(mma_step) : right.high(mma_step);
           },
           [] {});
     }
+  }
+
+  __device__ const Accumulators<float, Tile>& result() {
+#pragma unroll
+    for (int down = 0; down < Tile::kDown; ++down) {
+      cross[down].finish(this->accumulators.fragments[down]);
+    }
+    return this->accumulators;
   }
 };
 

@@ -78,6 +78,7 @@ __device__ __forceinline__ void multiply_steps(Accumulators<float, Tile>& accumu
                                                Ring<1> ring, unsigned steps) {
   constexpr int kMmaSteps = Rows::kDepth / kMmaStepWords;
   float products[Tile::kAcross][4] = {};
+  CrossProducts<Tile::kAcross, false> cross;
 #pragma unroll 1
   for (unsigned step = 0; step < steps; ++step) {
     const unsigned origin = ring.front();
@@ -92,7 +93,7 @@ __device__ __forceinline__ void multiply_steps(Accumulators<float, Tile>& accumu
     const auto right = [&](int mma_step, bool is_low) {
       return advanced(high, is_low * Columns::kBytes + mma_step * kMmaStepWords * sizeof(float));
     };
-    add_split_products(accumulators.fragments[0], products, left, right,
+    add_split_products(cross, accumulators.fragments[0], products, left, right,
                        [&] { arrive(ring.pop()); });
   }
 }

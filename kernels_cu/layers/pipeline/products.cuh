@@ -76,24 +76,25 @@ struct WholeProducts : ProductsBase<E, kRowBytes, kAcross, 1> {
   }
 };
 
-// float32 at full accuracy, from the parts of sample_box.cuh. The cross products are scaled, so
-// they are added apart. They come second, since alone their sum could be flushed to zero.
-template <int kRowBytes, int kAcross>
+// float32 at full accuracy, from the parts of sample_box.cuh.
+template <int kRowBytes, int kAcross, bool kKeepsCross>
 struct SplitProducts : ProductsBase<float, kRowBytes, kAcross, 2> {
   float step[kAcross][4] = {};
+  CrossProducts<kAcross, kKeepsCross> cross;
 
   __device__ __forceinline__ void add(Operand weights, Operand samples, Hold hold) {
-    const auto start_cross_products = [&] {
-      this->start(step, weights.low_rows(), samples.rows, false);
-      this->start(step, weights.rows, samples.low_rows());
+    const auto start_main = [&](float (&target)[kAcross][4]) {
+      this->start(target, weights.rows, samples.rows, false);
     };
-    const auto start_main_product = [&] { this->start(step, weights.rows, samples.rows, false); };
-    const auto release = [&] { hold.end(); };
-    add_product_group(this->accumulators, step, 1, start_main_product, [] {});
-    add_product_group(this->accumulators, step, 1 / kLowScale, start_cross_products, release);
+    const auto start_cross = [&](float (&target)[kAcross][4], bool adding) {
+      this->start(target, weights.low_rows(), samples.rows, adding);
+      this->start(target, weights.rows, samples.low_rows());
+    };
+    cross.add_step(this->accumulators, step, start_main, start_cross, [&] { hold.end(); });
   }
 
-  __device__ const auto& result() const {
+  __device__ const auto& result() {
+    cross.finish(this->accumulators);
     return this->accumulators;
   }
 };
