@@ -155,8 +155,8 @@ class TunedSparse(Tuned):
         return sparse_planner.candidates(self.layer.geometry, self.statistics, limits)
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
-        (x, weights, y), (sizes, tables) = buffers, plan.operands(build.device, self.schedule)
-        plan.bind(build, _STREAMS, x, weights, weights, y, *tables, *sizes)
+        x, weights, y = buffers
+        plan.bind(build, lambda _: self.schedule, _STREAMS, x, weights, weights, y)
 
     def kind(self, plan: Any) -> Hashable:
         return plan.method, plan.tiling.policy

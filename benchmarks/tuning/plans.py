@@ -36,7 +36,9 @@ def as_call(program: Program, arrays: Sequence[Array]) -> Callable[[], None]:
     device = gpu_device(0)
     executable = Executable(device, program)
     workspace = executable.workspace_allocator(device.allocator)
-    return lambda: executable([array.data.ptr for array in arrays], device.stream(), workspace)
+    tables = [table_of(None).on(device, device.stream()) for table_of in executable.given_tables]
+    addresses = [array.data.ptr for array in arrays] + [table.address for table in tables]
+    return lambda: executable([*addresses], device.stream(), workspace)
 
 
 def time_plans(problem: Tuned, plans: list[Any], burst: float = 1e-3) -> list[float]:

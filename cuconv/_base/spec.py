@@ -55,7 +55,7 @@ class ArraySpec(NamedTuple):
     @property
     def is_aligned(self) -> bool:
         """Whether every element lies on a multiple of its size, as a GPU's loads require."""
-        return not math.gcd(self.misalignment, *self.strides) % self.dtype.itemsize
+        return not any(n % self.dtype.itemsize for n in (self.misalignment, *self.strides))
 
     @property
     def bounds(self) -> tuple[int, int]:

@@ -1,147 +1,240 @@
-"""Symbolic sizes, with which one run of a plan's code serves arrays of many lengths.
+"""Symbolic sizes, with which one run of a call's checks and plans serves arrays of many lengths.
 
 The code is written for ints and is given `Size`s. Their `Tape` records its arithmetic, and records
 a *guard* for each comparison. For other lengths that pass the guards, the code would have taken
 the same branches, so a replay of the tape gives the numbers that it would have computed.
 """
 
+import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, is_dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
-_Binary: TypeAlias = Callable[[int, int], Any]
+Result = TypeVar("Result")
 
 
 class Tape:
-    """`values` has the inputs and then all that was computed, for the lengths now in use."""
+    """Lines of Python that lead from some lengths, and from a `subject`, to a list of values."""
 
-    def __init__(self, lengths: Sequence[int]) -> None:
-        self.values, self.is_open = list(lengths), True
-        self.inputs: list[Any] = [Size(self, index) for index in range(len(lengths))]
-        # A step has a function, the places of its operands and that of its result, unless a guard.
-        self._steps: dict[tuple[_Binary, int, int], int | None] = {}
-        self._constants: dict[int, int] = {}
-        self._start: list[int] = []
+    def __init__(self, lengths: Sequence[int] = (), subject: Any = None) -> None:
+        self.values: list[int] = []
+        self.current = self.values  # An executable keeps the values of its latest call here.
+        self.subject: Any = Size(self, "subject", subject)
+        self.inputs: list[Any] = [self._size(length) for length in lengths]
+        self._lines: dict[str, Size | None] = {}  # An expression and its result, unless a guard.
+        self._globals: dict[str, Any] = {}
 
     def close(self) -> None:
-        self.is_open, self._start = False, self.values[len(self.inputs) :]
+        """From now on its sizes stand for their values. The tape lets go of its subject."""
+        self.subject.value = self.subject = None
 
-    def replay(self, lengths: list[int]) -> list[int] | None:
-        """The `values` for these lengths, unless they fail a guard."""
-        values = lengths + self._start
-        for (function, left, right), target in self._steps.items():
-            if target is not None:
-                values[target] = function(values[left], values[right])
-            elif not function(values[left], values[right]):
-                return None
-        return values
+    @cached_property
+    def replay(self) -> Callable[..., list[int] | None]:
+        """`replay(subject, *lengths)` gives the `values` for those, unless they fail a guard."""
+        lines = [f"def replay(subject, {', '.join(size.name for size in self.inputs)}):"]
+        for text, size in self._lines.items():
+            lines.append(f"if not {text}: return" if size is None else f"{size.name} = {text}")
+        lines.append(f"return [{', '.join(f'v{index}' for index in range(len(self.values)))}]")
+        exec("\n ".join(lines), self._globals)
+        function: Callable[..., list[int] | None] = self._globals.pop("replay")
+        return function
 
-    def computed(self, function: _Binary, left: Any, right: Any) -> "Size":
-        step = function, self._place(left), self._place(right)
-        if (index := self._steps.get(step)) is None:
-            self.values.append(function(value_of(left), value_of(right)))
-            index = self._steps[step] = len(self.values) - 1
-        return Size(self, index)
+    def computed(self, form: str, value: int, *operands: Any) -> Any:
+        """The size that `form` gives for the operands, which is now `value`."""
+        if self.subject is None:
+            return value
+        if (size := self._lines.get(text := form.format(*map(self._name, operands)))) is None:
+            size = self._lines[text] = self._size(value)
+        return size
 
-    def guard(self, test: _Binary, opposite: _Binary, left: Any, right: Any) -> bool:
-        holds: bool = test(value_of(left), value_of(right))
-        self._steps[test if holds else opposite, self._place(left), self._place(right)] = None
-        return holds
+    def guard(self, form: str, *operands: Any) -> None:
+        if self.subject is not None:
+            self._lines[form.format(*map(self._name, operands))] = None
 
-    def _place(self, operand: Any) -> int:
-        assert self.is_open, "a size has outlived the making of its program"
+    def called(self, function: Callable[..., int], *operands: Any) -> Any:
+        """`function(*operands)` as one step, with no guard for its branches."""
+        form = "{}(" + "{}, " * len(operands) + ")"
+        return self.computed(form, function(*map(value_of, operands)), function, *operands)
+
+    def expected(self, function: Callable[..., Result], *operands: Any) -> Result:
+        """`function(*operands)`, with a guard that it gives an equal result again."""
+        result = function(*map(value_of, operands))
+        self.guard("{}(" + "{}, " * len(operands) + ") in {}", function, *operands, (result,))
+        return result
+
+    def reader(self, numbers: Iterable[Any]) -> Callable[[list[int]], Any]:
+        """A function that takes the values of a replay to a tuple of these numbers."""
+        sizes = [n if type(n) is Size else self.computed("{}", n, n) for n in numbers]
+        if len(indices := [size.index for size in sizes]) > 1:
+            return operator.itemgetter(*indices)
+        return lambda values: (values[indices[0]],) if indices else ()
+
+    def _size(self, value: int) -> "Size":
+        self.values.append(value)
+        return Size(self, f"v{len(self.values) - 1}", value)
+
+    def _name(self, operand: Any) -> str:
         if type(operand) is Size:
-            assert operand.tape is self
-            return operand.index
-        if operand not in self._constants:
-            self._constants[operand] = len(self.values)
-            self.values.append(operand)
-        return self._constants[operand]
+            assert operand.tape is self, "a size has outlived its call"
+            return operand.name
+        if isinstance(operand, int):
+            return f"({operand:d})"
+        self._globals[name := f"_{id(operand)}"] = operand
+        return name
 
 
-def _arithmetic(function: _Binary, identity: int | None = None, is_reflected: bool = False) -> Any:
+def _arithmetic(name: str, sign: str, identity: int | None = None) -> tuple[Any, Any]:
+    """The method for an operator, and its reflection."""
+    function, form = getattr(operator, name), f"{{}} {sign} {{}}"
+
+    def apply(left: Any, right: Any, size: "Size", other: Any) -> Any:
+        if not isinstance(other, int | Size):
+            return NotImplemented
+        if type(other) is int and other == identity and (other is right or sign in "+*"):
+            return size
+        return size.tape.computed(form, function(value_of(left), value_of(right)), left, right)
+
+    return lambda a, b: apply(a, b, a, b), lambda a, b: apply(b, a, a, b)
+
+
+def _comparison(name: str, sign: str, opposite: str) -> Any:
+    function, forms = getattr(operator, name), (f"{{}} {opposite} {{}}", f"{{}} {sign} {{}}")
+
     def method(self: "Size", other: Any) -> Any:
         if not isinstance(other, int | Size):
             return NotImplemented
-        if type(other) is int and other == identity:
-            return self
-        return self.tape.computed(function, *((other, self) if is_reflected else (self, other)))
-
-    return method
-
-
-def _comparison(test: _Binary, opposite: _Binary) -> Any:
-    def method(self: "Size", other: Any) -> Any:
-        if not isinstance(other, int | Size):
-            return NotImplemented
-        return self.tape.guard(test, opposite, self, other)
+        self.tape.guard(forms[holds := function(self.value, value_of(other))], self, other)
+        return holds
 
     return method
 
 
 class Size:
-    """An int on a tape. `int(size)` guards its exact value.
+    """An int on a tape. `int(size)` and its text guard its exact value, but its `repr` does not.
 
     It has no hash, since a cache would hand it to a later call, whose tape knows nothing of it.
     """
 
-    __slots__ = ("index", "tape")
+    __slots__ = ("name", "tape", "value")
     __hash__ = __array_ufunc__ = None  # type: ignore[assignment]
 
-    def __init__(self, tape: Tape, index: int) -> None:
-        self.tape, self.index = tape, index
+    def __init__(self, tape: Tape, name: str, value: int) -> None:
+        self.tape, self.name, self.value = tape, name, value
+
+    @property
+    def index(self) -> int:
+        """Its place among the tape's values."""
+        return int(self.name[1:])
 
     def __repr__(self) -> str:
-        return f"Size({value_of(self)})"
+        return repr(self.value)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, style: str) -> str:
+        return format(int(self), style)
 
     def __index__(self) -> int:
-        self.tape.guard(operator.eq, operator.ne, self, value := value_of(self))
-        return value
+        self.tape.guard("{} == {}", self, self.value)
+        return self.value
 
     def __bool__(self) -> bool:
-        return self.tape.guard(operator.ne, operator.eq, self, 0)
+        return bool(self != 0)
 
-    def __neg__(self) -> "Size":
-        return self.tape.computed(operator.sub, 0, self)
+    def __neg__(self) -> Any:
+        return 0 - self
 
-    def __abs__(self) -> "Size":
-        return self.tape.computed(max, self, -self)
+    def __abs__(self) -> Any:
+        return self.tape.called(abs, self)
 
-    def bit_length(self) -> "Size":
-        return self.tape.computed(_bit_length, self, self)
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
 
-    __add__ = __radd__ = _arithmetic(operator.add, 0)
-    __mul__ = __rmul__ = _arithmetic(operator.mul, 1)
-    __sub__, __rsub__ = _arithmetic(operator.sub, 0), _arithmetic(operator.sub, None, True)
-    __floordiv__ = _arithmetic(operator.floordiv, 1)
-    __rfloordiv__ = _arithmetic(operator.floordiv, None, True)
-    __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, None, True)
-    __rlshift__ = _arithmetic(operator.lshift, None, True)
-    __eq__, __ne__ = _comparison(operator.eq, operator.ne), _comparison(operator.ne, operator.eq)
-    __lt__, __ge__ = _comparison(operator.lt, operator.ge), _comparison(operator.ge, operator.lt)
-    __gt__, __le__ = _comparison(operator.gt, operator.le), _comparison(operator.le, operator.gt)
+    def bit_length(self) -> Any:
+        return self.tape.called(int.bit_length, self)
 
-
-def _bit_length(value: int, _: int) -> int:
-    return value.bit_length()
+    __add__, __radd__ = _arithmetic("add", "+", 0)
+    __sub__, __rsub__ = _arithmetic("sub", "-", 0)
+    __mul__, __rmul__ = _arithmetic("mul", "*", 1)
+    __floordiv__, __rfloordiv__ = _arithmetic("floordiv", "//", 1)
+    __mod__, __rmod__ = _arithmetic("mod", "%")
+    __lshift__, __rlshift__ = _arithmetic("lshift", "<<", 0)
+    __eq__, __ne__ = _comparison("eq", "==", "!="), _comparison("ne", "!=", "==")
+    __lt__, __ge__ = _comparison("lt", "<", ">="), _comparison("ge", ">=", "<")
+    __gt__, __le__ = _comparison("gt", ">", "<="), _comparison("le", "<=", ">")
 
 
-def value_of(number: Any, values: Sequence[int] = ()) -> int:
-    """An int, or a size's value after a replay or else as its tape stands. This adds no guard."""
-    value: int = (values or number.tape.values)[number.index] if type(number) is Size else number
-    return value
+def value_of(number: Any) -> Any:
+    """An int, or a size's value in the call that made its tape. This adds no guard."""
+    return number.value if type(number) is Size else number
 
 
-def one_step(function: _Binary) -> Callable[[int, int], int]:
-    """A pure function of two ints that a tape records whole, with no guard for its branches."""
+def one_step(function: Callable[..., int]) -> Callable[..., int]:
+    """A pure function of ints that a tape records whole, with no guard for its branches."""
 
-    def apply(left: Any, right: Any) -> Any:
-        if type(left) is Size or type(right) is Size:
-            return (left if type(left) is Size else right).tape.computed(function, left, right)
-        return function(left, right)
+    def apply(*numbers: Any) -> Any:
+        for number in numbers:
+            if type(number) is Size:
+                return number.tape.called(function, *numbers)
+        return function(*numbers)
 
     return apply
 
 
 # `min` and `max` add a guard, and a program is made anew for lengths on its other side.
-smaller, larger = one_step(min), one_step(max)
+smaller, larger, _gcd = one_step(min), one_step(max), one_step(math.gcd)
+
+
+def gcd(*numbers: int) -> int:
+    """An alignment. This guards only the result, where `math.gcd` would guard each number."""
+    return int(_gcd(*numbers))
+
+
+def fixed(value: Result) -> Result:
+    """A copy of nested tuples and dataclasses with `int(size)` for each size."""
+    copy: Result = _with_each(Size, int, value)
+    return copy
+
+
+def decided(function: Callable[..., Result], *arguments: Any) -> Result:
+    """The result of a pure function that needs true ints, such as a search. It is remembered.
+
+    The arguments may hold sizes as for `fixed`. Lengths that give an equal result pass the guard.
+    """
+    sizes: list[Size] = []
+    step = _remembered(function, _with_each(Size, lambda n: sizes.append(n) or ..., arguments))  # type: ignore[func-returns-value]
+    result: Result = sizes[0].tape.expected(step, *sizes) if sizes else step()
+    return result
+
+
+@lru_cache(maxsize=1024)
+def _remembered(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
+    """The function of the numbers that are missing from the arguments."""
+
+    @lru_cache(maxsize=1024)
+    def step(*numbers: int) -> Any:
+        given = iter(numbers)
+        return function(*_with_each(type(...), lambda _: next(given), arguments))
+
+    return step
+
+
+forget_decisions = _remembered.cache_clear
+
+
+def _with_each(kind: type, change: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is kind:
+        return change(value)
+    if isinstance(value, tuple):
+        items = [_with_each(kind, change, item) for item in value]
+        return value if all(map(operator.is_, items, value)) else tuple.__new__(type(value), items)
+    if is_dataclass(value) and not isinstance(value, type):
+        old = {field.name: getattr(value, field.name) for field in fields(value)}
+        new = {name: _with_each(kind, change, item) for name, item in old.items()}
+        return (
+            value if all(map(operator.is_, new.values(), old.values())) else replace(value, **new)
+        )
+    return value

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div
-from cuconv._signal.problem import LagRanges, Problem
+from cuconv._signal.problem import Problem
 
 
 class Span(NamedTuple):
@@ -61,6 +61,6 @@ def spans_of(problem: Problem) -> list[Span]:
     return [Span(*extent[:5]) for extent in problem.extents]
 
 
-def lags_of(outputs: Iterable[tuple[range, int]]) -> LagRanges:
+def lags_of(outputs: Iterable[tuple[range, int]]) -> tuple[tuple[int, int], ...]:
     """Keeps these outputs of a full convolution, along axes that have so many taps in in2."""
-    return LagRanges(range(kept.start - k + 1, kept.stop - k + 1) for kept, k in outputs)
+    return tuple((kept.start - k + 1, kept.stop - k + 1) for kept, k in outputs)

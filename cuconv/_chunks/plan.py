@@ -129,10 +129,8 @@ class Chunks:
         x, h, y = map(Layout.strides, self.layouts, self.shapes)
         geometry = lay_out(problem, *problem.operands(x, h), y)
         plan = plan_for(problem, geometry, self.limits)
-        scratch = 0
-        if not isinstance(plan, planner.GeneralPlan | planner.LinePlan | planner.TilePlan):
-            scratch = plan.scratch_bytes(geometry.partition(plan.partition))
-            scratch *= _CUFFT_FACTOR if isinstance(plan, planner.CufftPlan) else 1
+        scratch: int = plan.scratch_bytes(geometry.partition(plan.partition))
+        scratch *= _CUFFT_FACTOR if isinstance(plan, planner.CufftPlan) else 1
         return self.buffer_bytes + scratch + _SLACK_BYTES
 
     def halves(self) -> Iterator["Chunks"]:

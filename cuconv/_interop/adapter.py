@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from cuconv._base.dtypes import BYTE
 from cuconv._base.lazy import load
 from cuconv._base.spec import Array, ArraySpec
 from cuconv._runtime.availability import usable_gpu
@@ -13,7 +14,7 @@ from cuconv._runtime.device import Allocate, Device, Stream
 from cuconv._runtime.memory import Table
 from cuconv._runtime.structs import Struct
 
-# The adapter, and then whatever it needs to find a value's device and spec. It keys the caches.
+# The adapter, a shape, strides, a dtype, a device and a misalignment, each in the library's terms.
 Key: TypeAlias = tuple[Any, ...]
 Place: TypeAlias = tuple[str, int | None]  # An `Origin` as plain data.
 
@@ -38,11 +39,15 @@ class Adapter:
     def describe(self, value: Any) -> tuple[Key | None, Any]:
         """A key and an address, if a call can use the value as it is. Every call runs this."""
         if type(value) is np.ndarray:
-            return (self, None, value.shape, value.dtype, value.strides), value
+            return (self, value.shape, value.strides, value.dtype, None, 0), value
         return ((), 0) if value is None else (None, None)
 
-    def read(self, key: Key) -> tuple[Device | None, ArraySpec]:
-        return key[1], ArraySpec(*key[2:])
+    def device(self, key: Key) -> Device | None:
+        device: Device | None = key[4]
+        return device
+
+    def spec(self, key: Key) -> ArraySpec:
+        return ArraySpec(key[1], key[3], key[2], key[5])
 
     def stream(self, device: Device) -> Stream:
         """Where the library queues its work."""
@@ -90,8 +95,9 @@ class _Constants(Adapter):
 
     def describe(self, value: Table | Struct) -> tuple[Key, Any]:
         if isinstance(value, Table):
-            return (self, value.device, *value.spec), value
-        return (self, None, *ArraySpec.of_bytes(len(value.content))), value
+            shape, dtype, strides, _ = value.spec
+            return (self, shape, strides, dtype, value.device, 0), value
+        return (self, (len(value.content),), (1,), BYTE, None, 0), value
 
 
 NUMPY, CONSTANTS = Adapter().register(), _Constants().register()

@@ -32,7 +32,7 @@ def spec_of(array: Array) -> ArraySpec:
     library = ADAPTERS[type(array)]
     key, _ = library.describe(array)
     assert key is not None
-    return library.read(key)[1]
+    return library.spec(key)
 
 
 def check_plain(name: str, value: Any) -> None:

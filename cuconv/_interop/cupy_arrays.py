@@ -17,11 +17,11 @@ class Cupy(Adapter):
     def describe(self, value: Any) -> tuple[Key, int]:
         data = value.data
         address = data.ptr
-        layout = value.shape, value.dtype, value.strides, address % VECTOR_BYTES
-        return (self, data.device_id, layout), address
+        key = self, value.shape, value.strides, value.dtype, data.device_id, address % VECTOR_BYTES
+        return key, address
 
-    def read(self, key: Key) -> tuple[Device, ArraySpec]:
-        return gpu_device(key[1]), ArraySpec(*key[2])
+    def device(self, key: Key) -> Device:
+        return gpu_device(key[4])
 
     def origin_of(self, name: str, value: Any) -> Origin:
         return Origin(self, gpu_device(value.data.device_id))

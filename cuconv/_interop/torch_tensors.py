@@ -5,7 +5,7 @@ which is what makes an export through DLPack slow.
 """
 
 from contextlib import AbstractContextManager
-from functools import cache, lru_cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,23 +36,27 @@ class Torch(Adapter):
             and not (value.requires_grad and torch.is_grad_enabled())
             and (address := value.data_ptr()) > value.storage_offset() * dtype.itemsize
         ):
-            layout = value.shape, dtype, value.stride(), address % VECTOR_BYTES
-            return (self, value.get_device(), layout), address
+            shape, steps = value.shape, value.stride()
+            return (self, shape, steps, dtype, value.get_device(), address % VECTOR_BYTES), address
         return None, None
 
-    def read(self, key: Key) -> tuple[Device, ArraySpec]:
-        return _cupy_arrays().gpu_device(key[1]), _spec(*key[2])
+    def device(self, key: Key) -> Device:
+        device: Device = _cupy_arrays().gpu_device(key[4])
+        return device
+
+    def spec(self, key: Key) -> ArraySpec:
+        return _spec(key[1], key[3], key[2], key[5])
 
     def stream(self, device: Device) -> Stream:
         # CuPy can be set to take the handle 0 for each thread's own stream.
         return torch._C._cuda_getCurrentRawStream(device.index) or LEGACY_STREAM
 
     def allocator(self, device: Device, spec: ArraySpec) -> Allocate:
-        options: Any = {"dtype": tensor_dtype(spec.dtype), "device": _place(device.index)}
-        empty = partial(torch.empty_strided, spec.shape, spec.steps, **options)
+        shape, steps = spec.shape, spec.steps
+        dtype, place = tensor_dtype(spec.dtype), _place(device.index)
 
         def allocate() -> tuple[Array, int]:
-            tensor = empty()
+            tensor = torch.empty_strided(shape, steps, dtype=dtype, device=place)
             return tensor, tensor.data_ptr()
 
         return allocate
@@ -166,7 +170,6 @@ def tensor_dtype(dtype: DType) -> torch.dtype:
     return found
 
 
-@lru_cache(maxsize=1024)
 def _spec(shape: Any, dtype: torch.dtype, steps: Any, misalignment: int = 0) -> ArraySpec:
     strides = tuple(step * dtype.itemsize for step in steps)
     return ArraySpec(tuple(shape), numpy_dtype(dtype), strides, misalignment)

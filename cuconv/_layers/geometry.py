@@ -8,11 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
-from cuconv._base.integers import contiguous_strides
+from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec, Shape
+from cuconv._base.symbolic import gcd
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
 from cuconv._runtime.device import SECTOR_BYTES
+
+_POINTWISE = (Phase(0, range(1)),)
 
 
 class LayerAxis(NamedTuple):
@@ -23,6 +26,7 @@ class LayerAxis(NamedTuple):
     stride: int
     dilation: int
     phases: tuple[Phase, ...]
+    step: int
     x_stride: int
     y_stride: int
     weight_axis: int = 0  # A pointwise axis ignores this, since its only tap is the 0th.
@@ -35,22 +39,23 @@ class LayerAxis(NamedTuple):
     @property
     def outputs(self) -> int:
         """The most of any phase."""
-        return max(len(phase.outputs) for phase in self.phases)
+        return ceil_div(self.m - self.phases[0].first, self.step)
 
     @property
     def output_stride(self) -> int:
         """The stride in y from one output of a phase to its next."""
-        return self.y_stride * self.phases[0].outputs.step
+        return self.y_stride * self.step
 
     @property
     def is_pointwise(self) -> bool:
         """Whether each output is made from the sample in the same place."""
-        same = self.m == self.n and (self.stride == 1 or self.n == 1)
-        return same and self.phases == (Phase(0, range(1), range(self.n)),)
+        if self.phases != _POINTWISE or self.m != self.n:
+            return False
+        return self.stride == self.step == 1 or self.n == 1
 
 
 def pointwise_axis(n: int, x_stride: int = 0, y_stride: int = 0) -> LayerAxis:
-    return LayerAxis(n, n, 1, 1, (Phase(0, range(1), range(n)),), x_stride, y_stride)
+    return LayerAxis(n, n, 1, 1, _POINTWISE, 1, x_stride, y_stride)
 
 
 @dataclass(frozen=True)
@@ -67,11 +72,11 @@ class Geometry:
     weight_address: int
     y_address: int
 
-    @property
+    @cached_property
     def channels_inner(self) -> bool:
         """Whether neighbouring threads should read neighbouring channels."""
         steps = [abs(axis.x_stride) for axis in self.axes if axis.x_stride]
-        return 0 < abs(self.x_channel_stride) < min(steps, default=math.inf)
+        return self.x_channel_stride != 0 and all(abs(self.x_channel_stride) < n for n in steps)
 
     @property
     def weight_channel_strides(self) -> tuple[int, int, int]:
@@ -81,9 +86,14 @@ class Geometry:
             return self.problem.in_channels * first, second, first
         return self.problem.out_channels * first, first, second
 
-    @property
+    @cached_property
     def phase_count(self) -> int:
         return math.prod(len(axis.phases) for axis in self.axes)
+
+    def has_axes_of(self, other: "Geometry") -> bool:
+        """Whether a plan for one can serve the other, as far as their axes go."""
+        own, others = ([(a.weight_axis, a.phases) for a in each.axes] for each in (self, other))
+        return own == others and self.channels_inner == other.channels_inner
 
     def phases(self) -> Iterator[tuple[Phase, ...]]:
         """Each combination of the axes' phases."""
@@ -98,7 +108,7 @@ class Geometry:
         return math.prod(self.problem.shape) * itemsize * (1 - step / SECTOR_BYTES)
 
     def y_offset(self, phases: tuple[Phase, ...]) -> int:
-        return sum(p.outputs.start * a.y_stride for a, p in zip(self.axes, phases, strict=True))
+        return sum(p.first * a.y_stride for a, p in zip(self.axes, phases, strict=True))
 
     def dense(self, dtype: DType) -> "Geometry":
         """This geometry with a new y of this dtype, whose axes have the same order in memory."""
@@ -118,12 +128,12 @@ class Geometry:
         """The longest aligned vector of channels, up to `most`, that can be read anywhere."""
         if self.x_channel_stride != 1:
             return 1
-        return math.gcd(most, self.x_address, *(axis.x_stride for axis in self.axes))
+        return gcd(most, self.x_address, *(axis.x_stride for axis in self.axes))
 
     def y_channel_run(self, most: int) -> int:
         if self.y_channel_stride != 1:
             return 1
-        return math.gcd(most, self.y_address, *(axis.y_stride for axis in self.axes))
+        return gcd(most, self.y_address, *(axis.y_stride for axis in self.axes))
 
     def x_column_run(self, most: int) -> int:
         """The longest such vector along the last axis. It lies wholly in x or wholly in padding."""
@@ -131,21 +141,21 @@ class Geometry:
         if last.x_stride != 1 or self.problem.boundary:
             return 1
         strides = (axis.x_stride for axis in outer)
-        return math.gcd(most, self.x_address, last.n, self.x_channel_stride, *strides)
+        return gcd(most, self.x_address, last.n, self.x_channel_stride, *strides)
 
     @property
     def has_adjacent_phases(self) -> bool:
         """Whether each two phases along the last axis can be stored as one vector."""
-        phases = self.axes[-1].phases
+        phases = len(self.axes[-1].phases)
         fits = self.y_column_run(min(2, VECTOR_BYTES // self.problem.dtype.itemsize))
-        return fits == 2 and len(phases) == phases[0].outputs.step and len(phases) % 2 == 0
+        return fits == 2 and phases == self.axes[-1].step and phases % 2 == 0
 
     def y_column_run(self, most: int) -> int:
         *outer, last = self.axes
         if last.y_stride != 1:
             return 1
         strides = (axis.y_stride for axis in outer)
-        return math.gcd(most, self.y_address, last.m, self.y_channel_stride, *strides)
+        return gcd(most, self.y_address, last.m, self.y_channel_stride, *strides)
 
 
 def lay_out(
@@ -154,8 +164,7 @@ def lay_out(
     """The geometry of a problem that has products. The strides given here count bytes."""
     channel_axis, sweeps = problem.channel_axis, problem.sweeps
     x_size, y_size = problem.x_dtype.itemsize, problem.dtype.itemsize
-    x_shape = (*problem.shape[:channel_axis], problem.groups * problem.in_channels)
-    x_strides = _in_elements(x.strides, (*x_shape, *(sweep.n for sweep in sweeps)), x_size)
+    x_strides = _in_elements(x.strides, problem.x_shape, x_size)
     y_strides = _in_elements(y.strides, problem.shape, y_size)
 
     axes = [pointwise_axis(problem.shape[0], x_strides[0], y_strides[0])] * channel_axis

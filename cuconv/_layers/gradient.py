@@ -1,16 +1,16 @@
 """The gradients of a layer with zero padding: its adjoint for x, and a GEMM for the weights."""
 
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 from cuconv._base.spec import Array, ArraySpec, HostArray
-from cuconv._layers import host, sweeps
+from cuconv._layers import host
 from cuconv._layers.algorithms import gradient_gemm
 from cuconv._layers.geometry import lay_out
 from cuconv._layers.op import LAYER
 from cuconv._layers.problem import Options, Problem, laid_out_like, state_problem
-from cuconv._planning.op import Op, Outputs, planned
-from cuconv._planning.run import as_launched, run
+from cuconv._planning.binding import as_launched
+from cuconv._planning.op import Op, Outputs
+from cuconv._planning.run import run
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 
@@ -31,17 +31,16 @@ def gradients(g: Array, x: Array, weight: Array, options: Options, wanted: Wante
 class _Gradients(Op):
     """A layer's gradients. The problem is the layer, and on a GPU the plan for the weights'."""
 
-    names = "g", "x", "weight"
+    names, varying = ("g", "x", "weight"), (0, 1)
 
     def check(self, options: Any, device: Device | None, *specs: ArraySpec) -> tuple[Any, Outputs]:
         (g, x, weight), (settings, (of_x, of_weight, of_bias)) = specs, options
         layer, plan, db = state_problem(x, weight, None, settings), None, None
-        dx, dw = (laid_out_like(a, len(layer.sweeps), a.shape, layer.dtype) for a in (x, weight))
+        shapes = (x, layer.x_shape), (weight, weight.shape)
+        dx, dw = (laid_out_like(a, len(layer.sweeps), shape, layer.dtype) for a, shape in shapes)
         if device and of_weight and x.size and g.size:
             forward, samples, results = _as_forward(layer, as_launched(x), as_launched(g))
-            plan = planned(
-                gradient_gemm, lay_out(forward, samples, dw, None, results), device.limits
-            )
+            plan = gradient_gemm.choose(lay_out(forward, samples, dw, None, results), device.limits)
             if (
                 of_bias
                 and isinstance(plan, gradient_gemm.Plan)
@@ -83,14 +82,4 @@ def _as_forward(problem: Problem, x: Array, g: Array) -> tuple[Problem, Array, A
 
 def adjoint_of(problem: Problem) -> Problem:
     """The layer with the same weights that leads from the outputs back to the samples."""
-    make = sweeps.forward if problem.transposed else sweeps.transposed
-    axes = zip(problem.sweeps, problem.weight_shape[2:], problem.placements, strict=True)
-    batch, ins = problem.shape[: problem.channel_axis], problem.in_channels
-    return replace(
-        problem,
-        shape=(*batch, problem.groups * ins, *(sweep.n for sweep in problem.sweeps)),
-        sweeps=tuple(make(sweep.m, k, sweep.n, *placement) for sweep, k, placement in axes),
-        in_channels=problem.out_channels,
-        out_channels=ins,
-        transposed=not problem.transposed,
-    )
+    return problem.over(problem.shape, problem.x_shape, is_adjoint=True)

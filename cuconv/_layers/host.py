@@ -36,8 +36,8 @@ def _bundles(sweep: Sweep) -> list[list[Phase]]:
     """Runs of neighbouring phases that read the same samples, and so can share one GEMM."""
 
     def kind(numbered: tuple[int, Phase]) -> tuple[int, ...]:
-        number, (origin, taps, outputs) = numbered
-        return origin, len(taps), len(outputs), outputs.start - number
+        number, phase = numbered
+        return phase.origin, len(phase.taps), sweep.outputs_of(phase), phase.first - number
 
     runs = itertools.groupby(enumerate(sweep.phases), kind)
     return [[phase for _, phase in run] for _, run in runs]
@@ -61,9 +61,9 @@ def _apply_phases(
     weight, counts = weight.astype(dtype, copy=False), [len(bundle) for bundle in bundles]
     phases = [bundle[0] for bundle in bundles]
     weight = weight.reshape(groups, -1, *weight.shape[-1 - rank :])
-    y = y[:, :, *(slice(phase.outputs.start, None) for phase in phases)]
-    steps = [phase.outputs.step * n for phase, n in zip(phases, y.strides[2:], strict=True)]
-    shape = [y.shape[1], *counts, len(y), *(len(phase.outputs) for phase in phases)]
+    y = y[:, :, *(slice(phase.first, None) for phase in phases)]
+    steps = [sweep.step * n for sweep, n in zip(problem.sweeps, y.strides[2:], strict=True)]
+    shape = [y.shape[1], *counts, len(y), *map(Sweep.outputs_of, problem.sweeps, phases)]
     y = np.lib.stride_tricks.as_strided(y, shape, [*y.strides[1:], y.strides[0], *steps])
 
     matrices = None

@@ -12,9 +12,9 @@ from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.gemm_launch import bind_gemm
 from cuconv._layers.algorithms.pipeline import PipelinePlan
 from cuconv._layers.algorithms.pipeline_launch import bind_pipeline
-from cuconv._layers.geometry import lay_out
+from cuconv._layers.buckets import plan_for
 from cuconv._layers.problem import Options, Problem, result_dtype, state_problem
-from cuconv._planning.op import Op, Outputs, as_parameter, planned
+from cuconv._planning.op import Op, Outputs, as_parameter
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import Buffer
@@ -22,7 +22,7 @@ from cuconv._runtime.strided_copy import copy
 
 
 class Layer(Op):
-    names = "x", "weight", "bias"
+    names, varying = ("x", "weight", "bias"), (0,)
 
     def as_arrays(self, values: Sequence[Any]) -> list[Array]:
         x, _ = as_array("x", values[0])
@@ -53,8 +53,8 @@ class Layer(Op):
             source = bias.viewed(ArraySpec(problem.shape, problem.dtype, tuple(strides)))
             copy(build, source, y, has_source=bias_stride is not None)
         if problem.has_products:
-            geometry = lay_out(problem, x.spec, weight.spec, bias_stride, y.spec)
-            bind_plan(build, planned(planner, geometry, build.limits), x, weight, bias, y)
+            plan = plan_for(problem, (x.spec, weight.spec, bias_stride, y.spec), build.limits)
+            bind_plan(build, plan, x, weight, bias, y)
 
 
 LAYER = Layer()

@@ -1,7 +1,8 @@
 """Checks a layer's arguments once, and states the problem in one form for both functions."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from cuconv._base.checks import COUNT_LIMIT, are_literals, as_integers, check_ch
 from cuconv._base.dtypes import CUDA_TYPES, INT32, PRECISIONS, DType
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.symbolic import fixed
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
 
@@ -106,9 +108,29 @@ class Problem:
     @property
     def traffic(self) -> int:
         """The bytes to read x and write y once."""
-        samples = self.groups * self.in_channels * math.prod(sweep.n for sweep in self.sweeps)
-        samples *= math.prod(self.shape[: self.channel_axis])
-        return samples * self.x_dtype.itemsize + math.prod(self.shape) * self.dtype.itemsize
+        return (
+            math.prod(self.x_shape) * self.x_dtype.itemsize
+            + math.prod(self.shape) * self.dtype.itemsize
+        )
+
+    def over(self, x_shape: Shape, shape: Shape, is_adjoint: bool = False) -> "Problem":
+        """The same weights and placements between arrays of other shapes, or else backwards."""
+        transposed = self.transposed != is_adjoint
+        ins, outs = (self.in_channels, self.out_channels)[:: -1 if is_adjoint else 1]
+        made = _sweeps(transposed, x_shape, self.weight_shape, shape, self.placements)
+        return replace(
+            self,
+            shape=shape,
+            sweeps=made,
+            in_channels=ins,
+            out_channels=outs,
+            transposed=transposed,
+        )
+
+    @property
+    def x_shape(self) -> Shape:
+        batch = self.shape[: self.channel_axis]
+        return *batch, self.groups * self.in_channels, *(sweep.n for sweep in self.sweeps)
 
     def result_like(self, x: ArraySpec) -> ArraySpec:
         return laid_out_like(x, len(self.sweeps), self.shape, self.dtype)
@@ -152,11 +174,10 @@ def state_problem(
 ) -> Problem:
     """Raise if the call is wrong. `options` are checked."""
     shape, in_channels, out_channels, placements = outline(x, weight, bias, options)
-    rank, make = len(placements), sweeps.transposed if options.transposed else sweeps.forward
-    axes = zip(x.shape[-rank:], weight.shape[2:], shape[-rank:], placements, strict=True)
+    placements = fixed(placements)
     return Problem(
         shape=shape,
-        sweeps=tuple(make(n, k, m, *placement) for n, k, m, placement in axes),
+        sweeps=_sweeps(options.transposed, x.shape, weight.shape, shape, placements),
         placements=placements,
         groups=options.groups,
         in_channels=in_channels,
@@ -169,6 +190,18 @@ def state_problem(
         boundary=PADDING_MODES[options.padding_mode],
         tf32=options.precision == "tf32",
     )
+
+
+def _sweeps(
+    transposed: bool,
+    x_shape: Shape,
+    weight_shape: Shape,
+    shape: Shape,
+    placements: Sequence[Placement],
+) -> tuple[Sweep, ...]:
+    rank, make = len(placements), sweeps.transposed if transposed else sweeps.forward
+    axes = zip(x_shape[-rank:], weight_shape[2:], shape[-rank:], placements, strict=True)
+    return tuple(make(n, k, m, *placement) for n, k, m, placement in axes)
 
 
 def outline(x: ArraySpec, weight: ArraySpec, bias: ArraySpec | None, options: Options) -> Outline:

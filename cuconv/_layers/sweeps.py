@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
+from cuconv._base.integers import ceil_div
+
 
 class Phase(NamedTuple):
-    """`y[outputs[i]] = sum_j weight[taps[j]] * x[origin + i * stride + j * dilation]`."""
+    """`y[first + i * step] = sum_j weight[taps[j]] * x[origin + i * stride + j * dilation]`."""
 
     origin: int
     taps: range
-    outputs: range
+    first: int = 0
 
 
 class Sweep(NamedTuple):
@@ -20,14 +22,18 @@ class Sweep(NamedTuple):
     stride: int
     dilation: int
     phases: tuple[Phase, ...]
+    step: int = 1
 
     @property
     def has_gaps(self) -> bool:
-        return sum(len(phase.outputs) for phase in self.phases) < self.m
+        return len(self.phases) < self.step and len(self.phases) < self.m
+
+    def outputs_of(self, phase: Phase) -> int:
+        return ceil_div(self.m - phase.first, self.step)
 
 
 def forward(n: int, k: int, m: int, stride: int, dilation: int, before: int) -> Sweep:
-    return Sweep(n, m, stride, dilation, (Phase(-before, range(k), range(m)),))
+    return Sweep(n, m, stride, dilation, (Phase(-before, range(k)),))
 
 
 def transposed(n: int, k: int, m: int, stride: int, dilation: int, padding: int) -> Sweep:
@@ -43,6 +49,6 @@ def transposed(n: int, k: int, m: int, stride: int, dilation: int, padding: int)
         taps = range(first, k, period)[::-1]
         origin, remainder = divmod(taps[0] * dilation - padding, stride)
         if remainder < m:
-            phases.append(Phase(-origin, taps, range(remainder, m, stride)))
-    phases.sort(key=lambda phase: phase.outputs.start)
-    return Sweep(n, m, 1, dilation // common, tuple(phases))
+            phases.append(Phase(-origin, taps, remainder))
+    phases.sort(key=lambda phase: phase.first)
+    return Sweep(n, m, 1, dilation // common, tuple(phases), stride)

@@ -51,7 +51,7 @@ class Geometry:
             strict=True,
         )
         axes = [PaddedAxis(members, members, 1, 0, 1, 1, *strides)]
-        for (n, m, step, dilation, (phase,)), strides in zip(layer.sweeps, spatial, strict=True):
+        for (n, m, step, dilation, (phase,), _), strides in zip(layer.sweeps, spatial, strict=True):
             axes.append(PaddedAxis(n, m, len(phase.taps), phase.origin, step, dilation, *strides))
         return tuple(axes)
 

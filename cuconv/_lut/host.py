@@ -25,7 +25,7 @@ def apply(
 ) -> None:
     """Fill `y`. The `scales` are that of x, and those of the weights."""
     if not x.size:
-        x = np.zeros(problem.x_shape(x.shape), x.dtype)
+        x = np.zeros(problem.layer.x_shape, x.dtype)
     layer, x_encoding, weight_encoding = problem.layer, problem.x_encoding, problem.weight_encoding
     with stage(None, "host_lookup", "lookups, on the CPU"), np.errstate(all="ignore"):
         table = signed(in_order(entries, x_encoding, weight_encoding), weight_encoding.by_magnitude)

@@ -1,11 +1,14 @@
 """A lookup layer as an `Op`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from cuconv._base.spec import Array, ArraySpec
+from cuconv._base.symbolic import fixed
 from cuconv._interop.arrays import as_array
 from cuconv._interop.exchange import exchanges
+from cuconv._layers.buckets import in_layer_buckets
 from cuconv._layers.problem import Options
 from cuconv._lut import host, planner
 from cuconv._lut.algorithms.operands import Operands
@@ -26,6 +29,7 @@ class LookupLayer(Op):
     """A `LookupTable` gives its op `entries` and `terms`. A raw table is an operand instead."""
 
     names = "x", "weight", "table", "bias", "inv_scale", "inv_scale"
+    varying = (0,)
 
     def __init__(self, entries: Any = None, terms: Sequence[Term] = ()) -> None:
         super().__init__()
@@ -67,13 +71,17 @@ class LookupLayer(Op):
         x, weight, table, bias, by_channel, scales, y = buffers
         build.plan = "operands of a lookup layer"
         if not x.spec.size:  # Padding is looked up too.
-            x = build.scratch(ArraySpec.dense(problem.x_shape(x.spec.shape), x.spec.dtype))
+            x = build.scratch(ArraySpec.dense(problem.layer.x_shape, x.spec.dtype))
             build.clear(x)
         if bias and bias.spec.dtype != y.spec.dtype:
             bias, given = build.scratch(ArraySpec.dense(bias.spec.shape, y.spec.dtype)), bias
             copy(build, given, bias)
-        strides = x.spec.strides, weight.spec.strides, bias and bias.spec.strides[0]
-        plan = planned(planner, Geometry(problem, *strides, y.spec), len(self.terms), build.limits)
+        others = weight.spec.strides, bias and bias.spec.strides[0]
+        layer, rounded_x, rounded_y = in_layer_buckets(problem.layer, x.spec, y.spec)
+        rounded = Geometry(replace(problem, layer=layer), rounded_x.strides, *others, rounded_y)
+        geometry, terms = Geometry(problem, x.spec.strides, *others, y.spec), len(self.terms)
+        plan = planned(planner, rounded, terms, build.limits).moved(geometry, build.limits)
+        plan = plan or planned(planner, fixed(geometry), terms, build.limits)
         # A kernel that is told of no bias, or of one scale for all channels, never reads those.
         numbers = by_channel or weight, ByValue(scales)
         operands = Operands(

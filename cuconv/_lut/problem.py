@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cuconv._base.dtypes import INT8, INT32, INT64, DType, is_float
-from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.spec import ArraySpec
 from cuconv._layers import problem as layers
 from cuconv._layers.problem import Options
 from cuconv._lut.encoding import Encoding, default_name
@@ -17,10 +17,6 @@ class Problem:
     x_encoding: Encoding
     weight_encoding: Encoding
     entry_dtype: DType
-
-    def x_shape(self, shape: Shape) -> Shape:
-        """The shape of the zeros that stand in for an empty x, since padding is looked up too."""
-        return (*shape[: -len(self.layer.sweeps)], *(sweep.n for sweep in self.layer.sweeps))
 
     @property
     def has_signs(self) -> bool:

@@ -1,84 +1,148 @@
-"""Finds the executable of a checked call, or makes one that calls of other lengths can share."""
+"""Checks and plans a call once, on symbolic sizes, so that calls of other lengths can share it."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from cuconv._base.checks import check_out
 from cuconv._base.spec import ArraySpec
 from cuconv._base.symbolic import Tape
-from cuconv._planning.op import Choice, Op, Outputs, keep
+from cuconv._interop.adapter import CONSTANTS, NUMPY, Key
+from cuconv._interop.arrays import common_device
+from cuconv._planning.buckets import LARGEST_CONSTANT, rounded
+from cuconv._planning.op import Op, Outputs, keep
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import Device
 from cuconv._runtime.executable import Executable
-from cuconv._runtime.memory import Table
-from cuconv._runtime.program import Program
+from cuconv._runtime.memory import check_size
 from cuconv._runtime.strided_copy import copy_bits
 
-_VARIANTS = 16  # The executables of one key, which differ in their guards.
+_VARIANTS = 48  # The bindings under one key, which differ in their guards.
 
 
-class Binding(NamedTuple):
-    """The executable's operands are the inputs, the outputs and then the `tables`."""
+class Request(NamedTuple):
+    """A call but for its addresses. With `has_out`, the last key is that of `out`."""
 
-    executable: Executable
-    values: list[int]  # These are the values of its tape for the call's lengths.
-    tables: Sequence[Table]
-
-
-def bind(
-    op: Op, device: Device, problem: Any, inputs: Outputs, outputs: Outputs, overlaps: bool
-) -> Binding:
-    """`overlaps` says that the last output shares memory with an input."""
-    specs, launched, copied = [*inputs, *outputs], [*inputs, *outputs], []
-    for index, spec in enumerate(specs):
-        if spec and (not spec.is_aligned or (overlaps and index == len(specs) - 1)):
-            launched[index] = spec.copied()
-            copied.append(index)
-    choice = op.choose(problem, device, *launched)
-    varying = *op.varying, *range(len(specs), len(specs) + len(choice.tables))
-    specs += [table.spec for table in choice.tables]
-
-    lengths, fixed = list(choice.sizes), list[Any](specs)
-    for index in varying:
-        if spec := specs[index]:
-            lengths += spec.shape + spec.strides
-            fixed[index] = len(spec.shape), spec.dtype, spec.misalignment
-    key = (choice.config, device, tuple(copied), *fixed) if lengths else None
-    for executable in (variants := op.executables.get(key, ())):
-        if values := executable.tape.replay(lengths):
-            return Binding(executable, values, choice.tables)
-
-    tape = Tape(lengths)
-    sizes = iter(tape.inputs)
-    choice = choice._replace(sizes=tuple(islice(sizes, len(choice.sizes))))
-    for index in varying:
-        if spec := specs[index]:
-            shape, strides = (tuple(islice(sizes, len(spec.shape))) for _ in range(2))
-            specs[index] = spec._replace(shape=shape, strides=strides)
-    executable = Executable(device, _program(op, device, choice, specs, copied, len(inputs)), tape)
-    binding = Binding(executable, tape.values, choice.tables)
-    if key:
-        keep(op.executables, key, (executable, *variants[: _VARIANTS - 1]), op.kept_calls)
-    return binding
+    options: Hashable
+    sizes: tuple[int, ...]
+    has_out: bool
+    keys: Sequence[Key]
+    overlaps: bool = False  # Whether `out` shares memory with an input.
 
 
-def _program(
-    op: Op,
-    device: Device,
-    choice: Choice,
-    specs: Sequence[ArraySpec | None],
-    copied: list[int],
-    inputs: int,
-) -> Program:
-    """The op's own steps, between copies of the arrays that kernels cannot use in place."""
-    build = Builder(device, specs, "copy of a misaligned array")
-    given, buffers = build.operands, list(build.operands)
-    for index in copied:
-        buffers[index] = build.scratch(given[index].spec.copied())
-        if index < inputs:
-            copy_bits(build, given[index], buffers[index])
-    op.bind(build, choice.config, *buffers, *choice.sizes)
-    for index in copied:
-        if index >= inputs:
-            copy_bits(build, buffers[index], given[index])
-    return build.program()
+def find_binding(op: Op, request: Request, is_hashable: bool) -> tuple["Binding", list[int]]:
+    """A binding that serves the request, and the values of its tape."""
+    options, sizes, has_out, keys, overlaps = request
+    lengths, form = list(sizes), [options, has_out, overlaps, op._origin]
+    for index, key in enumerate(keys):
+        if key and op.varies(index, has_out and index == len(keys) - 1):
+            lengths += key[1]
+            lengths += key[2]
+            form += key[0], len(key[1]), key[3:]
+        else:
+            form.append(key)
+    if not (lengths and is_hashable):
+        return (binding := Binding(op, request, lengths)), binding.tape.values
+
+    # Bindings that have served the same buckets are few, and so are tried first.
+    near = op.bindings.get(buckets := (*form, *map(rounded, lengths)), ())
+    for binding in near:
+        if values := binding.tape.replay(op, *lengths):
+            return binding, values
+    constants = None, *form, *[n if abs(n) <= LARGEST_CONSTANT else None for n in lengths]
+    for binding in (alike := op.bindings.get(constants, ())):
+        if values := binding not in near and binding.tape.replay(op, *lengths):
+            break
+    else:
+        values = (binding := Binding(op, request, lengths)).tape.values
+    if binding.device:
+        for name, others in (buckets, near), (constants, alike):
+            variants = binding, *(each for each in others if each is not binding)
+            keep(op.bindings, name, variants[: min(_VARIANTS, op.kept_calls)], op.kept_calls)
+    return binding, values
+
+
+def as_launched(spec: ArraySpec, is_on_gpu: bool = True) -> ArraySpec:
+    """An input as kernels see it: a copy, if it is on the host or misaligned."""
+    return spec if is_on_gpu and spec.is_aligned else spec.copied()
+
+
+class Binding:
+    """A checked call, with its executable if it runs on a GPU. It has no reference to its op."""
+
+    def __init__(self, op: Op, request: Request, lengths: list[int]) -> None:
+        options, sizes, has_out, keys, overlaps = request
+        in_place = self._place(op, keys, has_out)
+        self.tape = tape = Tape(lengths, op)
+        specs = [key[0].spec(key) if key else None for key in keys]
+        if self.device:
+            pairs = zip(lengths, tape.inputs, strict=True)
+            numbers = (n if abs(n) <= LARGEST_CONSTANT else size for n, size in pairs)
+            sizes = tuple(next(numbers) for _ in sizes)
+            for index, key in enumerate(keys):
+                if key and op.varies(index, has_out and index == len(keys) - 1):
+                    shape, strides = (tuple(next(numbers) for _ in each) for each in key[1:3])
+                    specs[index] = key[0].spec((key[0], shape, strides, *key[3:]))
+
+        out = specs.pop() if has_out else None
+        self.problem, self.outputs = op.check(options, self.device, *specs, *sizes)
+        if out:
+            check_out(out, self.outputs[0])  # type: ignore[arg-type]
+        for spec in filter(None, self.outputs):
+            check_size(spec, self.device, remedy=op.remedy)
+        self.is_empty = all(0 in spec.shape for spec in filter(None, self.outputs))
+        if self.device:
+            for index in self.uploads:
+                specs[index] = specs[index].copied()  # type: ignore[union-attr]
+            self._bind(op, specs, (out,) if out else self.outputs, overlaps)
+            self.layouts = [
+                spec and (tape.reader(spec.shape), spec.dtype, tape.reader(spec.strides))
+                for spec in (() if out else self.outputs)
+            ]
+            # `out` overlaps an input if its distance from that input lies between two bounds.
+            self.hazards = []
+            for index in in_place[:-1] if out and not overlaps else ():
+                (low, high), (first, last) = out.bounds, specs[index].bounds  # type: ignore[union-attr]
+                self.hazards.append(tape.reader((index, first - high, last - low)))
+        tape.close()
+
+    def _place(self, op: Op, keys: Sequence[Key], has_out: bool) -> list[int]:
+        """Find the GPU, and the library that leads. Returns the arrays that are used in place."""
+        self.device, self.library = op._origin.device, NUMPY
+        self.uploads, self.constants, in_place = list[int](), list[int](), list[int]()
+        for index, key in enumerate(keys):
+            if place := key[0].device(key) if key else None:
+                self.device = common_device(self.device, place)
+            if key and key[0] is CONSTANTS:
+                self.constants.append(index)
+            elif place:
+                self.library = self.library if in_place else key[0]
+                in_place.append(index)
+            elif key:
+                self.uploads.append(index)
+        if has_out and self.device and not place:
+            raise ValueError(
+                f"out is a host array, but the inputs put the result on {self.device}."
+            )
+        # With only host arrays, the library that made the op's tables gets the result.
+        is_abroad = op._origin.device and not op._origin.library.is_native
+        self.needs_exchange = self.library is NUMPY and bool(is_abroad)
+        return in_place
+
+    def _bind(self, op: Op, inputs: Sequence[Any], outputs: Outputs, overlaps: bool) -> None:
+        """Load the op's steps, between copies of the arrays that kernels cannot use in place."""
+        device = self.device
+        assert device is not None
+        with device.make_current(), device.on_stream(self.library.stream(device)):
+            build = Builder(device, [*inputs, *outputs], "copy of a misaligned array", self.tape)
+            given, buffers = build.operands, list(build.operands)
+            for index, each in enumerate(() if self.is_empty else given):
+                if each and (not each.spec.is_aligned or (overlaps and index == len(given) - 1)):
+                    buffers[index] = build.scratch(each.spec.copied())
+                    if index < len(inputs):
+                        copy_bits(build, each, buffers[index])
+            if not self.is_empty:
+                op.bind(build, self.problem, *buffers)
+            for result, written in list(zip(given, buffers, strict=True))[len(inputs) :]:
+                if written is not result:
+                    copy_bits(build, written, result)
+            self.executable = Executable(device, build.program())
+            self.read_workspace = self.tape.reader([self.executable.workspace_bytes])

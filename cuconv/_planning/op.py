@@ -4,28 +4,19 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from cuconv._base.dtypes import DType, is_exact, is_half
 from cuconv._base.spec import Array, ArraySpec
+from cuconv._base.symbolic import decided, forget_decisions
 from cuconv._interop.adapter import HOST, Keeper, Origin
 from cuconv._interop.arrays import as_array
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Allocate, Device, Stream
-from cuconv._runtime.executable import Executable
-from cuconv._runtime.memory import Table
 
 Outputs: TypeAlias = tuple[ArraySpec | None, ...]
 
 _OPS: "weakref.WeakSet[Op]" = weakref.WeakSet()
-
-
-class Choice(NamedTuple):
-    """How a GPU runs a problem. Calls with the same `config` may share one executable."""
-
-    config: Any
-    sizes: tuple[int, ...] = ()  # Numbers besides the arrays' own that change from call to call.
-    tables: Sequence[Table] = ()  # Further operands, of any lengths.
 
 
 class Op(Keeper):
@@ -37,7 +28,7 @@ class Op(Keeper):
     names: Sequence[str]  # Errors call the arrays by these names.
     remedy = "Check its arguments, or split the input"  # Too large a result gets this advice.
     kept_calls = 1024
-    # The inputs and outputs whose shapes and strides `bind` takes as symbolic sizes.
+    # For a GPU, `check` and `bind` take these inputs' shapes and strides as symbolic sizes.
     varying: Sequence[int] = ()
     # An op that sets this reuses its workspaces, instead of allocating one in each call.
     keep_workspace: Callable[[Allocate, Stream], tuple[Array, int]] | None = None
@@ -45,8 +36,11 @@ class Op(Keeper):
     def __init__(self, origin: Origin = HOST) -> None:
         self._origin = origin
         self.calls: OrderedDict[Hashable, Any] = OrderedDict()
-        self.executables: OrderedDict[Hashable, tuple[Executable, ...]] = OrderedDict()
+        self.bindings: OrderedDict[Hashable, Any] = OrderedDict()
         _OPS.add(self)
+
+    def varies(self, index: int, is_out: bool) -> bool:
+        return bool(self.varying) if is_out else index in self.varying
 
     def as_arrays(self, values: Sequence[Any]) -> list[Array]:
         """The caller's values, such as lists, as arrays."""
@@ -56,7 +50,7 @@ class Op(Keeper):
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
         """Raise if the call is wrong, or else state its problem and its results' layout.
 
-        It does no work on `device`, which is None for a call on the host.
+        Any sizes follow the specs. It does no work on `device`, which is None on the host.
         """
         raise NotImplementedError
 
@@ -64,12 +58,8 @@ class Op(Keeper):
         """Compute the results on the CPU. Some have elements."""
         raise NotImplementedError
 
-    def choose(self, problem: Any, device: Device, *specs: Any) -> Choice:
-        """Part the problem from its lengths. The specs are those of the inputs and the outputs."""
-        return Choice(problem)
-
-    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
-        """Add the steps. The operands are the inputs, the outputs, the tables and the sizes.
+    def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
+        """Add the steps. The buffers are the inputs, and then the outputs.
 
         Every array is aligned, and no output overlaps an input.
         """
@@ -98,15 +88,20 @@ def as_parameter(name: str, value: Any, dtype: DType) -> Array:
     return array
 
 
-@lru_cache(maxsize=1024)
-def planned(planner: Any, *arguments: Hashable) -> Any:
+def planned(planner: Any, *arguments: Any) -> Any:
     """`planner.choose(*arguments)`. Objects and calls that pose the same problem share a search."""
+    return decided(search, planner, *arguments)
+
+
+@lru_cache(maxsize=1024)
+def search(planner: Any, *arguments: Hashable) -> Any:
     return planner.choose(*arguments)
 
 
 def forget_plans() -> None:
     """Empty the caches. Plans own no GPU memory that is in use, so this is safe at any time."""
-    planned.cache_clear()
+    search.cache_clear()
+    forget_decisions()
     for op in list(_OPS):
         op.calls.clear()
-        op.executables.clear()
+        op.bindings.clear()

@@ -16,7 +16,7 @@ from cuconv._runtime.strided_copy import copy_bits
 
 
 class _Copy(Op):
-    names, varying = ("x",), (0, 1)
+    names, varying = ("x",), (0,)
 
     def check(self, options: None, device: Device | None, x: ArraySpec) -> tuple[None, Outputs]:
         return None, (x.copied(),)

@@ -5,7 +5,7 @@ the least `cost`. common/gemm/tile.cuh explains words, k-steps and fragments.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,7 +110,7 @@ class MmaPolicy(NamedTuple):
 
     def spelling(self, tile: Tile, mma_steps: int, blocks: int = 1) -> str:
         """The C++ type, for steps of this many k-steps and so many blocks on an SM."""
-        arguments: list[object] = [self.left, self.right, self.sum, template("GemmTile", *tile)]
+        arguments: list[Any] = [self.left, self.right, self.sum, template("GemmTile", *tile)]
         arguments += [_split_batch(mma_steps)] * self.is_split
         if self.name == "SplitWarpgroups":  # Cross products get sums of their own, if those fit.
             arguments.append(self.blocks_by_registers(tile, 4 * tile.fragments) >= blocks)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.symbolic import decided, larger, smaller
+from cuconv._planning.buckets import bucket
 from cuconv._primitives.gemm import MAX_ACCUMULATOR_REGISTERS, MmaPolicy, Tile, mma_step_cost
 from cuconv._primitives.split_k import partials_for
 from cuconv._runtime.builder import Builder
@@ -71,7 +73,7 @@ class WgradGemm(NamedTuple):
     split_steps: int = 1
 
     def __str__(self) -> str:
-        return f"tiles of {self.tile.rows}x{self.tile.columns}, in {self.splits} splits"
+        return f"tiles of {self.tile.rows}x{self.tile.columns}"
 
     @property
     def tile_counts(self) -> tuple[int, int]:
@@ -113,15 +115,23 @@ class WgradGemm(NamedTuple):
 
     def cut_for(self, blocks: int, total: DType, longest: int = _LONGEST_SPLIT) -> "WgradGemm":
         """Splits that make at most this many blocks, unless they would be too long or too large."""
-        most = min(max(SCRATCH_BYTES // (self.split_stride * total.itemsize), 1), self.steps)
-        splits = min(max(blocks // self.tiles, ceil_div(self.steps, longest)), most)
+        most = smaller(max(SCRATCH_BYTES // (self.split_stride * total.itemsize), 1), self.steps)
+        splits = smaller(larger(blocks // self.tiles, ceil_div(self.steps, longest)), most)
         return self._replace(split_steps=ceil_div(self.steps, splits))
 
     def in_waves(self, blocks: int, total: DType) -> "WgradGemm":
         """The quickest cut for a GPU that runs so many blocks at once, if steps are all alike."""
-        first = ceil_div(self.cut_for(0, total).blocks, blocks)
-        cuts = (self.cut_for(waves * blocks, total) for waves in range(first, first + 8))
-        return min(cuts, key=lambda c: ceil_div(c.blocks, blocks) * (c.split_steps + _END_STEPS))
+        waves = decided(_quickest_waves, self._replace(steps=bucket(self.steps)), blocks, total)
+        return self.cut_for(waves * blocks, total)
+
+
+def _quickest_waves(whole: WgradGemm, blocks: int, total: DType) -> int:
+    def steps(waves: int) -> int:
+        cut = whole.cut_for(waves * blocks, total)
+        return ceil_div(cut.blocks, blocks) * (cut.split_steps + _END_STEPS)
+
+    first = ceil_div(whole.cut_for(0, total).blocks, blocks)
+    return min(range(first, first + 8), key=steps)
 
 
 def tiles_for(policy: MmaPolicy) -> list[Tile]:

@@ -11,7 +11,7 @@ from cuconv._interop.exchange import exchanges, untraced
 from cuconv._planning.run import run
 from cuconv._primitives.copying import copied, readable
 from cuconv._resample.design import DEFAULT_WINDOW, hashable_window
-from cuconv._resample.op import RESAMPLE_POLY, RESAMPLING, UPFIRDN
+from cuconv._resample.op import RESAMPLE_POLY, RESAMPLING, UPFIRDN, resample
 from cuconv._resample.problem import (
     LEVELS,
     as_cval,
@@ -124,13 +124,13 @@ def _about_level(x: Any, window: Any, options: Any, find_level: Callable[..., Ar
     device, h_spec = common_device(source, h_source), None if h is None else spec_of(h)
     problem, (result,) = RESAMPLE_POLY.check(options, device, spec_of(x), h_spec)
     if not x.size:
-        return run(RESAMPLING, problem, (x, h))
+        return resample(problem, x, h)
     check_size(result, device, remedy=RESAMPLING.remedy)  # type: ignore[arg-type]
     with on_device(device):
         x = readable("x", x, source, device).astype(problem.dtype)
         levels = find_level(x, axis=problem.axis, keepdims=True)
         x -= levels
-        y = run(RESAMPLING, problem, (x, h))
+        y = resample(problem, x, h)
         y += levels
         if device:
             keep_if_captured(device, device.stream(), x, levels)

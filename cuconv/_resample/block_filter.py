@@ -11,9 +11,8 @@ from cuconv._base.spec import Array, ArraySpec
 from cuconv._interop.adapter import Keeper, Origin
 from cuconv._interop.arrays import as_array, common_device, on_device, to_host
 from cuconv._interop.exchange import current_origin, exchanges
-from cuconv._planning.run import run
 from cuconv._primitives.copying import copied, readable
-from cuconv._resample.op import RESAMPLING
+from cuconv._resample.op import RESAMPLING, resample
 from cuconv._resample.problem import (
     Problem,
     as_factor,
@@ -89,7 +88,7 @@ class BlockFilter(Keeper):
             x = readable("block", block, source, device)
             if stream:
                 x = _joined(device, stream.history, x, axis)
-            y = run(RESAMPLING, problem, (x, self._h))
+            y = resample(problem, x, self._h)
             history = copied(x[(slice(None),) * axis + (slice(-ceil_div(len(self._h), up), None),)])
             if device:
                 keep_if_captured(device, device.stream(), stream, x, history)
@@ -109,7 +108,7 @@ class BlockFilter(Keeper):
         axis, dtype = self._axis % history.ndim, result_dtype(history.dtype, h.spec.dtype)
         left = full_length(samples, len(h), up, down) - done
         shift = done * down - (samples - history.shape[axis]) * up
-        y = run(RESAMPLING, Problem(up, down, axis, left, dtype, shift), (history, h))
+        y = resample(Problem(up, down, axis, left, dtype, shift), history, h)
         self.reset()
         return y
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from cuconv._base.dtypes import real_dtype
 from cuconv._base.integers import ceil_div
-from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._planning.op import Choice, Op, Outputs, planned
+from cuconv._base.spec import Array, ArraySpec, HostArray
+from cuconv._planning.op import Op, Outputs, planned
+from cuconv._planning.run import run
 from cuconv._resample import host, planner
 from cuconv._resample.algorithms.polyphase_general import bind_general
 from cuconv._resample.algorithms.rows import rows_of
@@ -16,25 +17,21 @@ from cuconv._runtime.device import SECTOR_BYTES, Device
 
 
 class Resampling(Op):
-    """A resampling whose options are a `Problem`."""
+    """The options are a `Problem`, apart from its outputs and shift, which are the sizes."""
 
     names: tuple[str, ...] = "x", "h"
-    remedy, varying = "Check up and axis", (0, 2)
+    remedy, varying = "Check up and axis", (0,)
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
-        check_positions(options)
-        return options, (ArraySpec.dense(options.shape(specs[0].shape), options.dtype),)
+        x, _, outputs, shift = specs
+        return _with_result(options._replace(outputs=outputs, shift=shift), x)
 
     def host(self, problem: Problem, outputs: Outputs, *arrays: Any) -> HostArray:
         x, h = arrays
         return host.resample(problem, x, designed(problem.design).host if h is None else h)
 
-    def choose(self, problem: Problem, device: Device, *specs: Any) -> Choice:
-        return Choice(problem._replace(outputs=0, shift=0), (problem.outputs, problem.shift))
-
-    def bind(self, build: Builder, config: Problem, *operands: Any) -> None:
-        x, h, y, outputs, shift = operands
-        problem = config._replace(outputs=outputs, shift=shift)
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        x, h, y = buffers
         rows = rows_of(build, problem, x, designed(problem.design) if h is None else h, y)
         (_, h_dtype, dtype), plan = rows.dtypes, None
         # Tiles read along a row. Where rows lie side by side, threads that span them read better.
@@ -51,23 +48,33 @@ class Resampling(Op):
 class _Upfirdn(Resampling):
     """This op takes h first, as `upfirdn` does, since the first array decides the result's kind."""
 
-    names, varying = ("h", "x"), (1, 2)
+    names, varying = ("h", "x"), (1,)
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
-        return super().check(state_upfirdn(specs[0], specs[1], *options[:-1]), device, specs[1])
+        return _with_result(state_upfirdn(specs[0], specs[1], *options[:-1]), specs[1])
 
     def host(self, problem: Problem, outputs: Outputs, *arrays: Any) -> HostArray:
         return super().host(problem, outputs, *arrays[::-1])
 
-    def bind(self, build: Builder, config: Problem, *operands: Any) -> None:
-        super().bind(build, config, operands[1], operands[0], *operands[2:])
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        super().bind(build, problem, buffers[1], buffers[0], buffers[2])
 
 
 class _ResamplePoly(Resampling):
     names = "x", "window"
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
-        return super().check(state_poly(specs[0], specs[1], *options[:-1]), device, specs[0])
+        return _with_result(state_poly(specs[0], specs[1], *options[:-1]), specs[0])
+
+
+def _with_result(problem: Problem, x: ArraySpec) -> tuple[Problem, Outputs]:
+    check_positions(problem)
+    return problem, (ArraySpec.dense(problem.shape(x.shape), problem.dtype),)
 
 
 RESAMPLING, UPFIRDN, RESAMPLE_POLY = Resampling(), _Upfirdn(), _ResamplePoly()
+
+
+def resample(problem: Problem, x: Array, h: Any) -> Array:
+    options, sizes = problem._replace(outputs=0, shift=0), (problem.outputs, problem.shift)
+    return run(RESAMPLING, options, (x, h), sizes=sizes)

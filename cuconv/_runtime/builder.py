@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from cuconv._base.integers import round_up
 from cuconv._base.spec import Array, ArraySpec
-from cuconv._base.symbolic import larger
+from cuconv._base.symbolic import Tape, fixed, larger
 from cuconv._runtime.device import Device
 from cuconv._runtime.executable import SCRATCH_ALIGNMENT, Executable
 from cuconv._runtime.memory import Table
@@ -21,8 +21,13 @@ class Builder:
     """Makes a `Program`. A profile shows the `plan` that was set when each step was added."""
 
     def __init__(
-        self, device: Device, operands: Sequence[ArraySpec | None], plan: str = ""
+        self,
+        device: Device,
+        operands: Sequence[ArraySpec | None],
+        plan: str = "",
+        tape: Tape | None = None,
     ) -> None:
+        self.tape = tape or Tape()
         self.device, self.limits, self.plan = device, device.limits, plan
         self.operands: list[Any] = [spec and Buffer(n, spec) for n, spec in enumerate(operands)]
         self._memory: list[Any] = list(operands)
@@ -31,7 +36,7 @@ class Builder:
         self._latest_derived: Hashable = None
 
     def program(self) -> Program:
-        return Program(len(self.operands), tuple(self._memory), tuple(self._steps))
+        return Program(len(self.operands), tuple(self._memory), tuple(self._steps), self.tape)
 
     def scratch(self, size: int | ArraySpec, name: Hashable = None) -> Buffer:
         """Scratch of this many bytes or of this spec. Requests under one `name` share memory."""
@@ -44,6 +49,12 @@ class Builder:
         if isinstance(source, Table):
             return Buffer(self._index(source, source), source.spec)
         return source
+
+    def given(self, table_of: Callable[[Any], Table]) -> Buffer:
+        """A table of the call's op, as one axis. Ops that share the program each have their own."""
+        size = self.tape.called(lambda op: table_of(op).spec.size, self.tape.subject)
+        spec = ArraySpec.dense((size,), table_of(self.tape.subject.value).spec.dtype)
+        return Buffer(self._index(table_of, table_of), spec)
 
     def _index(self, name: Hashable, item: object) -> int:
         if (index := self._named.setdefault(name, len(self._memory))) == len(self._memory):
@@ -95,6 +106,7 @@ class Builder:
                 self._latest_derived = source, key
             return buffers
 
+        key, sizes = fixed((key, tuple(sizes)))
         *starts, end = itertools.accumulate(
             (round_up(size, SCRATCH_ALIGNMENT) for size in sizes), initial=0
         )

@@ -14,6 +14,7 @@ from cupy.cuda import driver as cuda
 from cupy.cuda import get_current_stream, runtime
 
 from cuconv._base.dtypes import DType
+from cuconv._base.integers import contiguous_strides
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
 from cuconv._runtime import driver
 from cuconv._runtime.background import begin
@@ -130,7 +131,9 @@ class CupyDevice:
         runtime.memsetAsync(address, byte, nbytes, stream)
 
     def allocator(self, spec: ArraySpec) -> Allocate:
-        (shape, dtype, strides, _), nbytes = spec, spec.nbytes
+        shape, dtype, strides, _ = spec
+        is_in_c_order = strides == contiguous_strides(shape, dtype.itemsize)
+        nbytes = 0 if is_in_c_order else spec.nbytes
 
         def in_c_order() -> tuple[Array, int]:
             array = cupy.ndarray(shape, dtype)
@@ -140,7 +143,7 @@ class CupyDevice:
             memory = cupy.cuda.alloc(nbytes)
             return cupy.ndarray(shape, dtype, memory, strides), memory.ptr
 
-        return strided if nbytes and spec != spec.dense(shape, dtype) else in_c_order
+        return strided if nbytes else in_c_order
 
     @contextmanager
     def graph_memory(self, nbytes: int, stream: Stream) -> Iterator[int]:

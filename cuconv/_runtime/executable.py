@@ -9,13 +9,13 @@ from typing import Any
 
 from cuconv._base.integers import round_up
 from cuconv._base.spec import ArraySpec
-from cuconv._base.symbolic import Size, Tape, larger, value_of
+from cuconv._base.symbolic import Size, larger, value_of
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Enqueue, Stream
 from cuconv._runtime.memory import DeviceBuffer, Table, keep_if_captured, note_reads
 from cuconv._runtime.profile import RECORDERS, stage
 from cuconv._runtime.program import Buffer, ByValue, Clear, Fft, Launch, Mapped, Program, Step
 from cuconv._runtime.structs import encode
-from cuconv._runtime.tensor_map import MAP_BYTES
+from cuconv._runtime.tensor_map import MAP_BYTES, MAP_RANK, TensorMap
 
 SCRATCH_ALIGNMENT = 512  # A memory pool aligns its blocks so.
 
@@ -27,24 +27,28 @@ class Executable:
 
     The driver reads each argument through a pointer. Those of buffers lead to *slots*, and a call
     only has to write its addresses there. All scratch is one allocation, the *workspace*.
-    A call with other lengths than the last also patches the numbers that come from the `tape`.
+    A call with other lengths than the last also patches the numbers that are symbolic sizes.
     """
 
-    def __init__(self, device: Device, program: Program, tape: Tape | None = None) -> None:
+    def __init__(self, device: Device, program: Program) -> None:
         for launch in program.launches():  # Kernels compile side by side, and during the uploads.
             device.compile(launch.kernel)
         self.program, self.workspace_bytes, self._device = program, 0, device
-        self.tape = tape or Tape(())
+        self._tape = program.tape
         self._patches: list[tuple[Callable[[int], None], int]] = []
         self._tables: list[DeviceBuffer] = []
         # Each item of memory lies at an offset from one of a call's addresses, or else from zero.
         self._places: list[tuple[int | None, int]] = [(n, 0) for n in range(program.operands)]
+        self.given_tables = [item for item in program.memory if callable(item)]
+        self._workspace = program.operands + len(self.given_tables)
         for item in program.memory[program.operands :]:
-            if isinstance(item, Table):
+            if callable(item):
+                self._places.append((program.operands + self.given_tables.index(item), 0))
+            elif isinstance(item, Table):
                 self._tables.append(item.on(device, device.stream()))
                 self._places.append((None, self._tables[-1].address))
             else:
-                self._places.append((program.operands, self.workspace_bytes))
+                self._places.append((self._workspace, self.workspace_bytes))
                 self.workspace_bytes += round_up(item, SCRATCH_ALIGNMENT)
         self._fft_work = self.workspace_bytes
         self._slots: dict[Hashable, array[int]] = {}
@@ -52,13 +56,11 @@ class Executable:
         self._values: list[tuple[memoryview, int, Callable[[Any], bytes]]] = []
         self._storage: list[array[int]] = []
         self._steps = self._link(program.steps)
-        self.tape.close()
+        self._workspace_bytes = self._cell(self.workspace_bytes)
         self._lock = threading.Lock()  # Threads share the slots.
 
-    def workspace_allocator(
-        self, allocator: Callable[[ArraySpec], Allocate], values: Sequence[int] = ()
-    ) -> Allocate | None:
-        nbytes = value_of(self.workspace_bytes, values)
+    def workspace_allocator(self, allocator: Callable[[ArraySpec], Allocate]) -> Allocate | None:
+        nbytes = value_of(self.workspace_bytes)
         return allocator(ArraySpec.of_bytes(nbytes)) if nbytes else None
 
     def __call__(
@@ -71,12 +73,13 @@ class Executable:
     ) -> None:
         """Queue the steps. `read` has the buffers that own some of the operands.
 
-        The `values` come from a replay of the tape.
+        The `values` come from a replay of the sizes' tape.
         """
         device = self._device
         if stream != LEGACY_STREAM and keep_if_captured(device, stream, self, *read):
             # A pool would hand the workspace on, and each replay would then overwrite an array.
-            nbytes = value_of(self.workspace_bytes, values or ())
+            size: Any = self.workspace_bytes
+            nbytes = values[size.index] if values and type(size) is Size else value_of(size)
             with device.graph_memory(nbytes, stream) as workspace:
                 self._enqueue([*addresses, workspace], values, stream)
             return
@@ -91,16 +94,16 @@ class Executable:
 
     def _enqueue(self, addresses: list[Any], values: list[int] | None, stream: Stream) -> None:
         with self._lock:
-            if values and values is not self.tape.values:
-                self.tape.values = []  # An interrupt leaves the numbers of neither call.
+            if values and values is not self._tape.current:
+                self._tape.current = []  # An interrupt leaves the numbers of neither call.
                 for patch, index in self._patches:
                     patch(values[index])
-                self.tape.values = values
+                self._tape.current = values
             for slot, index, offset in self._moving:
                 slot[0] = addresses[index] + offset
             for storage, index, convert in self._values:
                 storage[:] = convert(addresses[index])
-            _run(self._device, self.workspace_bytes, self._steps, stream)
+            _run(self._device, self._workspace_bytes, self._steps, stream)
 
     def _link(self, steps: tuple[Step, ...]) -> _Linked:
         """No closure refers to `self`, since a cycle would keep the tables past their time."""
@@ -110,23 +113,37 @@ class Executable:
                 pointers = array("Q", map(self._pointer_to, action.arguments))
                 self._storage.append(pointers)
                 launch = device.launcher(action, pointers.buffer_info()[0])
-                enqueue = _with_count(launch, action.grid.blocks)
+                enqueue = self._with_count(launch, action.grid.blocks)
             elif isinstance(action, Clear):
                 clear = partial(_clear, device, self._slot(action.buffer), action.byte)
-                enqueue = _with_count(clear, action.buffer.spec.nbytes)
+                enqueue = self._with_count(clear, action.buffer.spec.nbytes)
             elif isinstance(action, Fft):
                 transform = device.plan_fft(action.spec)
                 end = self._fft_work + transform.work_bytes
                 self.workspace_bytes = larger(self.workspace_bytes, end)
-                work = self._slot_at(self.program.operands, self._fft_work)
+                work = self._slot_at(self._workspace, self._fft_work)
                 slots = self._slot(action.source), self._slot(action.target), work
                 enqueue = partial(_transform, transform, slots, action.inverse)
             else:
                 branches = map(self._link, action.branches)
-                jobs = [partial(_run, device, self._fft_work, branch) for branch in branches]
+                jobs = [
+                    partial(_run, device, self._cell(self._fft_work), branch) for branch in branches
+                ]
                 enqueue = partial(device.side_by_side, jobs)
             linked.append((enqueue, name, plan))
         return linked
+
+    def _cell(self, *numbers: Any) -> list[int]:
+        """A list that holds the numbers of the call under way."""
+        cell = list(map(value_of, numbers))
+        for place, number in enumerate(numbers):
+            if type(number) is Size:
+                self._patches.append((partial(setitem, cell, place), number.index))
+        return cell
+
+    def _with_count(self, enqueue: Callable[[int, Stream], None], count: Any) -> Enqueue:
+        cell = self._cell(count)
+        return lambda stream: enqueue(cell[0], stream)
 
     def _pointer_to(self, argument: Any) -> int:
         if type(argument) is Buffer:
@@ -134,11 +151,12 @@ class Executable:
         if type(argument) is Mapped:
             index, offset = self._place(argument.buffer)
             assert index is not None
-            encode_map = partial(self._device.encode_map, argument.layout)
-            # A descriptor holds nothing of an array but its address, and a pool has few of those.
-            convert = lru_cache(maxsize=16)(lambda address: encode_map(address + offset))
+            layout = argument.layout
+            numbers = self._cell(offset, layout.offset, *layout.shape, *layout.strides)
+            # A descriptor holds an address and the layout, and a pool has few addresses.
+            encoded = lru_cache(maxsize=16)(partial(_encode_map, self._device, layout))
             storage = array("B", bytes(MAP_BYTES))
-            self._values.append((memoryview(storage), index, convert))
+            self._values.append((memoryview(storage), index, lambda at: encoded(at, *numbers)))
         elif type(argument) is ByValue:
             storage = array("B", bytes(argument.buffer.spec.nbytes))
             self._values.append((memoryview(storage), argument.buffer.item, bytes))
@@ -159,7 +177,7 @@ class Executable:
 
     def _slot_at(self, index: int | None, offset: Any) -> "array[int]":
         varies = type(offset) is Size
-        if (key := (index, varies, offset.index if varies else offset)) not in self._slots:
+        if (key := (index, offset.name if varies else offset)) not in self._slots:
             slot = self._slots[key] = array("Q", [value_of(offset) if index is None else 0])
             patch = partial(setitem, slot, 0)
             if index is not None:
@@ -170,20 +188,21 @@ class Executable:
         return self._slots[key]
 
 
-def _with_count(enqueue: Callable[[int, Stream], None], count: Any) -> Enqueue:
-    if type(count) is Size:
-        return lambda stream: enqueue(count.tape.values[count.index], stream)
-    return partial(enqueue, count)
-
-
-def _run(device: Device, scratch_bytes: int, steps: _Linked, stream: Stream) -> None:
+def _run(device: Device, scratch_bytes: list[int], steps: _Linked, stream: Stream) -> None:
     is_profiled = RECORDERS.get()
     for enqueue, name, plan in steps:
         if is_profiled and name:
-            with stage(device, name, plan, value_of(scratch_bytes), stream):
+            with stage(device, name, plan, scratch_bytes[0], stream):
                 enqueue(stream)
         else:
             enqueue(stream)
+
+
+def _encode_map(device: Device, layout: TensorMap, address: int, *numbers: int) -> bytes:
+    """The numbers are the buffer's offset, and the layout's own offset, shape and strides."""
+    shape, strides = numbers[2 : 2 + MAP_RANK], numbers[2 + MAP_RANK :]
+    layout = TensorMap(layout.dtype, numbers[1], shape, strides, *layout[4:])
+    return device.encode_map(layout, address + numbers[0])
 
 
 def _clear(device: Device, slot: "array[int]", byte: int, nbytes: int, stream: Stream) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.symbolic import Tape
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.tensor_map import TensorMap
 
@@ -107,12 +108,14 @@ class Step(NamedTuple):
 class Program(NamedTuple):
     """`memory` begins with the specs of the call's `operands`: its inputs, and then its outputs.
 
-    An absent one is None. Each later item is the size of a scratch buffer, or a `Table`.
+    An absent one is None. Each later item is the size of a scratch buffer, a `Table`, or a
+    function that takes a call's op to a table. Any number may be a symbolic size on the `tape`.
     """
 
     operands: int
     memory: tuple[Any, ...]
     steps: tuple[Step, ...]
+    tape: Tape
 
     def launches(self, steps: tuple[Step, ...] | None = None) -> list[Launch]:
         """All of them, those of forks included."""

@@ -73,10 +73,14 @@ def uints(**fields: Any) -> dict[str, Any]:
     return {name: _narrow(value, np.uint32) for name, value in fields.items()}
 
 
+def uint(value: int) -> Any:
+    return _narrow(value, np.uint32)
+
+
 def _narrow(value: Any, kind: type[np.integer[Any]]) -> Any:
     if type(value) is Size:
         return _Narrow(value, struct.Struct(np.dtype(kind).char))
-    return [_narrow(each, kind) for each in value] if type(value) is tuple else kind(value)
+    return [_narrow(each, kind) for each in value] if type(value) in (tuple, list) else kind(value)
 
 
 def divisors(**fields: int) -> dict[str, Struct]:

@@ -12,7 +12,8 @@ from cuconv._base.dtypes import INT64
 from cuconv._base.spec import Array, ArraySpec
 from cuconv._interop.arrays import as_array, common_device, spec_of
 from cuconv._interop.exchange import exchanges, untraced
-from cuconv._planning.run import as_launched, run
+from cuconv._planning.binding import as_launched
+from cuconv._planning.run import run
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import check_size
 from cuconv._signal import host

@@ -10,7 +10,7 @@ from cuconv._base.spec import Array, ArraySpec, HostArray
 from cuconv._interop.adapter import Keeper, Origin
 from cuconv._interop.arrays import as_array, to_host
 from cuconv._interop.exchange import current_origin, exchanges, untraced
-from cuconv._planning.op import Choice, Outputs
+from cuconv._planning.op import Outputs
 from cuconv._planning.run import run
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
@@ -26,7 +26,7 @@ class _Filtering(Convolution):
     """A convolution whose in2 is a table, from which spectra are derived only once."""
 
     names, kept_calls = ("x",), KEPT_CALLS
-    varying = ()  # A spectrum is a table, whose program must not depend on a call's lengths.
+    varying = (0,)
 
     def __init__(self, taps: Table, origin: Origin) -> None:
         super().__init__(origin)
@@ -42,11 +42,8 @@ class _Filtering(Convolution):
     def host(self, problem: Problem, outputs: Outputs, *arrays: HostArray) -> Any:
         return super().host(problem, outputs, arrays[0], self.taps.host)
 
-    def choose(self, problem: Problem, device: Device, *specs: Any) -> Choice:
-        return super().choose(problem, device, specs[0], self.taps.spec, specs[1])
-
-    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
-        super().bind(build, config, operands[0], self.taps, operands[1])
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        super().bind(build, problem, buffers[0], self.taps, buffers[1])
 
 
 class Filter(Keeper):

@@ -104,25 +104,6 @@ class Geometry:
         strides = [abs(axis.y_stride) for axis in self.batch + self.axes]
         return sorted(range(len(strides)), key=lambda index: -strides[index])
 
-    @property
-    def numbers(self) -> list[int]:
-        """Every length, stride and offset."""
-        offsets = self.x_offset, self.h_offset, self.y_offset
-        return [*itertools.chain(*self.batch, *self.axes), *offsets]
-
-    def with_numbers(self, numbers: Sequence[Any]) -> "Geometry":
-        (*fields, x, h, y), width = numbers, len(SignalAxis._fields)
-        axes = [SignalAxis(*fields[n : n + width]) for n in range(0, len(fields), width)]
-        rank = len(self.batch)
-        return replace(
-            self,
-            batch=tuple(axes[:rank]),
-            axes=tuple(axes[rank:]),
-            x_offset=x,
-            h_offset=h,
-            y_offset=y,
-        )
-
     def trimmed(self) -> "Geometry":
         """This geometry without the samples that no output meets."""
         axes, x_offset = [], self.x_offset
@@ -142,10 +123,8 @@ class Geometry:
     def reversed_taps(self) -> "Geometry":
         """Each filter as a signal to copy, backwards because a product of spectra convolves."""
         return Geometry(
-            axes=tuple(SignalAxis(a.k, 1, a.k, 0, -a.h_stride, 0, a.y_stride) for a in self.axes),
-            batch=tuple(
-                batch_axis(a.m if a.h_stride else 1, a.h_stride, 0, a.y_stride) for a in self.batch
-            ),
+            axes=tuple(SignalAxis(a.k, 1, a.k, 0, -a.h_stride, 0, 0) for a in self.axes),
+            batch=tuple(batch_axis(a.m if a.h_stride else 1, a.h_stride, 0, 0) for a in self.batch),
             x_dtype=self.h_dtype,
             h_dtype=self.h_dtype,
             y_dtype=self.y_dtype,

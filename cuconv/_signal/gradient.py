@@ -43,7 +43,7 @@ def filter_gradient(g: Array, x: Array, shape: Shape, firsts: tuple[int | None, 
 
 
 class _FilterGradient(Op):
-    names = "g", "x"
+    names, varying = ("g", "x"), (0, 1)
 
     def check(self, options: Any, device: Device | None, *specs: ArraySpec) -> tuple[Any, Outputs]:
         return options[1], (ArraySpec.dense(options[0], specs[1].dtype),)
@@ -69,8 +69,7 @@ def _inner_and_outer(axes: list[GradientAxis]) -> tuple[GradientAxis, list[Gradi
     spare = GradientAxis(0, 0, 1, 0, 1, 1, 1, 0)
     axes = sorted([*reversed(axes), spare], key=lambda a: (a.outputs == 1, abs(a.g_stride)))
     inner = min((axis for axis in axes if axis.items == 1), key=lambda axis: axis.taps == 1)
-    axes.remove(inner)
-    return inner, [axis for axis in axes if axis is not spare] or [spare]
+    return inner, [axis for axis in axes if axis is not spare and axis is not inner] or [spare]
 
 
 def _bind(

@@ -4,8 +4,7 @@ from typing import Any
 
 from cuconv._base.checks import as_axes
 from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._planning.buckets import LARGEST_EXACT
-from cuconv._planning.op import Choice, Op, Outputs
+from cuconv._planning.op import Op, Outputs
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import Buffer
@@ -39,15 +38,18 @@ def as_options(
 class Convolution(Op):
     names: tuple[str, ...] = "in1", "in2"
     remedy = "Check mode and axes, or split it"
-    varying: tuple[int, ...] = 0, 1, 2
+    varying: tuple[int, ...] = 0, 1
 
-    def check(
-        self, options: Any, device: Device | None, *specs: ArraySpec
-    ) -> tuple[Problem, Outputs]:
-        """The options are those of `as_options`, or a problem that has been stated already."""
-        problem = options
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
+        """The options are those of `as_options`, or a problem that has been stated already.
+
+        Any sizes stand in for `max_lag`: the first lag to keep and the end, along each axis.
+        """
+        problem, (in1, in2, *bounds) = options, specs
         if not isinstance(options, Problem):
-            problem = state_problem(specs[0], specs[1], device is not None, *options[:-1])
+            *settings, max_lag, whole, _ = options
+            settings += tuple(zip(bounds[::2], bounds[1::2], strict=True)) or max_lag, whole
+            problem = state_problem(in1, in2, device is not None, *settings)
         return problem, (ArraySpec.dense(problem.shape, problem.dtype),)
 
     def host(self, problem: Problem, outputs: Outputs, *arrays: HostArray) -> Any:
@@ -55,22 +57,11 @@ class Convolution(Op):
         y = host.convolve(problem, *problem.operands(in1, problem.placed(in2)))
         return y if y.ndim else y[()]
 
-    def choose(self, problem: Problem, device: Device, *specs: Any) -> Choice:
-        """The config's geometry has None for each number that varies within a bucket."""
-        geometry = geometry_of(problem, *specs)
-        plan, numbers = plan_for(problem, geometry, device.limits), geometry.numbers
-        sizes = [n for n in numbers if abs(n) > LARGEST_EXACT] if self.varying else []
-        if sizes:
-            geometry = geometry.with_numbers(
-                [n if abs(n) <= LARGEST_EXACT else None for n in numbers]
-            )
-        return Choice((plan, geometry, problem.swapped), tuple(sizes))
-
-    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
-        (plan, geometry, swapped), (in1, in2, y, *sizes) = config, operands
-        numbers = [sizes.pop(0) if number is None else number for number in geometry.numbers]
-        x, h = (in2, in1) if swapped else (in1, in2)
-        bind_plan(build, plan, geometry.with_numbers(numbers), x, h, y)
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        in1, in2, y = buffers
+        geometry = geometry_of(problem, in1.spec, in2.spec, y.spec)
+        x, h = problem.operands(in1, in2)
+        bind_plan(build, plan_for(problem, geometry, build.limits), geometry, x, h, y)
 
 
 CONVOLUTION = Convolution()

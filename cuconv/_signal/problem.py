@@ -18,7 +18,8 @@ from cuconv._signal.scipy_rule import scipy_sums_directly
 MODES = ("valid", "same", "full")
 METHODS = ("auto", "direct", "fft")
 
-Lags: TypeAlias = int | tuple[int | range, ...]
+Lag: TypeAlias = int | tuple[int, int]  # The largest size to keep, or the first lag and the end.
+Lags: TypeAlias = int | tuple[Lag, ...]
 
 _BOUNDARIES_2D = {
     "fill": Boundary.CONSTANT,
@@ -117,10 +118,6 @@ class Problem:
         return transform_dtype(self.dtype)
 
 
-class LagRanges(tuple[range, ...]):
-    """The lags to keep along each correlated axis, which may stand in for `max_lag`."""
-
-
 def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int, int]:
     """The length of a mode's output, and where it starts in the full one.
 
@@ -133,17 +130,15 @@ def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int
     return abs(n - k) + 1, min(n, k) - 1
 
 
-def lag_window(m: int, first: int, k: int, lags: int | range) -> tuple[int, int]:
+def lag_window(m: int, first: int, k: int, lags: Lag) -> tuple[int, int]:
     """What is left of an output window once it is cut to these lags, or to those of this size."""
-    lags = lags if isinstance(lags, range) else range(-lags, lags + 1)
-    start, stop = max(first, k - 1 + lags.start), min(first + m, k - 1 + lags.stop)
+    low, end = lags if isinstance(lags, tuple) else (-lags, lags + 1)
+    start, stop = max(first, k - 1 + low), min(first + m, k - 1 + end)
     return max(stop - start, 0), start
 
 
 def as_lags(max_lag: Any) -> Lags:
     """`max_lag` in a form that can key a cache."""
-    if type(max_lag) is LagRanges:
-        return max_lag
     if np.iterable(max_lag) and not isinstance(max_lag, str):
         return tuple(as_count("each max_lag", each, least=0) for each in max_lag)
     return as_count("max_lag", max_lag, least=0)
@@ -315,7 +310,7 @@ def _check_extents(
         )
 
 
-def lags_by_axis(max_lag: Lags | None, axes: Sequence[int], ndim: int) -> dict[int, int | range]:
+def lags_by_axis(max_lag: Lags | None, axes: Sequence[int], ndim: int) -> dict[int, Lag]:
     """A sequence of lags follows the order in which the caller gave the axes."""
     if max_lag is None:
         return {}
@@ -357,7 +352,7 @@ def _batch_extent(n: int, k: int) -> Extent:
 
 
 def _convolved_extent(
-    n: int, k: int, mode: str, rule: Boundary, late: bool, max_lag: int | range | None
+    n: int, k: int, mode: str, rule: Boundary, late: bool, max_lag: Lag | None
 ) -> Extent:
     m, first = output_window(n, k, mode, late=late)
     if max_lag is not None:

@@ -5,7 +5,6 @@ from typing import Any
 from cuconv._base.checks import PerAxis, as_count
 from cuconv._base.spec import Array
 from cuconv._interop.exchange import exchanges, untraced
-from cuconv._planning.run import run
 from cuconv._sparse.kernel_map import KernelMap, check_map, make_map
 
 
@@ -116,4 +115,4 @@ def sparse_conv(
     """
     check_map(kmap)
     options = bool(flip), method, precision, as_count("parallel", parallel)
-    return run(kmap._op, options, (features, weights, bias), out)
+    return kmap._op(options, (features, weights, bias), out)

@@ -4,7 +4,8 @@ from typing import Any
 
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array, ArraySpec, HostArray
-from cuconv._planning.op import Choice, Op, Outputs, planned
+from cuconv._base.symbolic import fixed
+from cuconv._planning.op import Op, Outputs
 from cuconv._planning.run import run
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
@@ -31,18 +32,12 @@ class _WeightGradient(Op):
         (g, x, neighbors), (flip, _) = arrays, problem
         return host.weight_gradient(g, x, neighbors[:: -1 if flip else 1])
 
-    def choose(self, problem: Any, device: Device, *specs: ArraySpec) -> Choice:
-        (g, x, _, dw), (flip, tf32) = specs, problem
-        if not (x.size and g.size):
-            return Choice(None)
-        sizes = dw.shape[0], ceil_div(g.shape[0], tap_gradient.STRETCH_ROWS)
-        plan = planned(tap_gradient, Rows.of(x), Rows.of(g), *sizes, tf32, device.limits)
-        return Choice((plan, flip))
-
-    def bind(self, build: Builder, config: Any, *buffers: Buffer) -> None:
-        g, x, neighbors, dw = buffers
-        if config:
-            plan, flip = config
+    def bind(self, build: Builder, problem: Any, *buffers: Buffer) -> None:
+        (g, x, neighbors, dw), (flip, tf32) = buffers, problem
+        if x.spec.size and g.spec.size:
+            rows = fixed((Rows.of(x.spec), Rows.of(g.spec), dw.spec.shape[0]))
+            stretches = ceil_div(g.spec.shape[0], tap_gradient.STRETCH_ROWS)
+            plan = tap_gradient.choose(*rows, stretches, tf32, build.limits)
             plan.bind(build, x, g, neighbors, dw.flipped([0] * flip))
         else:
             build.clear(dw)

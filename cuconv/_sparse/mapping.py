@@ -12,7 +12,6 @@ from typing import NamedTuple
 from cuconv._base.dtypes import INT32, UINT64, DType
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array
-from cuconv._planning.op import Choice
 from cuconv._planning.run import run
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table, check_size
@@ -63,9 +62,9 @@ def begin_mapping(
         out_sites = _sorted(device, inputs, reaching)
 
     if inputs and len(out_sites.keys):
-        options = Choice((window, reaching is not None), (inputs.tables.row_bits,))
+        options, sizes = (window, reaching is not None), (inputs.tables.row_bits,)
         arrays = in_sites.keys, inputs.scratch, inputs.report, out_sites.keys, out_sites.box[0]
-        neighbors, *scheduled = run(map_ops.SEARCH, options, arrays)
+        neighbors, *scheduled = run(map_ops.SEARCH, options, arrays, sizes=sizes)
     else:
         neighbors, scheduled = device.empty((window.taps, len(out_sites.keys)), INT32), []
         neighbors.fill(-1)
@@ -94,13 +93,13 @@ def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -
     if not len(sites.keys):
         return device.empty((0, len(axes)), dtype)
     report, box = sites.box
-    options = Choice((dtype, 1 + rank, box, axes.start, len(axes)))
+    options = dtype, 1 + rank, box, axes.start, len(axes)
     return run(map_ops.UNPACK, options, (sites.keys, report))
 
 
 def invert(device: Device, neighbors: Array, inputs: int) -> Array:
     """[tap][input], of contiguous neighbours. It waits, and raises as the host does."""
-    inverse, fault = run(map_ops.INVERT, Choice(None, (inputs,)), (neighbors,))
+    inverse, fault = run(map_ops.INVERT, None, (neighbors,), sizes=(inputs,))
     if device.download(fault)[0]:
         host.invert(device.download(neighbors), inputs)
         raise RuntimeError("neighbors changed while a map was being made of it.")
@@ -119,7 +118,7 @@ def _index(
     tables = map_ops.HashTables.of(len(cloud.coords), reaching)
     if tables.candidates > 1:
         check_size(tables.scratch, device, "the map", "Use mode='same', or split the cloud")
-    keys, scratch, report = run(map_ops.INDEX, Choice((window, reaching), tables), cloud[:2])
+    keys, scratch, report = run(map_ops.INDEX, (window, reaching), cloud[:2], sizes=tables)
     return _Indexed(cloud, window, cloud.sites(keys, (report, 0)), scratch, report, tables)
 
 
@@ -140,8 +139,8 @@ def _sorted(device: Device, inputs: _Indexed, reaching: Window) -> Sites:
     count, bits = findings.reached, findings.reached_key_bits(len(reaching.axes))
     check_map_size(inputs.window.taps, count, device)
     passes = ceil_div(bits, sorting.DIGIT_BITS) | 1
-    options = Choice(None, (count, passes, inputs.tables.row_bits, inputs.tables.reached_bits))
-    keys = run(map_ops.SORT, options, (inputs.scratch, inputs.report))
+    sizes = count, passes, inputs.tables.row_bits, inputs.tables.reached_bits
+    keys = run(map_ops.SORT, None, (inputs.scratch, inputs.report), sizes=sizes)
 
     bounds = _check(device, inputs, findings).reached(reaching)
     has_room = all(Box.around("the output sites", bounds).extents)

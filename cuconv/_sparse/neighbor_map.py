@@ -4,7 +4,6 @@ from typing import Self
 
 from cuconv._base.spec import Array, HostArray
 from cuconv._interop.arrays import on_device, to_host
-from cuconv._planning.op import Choice
 from cuconv._planning.run import run
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table
@@ -48,10 +47,10 @@ class NeighborMap:
     def schedule_on(self, device: Device) -> Schedule:
         """The first call for each GPU waits."""
         if device not in self._schedules:
-            options = Choice(self.window.shape)
-            *made, report = run(map_ops.SCHEDULE, options, (self._array_on(device),))
-            schedule = self._schedule(device, *made)
-            schedule.wait(report)
+            with device.make_current():
+                *made, report = run(map_ops.SCHEDULE, self.window.shape, (self._array_on(device),))
+                schedule = self._schedule(device, *made)
+                schedule.wait(report)
             self._schedules.setdefault(device, schedule)
         return self._schedules[device]
 

@@ -100,7 +100,9 @@ def fit(
     factors, axis = factors_of(terms), as_axis(axis, x.shape)
     span = span_of(factors)
     times = range(*output_bounds("valid", ["valid"], x.shape[axis], span))
-    problem = state_problem(x.shape, x.dtype, axis, times, y.dtype.kind == "c", device is not None)
+    problem = state_problem(
+        x.shape, x.dtype, axis, (times.start, times.stop), y.dtype.kind == "c", device is not None
+    )
     if (samples := problem.members * len(times)) < len(terms):
         raise ValueError(
             f"there are {len(terms):,} terms, but only {samples:,} samples of x {x.shape} "
@@ -142,8 +144,8 @@ def _triangle_on_host(
     columns = len(factors) + 1
     triangle: Any = np.zeros((columns, columns), dtype)
     rows = _block_rows(_HOST_BLOCK_ELEMENTS, columns)
-    for members, outputs in host.blocks(x.shape[:-1], len(problem.outputs), rows, sum(span)):
-        times = problem.outputs[outputs.start : outputs.stop]
+    for members, outputs in host.blocks(x.shape[:-1], problem.outputs, rows, sum(span)):
+        times = problem.times[outputs.start : outputs.stop]
         values = host.Factors(x[members], times, span, dtype)
         block = reduce(np.multiply, (values[level] for level in factors.T))
         wanted = y[members][:, times.start : times.stop].astype(dtype).reshape(1, -1)
@@ -183,7 +185,7 @@ def _triangle_on_gpu(
     dtype: DType,
 ) -> NDArray[Any]:
     table, columns = Table.of(factors), len(factors) + 1
-    total = problem.members * len(problem.outputs)
+    total = problem.members * problem.outputs
     most = min(_block_rows(_GPU_BLOCK_ELEMENTS, columns), total)
     matrix = device.empty((columns + most, columns), dtype)
     matrix[:columns] = 0

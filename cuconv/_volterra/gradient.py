@@ -38,15 +38,17 @@ def kernel_gradients(
     """
     if not shapes:
         return ()
-    found = run(_KERNEL_GRADIENTS, (shapes, band, axis, outputs), (g, x))
+    found = run(
+        _KERNEL_GRADIENTS, (shapes, band, axis), (g, x), sizes=(outputs.start, outputs.stop)
+    )
     return found if len(shapes) > 1 else (found,)
 
 
 class _KernelGradients(Op):
-    names, kept_calls = ("g", "x"), 64
+    names, varying, kept_calls = ("g", "x"), (0, 1), 64
 
-    def check(self, options: Any, device: Device | None, *specs: ArraySpec) -> tuple[Any, Outputs]:
-        (shapes, band, axis, times), (g, x) = options, specs
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
+        (shapes, band, axis), (g, x), times = options, specs[:2], specs[2:]
         problem = state_problem(x.shape, x.dtype, axis, times, g.dtype.kind == "c", bool(device))
         results = (None if n is None else ArraySpec.dense(n, problem.sum_dtype) for n in shapes)
         return (problem, shapes, band), tuple(results)
@@ -104,11 +106,11 @@ def _sum_on_host(
     problem: Problem, series: Series, x: HostArray, g: HostArray, sums: HostArray
 ) -> None:
     x, g = host.as_batch(x, problem.axis), host.as_batch(g, problem.axis)
-    sizes = x.shape[:-1], len(problem.outputs), _HOST_OUTPUTS, sum(series.span)
+    sizes = x.shape[:-1], problem.outputs, _HOST_OUTPUTS, sum(series.span)
     with stage(None, "host_gradient", "matrix products, on the CPU"), np.errstate(all="ignore"):
         for members, outputs in host.blocks(*sizes):
             window = slice(outputs.start, outputs.stop)
-            values = host.Factors(x[members], problem.outputs[window], series.span, sums.dtype)
+            values = host.Factors(x[members], problem.times[window], series.span, sums.dtype)
             right = values[series.lasts] * g[members][:, window].astype(sums.dtype).conj().ravel()
             for first in range(0, len(sums), _HOST_COLUMNS):
                 some = slice(first, first + _HOST_COLUMNS)
@@ -125,7 +127,7 @@ def _bind_sums(
     staging = width * _FACTOR_INSTRUCTIONS, _FACTOR_INSTRUCTIONS
     tile = choose_tile(policy, rows, columns, staging, limits)
     panel = Panel(total, tile.rows + tile.columns)
-    signal_steps = ceil_div(len(problem.outputs), panel.depth)
+    signal_steps = ceil_div(problem.outputs, panel.depth)
     check_count(problem.members * signal_steps, "steps")
     check_count(rows * columns, "products")
     blocks = resident_blocks(policy, tile, 2 * panel.bytes, limits)

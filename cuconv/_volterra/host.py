@@ -96,9 +96,9 @@ def evaluate(problem: Problem, series: Series, coefficients: HostArray, x: HostA
             total = _by_loops(loops, coefficients, coefficients[constant_of(series)].sum())
         else:
             total = _by_nest(nest, coefficients)
-        sizes = signals.shape[:-1], len(problem.outputs), _BLOCK_OUTPUTS, sum(series.span)
+        sizes = signals.shape[:-1], problem.outputs, _BLOCK_OUTPUTS, sum(series.span)
         for members, outputs in blocks(*sizes):
-            times = problem.outputs[outputs.start : outputs.stop]
+            times = problem.times[outputs.start : outputs.stop]
             factors = Factors(signals[members], times, series.span, dtype)
             results[members][:, outputs.start : outputs.stop] = total(factors)
     return y

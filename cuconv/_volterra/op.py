@@ -1,5 +1,6 @@
 """A series as an `Op`: with dense kernels as operands, or with a model's own coefficients."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ from cuconv._base.spec import ArraySpec, HostArray
 from cuconv._interop.adapter import Origin
 from cuconv._planning.op import Op, Outputs, planned
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import Device
+from cuconv._runtime.device import Device, Limits
 from cuconv._runtime.memory import Table
 from cuconv._volterra import host, planner
 from cuconv._volterra.algorithms.pack_series import pack_series
@@ -24,9 +25,14 @@ MODES = ("full", "same", "valid", "causal")
 MODEL_MODES = ("causal", "valid", "full")
 
 
+def _plan_for(problem: Problem, series: Series, limits: Limits) -> planner.Plan:
+    plan: planner.Plan = planned(planner, problem.rounded(), series, limits)
+    return replace(plan, problem=problem)
+
+
 class _DenseSeries(Op):
     names = "x", *(f"kernels[{order}]" for order in range(MAX_ORDER + 1))
-    remedy = "Check mode and axis, or split it"
+    remedy, varying = "Check mode and axis, or split it", (0,)
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
         (mode, band, axis), on_gpu = options, device is not None
@@ -43,7 +49,7 @@ class _DenseSeries(Op):
 
     def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
         (signals, dense), (x, *kernels, y) = problem, buffers
-        plan = planned(planner, signals, dense.series, build.limits)
+        plan = _plan_for(signals, dense.series, build.limits)
         build.plan = str(plan)
         plan.bind(build, x, pack_series(build, plan, kernels, dense.band), y)
 
@@ -54,7 +60,7 @@ DENSE_SERIES = _DenseSeries()
 class ModelSeries(Op):
     """`sums` has a coefficient for each of the series' terms."""
 
-    names, remedy, kept_calls = ("x",), _DenseSeries.remedy, 128
+    names, remedy, varying, kept_calls = ("x",), _DenseSeries.remedy, (0,), 128
 
     def __init__(self, series: Series, sums: HostArray, origin: Origin) -> None:
         super().__init__(origin)
@@ -78,7 +84,7 @@ class ModelSeries(Op):
         return host.evaluate(problem, self.series, self._sums.host, arrays[0])
 
     def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
-        plan = planned(planner, problem, self.series, build.limits)
+        plan = _plan_for(problem, self.series, build.limits)
         arrangement, dtype, build.plan = plan.arrangement, problem.sum_dtype, str(plan)
 
         def pack() -> Table:

@@ -15,24 +15,35 @@ from cuconv._base.dtypes import (
     transform_dtype,
 )
 from cuconv._base.spec import ArraySpec, Shape
+from cuconv._planning.buckets import LARGEST_CONSTANT, bucket
 from cuconv._runtime.structs import Struct, divisor, ints
 
 _MEMBER_LIMIT = 2**31
 
 
 class Problem(NamedTuple):
-    """`outputs` are the times at which a series is wanted, along `axis` of x."""
+    """A series is wanted at so many `outputs` along `axis` of x, from the time `first` on."""
 
     x_shape: Shape
     x_dtype: DType
     axis: int
-    outputs: range
+    first: int
+    outputs: int
     dtype: DType
     in_double: bool = False  # Whether to work in double precision, whatever the dtypes are.
 
     @property
     def shape(self) -> Shape:
-        return (*self.x_shape[: self.axis], len(self.outputs), *self.x_shape[self.axis + 1 :])
+        return (*self.x_shape[: self.axis], self.outputs, *self.x_shape[self.axis + 1 :])
+
+    @property
+    def times(self) -> range:
+        return range(self.first, self.first + self.outputs)
+
+    def rounded(self) -> "Problem":
+        """The problem at the size of its bucket, with all that a planner reads."""
+        members, outputs = bucket(self.members, LARGEST_CONSTANT), bucket(self.outputs)
+        return self._replace(x_shape=(members, outputs), axis=1, first=0, outputs=outputs)
 
     @property
     def members(self) -> int:
@@ -79,12 +90,18 @@ def output_bounds(
 
 
 def state_problem(
-    x_shape: Shape, x_dtype: DType, axis: int, outputs: range, is_complex: bool, on_gpu: bool
+    x_shape: Shape,
+    x_dtype: DType,
+    axis: int,
+    times: tuple[int, int],
+    is_complex: bool,
+    on_gpu: bool,
 ) -> Problem:
     check_numbers("x", x_dtype, on_gpu=on_gpu)
     x_dtype = x_dtype.newbyteorder("=")
-    problem = Problem(x_shape, x_dtype, axis, outputs, result_dtype(x_dtype, is_complex))
-    if on_gpu and problem.members * (1 + len(outputs) // 64) >= _MEMBER_LIMIT:
+    (first, end), dtype = times, result_dtype(x_dtype, is_complex)
+    problem = Problem(x_shape, x_dtype, axis, first, max(end - first, 0), dtype)
+    if on_gpu and problem.members * (1 + problem.outputs // 64) >= _MEMBER_LIMIT:
         raise ValueError(
             f"x of shape {x_shape} has too many signals for one call. Split the batch."
         )
@@ -102,8 +119,8 @@ def state_call(
 ) -> Problem:
     """The problem of a mode, for a series with this `span`."""
     axis = as_axis(axis, x.shape)
-    outputs = range(*output_bounds(mode, modes, x.shape[axis], span))
-    return state_problem(x.shape, x.dtype, axis, outputs, is_complex, on_gpu)
+    times = output_bounds(mode, modes, x.shape[axis], span)
+    return state_problem(x.shape, x.dtype, axis, times, is_complex, on_gpu)
 
 
 def result_dtype(x_dtype: DType, is_complex: bool) -> DType:
@@ -129,8 +146,8 @@ def pack_signals(
     return len(members), Struct(
         batch=[Struct(x_stride=x, y_stride=y, extent=divisor(n)) for x, y, n in members],
         n=problem.x_shape[axis],
-        m=len(problem.outputs),
-        first=problem.outputs.start,
+        m=problem.outputs,
+        first=problem.first,
         x_stride=x_strides[axis],
         y_stride=y_strides[axis],
         **ints(past=span[0], future=span[1]),

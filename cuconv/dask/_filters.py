@@ -8,8 +8,7 @@ import cuconv
 from cuconv._base.boundary import Boundary
 from cuconv._base.spec import Array
 from cuconv._chunks.cutting import Span
-from cuconv._planning.run import run
-from cuconv._resample.op import RESAMPLING
+from cuconv._resample.op import resample
 from cuconv._resample.problem import Problem, check_positions, state_upfirdn, upfirdn_options
 from cuconv._volterra.kernels import as_band, check_kernels, check_list
 from cuconv._volterra.op import MODES
@@ -65,7 +64,7 @@ def upfirdn(
 
 
 def _resampled(problem: Problem, x: Array, h: Array) -> Array:
-    return run(RESAMPLING, problem, (x, h))
+    return resample(problem, x, h)
 
 
 def volterra_convolve(

@@ -11,7 +11,7 @@ from cuconv._chunks.cutting import Span, lags_of, spans_of
 from cuconv._planning.run import run
 from cuconv._signal.api import Axes
 from cuconv._signal.op import CONVOLUTION, as_options
-from cuconv._signal.problem import Channel, Function, LagRanges, placed_taps
+from cuconv._signal.problem import Channel, Function, placed_taps
 from cuconv.dask._extension import extended
 from cuconv.dask._graph import Box, Lazy, any_on_gpu, as_lazy, build, follow, lazy_spec
 
@@ -100,11 +100,11 @@ def _lazily(function: Function, in1: Any, in2: Any, mode: str, method: str, *opt
 
 
 def _block(
-    method: str, axes: tuple[int, ...], lags: LagRanges, whole: Channel | None, x: Array, h: Array
+    method: str, axes: tuple[int, ...], lags: Any, whole: Channel | None, x: Array, h: Array
 ) -> Array:
     if not axes:  # A product is a convolution along an axis of one sample.
         return run(
             CONVOLUTION, as_options(Function.CONVOLVE, "full", method, 0), (x[None], h[None])
         )[0, ...]
-    options = as_options(Function.CONVOLVE, "full", method, axes, max_lag=lags, whole=whole)
-    return run(CONVOLUTION, options, (x, h))
+    options = as_options(Function.CONVOLVE, "full", method, axes, whole=whole)
+    return run(CONVOLUTION, options, (x, h), sizes=sum(lags, ()))

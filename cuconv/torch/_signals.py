@@ -16,7 +16,6 @@ from cuconv._signal.api import Axes
 from cuconv._signal.op import CONVOLUTION, as_options
 from cuconv._signal.problem import (
     Function,
-    LagRanges,
     Problem,
     as_fill,
     places_of_taps,
@@ -194,8 +193,9 @@ def operand_gradient(
         for n, first in zip(shape, firsts, strict=True)
         if first is not None
     ]
-    options = as_options(Function.CORRELATE, "full", method, axes, max_lag=LagRanges(lags))
-    found = run(CONVOLUTION, options, (g, other))
+    options = as_options(Function.CORRELATE, "full", method, axes)
+    bounds = tuple(end for each in lags for end in (each.start, each.stop))
+    found = run(CONVOLUTION, options, (g, other), sizes=bounds)
     found = found.sum_to_size([found.shape[a] if a in axes else n for a, n in enumerate(shape)])
     for axis, wanted in zip(axes, lags, strict=True):  # Some samples may reach no output.
         before = max(1 - other.shape[axis] - wanted.start, 0)

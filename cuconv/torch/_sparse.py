@@ -8,7 +8,6 @@ from torch import Tensor
 
 from cuconv._base.checks import as_count
 from cuconv._interop.handles import target_of
-from cuconv._planning.run import run
 from cuconv._sparse.gradient import weight_gradient
 from cuconv._sparse.kernel_map import KernelMap, check_map
 from cuconv._sparse.op import SparseLayer
@@ -58,7 +57,7 @@ def _forward(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options:
 def _run(
     layer: SparseLayer, arrays: Any, flip: bool, method: str, parallel: int, precision: str
 ) -> Tensor:
-    y: Tensor = run(layer, (flip, method, precision, as_count("parallel", parallel)), arrays)
+    y: Tensor = layer((flip, method, precision, as_count("parallel", parallel)), arrays)
     return y
 
 

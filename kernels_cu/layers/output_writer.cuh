@@ -45,14 +45,16 @@ class OutputWriter {
     static_assert(kPhases == 1 || kChannelRun == 1, "a vector runs along one axis");
     using Outputs = Vector<Y, kChannelRun * kPhases>;
     unsigned row_ends[kRank];
+    Y* first = y_;
 #pragma unroll
     for (int a = 0; a < kRank; ++a) {
       const TiledAxis& axis = layer_.axes[a];
-      const unsigned outputs =
-          block_.tile[a] < phase.whole_tiles[a] ? axis.tile_outputs : phase.rest[a];
-      row_ends[a] = outputs << axis.row_shift;
+      const unsigned rest = axis.rest + (phase.first[a] < axis.longer);
+      row_ends[a] = (block_.tile[a] < axis.whole_tiles ? axis.tile_outputs : rest)
+                    << axis.row_shift;
+      first = add_bytes(first, phase.first[a] * axis.phase_stride);
     }
-    Y* const first = opaque(add_bytes(y_, phase.y_offset));
+    first = opaque(first);
     const index_t channel_stride = kChannelRun > 1 ? sizeof(Y) : layer_.y_channel_stride;
 
 #pragma unroll

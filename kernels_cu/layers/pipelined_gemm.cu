@@ -40,13 +40,27 @@ __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule
   });
 }
 
+__device__ inline int offset_of_column(unsigned place, const Layer& layer) {
+  unsigned offset = 0;
+#pragma unroll
+  for (const PipelineAxis& axis : layer.axes) {
+    offset += ((place >> axis.field & axis.mask) - 1) * axis.y_stride;
+  }
+  return offset;
+}
+
 template <int kCopiers>
-__device__ inline void copy_tables(const unsigned* tables, const TableLayout& layout,
-                                   unsigned shared) {
-  const unsigned vectors = (layout.end - layout.columns) / sizeof(Vector16<unsigned>);
-  for (unsigned vector = threadIdx.x; vector < vectors; vector += kCopiers) {
-    shared_at<Vector16<unsigned>>(shared + layout.columns)[vector] =
-        load_or_zero(reinterpret_cast<const Vector16<unsigned>*>(tables) + vector);
+__device__ inline void copy_tables(const unsigned* tables, const Layer& layer, unsigned shared) {
+  using Words = Vector16<unsigned>;
+  const TableLayout& layout = layer.tables;
+  for (unsigned byte = threadIdx.x * sizeof(Words); byte < layout.end - layout.columns;
+       byte += kCopiers * sizeof(Words)) {
+    Words words = load_or_zero(reinterpret_cast<const Words*>(add_bytes(tables, byte)));
+    if (byte < layout.phases - layout.columns) {  // These words are two `Column`s.
+      words.items[0] = offset_of_column(words.items[1], layer);
+      words.items[2] = offset_of_column(words.items[3], layer);
+    }
+    *shared_at<Words>(shared + layout.columns + byte) = words;
   }
 }
 
@@ -82,7 +96,7 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
   }
   Ring<Products::kParts>(layer.halos, schedule.shared).init(Halos::kArrivals, 4 * kGroups);
   Ring<kGroups * Products::kParts>(layer.weights, schedule.shared).init(1, 4 * kGroups);
-  copy_tables<kThreads<kGroups>>(tables, layer.tables, schedule.shared);
+  copy_tables<kThreads<kGroups>>(tables, layer, schedule.shared);
   __syncthreads();
 
   // After a shuffle the compiler knows that a warp agrees, and can use its uniform registers.

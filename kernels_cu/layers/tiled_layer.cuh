@@ -26,18 +26,21 @@ struct TiledAxis {
   index_t halo_step;  // Samples from one copy to the next.
   index_t x_stride;
   index_t y_stride;
-  Divisor halo;  // The halo takes this many copies along the axis.
+  index_t phase_stride;  // Neighbours in y lie this far apart, whatever their phases.
+  Divisor halo;          // The halo takes this many copies along the axis.
   Divisor tiles;
+  unsigned whole_tiles;
+  unsigned rest;    // The outputs of the tile after those.
+  unsigned longer;  // A phase whose first output is before this one has one more.
   unsigned tile_outputs;
   unsigned row_mask;
   unsigned row_shift;
 };
 
+// Tables hold no lengths, so that layers of any size can share them.
 template <int kRank>
 struct Phase {
-  index_t y_offset;
-  unsigned whole_tiles[kRank];
-  unsigned rest[kRank];  // The outputs of the tile after those. Phases differ by at most one.
+  unsigned first[kRank];  // The position of its first output.
   int first_box;
   int boxes;
 };

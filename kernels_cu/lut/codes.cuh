@@ -66,4 +66,21 @@ struct Sides {
   }
 };
 
+// Offsets count vectors.
+struct Step {
+  unsigned streamed;
+  unsigned picking;
+  unsigned channels;  // Any further channels only fill the vector up, and add nothing.
+};
+
+// Steps run as [vector of channels][tap], since a vector's taps read nearly the same samples.
+template <int kRank>
+struct Stepping {
+  Divisor taps[kRank];
+  unsigned tap_strides[kRank];  // These strides are those of x, and count vectors.
+  unsigned vector_stride;
+  unsigned steps;
+  bool streams_weights;
+};
+
 }  // namespace cuconv

@@ -46,7 +46,7 @@ __global__ __launch_bounds__(kItemThreads) void direct_lookup(
   bool has_nan = false;
   for (const DirectTap<kRank>* tap = taps; tap < taps + layer.taps; ++tap) {
     const bool inside = meets_sample(layer, first, *tap);
-    const X* sample = add_bytes(x, tap->x_offset);
+    const X* sample = add_bytes(x, x_offset(layer, *tap));
     const W* factor = add_bytes(weight, tap->weight_offset);
     for (int c = 0; c < layer.in_channels; ++c) {
       const X element = load_or_zero(sample, inside);

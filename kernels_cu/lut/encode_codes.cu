@@ -1,4 +1,4 @@
-// Quantises x and the weights into the vectors of codes.cuh.
+// Quantises x and the weights into the vectors of codes.cuh, and lists the steps that read them.
 //
 // Mapping  One thread per vector: the weights' vectors, then x's. A small layer waits for the host,
 //          so the two share a launch.
@@ -31,15 +31,33 @@ __device__ inline bool encode_vector(const E* source, CodeVector<kSigns>* vector
   return has_nan;
 }
 
+template <int kRank>
+__device__ inline Step make_step(unsigned index, const Stepping<kRank>& stepping,
+                                 const Operand<kRank>& of_x, const Operand<kRank>& of_weights) {
+  const unsigned in_weights = of_x.items + index * of_weights.out_channels;
+  unsigned in_x = 0;
+#pragma unroll
+  for (int a = kRank - 1; a > 0; --a) {
+    in_x += stepping.taps[a].peel(index) * stepping.tap_strides[a];
+  }
+  in_x += index * stepping.vector_stride;
+  const unsigned channels = of_x.channels - kStepCodes * index;
+  return stepping.streams_weights ? Step{in_weights, in_x, channels}
+                                  : Step{in_x, in_weights, channels};
+}
+
 // `vectors` holds those of x, and then those of the weights.
 template <typename X, typename W, int kRank, bool kSigns>
 __global__ __launch_bounds__(kItemThreads) void encode_codes(
     const X* __restrict__ x, const W* __restrict__ weights,
-    CodeVector<kSigns>* __restrict__ vectors, bool* __restrict__ nan_flags,
-    const double* __restrict__ by_channel, const Scales scales,
-    const __grid_constant__ Operand<kRank> of_x,
-    const __grid_constant__ Operand<kRank> of_weights) {
+    CodeVector<kSigns>* __restrict__ vectors, Step* __restrict__ steps,
+    bool* __restrict__ nan_flags, const double* __restrict__ by_channel, const Scales scales,
+    const __grid_constant__ Operand<kRank> of_x, const __grid_constant__ Operand<kRank> of_weights,
+    const __grid_constant__ Stepping<kRank> stepping) {
   const index_t item = item_index();
+  if (item < stepping.steps) {
+    steps[item] = make_step(item, stepping, of_x, of_weights);
+  }
   bool has_nan = false;
   if (item < of_weights.items) {
     has_nan =

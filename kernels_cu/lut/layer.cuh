@@ -18,7 +18,6 @@ struct LookupAxis {
 template <int kRank>
 struct DirectTap {
   index_t reach[kRank];  // Samples from the first tap.
-  index_t x_offset;
   index_t weight_offset;
 };
 
@@ -40,6 +39,17 @@ struct DirectLayer {
   bool has_bias;
   bool channels_inner;
 };
+
+// The bytes from a window's first sample to that under a tap.
+template <int kRank>
+__device__ inline index_t x_offset(const DirectLayer<kRank>& layer, const DirectTap<kRank>& tap) {
+  index_t offset = 0;
+#pragma unroll
+  for (int a = 1; a < kRank; ++a) {
+    offset += tap.reach[a] * layer.axes[a].x_stride;
+  }
+  return offset;
+}
 
 // Whether a tap of the window that starts at `first` meets a sample, and not padding.
 template <int kRank>

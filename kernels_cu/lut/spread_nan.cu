@@ -68,8 +68,9 @@ __global__ __launch_bounds__(kItemThreads) void spread_nan(
     locate(item % positions, layer, first, window, outputs);
     bool found = false;
     for (const DirectTap<kRank>* tap = taps; tap < taps + layer.taps && !found; ++tap) {
-      found = meets_sample(layer, first, *tap) &&
-              has_nan(add_bytes(window, tap->x_offset), layer.in_channels, layer.x_channel_stride);
+      found =
+          meets_sample(layer, first, *tap) && has_nan(add_bytes(window, x_offset(layer, *tap)),
+                                                      layer.in_channels, layer.x_channel_stride);
     }
     for (index_t channel = 0; found && channel < layer.out_channels; ++channel) {
       *add_bytes(outputs, channel * layer.y_channel_stride) = nan;

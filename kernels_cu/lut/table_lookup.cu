@@ -12,13 +12,6 @@
 
 namespace cuconv {
 
-// Offsets count vectors.
-struct Step {
-  unsigned streamed;
-  unsigned picking;
-  unsigned channels;  // Any further channels only fill the vector up, and add nothing.
-};
-
 template <int kRank>
 struct Lookup {
   Sides<kRank> sides;

@@ -1,6 +1,7 @@
 """Calls of different lengths share an executable, and launch what a fresh one would."""
 
 import operator
+from functools import cache, partial
 from unittest import mock
 
 import numpy as np
@@ -10,10 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._base.symbolic import Tape, larger, value_of
+from benchmarks.cases.calls import laid_out
+from cuconv._base.symbolic import Tape, decided, larger
+from cuconv._layers.gradient import gradients
+from cuconv._layers.problem import checked_options
 from cuconv._planning import binding
-from cuconv._planning.op import forget_plans, planned
+from cuconv._planning.buckets import bucket
+from cuconv._planning.op import forget_plans, search
+from cuconv._signal.gradient import filter_gradient
 from cuconv._sparse.gradient import weight_gradient
+from cuconv._volterra.gradient import kernel_gradients
 from tests.backends import Backend
 from tests.data import fewer, random_array
 from tests.emulator import H100
@@ -33,12 +40,12 @@ def _formula(a, b):
 @given(numbers, numbers, st.lists(st.tuples(numbers, numbers), min_size=20))
 def test_a_replay_gives_what_the_code_would(a, b, others):
     tape = Tape([a, b])
-    results = _formula(*tape.inputs)
+    read = tape.reader(_formula(*tape.inputs))
     tape.close()
-    assert tape.replay([a, b]) == tape.values
+    assert tape.replay(None, a, b) == tape.values
     for lengths in others:
-        if values := tape.replay(list(lengths)):
-            assert tuple(value_of(each, values) for each in results) == _formula(*lengths)
+        if values := tape.replay(None, *lengths):
+            assert read(values) == _formula(*lengths)
 
 
 def test_only_a_branch_or_an_int_narrows_a_tape():
@@ -46,17 +53,26 @@ def test_only_a_branch_or_an_int_narrows_a_tape():
     a, b = tape.inputs
     assert larger(a * 2, 1000) > operator.index(b)
     tape.close()
-    assert tape.replay([10**12, 3])
-    assert tape.replay([10, 4]) is None
+    assert tape.replay(None, 10**12, 3)
+    assert tape.replay(None, 10, 4) is None
 
 
 def test_a_size_can_neither_key_a_cache_nor_outlive_its_program():
     tape = Tape([10])
     with pytest.raises(TypeError, match="unhashable"):
         hash(tape.inputs[0])
-    tape.close()
     with pytest.raises(AssertionError, match="outlived"):
-        tape.inputs[0] + 1
+        Tape([3]).inputs[0] + tape.inputs[0]
+
+
+def test_a_decision_is_remembered_and_guards_only_its_result():
+    tape, finder = Tape([1000]), mock.Mock(side_effect=lambda sizes: sizes[1] > 2000)
+    assert not decided(finder, ("rounded", bucket(tape.inputs[0])))
+    tape.close()
+    assert [bool(tape.replay(None, n)) for n in (999, 1024, 1700, 1701, 3000)] == [True] * 4 + [
+        False
+    ]
+    assert finder.call_count == 3
 
 
 def _resample(device, n):
@@ -91,7 +107,81 @@ def _signals(shapes, dtype="float32", function=cuconv.convolve, **options):
     return DryTracer, call
 
 
+def _layer(shape, weights, dtype="float32", last=False, transposed=False, trains=False, **options):
+    """`shape` gives that of x for a length."""
+
+    def call(device, n):
+        x = laid_out(partial(device.empty, dtype=dtype), shape(n), False, last)
+        weight = device.empty(weights, dtype)
+        y = (cuconv.conv_transpose_nd if transposed else cuconv.conv_nd)(x, weight, **options)
+        if trains:
+            settings = [options.get(name, least) for name, least in _SETTINGS]
+            checked = checked_options(transposed, *settings, "zeros", "fp32")
+            gradients(y, x, weight, checked, (True, True, False))
+
+    return DryTracer, call
+
+
+def _lookup(table, channels):
+    def call(device, n):
+        shapes = (2, channels, 20, n), (channels, channels, 3, 3)
+        x, weight = (device.empty(shape, "float32") for shape in shapes)
+        cuconv.lut_conv(x, weight, table(), padding=1, inv_scale=(8.0, 8.0))
+
+    return DryTracer, call
+
+
+@cache
+def _table(is_product):
+    codes = np.arange(-128, 128)
+    entries = np.outer(codes, codes) if is_product else random_array((256, 256), "int16")
+    return cuconv.LookupTable(entries, "offset")
+
+
+def _series(memory):
+    def call(device, n):
+        x, kernel = device.empty((3, n), "float32"), device.empty((memory,) * 3, "float32")
+        y = cuconv.volterra_convolve(x, [None, None, None, kernel], "same")
+        kernel_gradients(y, x, (None, (memory,)), memory, 1, range(n))
+
+    return DryTracer, call
+
+
+def _filter(device, n):
+    _FILTER(device.empty((n,), "float32"))
+
+
+def _filter_gradient(device, n):
+    x = device.empty((5, n), "float32")
+    filter_gradient(x, x, (1, 31), (None, 15))
+
+
+_SETTINGS = ("stride", 1), ("padding", 0), ("output_padding", 0), ("dilation", 1), ("groups", 1)
+_FILTER = cuconv.Filter(np.ones(1023, "float32"), "same")
 CALLS = {
+    "Filter": (DryTracer, _filter, 3_000_000),
+    "a filter's gradient": (DryTracer, _filter_gradient, 300_000),
+    "1-D layer": (*_layer(lambda n: (4, 256, n), (256, 256, 3), "float16", padding=1), 9000),
+    "channels last": (
+        *_layer(lambda n: (2, 64, n + 2, n + 9), (64, 64, 3, 3), "float16", True),
+        500,
+    ),
+    "batch": (*_layer(lambda n: (n, 64, 14, 14), (96, 64, 1, 1), trains=True), 250),
+    "stem": (*_layer(lambda n: (2, 3, 99, n + 7), (32, 3, 7, 7), trains=True, stride=2), 1000),
+    "depthwise": (
+        *_layer(lambda n: (2, 32, n + 4, 80), (32, 1, 5, 5), trains=True, groups=32),
+        1000,
+    ),
+    "upsampling": (
+        *_layer(lambda n: (1, 128, n), (128, 64, 16), transposed=True, trains=True, stride=8),
+        7000,
+    ),
+    "integer layer": (*_layer(lambda n: (2, 32, n), (32, 32, 5), "int8", padding="same"), 7000),
+    "table": (*_lookup(partial(_table, False), 32), 1000),
+    "small table": (*_lookup(partial(_table, False), 1), 250),
+    "low-rank table": (*_lookup(partial(_table, True), 32), 1000),
+    "generated series": (*_series(4), 500_000),
+    "nested series": (*_series(40), 500_000),
     "short filter": (*_signals(lambda n: [(n,), (31,)], mode="same"), 3_000_000),
     "long filter": (*_signals(lambda n: [(n,), (n // 9 + 1,)]), 900_000),
     "channels": (*_signals(lambda n: [(n, 70), (301, 1)], axes=0, boundary="symm"), 30_000),
@@ -109,6 +199,8 @@ CALLS = {
 
 def _launches(device, calls, n):
     """Their kernels, grids and constants. Buffers have other numbers in each call."""
+    if isinstance(device, DryTracer):
+        calls(device, n)  # An object's own tables are made in its first call alone.
     device.lines.clear()
     calls(device, n)
     return [[word for word in line.split() if "buffer" not in word] for line in device.lines]
@@ -131,10 +223,10 @@ def test_a_shared_executable_launches_what_a_fresh_one_does(name, data):
 def test_a_similar_length_searches_compiles_and_uploads_nothing(name):
     tracer, calls, longest = CALLS[name]
     calls(device := tracer(H100), longest)
-    searched = planned.cache_info().misses
+    searched = search.cache_info().misses
     with mock.patch.object(binding, "Executable", side_effect=AssertionError):
-        calls(device, longest - 8)
-    assert planned.cache_info().misses == searched
+        calls(device, longest - 16)
+    assert search.cache_info().misses == searched
 
 
 def test_lengths_in_turn_give_scipy_s_results(device):

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec
-from cuconv._base.symbolic import value_of
+from cuconv._base.symbolic import Size
 from cuconv._interop.adapter import Adapter, Origin
 from cuconv._runtime.device import LEGACY_STREAM, Limits
 from cuconv._runtime.program import Buffer, ByValue, Mapped
@@ -65,8 +65,8 @@ class _EmulatedArrays(Adapter):
 
     def describe(self, value):
         address = value.ctypes.data
-        layout = value.shape, value.dtype, value.strides, address % VECTOR_BYTES
-        return (self, value.emulator, *layout), address
+        key = self, value.shape, value.strides, value.dtype, value.emulator, address % VECTOR_BYTES
+        return key, address
 
     def origin_of(self, name, value):
         return Origin(self, value.emulator)
@@ -296,11 +296,11 @@ class Collector(Witness):
 
 def _as_it_stands(argument):
     """The argument with the present values of its symbolic sizes."""
-    if type(argument) is not Buffer:
-        return value_of(argument)
-    item, (shape, dtype, strides, misalignment), offset = argument
-    shape, strides = (tuple(map(value_of, each)) for each in (shape, strides))
-    return Buffer(item, ArraySpec(shape, dtype, strides, misalignment), value_of(offset))
+    if type(argument) is Size:
+        return argument.tape.current[argument.index]
+    if isinstance(argument, tuple):
+        return tuple.__new__(type(argument), map(_as_it_stands, argument))
+    return argument
 
 
 def _size_of(argument):

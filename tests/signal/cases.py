@@ -7,12 +7,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._planning.binding import bind
 from cuconv._signal import planner as plan
 from cuconv._signal.op import CONVOLUTION
 from tests.data import lay_out, layouts, random_array
 from tests.emulator import Collector
-from tests.planning import forcing, ran
+from tests.planning import forcing, load, ran
 from tests.signal.oracle import assert_follows_scipy
 
 KERNELS = {
@@ -120,5 +119,9 @@ def covering(x_shape, h_shape, axes, mode):
 def kernels_of(case):
     """The kernel instances that an H100 would compile for a `benchmarks.cases.signals.Case`."""
     collector = Collector()
-    bind(CONVOLUTION, collector, case.problem, case.specs[:2], case.specs[2:], False)
+    load(
+        collector,
+        case.specs,
+        lambda build, *buffers: CONVOLUTION.bind(build, case.problem, *buffers),
+    )
     return collector.kernels

@@ -56,6 +56,6 @@ def test_every_kernel_compiles(architecture):
 @pytest.mark.parametrize("memory", [300, 3000])
 def test_the_widest_dtype_fits_the_smallest_gpu(memory):
     turing = H100._replace(capability=75, shared_bytes=65536)
-    problem = state_problem((9999,), np.dtype("complex128"), 0, range(9999), True, True)
+    problem = state_problem((9999,), np.dtype("complex128"), 0, (0, 9999), True, True)
     plan = choose(problem, dense_series((None, None, (100, memory)), memory), turing)
     assert plan.shared_bytes <= turing.shared_bytes

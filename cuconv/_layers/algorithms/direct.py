@@ -4,12 +4,14 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
+from cuconv._base.symbolic import gcd, larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
 from cuconv._planning.cost import Amounts, Cost, slowdowns
 from cuconv._primitives.gemm import SCHEDULERS, product_cycles
@@ -147,7 +149,23 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class DirectPlan:
-    passes: tuple[Pass, ...]
+    """Plans are equal if their threads have the same `shape`, as `_thread_shapes` gives it."""
+
+    geometry: Geometry = field(compare=False)
+    shape: tuple[int, int, int, bool]
+
+    @cached_property
+    def passes(self) -> tuple[Pass, ...]:
+        return tuple(plan_pass(phase, *self.shape) for phase in _phases(self.geometry))
+
+    def moved(self, geometry: Geometry, limits: Limits) -> "DirectPlan | None":
+        """The same plan for a layer of other lengths, if it can run that."""
+        plan = DirectPlan(geometry, self.shape)
+        suits = _counts_in_32_bits(geometry) and self.shape in _thread_shapes(geometry)
+        return plan if suits and plan.fits() else None
+
+    def fits(self) -> bool:
+        return all(each.threads < _INDEX_LIMIT for each in self.passes)
 
     def __str__(self) -> str:
         first, phases = self.passes[0], len(self.passes)
@@ -160,7 +178,7 @@ class DirectPlan:
 
     @property
     def copies_weights(self) -> bool:
-        return self.passes[0].copies_weights
+        return self.shape[3]
 
     @property
     def launches(self) -> int:
@@ -186,20 +204,10 @@ def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
         return
     if geometry.phase_count > MAX_PHASES or not _counts_in_32_bits(geometry):
         return
-    arranged = _arrange(geometry)
-    phases = [
-        replace(
-            arranged,
-            axes=tuple(a._replace(phases=(p,)) for a, p in zip(arranged.axes, each, strict=True)),
-        )
-        for each in arranged.phases()
-    ]
-    plans = (
-        DirectPlan(tuple(plan_pass(phase, *shape) for phase in phases))
-        for shape in _thread_shapes(geometry)
-    )
-    for plan in dict.fromkeys(plans):
-        if all(each.threads < _INDEX_LIMIT for each in plan.passes):
+    plans = (DirectPlan(geometry, shape) for shape in _thread_shapes(geometry))
+    distinct: dict[Any, DirectPlan] = {}
+    for plan in filter(DirectPlan.fits, plans):
+        if distinct.setdefault(tuple(each[1:] for each in plan.passes), plan) is plan:
             yield plan
 
 
@@ -210,18 +218,20 @@ def _counts_in_32_bits(geometry: Geometry) -> bool:
         reach = (axis.outputs + 8) * axis.stride + axis.taps * axis.dilation
         reach += max(abs(phase.origin) for phase in axis.phases)
         tap_stride = geometry.weight_strides[axis.weight_axis] * axis.phases[0].taps.step
-        stride = max(map(abs, (axis.x_stride, axis.output_stride, tap_stride, weights)))
-        if max(axis.n, reach, stride * itemsize // 2) >= _INDEX_LIMIT:
+        stride = larger(*map(abs, (axis.x_stride, axis.output_stride, tap_stride, weights)))
+        if larger(axis.n, reach, stride * itemsize // 2) >= _INDEX_LIMIT:
             return False
     return True
 
 
-def _arrange(geometry: Geometry) -> Geometry:
-    """The geometry with a depth, rows and columns. Only an axis with taps gains as the depth."""
+def _phases(geometry: Geometry) -> list[Geometry]:
+    """Each phase with a depth, rows and columns. Only an axis with taps gains as the depth."""
     axes = list(geometry.axes)
     if len(axes) >= 3 and axes[-3].taps == 1:
         axes.insert(-2, pointwise_axis(1))
-    return replace(geometry, axes=(*[pointwise_axis(1)] * (3 - len(axes)), *axes))
+    axes = [pointwise_axis(1)] * (3 - len(axes)) + axes
+    alone = ([axis._replace(phases=(phase,)) for phase in axis.phases] for axis in axes)
+    return [replace(geometry, axes=each) for each in itertools.product(*alone)]
 
 
 def _thread_shapes(geometry: Geometry) -> Iterator[tuple[int, int, int, bool]]:
@@ -245,7 +255,7 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int, copies: b
     """The launch of one phase, with up to this many outputs a thread."""
     *_, row_axis, col_axis = geometry.axes
     rows, cols = (
-        min(count, 1 << (axis.outputs - 1).bit_length()) if axis.stride <= MAX_STEP else 1
+        int(smaller(count, 1 << (axis.outputs - 1).bit_length())) if axis.stride <= MAX_STEP else 1
         for count, axis in ((rows, row_axis), (cols, col_axis))
     )
     total = sum_dtype(geometry.problem.dtype)
@@ -281,13 +291,13 @@ def _access(geometry: Geometry, cols: Span, channels: int, copies: bool) -> Acce
     patch_step = cols.taps * axis.dilation if axis.taps > cols.taps else 0
     window_step = math.gcd(cols.outputs * axis.stride, patch_step)
     if channels > 1 or geometry.channels_inner:
-        run = 1 if problem.boundary else math.gcd(8, window_step, axis.n)
+        run = 1 if problem.boundary else gcd(8, window_step, axis.n)
         # The copy of the weights has its last axis's taps that far apart too.
         dense = axis.x_stride == axis.output_stride == problem.weight_shape[0]
         dense &= not problem.transposed and axis.weight_axis == len(problem.weight_shape) - 1
-        pitch = axis.x_stride if dense and copies else 0
+        pitch = problem.weight_shape[0] if dense and copies else 0
         return Access(True, channels, run, phase.origin % run, 1, pitch)
     run = geometry.x_column_run(math.gcd(VECTOR_BYTES // problem.x_dtype.itemsize, window_step))
     longest = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, cols.outputs)
-    store_run = geometry.y_column_run(longest) if len(phase.outputs) == axis.m else 1
+    store_run = geometry.y_column_run(longest) if axis.outputs == axis.m else 1
     return Access(False, 1, run, phase.origin % run, store_run, 0)

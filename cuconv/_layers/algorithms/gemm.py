@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuconv._base.integers import ceil_div, even_part, round_up
 from cuconv._base.spec import VECTOR_BYTES, Shape
+from cuconv._base.symbolic import larger
 from cuconv._layers.algorithms.halo import Halo, plan_halo
 from cuconv._layers.geometry import Geometry
 from cuconv._layers.problem import result_dtype
@@ -31,7 +32,7 @@ _OUTPUT_BOXES = 4  # The search tries this many boxes of outputs for each finali
 class GemmPlan:
     """A plan for the implicit GEMM. layers/tiled_layer.cuh explains its terms."""
 
-    geometry: Geometry
+    geometry: Geometry = field(compare=False)
     policy: MmaPolicy
     tile: Tile
     outputs: Shape  # The box of a tile's rows.
@@ -226,8 +227,15 @@ class GemmPlan:
         }
         return Cost(bounds, {**serial, **others})
 
+    def moved(self, geometry: Geometry, limits: Limits) -> "GemmPlan | None":
+        """The same plan for a layer of other lengths, if it can run that."""
+        shape = self.outputs, self.taps, self.halo.words, self.tile.threads
+        plan = replace(self, geometry=geometry, halo=plan_halo(geometry, self.policy, *shape))
+        is_usable = self.splits == 1 or not geometry.problem.has_gaps
+        return plan if is_usable and plan.fits(limits) else None
+
     def fits(self, limits: Limits) -> bool:
-        launchable = max(self.blocks, self.packed_mma_steps) <= limits.max_blocks
+        launchable = larger(self.blocks, self.packed_mma_steps) <= limits.max_blocks
         return launchable and self.shared_bytes <= limits.shared_bytes
 
 

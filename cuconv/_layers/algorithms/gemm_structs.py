@@ -19,7 +19,7 @@ def tiled_layer(plan: GemmPlan) -> Struct:
         shift = len(y_rows)
         # The first axis has any spare bits too, which puts their rows past its end.
         mask = (side << shift if a else plan.tile.rows) - (1 << shift)
-        y_stride = axis.output_stride * y_size
+        y_stride, (outputs, longer) = axis.output_stride * y_size, divmod(axis.m, axis.step)
         axes.append(
             Struct(
                 n=axis.n,
@@ -27,7 +27,9 @@ def tiled_layer(plan: GemmPlan) -> Struct:
                 halo_step=step * run,
                 x_stride=axis.x_stride * x_size,
                 y_stride=y_stride,
+                phase_stride=axis.y_stride * y_size,
                 **divisors(halo=samples // run, tiles=plan.tiles[a]),
+                **uints(whole_tiles=outputs // side, rest=outputs % side, longer=longer),
                 **uints(tile_outputs=side, row_mask=mask, row_shift=shift),
             )
         )

@@ -14,7 +14,7 @@ from cuconv._layers.sweeps import Phase
 from cuconv._primitives.gemm import MMA_STEP_WORDS
 from cuconv._primitives.packing import PAIRED
 from cuconv._runtime.memory import Table
-from cuconv._runtime.structs import Struct, as_bytes, ints, uints
+from cuconv._runtime.structs import Struct, as_bytes, ints
 
 _FILLER = 2**30  # Past the end of shared memory, and past every channel.
 
@@ -40,12 +40,10 @@ def make_tables(plan: GemmPlan) -> Tables:
                 Struct(origin=origins, **ints(first_mma_step=mma_steps, mma_steps=len(words[-1])))
             )
             mma_steps += len(words[-1])
-        whole, rest = np.divmod([len(each.outputs) for each in phase], plan.outputs)
-        y_offset = geometry.y_offset(phase) * geometry.problem.dtype.itemsize
-        counts = uints(whole_tiles=whole, rest=rest) | ints(
-            first_box=first_box, boxes=len(boxes) - first_box
+        firsts = [each.first for each in phase]
+        phases.append(
+            Struct(**ints(first=firsts, first_box=first_box, boxes=len(boxes) - first_box))
         )
-        phases.append(Struct(y_offset=y_offset, **counts))
 
     table = np.concatenate(words)
     terms = table[:, PAIRED, 0].astype(np.int32).ravel()
@@ -60,10 +58,10 @@ def _boxes(plan: GemmPlan, phases: Sequence[Phase]) -> Iterator[tuple[Phase, ...
     return itertools.product(
         *(
             [
-                Phase(origin + first * axis.dilation, taps[first : first + most], outputs)
+                Phase(origin + first * axis.dilation, taps[first : first + most])
                 for first in range(0, len(taps), most)
             ]
-            for axis, (origin, taps, outputs), most in zip(
+            for axis, (origin, taps, _), most in zip(
                 plan.geometry.axes, phases, plan.box_taps, strict=True
             )
         )

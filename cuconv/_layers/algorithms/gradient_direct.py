@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
+from cuconv._base.symbolic import larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
+from cuconv._planning.buckets import bucket
 from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
 from cuconv._primitives.wgrad_gemm import SCRATCH_BYTES
 from cuconv._runtime.builder import Builder
@@ -40,7 +42,7 @@ class DirectPlan(NamedTuple):
 
     def __str__(self) -> str:
         rows, columns, run = self.patch[:3]
-        return f"direct sum, {rows}x{columns} taps by {run} positions, in {self.splits} splits"
+        return f"direct sum, {rows}x{columns} taps by {run} positions"
 
     @property
     def total(self) -> DType:
@@ -152,7 +154,8 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
     most = _SUM_BYTES // sum_dtype(geometry.problem.dtype).itemsize
     columns = even_part(across.taps, 16 if down.taps == 1 else 8)
     step, rest = divmod(down.stride, down.dilation)
-    run = 1 if rest or step > 2 else even_part(down.m, most // (7 if down.taps == 1 else 4))
+    longest = most // (7 if down.taps == 1 else 4)
+    run = 1 if rest or step > 2 else int(even_part(bucket(down.m), longest))
     is_dense = across.x_stride * across.dilation == 1
     patch = Patch(even_part(down.taps, most // columns), columns, run, step * (run > 1), is_dense)
     plan = DirectPlan(geometry, (*outer, down, across), patch, 1)
@@ -162,7 +165,7 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
     patches, walkers = math.prod(plan.patch_counts), _THREADS // plan.block_pairs
     waves = 2 if geometry.channels_inner else 4  # A block of many pairs ends slowly.
     wanted = max(waves * plan.resident_blocks * limits.sm_count // plan.tiles, 1)
-    walk = min(max(ceil_div(patches, wanted * walkers), _SHORTEST_WALK), _LONGEST_WALK)
+    walk = smaller(larger(ceil_div(patches, wanted * walkers), _SHORTEST_WALK), _LONGEST_WALK)
     affordable = max(SCRATCH_BYTES // (plan.split_stride * plan.total.itemsize), 1)
-    split_patches = max(walk * walkers, round_up(ceil_div(patches, affordable), walkers))
+    split_patches = larger(walk * walkers, round_up(ceil_div(patches, affordable), walkers))
     return plan._replace(split_patches=split_patches)

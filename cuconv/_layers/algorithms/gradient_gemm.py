@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cuconv._base.dtypes import FLOAT32, DType
 from cuconv._base.integers import ceil_div, contiguous_strides, round_up
 from cuconv._base.spec import VECTOR_BYTES
+from cuconv._base.symbolic import gcd, larger
 from cuconv._layers.algorithms import gradient_direct as direct
 from cuconv._layers.geometry import Geometry
 from cuconv._primitives.gemm import (
@@ -80,7 +81,7 @@ class Operand(NamedTuple):
     @property
     def by_terms(self) -> bool:
         steps = [abs(axis.stride) for axis in self.axes if axis.stride]
-        return self.channels > 1 and abs(self.channel_stride) < min(steps, default=math.inf)
+        return self.channels > 1 and all(abs(self.channel_stride) < step for step in steps)
 
     @property
     def piece(self) -> int:
@@ -92,7 +93,7 @@ class Operand(NamedTuple):
             together = last.stride == 1 and last.is_plain
             multiples = last.positions, self.channel_stride
         most = VECTOR_BYTES // self.dtype.itemsize if together else 1
-        return math.gcd(most, self.address, *multiples, *(axis.stride for axis in outer))
+        return gcd(most, self.address, *multiples, *(axis.stride for axis in outer))
 
     @property
     def staging(self) -> float:
@@ -210,7 +211,8 @@ def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan:
     problem, (x, g) = geometry.problem, operands(geometry)
     check_count(math.prod(axis.positions for axis in g.axes), "output positions")
     check_count(math.prod(problem.weight_shape), "weights")
-    check_count(max(max(a.last_sample, a.samples) - a.origin for a in x.axes), "samples on an axis")
+    for axis in x.axes:
+        check_count(larger(axis.last_sample, axis.samples) - axis.origin, "samples on an axis")
     if direct.suits(geometry):
         return direct.choose(geometry, limits)
     policy = choose_policy(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)

@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from cuconv._base.dtypes import FLOAT32, is_half
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
+from cuconv._base.symbolic import larger, smaller
 from cuconv._layers.algorithms import sources
 from cuconv._layers.algorithms.pipeline_cost import pipeline_cost
 from cuconv._layers.algorithms.sources import AXES, Partition, Source
@@ -50,9 +51,9 @@ class Rings(NamedTuple):
 class PipelinePlan:
     """layers/pipeline/layer.cuh explains tasks, columns and halos."""
 
-    geometry: Geometry
-    x: Source
-    weights: Source
+    geometry: Geometry = field(compare=False)
+    x: Source = field(compare=False)
+    weights: Source = field(compare=False)
     tiling: Tiling
     consumers: Consumers
     row_bytes: int  # One chunk of channels takes this much at each position.
@@ -111,7 +112,7 @@ class PipelinePlan:
     @property
     def sample_copy_bytes(self) -> int:
         """The scratch that each stream needs for its copy of x."""
-        positions = max(math.prod(partition.shape) for partition in self.partitions)
+        positions = larger(0, *(math.prod(partition.shape) for partition in self.partitions))
         return self.repacks_x * positions * self.position_bytes
 
     @property
@@ -143,19 +144,17 @@ class PipelinePlan:
         return self.repacks_weights + len(self.partitions) * (1 + self.repacks_x)
 
     def tasks(self, partition: Partition) -> int:
-        tiles = math.prod(map(len, partition.tiles))
+        tiles = math.prod(partition.tiles)
         return tiles * self.x.groups * self.channel_tiles * self.phase_tasks
 
     def blocks(self, partition: Partition) -> int:
         """Where phases differ in their taps, every block must get each of them in turn."""
         blocks = self.consumers.blocks * self.limits.sm_count
-        if self.tasks(partition) <= blocks:
-            return self.tasks(partition)
-        phases = self.phase_tasks
+        tasks, phases = self.tasks(partition), self.phase_tasks
         uneven = self.tiling.tap_count < phases * math.prod(axis.taps for axis in self.tiling.axes)
-        while uneven and math.gcd(blocks, phases) > 1:
+        while uneven and tasks > blocks and math.gcd(blocks, phases) > 1:
             blocks -= 1
-        return blocks
+        return smaller(tasks, blocks)
 
     @cached_property
     def store(self) -> str:
@@ -208,7 +207,7 @@ class PipelinePlan:
     @property
     def table_bytes(self) -> int:
         """The structs of layers/pipeline/layer.cuh."""
-        sizes = 8 * self.tiling.columns, 32 * self.geometry.phase_count, 24 * self.tiling.box_count
+        sizes = 8 * self.tiling.columns, 24 * self.geometry.phase_count, 24 * self.tiling.box_count
         return round_up(sum(sizes) + 16 * self.tiling.tap_count, VECTOR_BYTES)
 
     @cached_property
@@ -237,8 +236,18 @@ class PipelinePlan:
             tiling.columns <= _MAX_COLUMNS[self.consumers.warpgroups, self.parts]
             and self.rings.weights >= 2
             and tiling.overrun * self.row_bytes <= self.rings.weights * self.weight_bytes
-            and max(y_reach, self.tasks(sources.whole_partition(tiling))) < _INDEX_LIMIT
+            and larger(y_reach, self.tasks(sources.whole_partition(tiling))) < _INDEX_LIMIT
+            and bool(self.partitions)
         )
+
+    def moved(self, geometry: Geometry, limits: Limits) -> "PipelinePlan | None":
+        """The same plan for a layer of other lengths, if it can run that."""
+        x, axes = sources.sample_source(geometry)
+        weights, tiling = sources.weight_source(geometry, axes), replace(self.tiling, axes=axes)
+        plan = replace(self, geometry=geometry, x=x, weights=weights, tiling=tiling)
+        is_alike = [a[2:5] for a in axes] == [a[2:5] for a in self.tiling.axes]
+        suits = is_alike and _suits(geometry) and (not self.gathers or _can_gather(x, axes))
+        return plan if suits and plan.fits() else None
 
     def cost(self, limits: Limits) -> Cost:
         return pipeline_cost(self, limits)
@@ -270,7 +279,7 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
                 plan = PipelinePlan(
                     geometry, x, weights, tiling, consumers, row_bytes, gathers, limits
                 )
-                if plan.fits() and plan.partitions:
+                if plan.fits():
                     taken[tiling.columns] = effort
                     yield plan
 
@@ -282,15 +291,16 @@ def _suits(geometry: Geometry) -> bool:
     """
     problem, dtype, axes = geometry.problem, geometry.problem.x_dtype, geometry.axes
     ends = (
-        axis.n + 2 * (axis.m * axis.stride + axis.taps * axis.dilation) + abs(phase.origin)
+        axis.n
+        + 2 * (axis.m * axis.stride + axis.taps * axis.dilation)
+        + max(abs(phase.origin) for phase in axis.phases)
         for axis in axes
-        for phase in axis.phases
     )
     return (
         (is_half(dtype) or dtype == FLOAT32)
         and (problem.groups < 8 or problem.in_channels * problem.out_channels > GROUP_ROWS)
         and len(axes) + bool(axes[0].weight_axis) <= AXES
-        and max(ends) < _INDEX_LIMIT
+        and all(end < _INDEX_LIMIT for end in ends)
     )
 
 

@@ -3,19 +3,17 @@
 import math
 from functools import partial
 
-import numpy as np
-
 from cuconv._base.dtypes import FLOAT32
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._layers.algorithms import pipeline_structs as structs
 from cuconv._layers.algorithms.pipeline import GROUP_ROWS, PipelinePlan
-from cuconv._layers.algorithms.sources import Source
+from cuconv._layers.algorithms.sources import AXES, Source
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid, Mapped
 from cuconv._runtime.sources import Kernel, template
-from cuconv._runtime.structs import Struct, divisors
+from cuconv._runtime.structs import Struct, divisors, ints
 from cuconv._runtime.tensor_map import MAP_RANK, TensorMap
 
 _WARPGROUP_THREADS = 128
@@ -27,7 +25,7 @@ def bind_pipeline(
 ) -> None:
     weights = plan.weights
     if plan.repacks_weights:
-        whole, target = tuple(map(range, weights.shape)), build.scratch(plan.weight_copy_bytes)
+        whole, target = ((0,) * AXES, weights.shape), build.scratch(plan.weight_copy_bytes)
         weights, weight = _repack(build, plan, weights, whole, weight, target), target
     weight_layout, tap_steps = _weight_map(plan, weights)
     layer, host_tables, shared_bytes = structs.describe(plan, tap_steps)
@@ -38,9 +36,7 @@ def bind_pipeline(
         held = build.scratch(plan.sample_copy_bytes) if plan.repacks_x else x
         for partition in plan.partitions[stream :: plan.streams]:
             source = (
-                _repack(build, plan, plan.x, partition.samples, x, held)
-                if plan.repacks_x
-                else plan.x
+                _repack(build, plan, plan.x, partition[2:], x, held) if plan.repacks_x else plan.x
             )
             samples = x if plan.gathers else Mapped(held, _sample_map(plan, source))
             grid = Grid(plan.blocks(partition), threads, shared_bytes)
@@ -50,13 +46,13 @@ def bind_pipeline(
 
 
 def _repack(
-    build: Builder, plan: PipelinePlan, source: Source, box: tuple[range, ...], *buffers: Buffer
+    build: Builder, plan: PipelinePlan, source: Source, box: tuple[Shape, Shape], *buffers: Buffer
 ) -> Source:
-    """Copy this box of an operand's positions from one buffer to the other. Describe the copy."""
-    shape = tuple(map(len, box))
+    """Copy a box of positions, given by its corner and shape, to the second buffer. Describe it."""
+    corner, shape = box
     job = Struct(
         box=structs.sample_box(source, shape),
-        corner=np.array([samples.start for samples in box], np.int32),
+        **ints(corner=corner),
         **divisors(chunks=plan.chunks, groups=source.groups),
     )
     form = plan.row_bytes, plan.parts, source.channels_inner, source.boundary.spelling

@@ -44,9 +44,11 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
     end = first_table + plan.table_bytes
     axes = [
         Struct(
-            y_stride=side * axis.output_stride,
+            y_stride=axis.output_stride,
+            phase_stride=axis.y_stride,
+            **ints(outputs=axis.m // axis.step, longer=axis.m % axis.step),
             **ints(tile_outputs=side, tile_samples=side * axis.stride),
-            field=np.uint32(field),
+            **uints(field=field, mask=(1 << side.bit_length()) - 1),
         )
         for axis, side, field in zip(tiling.axes, tiling.outputs, fields, strict=True)
     ]
@@ -85,33 +87,31 @@ def sample_box(source: Source, shape: Shape, steps: Shape = (1,) * AXES) -> Stru
         offset=source.offset,
         group_stride=source.group_stride,
         channel_stride=source.channel_stride,
-        positions=np.uint32(math.prod(shape)),
+        **uints(positions=math.prod(shape)),
         channels=np.int32(source.channels),
     )
 
 
 def partition(plan: PipelinePlan, part: Partition) -> Struct:
-    first_tile, first_sample = ([each.start for each in ranges] for ranges in part)
     return Struct(
-        tiles=[divisor(len(each)) for each in part.tiles],
-        **ints(first_tile=first_tile, first_sample=first_sample),
-        tasks=np.uint32(plan.tasks(part)),
+        tiles=list(map(divisor, part.tiles)),
+        **ints(first_tile=part.first_tile, first_sample=part.first_sample),
+        **uints(tasks=plan.tasks(part)),
     )
 
 
 def _columns(tiling: Tiling, fields: list[int], guards: int) -> NDArray[np.int32]:
-    """Each `Column`: its offset in y, and its place."""
+    """Each `Column`, with its place. The kernel fills in its offset in y."""
     positions = _positions(tiling.outputs)
     used = positions @ tiling.column_pitches
     columns = np.tile([0, guards], (tiling.columns, 1))
-    columns[used, 0] = positions @ [axis.output_stride for axis in tiling.axes]
     columns[used, 1] = ((positions + 1) << fields).sum(axis=1)
     return columns.astype(np.int32)
 
 
 def _steps(plan: PipelinePlan, tap_steps: Shape) -> list[NDArray[Any]]:
     """The phases, their boxes, and the boxes' taps. The phases of a pair have the same boxes."""
-    geometry, tiling = plan.geometry, plan.tiling
+    tiling = plan.tiling
     pitches = contiguous_strides(tiling.halo, plan.row_bytes)
     spacings = [spacing(axis) for axis in tiling.axes]
 
@@ -136,10 +136,8 @@ def _steps(plan: PipelinePlan, tap_steps: Shape) -> list[NDArray[Any]]:
             )
             taps += list(both)
         for phase in together:
-            y_offset = geometry.y_offset(phase[AXES - len(geometry.axes) :])
-            outputs = [len(each.outputs) for each in phase]
-            counts = ints(outputs=outputs, first_box=first_box, end_box=len(boxes))
-            phases.append(Struct(y_offset=y_offset, **counts))
+            firsts = [each.first for each in phase]
+            phases.append(Struct(**ints(first=firsts, first_box=first_box, end_box=len(boxes))))
     return [as_bytes(phases), as_bytes(boxes), np.array(taps).astype(np.int32)]
 
 

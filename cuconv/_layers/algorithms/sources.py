@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part
 from cuconv._base.spec import VECTOR_BYTES, Shape
+from cuconv._base.symbolic import gcd, larger, smaller
 from cuconv._layers.algorithms.tiling import Tiling
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
 from cuconv._runtime.tensor_map import MAP_RANK, MAX_STRIDE_BYTES
@@ -38,7 +38,7 @@ class Source(NamedTuple):
     @property
     def channels_inner(self) -> bool:
         steps = [abs(step) for step, n in zip(self.strides, self.shape, strict=True) if n > 1]
-        return abs(self.channel_stride) < min(steps, default=math.inf)
+        return all(abs(self.channel_stride) < step for step in steps)
 
     @property
     def is_mappable(self) -> bool:
@@ -49,7 +49,7 @@ class Source(NamedTuple):
         return (
             self.channel_stride == 1
             and self.boundary == Boundary.ZERO
-            and math.gcd(start, *steps) % VECTOR_BYTES == 0
+            and gcd(VECTOR_BYTES, start, *steps) == VECTOR_BYTES
             and all(0 < step < MAX_STRIDE_BYTES for step in steps)
         )
 
@@ -98,16 +98,15 @@ def weight_source(geometry: Geometry, axes: tuple[LayerAxis, ...]) -> Source:
 class Partition(NamedTuple):
     """A box of tiles, and the box of samples that they read."""
 
-    tiles: tuple[range, ...]
-    samples: tuple[range, ...]
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(map(len, self.samples))
+    first_tile: Shape
+    tiles: Shape
+    first_sample: Shape
+    shape: Shape
 
 
 def whole_partition(tiling: Tiling) -> Partition:
-    return Partition(tuple(map(range, tiling.tiles)), tuple(range(axis.n) for axis in tiling.axes))
+    corner = (0,) * AXES
+    return Partition(corner, tiling.tiles, corner, tuple(axis.n for axis in tiling.axes))
 
 
 def cut_partitions(tiling: Tiling, boundary: Boundary, position_bytes: int) -> Iterator[Partition]:
@@ -116,42 +115,44 @@ def cut_partitions(tiling: Tiling, boundary: Boundary, position_bytes: int) -> I
     They are cut where they overlap least.
     """
 
-    def pieces(a: int, count: int) -> list[tuple[range, range]]:
-        axis, side, tiles = tiling.axes[a], tiling.outputs[a], range(tiling.tiles[a])
-        parts = (tiles[first : first + count] for first in tiles[::count])
-        return [(part, _samples(axis, side, part, boundary)) for part in parts]
+    def pieces(a: int, count: int) -> list[tuple[int, int, int, int]]:
+        axis, side, tiles = tiling.axes[a], tiling.outputs[a], tiling.tiles[a]
+        firsts = (index * count for index in range(ceil_div(tiles, count)))
+        parts = ((first, smaller(count, tiles - first)) for first in firsts)
+        return [(*part, *_samples(axis, side, *part, boundary)) for part in parts]
 
     def size(counts: Shape) -> int:
         """The bytes of a partition that is not at an edge."""
         return position_bytes * math.prod(map(extent, range(AXES), counts))
 
-    @cache
     def extent(a: int, count: int) -> int:
         axis = tiling.axes[a]
-        samples = len(_samples(axis, tiling.outputs[a], range(count), Boundary.EDGE))
-        return min(samples, axis.n) if boundary == Boundary.ZERO else samples
+        _, samples = _samples(axis, tiling.outputs[a], 0, count, Boundary.EDGE)
+        return smaller(samples, axis.n) if boundary == Boundary.ZERO else samples
 
     def narrowed(counts: Shape, a: int) -> Shape:
         room = limit * extent(a, counts[a]) // size(counts) - extent(a, 1)
         fitting = 1 + max(room, 0) // (tiling.outputs[a] * tiling.axes[a].stride)
         return (*counts[:a], even_part(tiling.tiles[a], fitting), *counts[a + 1 :])
 
-    counts = tiling.tiles
-    limit = COPY_BYTES if size(counts) <= COPY_BYTES else COPY_BYTES // STREAMS
-    while size(counts) > limit:
+    counts, limit = tiling.tiles, COPY_BYTES // STREAMS
+    is_whole = size(counts) <= COPY_BYTES
+    while not is_whole and size(counts) > limit:
         options = [narrowed(counts, a) for a in range(AXES) if counts[a] > 1]
         if not options:
             return
-        counts = min(options, key=lambda each: size(each) / math.prod(each))
+        counts = min(options, key=lambda each: int(size(each)) / int(math.prod(each)))
     for parts in itertools.product(*map(pieces, range(AXES), counts)):
         yield Partition(*zip(*parts, strict=True))
 
 
-def _samples(axis: LayerAxis, side: int, tiles: range, boundary: Boundary) -> range:
-    """The samples under these tiles. TMA supplies the zeros, but needs one sample to map."""
-    low = min(phase.origin for phase in axis.phases) + tiles.start * side * axis.stride
+def _samples(
+    axis: LayerAxis, side: int, first: int, tiles: int, boundary: Boundary
+) -> tuple[int, int]:
+    """The first sample under these tiles, and the count. TMA supplies zeros, but needs a sample."""
+    low = min(phase.origin for phase in axis.phases) + first * side * axis.stride
     high = max(phase.origin + (len(phase.taps) - 1) * axis.dilation for phase in axis.phases)
-    high += (min(tiles.stop * side, axis.outputs) - 1) * axis.stride
+    high += (smaller((first + tiles) * side, axis.outputs) - 1) * axis.stride
     if boundary == Boundary.ZERO:
-        low, high = (min(max(end, 0), axis.n - 1) for end in (low, high))
-    return range(low, high + 1)
+        low, high = (smaller(larger(end, 0), axis.n - 1) for end in (low, high))
+    return low, high + 1 - low

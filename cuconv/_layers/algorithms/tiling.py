@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
@@ -24,7 +24,7 @@ class Tiling:
     of each line, and so skip the line's border.
     """
 
-    axes: tuple[LayerAxis, ...]
+    axes: tuple[LayerAxis, ...] = field(compare=False)
     outputs: Shape
     taps: Shape
     is_strip: bool
@@ -157,10 +157,10 @@ def _reaches(axes: tuple[LayerAxis, ...], taps: Shape, phases: int) -> Shape:
 
 
 def _boxes(axis: LayerAxis, phase: Phase, most: int) -> list[Phase]:
-    origin, taps, outputs = phase
+    origin, taps, _ = phase
     period = _period(axis)
     return [
-        Phase(origin + first * axis.dilation, taps[first::period][:most], outputs)
+        Phase(origin + first * axis.dilation, taps[first::period][:most])
         for remainder in range(min(period, len(taps)))
         for first in range(remainder, len(taps), most * period)
     ]

@@ -1,6 +1,6 @@
 """The plan for lut/direct_lookup.cu, which takes any problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from cuconv._lut.algorithms.operands import Operands, direct_layer, planes_of
@@ -15,7 +15,7 @@ from cuconv._runtime.sources import Kernel
 @dataclass(frozen=True)
 class DirectPlan:
     launches: ClassVar[int] = 1
-    geometry: Geometry
+    geometry: Geometry = field(compare=False)
 
     def __str__(self) -> str:
         return "direct lookups, a thread an output"
@@ -32,6 +32,10 @@ class DirectPlan:
             "lut direct scaling": each * depth * scaling,
         }
         return Cost((work, {"lut direct latency": depth + geometry.taps}), {"lut launch": 1})
+
+    def moved(self, geometry: Geometry, limits: Limits) -> "DirectPlan":
+        """The same plan for a layer of other lengths."""
+        return DirectPlan(geometry)
 
     def bind(self, build: Builder, operands: Operands) -> None:
         geometry, problem, layer = self.geometry, self.geometry.problem, self.geometry.problem.layer

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from cuconv._base.dtypes import is_exact
 from cuconv._base.integers import round_up
 from cuconv._base.spec import VECTOR_BYTES
+from cuconv._base.symbolic import larger
 from cuconv._lut.algorithms.operands import INDEX_LIMIT, Operands, direct_layer, encoding_struct
 from cuconv._lut.encoding import Encoding
 from cuconv._lut.geometry import Geometry
@@ -16,13 +15,13 @@ from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
 from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.structs import Struct, divisor, divisors, ints
+from cuconv._runtime.structs import Struct, divisor, divisors, ints, uint
 
 
 def copies_fit(geometry: Geometry, channels: int, vector_bytes: int, limits: Limits) -> bool:
     """Whether the re-encoded operands are modest. Wide padding, for one, would swell them."""
     vectors = geometry.vectors(channels)
-    return max(vectors) < INDEX_LIMIT and sum(vectors) * vector_bytes < limits.memory_bytes / 8
+    return larger(*vectors) < INDEX_LIMIT and 8 * sum(vectors) * vector_bytes < limits.memory_bytes
 
 
 class Encoded(NamedTuple):
@@ -100,4 +99,4 @@ def spread_nan(build: Builder, geometry: Geometry, operands: Operands, flags: Bu
         kernel = Kernel.instance("lut/spread_nan.cu", *dtypes, len(geometry.axes))
         arrays = operands.x, operands.weight, operands.y, taps, flags
         grid = Grid(build.limits.sm_count, ITEM_THREADS)
-        build.launch(kernel, grid, *arrays, np.uint32(flags.spec.size // VECTOR_BYTES), fields)
+        build.launch(kernel, grid, *arrays, uint(flags.spec.size // VECTOR_BYTES), fields)

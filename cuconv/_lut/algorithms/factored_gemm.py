@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -39,7 +39,7 @@ _FACTORED_TILES = (*(t for t in gemm.TILES if t.fragments <= 8), gemm.Tile(4, 2,
 @dataclass(frozen=True)
 class FactoredPlan:
     launches: ClassVar[int] = 3
-    geometry: Geometry
+    geometry: Geometry = field(compare=False)
     terms: int
     gemm: GemmPlan
 
@@ -86,6 +86,12 @@ class FactoredPlan:
         shape = len(plan.outputs), plan.channel_run, self.resident_blocks(limits), plan.stages
         return Kernel.instance("lut/factored_gemm.cu", *types, *shape)
 
+    def moved(self, geometry: Geometry, limits: Limits) -> "FactoredPlan | None":
+        """The same plan for a layer of other lengths, if it can run that."""
+        inner = _inner_layer(geometry, self.term_channels, self.terms, limits)
+        plan = inner and inner.has_axes_of(self.gemm.geometry) and self.gemm.moved(inner, limits)
+        return FactoredPlan(geometry, self.terms, plan) if plan else None
+
     def bind(self, build: Builder, operands: Operands) -> None:
         geometry = self.geometry
         plan = self.gemm
@@ -118,11 +124,19 @@ def factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[F
     layer = geometry.problem.layer
     channels = round_up(layer.in_channels, 4 if layer.in_channels <= 8 else 16)
     channels = round_up(channels, 32) if channels > 16 else channels
-    vector = math.gcd(channels, 16)
-    if not copies_fit(geometry, vector, 2 * vector * terms, limits):
-        return
+    if inner := _inner_layer(geometry, channels, terms, limits):
+        policy = policy_of(inner, limits)
+        for plan in gemm_plans(inner, limits, policy, _FACTORED_TILES, channels // 4):
+            yield FactoredPlan(geometry, terms, plan)
 
-    # The layer that the GEMM sees has no padding, and both operands are channels-last.
+
+def _inner_layer(
+    geometry: Geometry, channels: int, terms: int, limits: Limits
+) -> layers.Geometry | None:
+    """The layer that the GEMM sees, with no padding and both operands channels-last."""
+    layer, vector = geometry.problem.layer, math.gcd(channels, 16)
+    if not copies_fit(geometry, vector, 2 * vector * terms, limits):
+        return None
     depth, padded, batched = channels * terms, geometry.padded_shape, layer.channel_axis
     sweeps = tuple(
         sweep._replace(n=n, phases=(sweep.phases[0]._replace(origin=0),))
@@ -135,7 +149,4 @@ def factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[F
     x = ArraySpec((), INT8, (*[member] * batched, 1, *spatial))
     *taps, out, _ = contiguous_strides((*kernel, outs, depth))
     weight = ArraySpec((), INT8, (out, 1, *taps))
-    inner = layers.lay_out(wide, x, weight, geometry.bias_stride, geometry.y)
-    policy = policy_of(inner, limits)
-    for plan in gemm_plans(inner, limits, policy, _FACTORED_TILES, channels // 4):
-        yield FactoredPlan(geometry, terms, plan)
+    return layers.lay_out(wide, x, weight, geometry.bias_stride, geometry.y)

@@ -60,9 +60,9 @@ def direct_layer(geometry: Geometry) -> tuple[Table, Struct]:
     axes, rank = geometry.axes, len(geometry.axes)
     places = np.indices([axis.taps for axis in axes], np.int64).reshape(rank, -1).T
     reaches = places * [axis.dilation for axis in axes]
-    offsets = reaches @ [a.x_stride for a in axes], places @ [a.weight_stride for a in axes]
+    offsets = places @ [a.weight_stride for a in axes]
     names = "n", "outputs", "origin", "step", "x_stride", "y_stride"
-    return Table.of(np.column_stack([reaches, *offsets])), Struct(
+    return Table.of(np.column_stack([reaches, offsets])), Struct(
         axes=[Struct(**{name: getattr(axis, name) for name in names}) for axis in axes],
         outputs=geometry.outputs,
         taps=geometry.taps,

@@ -3,15 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cuconv._base.dtypes import INT32
 from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._base.spec import ArraySpec
+from cuconv._base.symbolic import smaller
 from cuconv._lut.algorithms.encoding import (
     copies_fit,
     encoder,
@@ -25,10 +23,9 @@ from cuconv._lut.geometry import Geometry
 from cuconv._planning.cost import Cost
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
-from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Grid
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.structs import Struct, divisor, ints, uints
+from cuconv._runtime.structs import Struct, divisor, ints, uint, uints
 
 STEP_CODES = 8
 TILE_COLUMNS = 8
@@ -44,7 +41,7 @@ _BLOCK_SHAPES = ((256, 1), (256, 2), (384, 3), (256, 4), (384, 5), (256, 8))
 @dataclass(frozen=True)
 class LookupPlan:
     launches: ClassVar[int] = 4
-    geometry: Geometry
+    geometry: Geometry = field(compare=False)
     streams_weights: bool
     threads: int
     rows_each: int
@@ -134,6 +131,11 @@ class LookupPlan:
         }
         return Cost((work,), serial)
 
+    def moved(self, geometry: Geometry, limits: Limits) -> "LookupPlan | None":
+        """The same plan for a layer of other lengths, if it can run that."""
+        plan = replace(self, geometry=geometry)
+        return plan if _codes_fit(geometry, limits) and plan.tiles < INDEX_LIMIT else None
+
     def bind(self, build: Builder, operands: Operands) -> None:
         """Encode both operands, look up a range of tiles at a time, and add the partial sums."""
         geometry, problem, limits = self.geometry, self.geometry.problem, build.limits
@@ -145,10 +147,12 @@ class LookupPlan:
         grid = Grid.of_items(of_x.vectors + of_weights.vectors)
         codes = build.scratch((of_x.vectors + of_weights.vectors) * (STEP_CODES << signs))
         flags = nan_flags(build, grid)
-        arguments = *operands[:2], codes, flags, *operands.scales, of_x.struct, of_weights.struct
+        steps = build.scratch(ArraySpec.dense((self.steps, 3), INT32))
+        constants = of_x.struct, of_weights.struct, _stepping(self)
+        arguments = *operands[:2], codes, steps, flags, *operands.scales, *constants
         build.launch(encoder("lut/encode_codes.cu", geometry, signs), grid, *arguments)
 
-        plane_size, steps = most_tiles * self.tile_partials, Table.of(_steps(self, of_x.vectors))
+        plane_size = most_tiles * self.tile_partials
         partials = build.scratch(ArraySpec.dense((problem.planes, plane_size), INT32))
         top = "short" if problem.entry_dtype.kind == "i" else "unsigned short"
         shape = (
@@ -161,8 +165,8 @@ class LookupPlan:
         )
         adder = Kernel.instance("lut/add_partials.cu", problem.layer.dtype, rank)
         lookup, totals = _lookup(self), _totals(self, plane_size)
-        for first in range(0, self.tiles, most_tiles):
-            tiles = min(most_tiles, self.tiles - first)
+        for first in (n * most_tiles for n in range(ceil_div(self.tiles, most_tiles))):
+            tiles = smaller(most_tiles, self.tiles - first)
             for n, entry in enumerate(["unsigned short", top][-problem.planes :]):
                 kernel = Kernel.instance("lut/table_lookup.cu", entry, *shape)
                 plane = planes.part(2 * n * PLANE_ENTRIES, 2 * PLANE_ENTRIES)
@@ -174,14 +178,18 @@ class LookupPlan:
                     partials.part(4 * n * plane_size, 4 * plane_size),
                 )
                 grid = Grid(tiles * self.splits, self.threads, self.shared_bytes)
-                build.launch(kernel, grid, *arrays, np.uint32(first), lookup)
-            others = *operands[2:4], *operands.scales, np.uint32(first), np.uint32(tiles), totals
+                build.launch(kernel, grid, *arrays, uint(first), lookup)
+            others = *operands[2:4], *operands.scales, uint(first), uint(tiles), totals
             build.launch(adder, Grid.of_items(tiles * self.tile_rows), partials, *others)
         spread_nan(build, geometry, operands, flags)
 
 
+def _codes_fit(geometry: Geometry, limits: Limits) -> bool:
+    return copies_fit(geometry, STEP_CODES, STEP_CODES << geometry.problem.has_signs, limits)
+
+
 def lookup_plans(geometry: Geometry, limits: Limits) -> Iterator[LookupPlan]:
-    if not copies_fit(geometry, STEP_CODES, STEP_CODES << geometry.problem.has_signs, limits):
+    if not _codes_fit(geometry, limits):
         return
     both = False, True
     for streams_weights, shape, resident in itertools.product(both, _BLOCK_SHAPES, both):
@@ -206,7 +214,7 @@ def _sides(
         walk = Struct(
             strides=strides + [0] * spare, extents=list(map(divisor, extents + [1] * spare))
         )
-        count = np.uint32(math.prod(extents))
+        count = uint(math.prod(extents))
         return Struct(walk=walk, group_stride=group_stride, count=count, tiles=divisor(tiles))
 
     sides = [([axis.outputs for axis in axes], *positions), ([outs], *channels)]
@@ -241,14 +249,14 @@ def _totals(plan: LookupPlan, plane_size: int) -> Struct:
     )
 
 
-def _steps(plan: LookupPlan, x_vectors: int) -> NDArray[np.uint32]:
-    """The kernel's `Step`s as [vector][tap], since a vector's taps read nearly the same samples."""
-    geometry, layer = plan.geometry, plan.geometry.problem.layer
-    shape = ceil_div(layer.in_channels, STEP_CODES), *(axis.taps for axis in geometry.axes)
-    places = np.indices(shape).reshape(len(shape), -1).T
-    pitches = contiguous_strides((shape[0], *geometry.padded_shape))
-    in_x = places * [1, *(axis.dilation for axis in geometry.axes)] @ pitches
-    in_weights = x_vectors + np.arange(len(places)) * layer.out_channels
-    offsets = (in_weights, in_x) if plan.streams_weights else (in_x, in_weights)
-    steps = np.column_stack([*offsets, layer.in_channels - STEP_CODES * places[:, 0]])
-    return steps.astype(np.uint32, order="C")
+def _stepping(plan: LookupPlan) -> Struct:
+    """`Stepping` of lut/codes.cuh."""
+    axes, shape = plan.geometry.axes, plan.geometry.padded_shape
+    pitches = zip(axes, contiguous_strides(shape), strict=True)
+    return Struct(
+        taps=[divisor(axis.taps) for axis in axes],
+        # Offsets wrap in 32 bits, which matters only to an axis of one tap.
+        **uints(tap_strides=[axis.dilation * pitch % 2**32 for axis, pitch in pitches]),
+        **uints(vector_stride=math.prod(shape), steps=plan.steps),
+        streams_weights=plan.streams_weights,
+    )

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._signal.algorithms.cost import Work, traffic
 from cuconv._signal.algorithms.memory import fit_partition
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.screening import (
     Screening,
     can_screen,
@@ -41,9 +42,8 @@ class Circle(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CufftPlan:
-    method: ClassVar[str] = "fft"
-    partition: tuple[int, ...]
+class CufftPlan(SignalPlan):
+    method, is_local = "fft", False
     dtype: DType
 
     def __str__(self) -> str:

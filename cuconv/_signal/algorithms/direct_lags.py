@@ -3,26 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import ClassVar
 
-import numpy as np
-
-from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import WARP, Limits
-from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, uints
 from cuconv._signal.algorithms import direct_general
 from cuconv._signal.algorithms.cost import Work, moved_bytes
 from cuconv._signal.algorithms.direct_general import GeneralPlan
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
-from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry, SignalAxis, batch_axis, merged
+from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 
 THREADS = 128
 SPLITS_BYTES = 4 << 20
@@ -31,9 +26,8 @@ _MAX_CHUNKS = 256  # A warp adds at most this many chunks, since longer chains l
 
 
 @dataclass(frozen=True)
-class LagPlan:
-    method: ClassVar[str] = "direct"
-    partition: tuple[int, ...]
+class LagPlan(SignalPlan):
+    is_cut_to_taps = True
     types: SumTypes
     lags: int
     splits: int
@@ -71,19 +65,12 @@ class LagPlan:
 
     def adding(self, geometry: Geometry) -> tuple[GeneralPlan, Geometry]:
         """The sum of the splits, as a convolution with ones."""
-        total, one = self.types.sum, real_dtype(self.types.sum)
-        outputs = zip(geometry.batch + geometry.axes, self.split_strides(geometry), strict=True)
-        sums = Geometry(
-            (SignalAxis(self.splits, self.splits, 1, 0, 1, 0, 0),),
-            tuple(merged(batch_axis(a.m, stride, 0, a.y_stride) for a, stride in outputs)),
-            *(total, one, geometry.y_dtype),
-            y_offset=geometry.y_offset,
-            conjugate_output=geometry.conjugate_output,
-        )
+        total, strides = self.types.sum, self.split_strides(geometry)
+        sums = direct_general.adding(geometry, strides, self.splits, 1, total)
+        types = SumTypes(total, sums.h_dtype, self.types.y, total)
         group_threads = direct_general.THREADS if self.splits > 8 * WARP else WARP
-        return GeneralPlan(
-            sums.shape, SumTypes(total, one, self.types.y, total), group_threads, 0
-        ), sums
+        adder = GeneralPlan(sums.shape, types, group_threads, 0)
+        return adder, replace(sums, conjugate_output=geometry.conjugate_output)
 
     def works(self, geometry: Geometry) -> list[Work]:
         inner, chunks = geometry.axes[-1], math.prod(self.chunks(geometry))
@@ -118,12 +105,7 @@ class LagPlan:
             kernel, grid, x, h, partials, fill_argument(geometry, types.sum), packed, split_k
         )
         adder, sums = self.adding(geometry)
-        adder.bind(build, sums, partials, _one(sums.h_dtype), y)
-
-
-@cache
-def _one(dtype: DType) -> Table:
-    return Table.of(np.ones(1, dtype))
+        adder.bind(build, sums, partials, direct_general.one(sums.h_dtype), y)
 
 
 def lag_plans(geometry: Geometry, partition: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:

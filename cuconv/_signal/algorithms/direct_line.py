@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 from cuconv._base.integers import ceil_div
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
 from cuconv._signal.geometry import Geometry
 
 
 @dataclass(frozen=True)
-class LinePlan:
-    method: ClassVar[str] = "direct"
-    partition: tuple[int, ...]
+class LinePlan(SignalPlan):
     types: SumTypes
     per_thread: int
     patch: int

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel, template
 from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
 from cuconv._signal.geometry import UNIT_AXIS, Geometry, SignalAxis
@@ -59,9 +60,8 @@ class Copy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TilePlan:
-    method: ClassVar[str] = "direct"
-    partition: tuple[int, ...]
+class TilePlan(SignalPlan):
+    is_cut_to_taps = True
     types: SumTypes
     across_channels: bool  # Whether the columns are a batch axis.
     shape: str

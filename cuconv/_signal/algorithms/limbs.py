@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from cuconv._signal.algorithms.cufft import CufftPlan, cufft_plans
 from cuconv._signal.algorithms.memory import fit_partition
 from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
 from cuconv._signal.algorithms.passes import PassPlan, pass_plans
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.geometry import DenseArray, Geometry, SignalAxis, batch_axis
 from cuconv._signal.limbs import Limbs, signed_bits, wrapping_bits
@@ -42,9 +43,8 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LimbPlan:
-    method: ClassVar[str] = "fft"
-    partition: tuple[int, ...]
+class LimbPlan(SignalPlan):
+    method = "fft"
     limbs: Limbs
     together: int  # The pairs in one round.
     inner: InnerPlan

@@ -25,6 +25,10 @@ def scratch_budget(geometry: Geometry, dtype: DType, limits: Limits) -> int:
     return int(min(max(peak - output, peak / 2), limits.memory_bytes * MEMORY_FRACTION))
 
 
+def least_budget(limits: Limits) -> float:
+    return min(ALLOWANCE_BYTES / 2, limits.memory_bytes * MEMORY_FRACTION)
+
+
 def spare_bytes(geometry: Geometry, limits: Limits) -> float:
     """The GPU's memory less the call's arrays. Broadcast arrays may seem to leave none."""
     samples = geometry.distinct_signals().members * math.prod(axis.n for axis in geometry.axes)

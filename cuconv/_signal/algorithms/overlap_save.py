@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import round_up
@@ -13,6 +12,7 @@ from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, Limits
 from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms.cost import Work, traffic
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.transform import (
     Transform,
     fewest_thread_groups,
@@ -34,9 +34,8 @@ _SPANS = tuple(2**power for power in range(2, 16))
 
 
 @dataclass(frozen=True)
-class OverlapSavePlan:
-    method: ClassVar[str] = "fft"
-    partition: tuple[int, ...]
+class OverlapSavePlan(SignalPlan):
+    method = "fft"
     transform: Transform
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, complex_dtype
@@ -24,6 +24,7 @@ from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms import overlap_save
 from cuconv._signal.algorithms.cost import Work, moved_bytes, seconds
 from cuconv._signal.algorithms.memory import fit_partition
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.screening import (
     can_screen,
     flag_sizes,
@@ -65,9 +66,8 @@ class Turns(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PassPlan:
-    method: ClassVar[str] = "fft"
-    partition: tuple[int, ...]
+class PassPlan(SignalPlan):
+    method, is_local = "fft", False
     passes: tuple[Transform, ...]
     core: Transform
 

@@ -4,22 +4,21 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
-
-import numpy as np
+from typing import TypeAlias
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import FLOAT32, DType, is_half
+from cuconv._base.dtypes import FLOAT32, DType, is_half, real_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Limits
-from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer
+from cuconv._signal.algorithms import direct_general
 from cuconv._signal.algorithms.cost import Work, partition_count, predicted_seconds
 from cuconv._signal.algorithms.direct_general import GeneralPlan
 from cuconv._signal.algorithms.limbs import InnerPlan, LimbPlan
+from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.sums import sum_types
-from cuconv._signal.geometry import Geometry, SignalAxis, batch_axis, merged
+from cuconv._signal.geometry import Geometry
 
 _SLOTS = 3  # The scratch holds the sum so far, the next piece's result, and the sum of both.
 
@@ -27,9 +26,8 @@ Inner: TypeAlias = InnerPlan | LimbPlan
 
 
 @dataclass(frozen=True)
-class PiecePlan:
-    method: ClassVar[str] = "fft"
-    partition: tuple[int, ...]
+class PiecePlan(SignalPlan):
+    method, is_local = "fft", False
     piece: tuple[int, ...]  # A piece has at most these taps along each axis.
     inner: Inner
 
@@ -51,7 +49,7 @@ class PiecePlan:
     def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
         dtype, size = _sum_dtype(geometry), math.prod(geometry.shape)
         sums = build.scratch(_SLOTS * size * dtype.itemsize, "pieces")
-        one, held = Table.of(np.ones(1, dtype)), list[int]()
+        one, held = direct_general.one(real_dtype(dtype)), list[int]()
         for piece in _pieces(_into_slot(geometry), self.piece):
             if len(held) == 2:
                 (free,) = set(range(_SLOTS)) - set(held)
@@ -102,15 +100,10 @@ def _largest(geometry: Geometry, piece: Sequence[int]) -> Geometry:
 
 def _adding(geometry: Geometry, slots: list[int]) -> Geometry:
     """The sum of one or two slots as a convolution with ones, into the outputs of `geometry`."""
-    dtype, size = _sum_dtype(geometry), math.prod(geometry.shape)
-    strides = zip(geometry.batch + geometry.axes, contiguous_strides(geometry.shape), strict=True)
-    return Geometry(
-        (SignalAxis(len(slots), len(slots), 1, 0, (slots[-1] - slots[0]) * size, 0, 0),),
-        tuple(merged(batch_axis(a.m, stride, 0, a.y_stride) for a, stride in strides)),
-        *(dtype, dtype, geometry.y_dtype),
-        x_offset=slots[0] * size,
-        y_offset=geometry.y_offset,
-    )
+    size, strides = math.prod(geometry.shape), contiguous_strides(geometry.shape)
+    step = (slots[-1] - slots[0]) * size
+    sums = direct_general.adding(geometry, strides, len(slots), step, _sum_dtype(geometry))
+    return replace(sums, x_offset=slots[0] * size)
 
 
 def _adder(adding: Geometry) -> GeneralPlan:

@@ -4,6 +4,7 @@ A pass transforms the first axis of x and of h. Every bin is then a member of a 
 filter of its own along the axes that are left. An inverse pass turns that batch's results into y.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -41,7 +42,8 @@ class Stage(NamedTuple):
 
 def stages_of(geometry: Geometry, transforms: Sequence[Transform]) -> list[Stage]:
     """Each works on what the one before leaves."""
-    stage = _stage.__wrapped__ if Size in map(type, geometry.numbers) else _stage
+    numbers = itertools.chain(*geometry.batch, *geometry.axes, [geometry.x_offset])
+    stage = _stage.__wrapped__ if Size in map(type, numbers) else _stage
     stages = [stage(geometry.trimmed(), transforms[0])]
     for transform in transforms[1:]:
         stages.append(stage(stages[-1].inner, transform))

@@ -10,7 +10,7 @@ import numpy as np
 from cuconv._base.dtypes import INT32, UINT64
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, Shape
-from cuconv._planning.op import Choice, Op, Outputs
+from cuconv._planning.op import Op, Outputs
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
@@ -32,28 +32,21 @@ _SORTER = Kernel.instance("sparse/sort_sites.cu", ITEM_THREADS)
 
 
 class _Stage(Op):
-    """One stage of making a map. Its options are a `Choice`, and every array's lengths vary."""
+    """One stage of making a map. Both functions take the options, and last the call's sizes."""
 
     def __init__(
-        self,
-        names: tuple[str, ...],
-        outputs: int,
-        results: Callable[..., Outputs],
-        bind: Callable[..., None],
+        self, names: tuple[str, ...], results: Callable[..., Outputs], bind: Callable[..., None]
     ) -> None:
         super().__init__()
-        self.names, self._results, self._bind = names, results, bind
-        self.varying = range(len(names) + outputs)
+        self.names, self.varying = names, range(len(names))
+        self._results, self._bind = results, bind
 
-    def check(self, options: Choice, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
-        return options, self._results(options.config, *specs, *options.sizes)
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
+        return (options, specs[len(self.names) :]), self._results(options, *specs)
 
-    def choose(self, problem: Choice, device: Device, *specs: Any) -> Choice:
-        return problem
-
-    def bind(self, build: Builder, config: Any, *operands: Any) -> None:
+    def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
         build.plan = PLAN
-        self._bind(build, config, *operands)
+        self._bind(build, problem[0], *buffers, *problem[1])
 
 
 class HashTables(NamedTuple):
@@ -161,12 +154,12 @@ def _invert(build: Builder, _: None, neighbors: Buffer, *rest: Any) -> None:
     build.launch(kernel, Grid.of_items(items), neighbors, inverse, fault, sizes)
 
 
-INDEX = _Stage(("coords", "batch"), 3, _index_results, _index)
-SORT = _Stage(("scratch", "report"), 1, _sort_results, _sort)
-SEARCH = _Stage(("keys", "scratch", "report", "keys", "report"), 3, _search_results, _search)
-SCHEDULE = _Stage(("neighbors",), 3, _schedule_results, _schedule)
-UNPACK = _Stage(("keys", "report"), 1, _unpack_results, _unpack)
-INVERT = _Stage(("neighbors",), 2, _invert_results, _invert)
+INDEX = _Stage(("coords", "batch"), _index_results, _index)
+SORT = _Stage(("scratch", "report"), _sort_results, _sort)
+SEARCH = _Stage(("keys", "scratch", "report", "keys", "report"), _search_results, _search)
+SCHEDULE = _Stage(("neighbors",), _schedule_results, _schedule)
+UNPACK = _Stage(("keys", "report"), _unpack_results, _unpack)
+INVERT = _Stage(("neighbors",), _invert_results, _invert)
 
 
 @lru_cache(maxsize=256)

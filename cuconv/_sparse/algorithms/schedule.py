@@ -1,7 +1,9 @@
 """Sorts a map's rows by their taps, into the tables of kernels_cu/sparse/schedule.cuh."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,8 +50,12 @@ class Schedule:
     @cached_property
     def lists(self) -> PairLists:
         """The first access waits."""
-        neighbors = self._neighbors.on(self._device, self._device.stream())
-        return make_lists(self._device, neighbors.array, self._centre)
+        with self._device.make_current():
+            neighbors = self._neighbors.on(self._device, self._device.stream())
+            return make_lists(self._device, neighbors.array, self._centre)
+
+
+ScheduleOf: TypeAlias = Callable[[Any], Schedule]  # It takes a call's op to its map's schedule.
 
 
 def schedule_specs(taps: int, outputs: int) -> tuple[ArraySpec, ArraySpec]:

@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -236,6 +236,20 @@ class Tiling:
         weights = Weights(1, problem.out_channels, problem.in_channels, (0, out_stride, in_stride))
         shape = self.policy, self.tile, self.channel_run(y), self.chunk_channels
         return Packing(weights, *shape, Table.of(sources.reshape(-1, MMA_STEP_WORDS, 2)))
+
+
+@dataclass(frozen=True)
+class SparsePlan:
+    """Only the cost depends on the statistics, so maps that differ in those may share a plan."""
+
+    method: ClassVar[str]
+    geometry: Geometry
+    statistics: MapStatistics = field(compare=False)
+    tiling: Tiling
+    limits: Limits
+
+    def __str__(self) -> str:
+        return f"{self.method}, {self.tiling}"
 
 
 def tilings(geometry: Geometry, limits: Limits) -> Iterator[Tiling]:

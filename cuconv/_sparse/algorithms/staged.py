@@ -1,39 +1,33 @@
 """The staged method: gather each tap's rows, multiply them on several streams, and scatter."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec
 from cuconv._base.symbolic import larger, smaller
 from cuconv._planning.cost import Cost
-from cuconv._runtime.builder import Builder, Source
-from cuconv._runtime.device import WARP, Device, Limits
-from cuconv._runtime.memory import Table, check_size
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import WARP, Limits
+from cuconv._runtime.memory import check_size
 from cuconv._runtime.program import Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct
 from cuconv._sparse.algorithms.pair_lists import PairLists
-from cuconv._sparse.algorithms.schedule import Schedule
-from cuconv._sparse.algorithms.sparse_gemm import Tiling
+from cuconv._sparse.algorithms.schedule import ScheduleOf
+from cuconv._sparse.algorithms.sparse_gemm import SparsePlan
 from cuconv._sparse.algorithms.statistics import BAND_ROWS, WARP_ROWS, MapStatistics
-from cuconv._sparse.geometry import Geometry, Rows
+from cuconv._sparse.geometry import Rows
 
 MAX_STREAMS = 32  # A GPU has no more queues than this.
 _TAPS_IN_FLIGHT = 9
 
 
-@dataclass(frozen=True, eq=False)
-class StagedPlan:
-    method: ClassVar[str] = "staged"
-    geometry: Geometry
-    statistics: MapStatistics
-    tiling: Tiling
-    limits: Limits
-
-    def __str__(self) -> str:
-        return f"{self.method}, {self.tiling}"
+@dataclass(frozen=True)
+class StagedPlan(SparsePlan):
+    method = "staged"
 
     @property
     def gathered(self) -> Rows:
@@ -66,25 +60,20 @@ class StagedPlan:
         }
         return Cost(bounds, {**serial, **around})
 
-    def operands(self, device: Device, schedule: Schedule) -> tuple[tuple[int, ...], list[Table]]:
-        """The sizes and the tables of a map that `bind` needs."""
-        *tables, gathered_bands = lists = schedule.lists
-        buffers = ArraySpec.of_bytes(sum(self._scratch_bytes(lists.sources, lists.turns)))
-        check_size(buffers, device, "the staged buffer", "Use method='fused'")
-        return (gathered_bands,), tables
+    def bind(self, build: Builder, schedule_of: ScheduleOf, streams: int, *buffers: Any) -> None:
+        def listed(field: int) -> Callable[[Any], Any]:
+            return lambda op: schedule_of(op).lists[field]
 
-    def _scratch_bytes(self, sources: Source, turns: Source) -> tuple[int, int]:
-        gathered = sources.spec.size * self.gathered.row_stride
-        return gathered, turns.spec.size * BAND_ROWS * self.products.row_stride
-
-    def bind(self, build: Builder, streams: int, *operands: Any) -> None:
-        x, weights, bias, y, *tables = operands
-        (_, x_rows, y_rows, _, bias_stride), lists = self.geometry, PairLists(*tables)
+        (x, weights, bias, y), (_, x_rows, y_rows, _, bias_stride) = buffers, self.geometry
+        tables: list[Any] = [build.given(listed(field)) for field in range(4)]
+        lists = PairLists(*tables, build.tape.called(listed(4), build.tape.subject))  # type: ignore[call-arg]
         in_vectors = self.gathered.row_stride // VECTOR_BYTES
         out_vectors = self.products.row_stride // VECTOR_BYTES
         bands, vectors = lists.turns.spec.size, lists.sources.spec.size * in_vectors
-        build.plan = str(self)
-        gathered, products = map(build.scratch, self._scratch_bytes(lists.sources, lists.turns))
+        sizes = vectors * VECTOR_BYTES, bands * BAND_ROWS * self.products.row_stride
+        remedy = "Use method='fused'"
+        check_size(ArraySpec.of_bytes(sum(sizes)), build.device, "the staged buffer", remedy)
+        gathered, products = map(build.scratch, sizes)
         packed = self.tiling.packing(self.geometry, self.products).pack(build, weights)
         gemms = [
             self.tiling.gemm(rows, self.products, None, self.limits, one_list=True)

@@ -1,7 +1,7 @@
 """Plans for volterra/nested_gemm.cu."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -33,7 +33,7 @@ _STEP_OVERHEAD = 1.5  # Folding a step's accumulators takes as long as this many
 class NestPlan:
     """Sizes and offsets count elements."""
 
-    problem: Problem
+    problem: Problem = field(compare=False)
     arrangement: Nest
     policy: MmaPolicy
     tile: Tile
@@ -48,7 +48,7 @@ class NestPlan:
 
     @property
     def blocks(self) -> int:
-        tiles = ceil_div(len(self.problem.outputs), self.tile.rows)
+        tiles = ceil_div(self.problem.outputs, self.tile.rows)
         return self.problem.members * tiles * self.splits
 
     @property

@@ -1,6 +1,6 @@
 """Plans for volterra/term_sum.cu, which runs generated code."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cuconv._base.integers import ceil_div
 from cuconv._runtime.builder import Builder, Source
@@ -19,7 +19,7 @@ _CODE_BUDGET = 3072  # Multiply-adds. On an H200, row V03 waits for instructions
 
 @dataclass(frozen=True)
 class TermPlan:
-    problem: Problem
+    problem: Problem = field(compare=False)
     arrangement: GeneratedCode
     each: int  # Outputs of a thread.
     staged: bool
@@ -31,7 +31,7 @@ class TermPlan:
 
     @property
     def blocks(self) -> int:
-        return self.problem.members * ceil_div(len(self.problem.outputs), THREADS * self.each)
+        return self.problem.members * ceil_div(self.problem.outputs, THREADS * self.each)
 
     @property
     def staged_coefficients(self) -> int:
@@ -70,7 +70,7 @@ def term_plan(problem: Problem, generated: GeneratedCode, limits: Limits) -> Ter
     counts = [each for each in (7, 5, 4, 3) if each <= most and each * code <= _CODE_BUDGET]
     for each in *counts, 2, 1:
         plan = TermPlan(problem, generated, each, staged=True)
-        if plan.blocks >= 4 * limits.sm_count and THREADS * each < 2 * len(problem.outputs):
+        if plan.blocks >= 4 * limits.sm_count and THREADS * each < 2 * problem.outputs:
             break
     # Far-flung lags would stage samples that no term reads.
     dense = sum(generated.series.span) <= max(generated.series.size, THREADS) * 8

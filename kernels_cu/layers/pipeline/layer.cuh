@@ -22,9 +22,9 @@ namespace cuconv::pipeline {
 
 constexpr int kGroupRows = 64;
 
+// Tables hold no lengths, so that layers of any size can share them.
 struct Phase {
-  index_t y_offset;  // All offsets and strides in y count elements.
-  int outputs[kAxes];
+  int first[kAxes];  // The position of its first output.
   int first_box;
   int end_box;
 };
@@ -43,9 +43,9 @@ struct Tap {
 
 // Each axis has a field of `place`, with a guard bit above it.
 struct alignas(8) Column {
-  int y_offset;
-  unsigned
-      place;  // A field holds the position in the tile plus one. A dropped column has only guards.
+  int y_offset;  // Each block works this out as it copies the table.
+  // A field holds the position in the tile plus one. A dropped column has only guards.
+  unsigned place;
 };
 
 // Where the tables lie in shared memory. They are copied there as one, the columns first.
@@ -57,11 +57,16 @@ struct TableLayout {
   unsigned end;
 };
 
+// All offsets and strides in y count elements.
 struct PipelineAxis {
-  index_t y_stride;  // Neighbouring tiles lie this far apart.
+  index_t y_stride;      // Neighbouring outputs of one phase lie this far apart.
+  index_t phase_stride;  // Neighbours in y lie this far apart, whatever their phases.
+  int outputs;           // Each phase has this many outputs.
+  int longer;            // A phase whose first output is before this one has one more.
   int tile_outputs;
   int tile_samples;
   unsigned field;  // The lowest bit in `Column::place`.
+  unsigned mask;   // The field's bits, without its guard.
 };
 
 struct Layer {

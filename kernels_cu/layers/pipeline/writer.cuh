@@ -82,14 +82,14 @@ class Writer {
 
   __device__ Target locate(const Task& task) const {
     index_t offset =
-        task.phase->y_offset +
         (task.group * layer_.out_channels + task.first_channel) * layer_.y_channel_stride;
     unsigned ends = layer_.guards;
 #pragma unroll
     for (int a = 0; a < kAxes; ++a) {
       const PipelineAxis& axis = layer_.axes[a];
-      offset += task.tile[a] * axis.y_stride;
-      const int remaining = task.phase->outputs[a] - task.tile[a] * axis.tile_outputs;
+      const int first = task.phase->first[a], before = task.tile[a] * axis.tile_outputs;
+      offset += first * axis.phase_stride + before * axis.y_stride;
+      const int remaining = axis.outputs + (first < axis.longer) - before;
       ends |= greater(0, lesser(remaining, axis.tile_outputs)) << axis.field;
     }
     return {y_ + offset, layer_.out_channels - task.first_channel, ends, layer_.guards};
