@@ -34,7 +34,8 @@ class LayerAxis(NamedTuple):
     @property
     def taps(self) -> int:
         """The most of any phase."""
-        return max(len(phase.taps) for phase in self.phases)
+        phases = self.phases
+        return max([len(phase.taps) for phase in phases]) if phases[1:] else len(phases[0].taps)
 
     @property
     def outputs(self) -> int:

@@ -28,19 +28,8 @@ def apply(
         if problem.has_gaps:
             y[...] = 0 if bias is None else bias.reshape(-1, *[1] * len(problem.sweeps))
         if problem.has_products:
-            for bundles in itertools.product(*map(_bundles, problem.sweeps)):
+            for bundles in itertools.product(*map(Sweep.bundles, problem.sweeps)):
                 _apply_phases(problem, bundles, x, weight, bias, y)
-
-
-def _bundles(sweep: Sweep) -> list[list[Phase]]:
-    """Runs of neighbouring phases that read the same samples, and so can share one GEMM."""
-
-    def kind(numbered: tuple[int, Phase]) -> tuple[int, ...]:
-        number, phase = numbered
-        return phase.origin, len(phase.taps), sweep.outputs_of(phase), phase.first - number
-
-    runs = itertools.groupby(enumerate(sweep.phases), kind)
-    return [[phase for _, phase in run] for _, run in runs]
 
 
 def _apply_phases(

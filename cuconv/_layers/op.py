@@ -1,11 +1,11 @@
 """A dense layer, forward or transposed, as an `Op`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cuconv._base.spec import Array, ArraySpec
 from cuconv._interop.arrays import as_array
-from cuconv._layers import host, planner
+from cuconv._layers import host, phase_channels, planner
 from cuconv._layers.algorithms.direct import DirectPlan
 from cuconv._layers.algorithms.direct_launch import bind_direct
 from cuconv._layers.algorithms.gemm import GemmPlan
@@ -43,18 +43,21 @@ class Layer(Op):
 
     def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
         x, weight, bias, y = buffers
-        bias_stride = bias and bias.spec.strides[0]
-        bias = bias or weight  # A kernel that is told of no bias never reads this argument.
         if problem.has_gaps:
-            strides = [
-                (bias_stride or 0) * (a == problem.channel_axis) for a in range(len(problem.shape))
-            ]
+            step, axes = bias.spec.strides[0] if bias else 0, range(len(problem.shape))
+            strides = tuple(step * (axis == problem.channel_axis) for axis in axes)
             build.plan = "outputs that no tap reaches"
-            source = bias.viewed(ArraySpec(problem.shape, problem.dtype, tuple(strides)))
-            copy(build, source, y, has_source=bias_stride is not None)
-        if problem.has_products:
-            plan = plan_for(problem, (x.spec, weight.spec, bias_stride, y.spec), build.limits)
-            bind_plan(build, plan, x, weight, bias, y)
+            source = (bias or weight).viewed(ArraySpec(problem.shape, problem.dtype, strides))
+            copy(build, source, y, has_source=bool(bias))
+        if not problem.has_products:
+            return
+        parts: Iterable[Any] = [(problem, weight, bias, y)]
+        if phase_channels.gains(problem):
+            parts = phase_channels.as_channels(problem, weight, bias, y)
+        for layer, weight, bias, y in parts:
+            layouts = x.spec, weight.spec, bias and bias.spec.strides[0], y.spec
+            # A kernel that is told of no bias never reads that argument.
+            bind_plan(build, plan_for(layer, layouts, build.limits), x, weight, bias or weight, y)
 
 
 LAYER = Layer()

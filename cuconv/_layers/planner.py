@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from cuconv._layers.algorithms.direct import DirectPlan, direct_plans
-from cuconv._layers.algorithms.gemm import GemmPlan, layer_plans
-from cuconv._layers.algorithms.pipeline import PipelinePlan, pipeline_plans
+from cuconv._layers.algorithms.direct import DirectPlan, direct_descents, direct_plans
+from cuconv._layers.algorithms.gemm import GemmPlan
+from cuconv._layers.algorithms.gemm_search import gemm_descents, layer_plans
+from cuconv._layers.algorithms.pipeline import PipelinePlan
+from cuconv._layers.algorithms.pipeline_search import pipeline_descents, pipeline_plans
 from cuconv._layers.geometry import Geometry
 from cuconv._planning.cost import HOST_LAUNCH_SECONDS, smooth_maximum
+from cuconv._planning.descent import descend
 from cuconv._runtime.device import Limits
 
 __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choose"]
@@ -19,8 +22,13 @@ _HOST_STEP_SECONDS = 1.5 * HOST_LAUNCH_SECONDS  # To allocate an array, and laun
 
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
-    """The candidate that is expected to be fastest."""
-    plan = min(candidates(geometry, limits), key=lambda each: _seconds(each, limits), default=None)
+    """A plan that is expected to be about as fast as the best candidate."""
+    descents = [
+        *direct_descents(geometry),
+        *gemm_descents(geometry, limits),
+        *pipeline_descents(geometry, limits),
+    ]
+    plan: Plan | None = descend(descents, lambda each: _seconds(each, limits))
     if plan is None:
         raise ValueError(
             f"a result of shape {geometry.problem.shape} needs more than {limits.max_blocks:,} "
@@ -35,6 +43,7 @@ def _seconds(plan: Plan, limits: Limits) -> float:
 
 
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:
+    """A wide choice of plans, for fits and tests. A search of these would take 30 ms."""
     yield from direct_plans(geometry)
     yield from layer_plans(geometry, limits)
     yield from pipeline_plans(geometry, limits)

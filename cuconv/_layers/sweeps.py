@@ -1,9 +1,11 @@
 """One axis of a layer, forward or transposed, as a few forward correlations: its phases."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div
+from cuconv._base.symbolic import smaller
 
 
 class Phase(NamedTuple):
@@ -31,6 +33,17 @@ class Sweep(NamedTuple):
     def outputs_of(self, phase: Phase) -> int:
         return ceil_div(self.m - phase.first, self.step)
 
+    def bundles(self) -> list[list[Phase]]:
+        """Runs of neighbouring phases that read the same samples, and so can share one GEMM."""
+        longer = int(self.m % self.step)
+
+        def kind(numbered: tuple[int, Phase]) -> tuple[int, ...]:
+            number, (origin, taps, first) = numbered
+            return origin, len(taps), first < longer, first - number
+
+        runs = itertools.groupby(enumerate(self.phases), kind)
+        return [[phase for _, phase in run] for _, run in runs]
+
 
 def forward(n: int, k: int, m: int, stride: int, dilation: int, before: int) -> Sweep:
     return Sweep(n, m, stride, dilation, (Phase(-before, range(k)),))
@@ -44,11 +57,11 @@ def transposed(n: int, k: int, m: int, stride: int, dilation: int, padding: int)
     """
     common = math.gcd(stride, dilation)
     period = stride // common
-    phases = []
+    phases, end = [], int(smaller(m, stride))
     for first in range(min(k, period)):
         taps = range(first, k, period)[::-1]
         origin, remainder = divmod(taps[0] * dilation - padding, stride)
-        if remainder < m:
+        if remainder < end:
             phases.append(Phase(-origin, taps, remainder))
     phases.sort(key=lambda phase: phase.first)
     return Sweep(n, m, 1, dilation // common, tuple(phases), stride)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from cuconv._lut.algorithms.direct_lookup import DirectPlan
-from cuconv._lut.algorithms.factored_gemm import FactoredPlan, factored_plans
+from cuconv._lut.algorithms.factored_gemm import FactoredPlan, best_factored_plans, factored_plans
 from cuconv._lut.algorithms.table_lookup import LookupPlan, lookup_plans
 from cuconv._lut.geometry import Geometry
 from cuconv._planning.cost import HOST_LAUNCH_SECONDS, smooth_maximum
@@ -21,12 +21,16 @@ def choose(geometry: Geometry, terms: int, limits: Limits) -> Plan:
     def seconds(plan: Plan) -> float:
         return smooth_maximum([plan.cost(limits).seconds(), plan.launches * HOST_LAUNCH_SECONDS])
 
-    return min(candidates(geometry, terms, limits), key=seconds)
+    return min(candidates(geometry, terms, limits, is_pruned=True), key=seconds)
 
 
-def candidates(geometry: Geometry, terms: int, limits: Limits) -> Iterator[Plan]:
+def candidates(
+    geometry: Geometry, terms: int, limits: Limits, is_pruned: bool = False
+) -> Iterator[Plan]:
     yield DirectPlan(geometry)
     if geometry.problem.layer.in_channels:
         yield from lookup_plans(geometry, limits)
         if terms and limits.capability >= 80:
-            yield from factored_plans(geometry, terms, limits)
+            yield from (best_factored_plans if is_pruned else factored_plans)(
+                geometry, terms, limits
+            )

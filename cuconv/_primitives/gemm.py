@@ -126,6 +126,10 @@ class MmaPolicy(NamedTuple):
         return self.name in ("Warpgroups", "SplitWarpgroups")
 
     @property
+    def rate_prefix(self) -> str:
+        return "group" if self.on_warpgroups else "gemm"
+
+    @property
     def is_async(self) -> bool:
         """Whether it needs the left operand so too, and one more stage."""
         return self.name == "Warpgroups"
@@ -261,7 +265,7 @@ def cost(policy: MmaPolicy, tile: Tile, work: Work, limits: Limits) -> Cost:
     warps = blocks * tile.warps / SCHEDULERS
     alone = resident * tile.warps <= SCHEDULERS
     words = 4 * tile.down * work.left_conflicts + 2 * tile.across
-    way = "group" if policy.on_warpgroups else "gemm"
+    way = policy.rate_prefix
     return Cost(
         bounds=(
             {

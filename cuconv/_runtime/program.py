@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
-from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.spec import VECTOR_BYTES, ArraySpec, Shape
 from cuconv._base.symbolic import Tape
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.tensor_map import TensorMap
@@ -21,6 +21,12 @@ class Buffer(NamedTuple):
 
     def viewed(self, spec: ArraySpec) -> "Buffer":
         return Buffer(self.item, spec, self.offset)
+
+    def shifted(self, nbytes: int, shape: Shape, strides: Shape) -> "Buffer":
+        """A view that begins so many bytes further on."""
+        misalignment = int((self.spec.misalignment + nbytes) % VECTOR_BYTES)
+        spec = ArraySpec(shape, self.spec.dtype, strides, misalignment)
+        return Buffer(self.item, spec, self.offset + nbytes)
 
     def part(self, start: int, nbytes: int) -> "Buffer":
         return Buffer(self.item, ArraySpec.of_bytes(nbytes), self.offset + start)

@@ -1,11 +1,14 @@
 """Chooses how a GPU runs a problem. Pure: the same geometry and limits give the same plan."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from cuconv._base.dtypes import FLOAT64, DType, is_exact, transform_dtype
 from cuconv._base.integers import ceil_div
+from cuconv._planning.cost import fitted_rates
+from cuconv._planning.descent import Descent, descend
 from cuconv._runtime.device import Limits
 from cuconv._signal.algorithms.cost import predicted_seconds
 from cuconv._signal.algorithms.cufft import CufftPlan, cufft_plans
@@ -44,6 +47,9 @@ Plan: TypeAlias = DirectPlan | TransformPlan | PiecePlan
 # Below this the host's launch sets the time (row S15, H200). Such plans tie, and the first wins:
 # the general kernel, which needs no new instance for each size of filter.
 _LAUNCH_SECONDS = 1e-5
+# These make floors under the fitted times: of a multiply-add on one SM, of the fused kernel's two
+# launches, and of the launches of any other transform, whose results cross memory so many times.
+_PRODUCT_SECONDS, _FUSED_SECONDS, _LARGE_SECONDS, _CROSSINGS = 2e-12, 1.5e-5, 4e-5, 6
 _BATCH_RANK = MAX_BATCH_RANK // 2  # Plans add batch axes of their own.
 # The least segment would round more often than a transform of so few samples needs to. Double
 # precision makes up for that, and at this size takes no longer than the launch.
@@ -64,59 +70,88 @@ class Needs(NamedTuple):
 
 def choose(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Plan:
     """The candidate that the cost model expects to be fastest."""
-    best, least = None, math.inf
-    for plan in candidates(problem, geometry, limits):
-        if (time := predicted_seconds(plan, geometry, limits)) <= _LAUNCH_SECONDS:
-            return plan
-        if time < least:
-            best, least = plan, time
-    assert best is not None
-    return best
+
+    def seconds(plan: Plan) -> float:
+        return max(predicted_seconds(plan, geometry, limits), _LAUNCH_SECONDS)
+
+    plan: Plan = descend(_kinds(problem, geometry, limits), seconds)
+    return plan
 
 
 def candidates(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Iterator[Plan]:
     """Every plan that can run the problem and keeps the promises of its method."""
-    partition = _launchable_shape(geometry, limits)
-    if problem.method != "fft":
-        yield from general_plans(geometry, partition)
-        if not all(axis.n and axis.k for axis in geometry.axes):
-            return
+    return (plan for kind in _kinds(problem, geometry, limits) for plan in kind.starts())
+
+
+def _kinds(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Iterator[Descent]:
+    """The candidates by kind. A search never makes those whose floor is above its best time."""
+    partition, dtype = _launchable_shape(geometry, limits), _transform_dtype(problem, geometry)
+    has_products = all(axis.n and axis.k for axis in geometry.axes)
+
+    def tuned_direct() -> Iterator[Plan]:
         yield from line_plans(geometry, partition)
         yield from tile_plans(geometry, partition, limits)
         yield from lag_plans(geometry, partition, limits)
-    if problem.method != "direct":
-        plans = _transform_plans(problem, geometry, partition, limits)
+
+    @cache
+    def fused() -> list[TransformPlan]:
+        return _fused_plans(problem, geometry, partition, limits)
+
+    def others() -> Iterable[Plan]:
+        plans = _large_plans(problem, geometry, partition, bool(fused()), limits)
         sizes = (plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans)
         spare = spare_bytes(geometry, limits)
-        if problem.is_local or any(size <= _MOST_MEMORY * spare for size in sizes):
-            yield from plans
-            return
+        if problem.is_local or fused() or any(size <= _MOST_MEMORY * spare for size in sizes):
+            return plans
+        return piece_plans(geometry, partition, plans_of, _PIECE_MEMORY * spare, limits)
 
-        def plans_of(piece: Geometry) -> list[TransformPlan]:
-            return _transform_plans(problem, piece, piece.shape, limits)
+    def plans_of(piece: Geometry) -> list[TransformPlan]:
+        plans = _fused_plans(problem, piece, piece.shape, limits)
+        return plans + _large_plans(problem, piece, piece.shape, bool(plans), limits)
 
-        yield from piece_plans(geometry, partition, plans_of, _PIECE_MEMORY * spare, limits)
+    if problem.method != "fft":
+        products = math.prod(geometry.shape) * math.prod(min(a.n, a.k) for a in geometry.axes)
+        floor = max(products * _PRODUCT_SECONDS / limits.sm_count, _LAUNCH_SECONDS)
+        yield Descent(floor, lambda: general_plans(geometry, partition))
+        if has_products:
+            yield Descent(floor, tuned_direct)
+    if problem.method == "fft" or (problem.method != "direct" and has_products):
+        yield Descent(_FUSED_SECONDS, fused)
+        moved = _CROSSINGS * math.prod(geometry.shape) * dtype.itemsize
+        yield Descent(max(_LARGE_SECONDS, moved * fitted_rates()["memory"]), others)
 
 
-def _transform_plans(
+def _transform_dtype(problem: Needs | Problem, geometry: Geometry) -> DType:
+    is_tiny = geometry.samples <= TINY_SAMPLES
+    return transform_dtype(problem.fft_dtype, FLOAT64) if is_tiny else problem.fft_dtype
+
+
+def _fused_plans(
     problem: Needs | Problem, geometry: Geometry, partition: tuple[int, ...], limits: Limits
 ) -> list[TransformPlan]:
-    """The plans within the budget of scratch, or if none is, those that come nearest."""
-    dtype, exact = problem.fft_dtype, is_exact(problem.dtype)
-    if geometry.samples <= TINY_SAMPLES:
-        dtype = transform_dtype(dtype, FLOAT64)
+    if is_exact(problem.dtype):
+        return []
+    return [*overlap_save_plans(geometry, partition, _transform_dtype(problem, geometry), limits)]
+
+
+def _large_plans(
+    problem: Needs | Problem,
+    geometry: Geometry,
+    partition: tuple[int, ...],
+    has_others: bool,
+    limits: Limits,
+) -> list[TransformPlan]:
+    """Those within the budget of scratch, or if there is no other plan, those that come nearest."""
+    dtype, plans = _transform_dtype(problem, geometry), list[TransformPlan]()
     budget = scratch_budget(geometry, dtype, limits)
-    plans: list[TransformPlan] = []
-    if exact:
+    if is_exact(problem.dtype):
         plans += limb_plans(geometry, partition, budget, limits)
-    else:
-        plans += overlap_save_plans(geometry, partition, dtype, limits)
-    if not (exact or problem.is_local):  # Only the fused kernel guards each output's accuracy.
+    elif not problem.is_local:  # Only the fused kernel guards each output's accuracy.
         plans += pass_plans(geometry, partition, dtype, budget, limits)
         plans += cufft_plans(geometry, partition, dtype, budget, limits)
     sizes = [plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans]
     least = min(sizes, default=0)
-    most = budget if least <= budget else _NEAR_THE_LEAST * least
+    most = budget if has_others or least <= budget else _NEAR_THE_LEAST * least
     return [plan for plan, size in zip(plans, sizes, strict=True) if size <= most]
 
 

@@ -122,3 +122,29 @@ def test_phases_stored_in_pairs(device, dtype, stride):
     options = {"transposing": True, "stride": stride, "padding": 1, "groups": 2}
     with forced("resident_phases", lambda plan: plan.paired):
         check(device, (2, 16, 5, 9), (16, 10, 4, 4), dtype, **options)
+
+
+@fewer(0.5)
+@given(st.data(), st.sampled_from([1, 1, 2]), common_dtypes)
+def test_phases_as_channels(device, data, rank, dtype):
+    call = data.draw(calls(rank, ins=(3, 40), outs=(1, 2), groups=(1,), transposing=True))
+    outs, taps = call["weight_shape"][1], data.draw(st.integers(1, 70))
+    stride = data.draw(st.integers(4 * outs * outs, 33))
+    lasts = {"stride": stride, "dilation": 1, "output_padding": data.draw(st.integers(0, 3))}
+    lasts["padding"] = data.draw(st.integers(0, (taps - 1) // 2))
+    call |= {name: (*call[name][:-1], last) for name, last in lasts.items()}
+    call["weight_shape"] = *call["weight_shape"][:-1], taps
+    with cuconv.profile() as run:
+        check(device, dtype=dtype, **call)
+    assert rank > 1 or not any("phases" in stage.plan for stage in run.stages)
+
+
+@fewer(0.25)
+@pytest.mark.parametrize("kernel", ["direct_layer", "implicit_gemm", "pipelined_gemm"])
+@given(st.data(), st.sampled_from([1, 1, 2]), st.sampled_from(["float32", "float16"]), picks)
+def test_a_bucket_s_plan_serves_each_of_its_lengths(device, kernel, data, rank, dtype, pick):
+    call = data.draw(calls(rank, ins=(8,), outs=(8,), groups=(1,), longest=3, strides=(1, 2)))
+    *others, shortest = call.pop("x_shape")
+    with forced(kernel, pick=pick):
+        for n in data.draw(st.lists(st.integers(65, 80), min_size=3, max_size=3)):
+            check(device, (*others, max(n, shortest)), dtype=dtype, **call)

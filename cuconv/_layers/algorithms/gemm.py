@@ -2,30 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cuconv._base.integers import ceil_div, even_part, round_up
+from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._base.symbolic import larger
 from cuconv._layers.algorithms.halo import Halo, plan_halo
 from cuconv._layers.geometry import Geometry
-from cuconv._layers.problem import result_dtype
 from cuconv._planning.cost import Cost
 from cuconv._primitives import gemm
 from cuconv._primitives.gemm import MMA_STEP_WORDS, MmaPolicy, Tile
 from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, Limits
 
 TERM_BYTES = 4
-_BOX_TAPS = (1, 8, 16, 64)
-_CHUNK_WORDS = (4, 8, 16, 32, 64)
 _MAX_KEPT_ITEMS = 6  # Each takes four registers.
 _SWIZZLE_BYTES = 256  # After which that of `SplitColumns` repeats.
-_MAX_SPLITS = 32
-_LEAST_SPLIT_MMA_STEPS = 8
-_FINALISTS = 6
-_OUTPUT_BOXES = 4  # The search tries this many boxes of outputs for each finalist's tile.
 
 
 @dataclass(frozen=True)
@@ -237,114 +229,3 @@ class GemmPlan:
     def fits(self, limits: Limits) -> bool:
         launchable = larger(self.blocks, self.packed_mma_steps) <= limits.max_blocks
         return launchable and self.shared_bytes <= limits.shared_bytes
-
-
-def layer_plans(geometry: Geometry, limits: Limits) -> Iterator[GemmPlan]:
-    """Plans for each MMA policy, with split-K variants of those that leave SMs idle."""
-    policy = policy_of(geometry, limits)
-    plans = list(gemm_plans(geometry, limits, policy, gemm.TILES))
-    if by_groups := gemm.split_warpgroups(policy, limits):
-        plans += gemm_plans(geometry, limits, by_groups, gemm.SPLIT_WARPGROUP_TILES)
-    yield from plans
-    if not geometry.problem.has_gaps:  # No split would write those.
-        yield from (split for plan in plans for split in _with_split_k(plan, limits))
-
-
-def policy_of(geometry: Geometry, limits: Limits) -> MmaPolicy:
-    problem = geometry.problem
-    dtypes = problem.x_dtype, problem.weight_dtype, result_dtype(problem.x_dtype)
-    return gemm.choose_policy(*dtypes, problem.tf32, limits)
-
-
-def _with_split_k(plan: GemmPlan, limits: Limits) -> Iterator[GemmPlan]:
-    """Variants with as many splits as fill the GPU once, and half as many, so scratch is small."""
-    resident = gemm.resident_blocks(plan.policy, plan.tile, plan.shared_bytes, limits)
-    mma_steps = plan.chunks * plan.mma_steps // plan.geometry.phase_count
-    room = resident * limits.sm_count // plan.blocks
-    most = min(room, plan.chunks, mma_steps // _LEAST_SPLIT_MMA_STEPS, _MAX_SPLITS)
-    counts = {ceil_div(plan.chunks, ceil_div(plan.chunks, n)) for n in (most, most // 2) if n > 1}
-    variants = (replace(plan, splits=count) for count in sorted(counts))
-    return (each for each in variants if each.fits(limits))
-
-
-def gemm_plans(
-    geometry: Geometry, limits: Limits, policy: MmaPolicy, offered: Iterable[Tile], period: int = 0
-) -> Iterator[GemmPlan]:
-    """Every tile with every shape of step; and for the best of those, other boxes and stages.
-
-    With a `period`, each chunk of channels divides that many words.
-    """
-    tiles = list(gemm.tiles(policy, geometry.problem.out_channels, offered))
-    boxes = {rows: _output_boxes(geometry, rows) for rows in {tile.rows for tile in tiles}}
-
-    def make(tile: Tile, outputs: Shape, taps: Shape | None, words: int) -> GemmPlan:
-        halo = plan_halo(geometry, policy, outputs, taps, words, tile.threads)
-        return GemmPlan(geometry, policy, tile, outputs, taps, halo, stages=2)
-
-    shapes = itertools.product(tiles, _step_shapes(geometry, policy, period))
-    plans = [make(tile, boxes[tile.rows][0], *step) for tile, step in shapes]
-    plans = [plan for plan in plans if plan.fits(limits)]
-    plans.sort(key=lambda plan: plan.cost(limits).seconds())
-    yield from plans
-    for plan in plans[:_FINALISTS]:
-        others = [make(plan.tile, b, plan.taps, plan.halo.words) for b in boxes[plan.tile.rows][1:]]
-        if plan.most_steps > 2:
-            others += [replace(each, stages=3) for each in (plan, *others)]
-        yield from (each for each in others if each.fits(limits))
-
-
-def _step_shapes(
-    geometry: Geometry, policy: MmaPolicy, period: int
-) -> Iterator[tuple[Shape | None, int]]:
-    """Boxes of taps, each with the words of a chunk of channels."""
-    total = ceil_div(geometry.problem.in_channels, policy.word_elements)
-    chunks = {
-        total if total <= most else round_up(even_part(total, most), 4) for most in _CHUNK_WORDS
-    }
-    if period:
-        divisors = [words for words in range(4, max(_CHUNK_WORDS) + 1, 4) if period % words == 0]
-        chunks = {max((w for w in divisors if w <= most), default=period) for most in _CHUNK_WORDS}
-    boxes = {_tap_box(geometry, most) for most in _BOX_TAPS}
-    for taps, words in itertools.product(sorted(boxes), sorted(chunks)):
-        mma_steps = math.prod(taps) * words / MMA_STEP_WORDS
-        if mma_steps <= 32 and (mma_steps >= 2 or words == max(chunks) or words == MMA_STEP_WORDS):
-            yield taps, words
-    if geometry.phase_count > 1 and total <= max(_CHUNK_WORDS) and not policy.on_warpgroups:
-        yield None, total
-
-
-def _tap_box(geometry: Geometry, most: int) -> Shape:
-    """A box of at most this many taps, with the last axes filled first."""
-    box: Shape = ()
-    for axis in reversed(geometry.axes):
-        box = (even_part(axis.taps, most // math.prod(box)), *box)
-    return box
-
-
-def _output_boxes(geometry: Geometry, rows: int) -> list[Shape]:
-    """Boxes of at most `rows` outputs that waste few and have small halos, in several widths."""
-    axes = geometry.axes
-    room = [1 << (axis.outputs - 1).bit_length() for axis in axes]
-
-    def cost(box: Shape) -> float:
-        tiles = math.prod(ceil_div(a.outputs, side) for a, side in zip(axes, box, strict=True))
-        halo = math.prod(
-            side + min((a.taps - 1) * a.dilation / a.stride, side * (a.taps - 1))
-            for a, side in zip(axes, box, strict=True)
-        )
-        return tiles * (16 * rows + halo * (1 + 4 / box[-1]))
-
-    def filled(width: int) -> Shape:
-        """Double whichever other side lowers the cost most, until the tile is full."""
-        box = (*[1] * (len(axes) - 1), width)
-        while math.prod(box) < rows:
-            growing = [a for a in reversed(range(len(axes) - 1)) if box[a] < room[a]]
-            if not growing:
-                break
-            box = min(((*box[:a], 2 * box[a], *box[a + 1 :]) for a in growing), key=cost)
-        return box
-
-    boxes = sorted(
-        (filled(1 << bits) for bits in range(min(rows, room[-1]).bit_length())), key=cost
-    )
-    return [box for box in boxes[:_OUTPUT_BOXES] if cost(box) < 1.5 * cost(boxes[0])]

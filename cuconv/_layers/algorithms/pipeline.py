@@ -1,8 +1,6 @@
 """Plans for layers/pipelined_gemm.cu, which needs Hopper."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +12,7 @@ from cuconv._base.symbolic import larger, smaller
 from cuconv._layers.algorithms import sources
 from cuconv._layers.algorithms.pipeline_cost import pipeline_cost
 from cuconv._layers.algorithms.sources import AXES, Partition, Source
-from cuconv._layers.algorithms.tiling import Tiling, has_pairs, tilings
+from cuconv._layers.algorithms.tiling import Tiling
 from cuconv._layers.geometry import Geometry, LayerAxis
 from cuconv._planning.cost import Cost
 from cuconv._primitives.gemm import shared_bytes_each
@@ -27,10 +25,9 @@ _STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
 _MAX_SLOTS = 8
 # The keys are the consumer warpgroups and the parts of an element. 3xTF32 has two sets of
 # accumulators, and one instruction's must fit the registers that a thread has at launch.
-_MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
+MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
 _REGISTERS = {1: 256, 2: 504}  # One thread from each of a block's warpgroups adds up to this.
 _INDEX_LIMIT = 2**31
-_HOPELESS_EFFORT = 1.7
 
 
 class Consumers(NamedTuple):
@@ -170,7 +167,7 @@ class PipelinePlan:
     @property
     def keeps_cross_products(self) -> bool:
         """Whether 3xTF32 has registers for a third set of sums (common/product_group.cuh)."""
-        most = _MAX_COLUMNS[self.consumers.warpgroups, 2]
+        most = MAX_COLUMNS[self.consumers.warpgroups, 2]
         return self.parts > 1 and not self.gathers and 3 * self.tiling.columns <= 2 * most
 
     @property
@@ -233,7 +230,7 @@ class PipelinePlan:
         sides = zip(tiling.outputs, tiling.axes, strict=True)
         y_reach = sum((side - 1) * abs(axis.output_stride) for side, axis in sides)
         return (
-            tiling.columns <= _MAX_COLUMNS[self.consumers.warpgroups, self.parts]
+            tiling.columns <= MAX_COLUMNS[self.consumers.warpgroups, self.parts]
             and self.rings.weights >= 2
             and tiling.overrun * self.row_bytes <= self.rings.weights * self.weight_bytes
             and larger(y_reach, self.tasks(sources.whole_partition(tiling))) < _INDEX_LIMIT
@@ -246,45 +243,14 @@ class PipelinePlan:
         weights, tiling = sources.weight_source(geometry, axes), replace(self.tiling, axes=axes)
         plan = replace(self, geometry=geometry, x=x, weights=weights, tiling=tiling)
         is_alike = [a[2:5] for a in axes] == [a[2:5] for a in self.tiling.axes]
-        suits = is_alike and _suits(geometry) and (not self.gathers or _can_gather(x, axes))
-        return plan if suits and plan.fits() else None
+        is_able = is_alike and suits(geometry) and (not self.gathers or can_gather(x, axes))
+        return plan if is_able and plan.fits() else None
 
     def cost(self, limits: Limits) -> Cost:
         return pipeline_cost(self, limits)
 
 
-def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
-    """The best tiling for each number of columns, choice of consumers and length of row."""
-    problem = geometry.problem
-    if not (limits.has_warpgroups and _suits(geometry)):
-        return
-    x, axes = sources.sample_source(geometry)
-    weights = sources.weight_source(geometry, axes)
-    single = _ranked(tilings(axes, 1), geometry)
-    consumer_choices = [(Consumers(1, 2), single), (Consumers(1, 1), single)]
-    if problem.out_channels > GROUP_ROWS:
-        consumer_choices.append((Consumers(2, 1), single))
-    if has_pairs(axes[-1]):
-        consumer_choices.append((Consumers(2, 1), _ranked(tilings(axes, 2), geometry)))
-    lengths = [64] + [128] * (problem.in_channels * x.dtype.itemsize > 64)
-    ways = [False] + [True] * _can_gather(x, axes)
-    for (consumers, offered), row_bytes, gathers in itertools.product(
-        consumer_choices, lengths, ways
-    ):
-        taken: dict[int, float] = {}
-        for effort, tiling in offered:
-            if effort > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
-                break
-            if tiling.columns not in taken:
-                plan = PipelinePlan(
-                    geometry, x, weights, tiling, consumers, row_bytes, gathers, limits
-                )
-                if plan.fits():
-                    taken[tiling.columns] = effort
-                    yield plan
-
-
-def _suits(geometry: Geometry) -> bool:
+def suits(geometry: Geometry) -> bool:
     """Whether the tensor cores take its dtype, and maps its axes and their coordinates.
 
     Depthwise layers and their like would leave the tiles all but empty, and are not worth planning.
@@ -304,22 +270,7 @@ def _suits(geometry: Geometry) -> bool:
     )
 
 
-def _can_gather(x: Source, axes: tuple[LayerAxis, ...]) -> bool:
+def can_gather(x: Source, axes: tuple[LayerAxis, ...]) -> bool:
     """Three warps cannot keep up with one tap a halo (ResNet-50's 1x1 layers, H200)."""
     has_taps = any(axis.taps > 1 for axis in axes)
     return has_taps and not x.channels_inner and 0 <= x.channel_stride * x.dtype.itemsize < 2**32
-
-
-def _ranked(tilings: list[Tiling], geometry: Geometry) -> list[tuple[float, Tiling]]:
-    """Each with a rough effort, in columns, from the least on.
-
-    A step costs 32 columns more than it has, and a halo half of its samples. To store a line of a
-    channels-first result costs as much as 512 products for each channel.
-    """
-    line = 512 / geometry.problem.in_channels * (geometry.axes[-1].y_stride == 1)
-
-    def effort(tiling: Tiling) -> float:
-        each = tiling.tap_count * (tiling.columns + 32) + line * math.prod(tiling.outputs[:-1])
-        return math.prod(tiling.tiles) * (each + tiling.box_count * math.prod(tiling.halo) / 2)
-
-    return sorted(((effort(each), each) for each in tilings), key=lambda pair: pair[0])

@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
 from cuconv._base.spec import Shape
@@ -14,6 +15,7 @@ from cuconv._runtime.tensor_map import MAX_BOX_SPAN, MAX_BOX_STEP
 
 SET_COLUMNS = 8  # These are neighbours in the halo. Sets may lie any distance apart.
 COLUMN_COUNTS = range(32, 257, 16)
+_HALVINGS = 4  # A line may be as narrow as the columns halved this often.
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Tiling:
 
     @cached_property
     def columns(self) -> int:
-        return max(round_up(self.span, COLUMN_COUNTS.step), COLUMN_COUNTS.start)
+        return _columns(self.span)
 
     @property
     def overrun(self) -> int:
@@ -101,33 +103,63 @@ def has_pairs(axis: LayerAxis) -> bool:
     return counts[::2] == counts[1::2]
 
 
-def tilings(axes: tuple[LayerAxis, ...], phases: int) -> list[Tiling]:
+class Sketch(NamedTuple):
+    """What makes a `Tiling`, and the few figures by which a search ranks it."""
+
+    outputs: Shape
+    taps: Shape
+    is_strip: bool
+    columns: int
+    tiles: int
+    lines: int
+    tap_count: int
+    samples: int  # These are the samples of one tile's halos, over all its boxes of taps.
+
+
+def sketches(axes: tuple[LayerAxis, ...], phases: int) -> Iterable[Sketch]:
     """Every way to fill every number of columns, for each box of taps."""
-    found: dict[tuple[Shape, Shape, bool], None] = {}
+    found, outputs = {}, [axis.outputs for axis in axes]
     for taps in _tap_boxes(axes):
-        last, reaches = axes[-1], _reaches(axes, taps, phases)
-        reach, room = reaches[-1], _most_samples(last) - reaches[-1]
+        *reaches, reach = _reaches(axes, taps, phases)
+        whole, room = Tiling(axes, (), taps, False, phases), _most_samples(axes[-1]) - reach
+        outer = [(outputs[a], _most_samples(axes[a]) - r, r) for a, r in enumerate(reaches)][::-1]
+        narrow, even = min(outputs[-1], SET_COLUMNS), cache(partial(even_part, outputs[-1]))
         for columns in COLUMN_COUNTS if room > 0 else ():
             widest = min(columns, room)
-            for width in sorted({even_part(last.outputs, max(widest >> k, 1)) for k in range(5)}):
-                found[_fill(axes, reaches, columns, width, width + reach), taps, False] = None
-            width = min(last.outputs, SET_COLUMNS)
-            if reach and width + reach > SET_COLUMNS and width <= widest:
-                found[_fill(axes, reaches, columns, width, SET_COLUMNS), taps, True] = None
-    return [Tiling(axes, *each, phases) for each in found]
+            widths = [(even(widest >> k or 1), False) for k in range(_HALVINGS + 1)]
+            widths += [(narrow, True)] * (0 < reach > SET_COLUMNS - narrow and narrow <= widest)
+            for width, is_strip in dict.fromkeys(widths):
+                pitch = SET_COLUMNS if is_strip else width + reach
+                box, span, tiles, lines, halo = _fill(outer, columns, width, pitch)
+                if (key := (box, taps, is_strip)) not in found:
+                    samples = whole.box_count * halo * (width + reach)
+                    tiles *= ceil_div(outputs[-1], width)
+                    found[key] = Sketch(
+                        *key, _columns(span), tiles, lines, whole.tap_count, samples
+                    )
+    return found.values()
 
 
 def _fill(
-    axes: tuple[LayerAxis, ...], reaches: Shape, columns: int, width: int, pitch: int
-) -> Shape:
-    """A tile of as many lines as fit, where each has `width` outputs and takes `pitch` columns."""
-    outputs, spare = [width], columns - width
-    for axis, reach in zip(axes[-2::-1], reaches[-2::-1], strict=True):
-        side = even_part(axis.outputs, min(spare // pitch + 1, _most_samples(axis) - reach))
-        outputs.append(side)
-        spare -= (side - 1) * pitch
-        pitch *= side + reach
-    return tuple(outputs[::-1])
+    outer: list[tuple[int, int, int]], columns: int, width: int, pitch: int
+) -> tuple[Shape, int, int, int, int]:
+    """A tile of as many lines as fit, where each has `width` outputs and takes `pitch` columns.
+
+    Also gives its span, and along the outer axes the tiles, the lines and the lines of the halo.
+    """
+    box, span, tiles, lines, halo = (width,), width, 1, 1, 1
+    for outputs, most, reach in outer:
+        side = 1
+        if outputs > 1:
+            count = -(-outputs // min((columns - span) // pitch + 1, most))
+            side, tiles = -(-outputs // count), tiles * count
+        box, span, lines = (side, *box), span + (side - 1) * pitch, lines * side
+        pitch, halo = pitch * (side + reach), halo * (side + reach)
+    return box, span, tiles, lines, halo
+
+
+def _columns(span: int) -> int:
+    return max(round_up(span, COLUMN_COUNTS.step), COLUMN_COUNTS.start)
 
 
 def _tap_boxes(axes: tuple[LayerAxis, ...]) -> list[Shape]:

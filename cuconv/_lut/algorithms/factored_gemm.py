@@ -11,8 +11,9 @@ from cuconv._base.dtypes import BYTE, INT8
 from cuconv._base.integers import ceil_div, contiguous_strides, round_up
 from cuconv._base.spec import ArraySpec
 from cuconv._layers import geometry as layers
-from cuconv._layers.algorithms.gemm import GemmPlan, gemm_plans, policy_of
+from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.gemm_launch import halo_copy, pack_weights
+from cuconv._layers.algorithms.gemm_search import GemmSpace, policy_of
 from cuconv._layers.algorithms.gemm_structs import tiled_layer
 from cuconv._lut.algorithms.encoding import (
     copies_fit,
@@ -25,6 +26,7 @@ from cuconv._lut.algorithms.encoding import (
 from cuconv._lut.algorithms.operands import TABLE_SIDE, Operands
 from cuconv._lut.geometry import Geometry
 from cuconv._planning.cost import Cost
+from cuconv._planning.descent import descend
 from cuconv._primitives import gemm
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
@@ -121,13 +123,26 @@ class FactoredPlan:
 
 
 def factored_plans(geometry: Geometry, terms: int, limits: Limits) -> Iterator[FactoredPlan]:
+    for space in _spaces(geometry, terms, limits):
+        yield from (FactoredPlan(geometry, terms, plan) for plan in space.plans())
+
+
+def best_factored_plans(geometry: Geometry, terms: int, limits: Limits) -> list[FactoredPlan]:
+    """The one that a descent finds, if there is any."""
+
+    def seconds(plan: GemmPlan) -> float:
+        return FactoredPlan(geometry, terms, plan).cost(limits).seconds()
+
+    plan = descend([space.descent(False) for space in _spaces(geometry, terms, limits)], seconds)
+    return [FactoredPlan(geometry, terms, plan)] if plan else []
+
+
+def _spaces(geometry: Geometry, terms: int, limits: Limits) -> Iterator[GemmSpace]:
     layer = geometry.problem.layer
     channels = round_up(layer.in_channels, 4 if layer.in_channels <= 8 else 16)
     channels = round_up(channels, 32) if channels > 16 else channels
     if inner := _inner_layer(geometry, channels, terms, limits):
-        policy = policy_of(inner, limits)
-        for plan in gemm_plans(inner, limits, policy, _FACTORED_TILES, channels // 4):
-            yield FactoredPlan(geometry, terms, plan)
+        yield GemmSpace(inner, limits, policy_of(inner, limits), _FACTORED_TILES, channels // 4)
 
 
 def _inner_layer(

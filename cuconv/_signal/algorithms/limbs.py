@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -112,14 +113,12 @@ def limb_plans(
     if max(lay_out_limbs(part, 1).sizes) > limits.max_blocks:
         return
     most = min(max(budget // _limb_bytes(part, 1), 1), MAX_PAIRS)
-    singles = _inner_plans(part, 1, inner_budget, limits)
-    for limbs in dict.fromkeys(_limbs(geometry, plan) for plan in singles[:_PLANS_TRIED]):
+    inner_plans = cache(lambda pairs: _inner_plans(part, pairs, inner_budget, limits))
+    for limbs in dict.fromkeys(_limbs(geometry, plan) for plan in inner_plans(1)[:_PLANS_TRIED]):
         pairs = len(limbs.pairs)
         together = max(count for count in range(1, most + 1) if pairs % count == 0)
         exact = (
-            plan
-            for plan in _inner_plans(part, together, inner_budget, limits)
-            if _limbs(geometry, plan).bits >= limbs.bits
+            plan for plan in inner_plans(together) if _limbs(geometry, plan).bits >= limbs.bits
         )
         for inner in itertools.islice(exact, _PLANS_TRIED):
             yield LimbPlan(partition, limbs, together, inner)
