@@ -115,7 +115,7 @@ def host_microseconds(calls: Sequence[Callable[[], object]]) -> float:
 
 
 def _host_times() -> dict[str, list[float]]:
-    """For each family: launches; warm microseconds, with `out` and on tensors; and a new length's."""
+    """Each call's launches, and its microseconds: warm, with `out`, on tensors, and when new."""
     import cupy
     import torch
 
@@ -163,11 +163,10 @@ def table(path: Path) -> str:
     ]
     for name, (launches, warm, into, tensors, new) in saved["host"].items():
         most = FIRST_LAUNCH + FURTHER_LAUNCH * (launches - 1)
-        times = (
-            f"{warm:.1f} | {most}" + ", missed" * (warm > most) + f" | {into:.1f} | {tensors:.1f}"
-        )
+        target = f"{most}" + ", missed" * (warm > most)
         added = f"{new - warm:.0f}" + ", missed" * (new - warm > NEW_LENGTH)
-        lines.append(f"| `{name}` | {launches} | {times} | {added} |")
+        times = f"{warm:.1f} | {target} | {into:.1f} | {tensors:.1f} | {added}"
+        lines.append(f"| `{name}` | {launches} | {times} |")
     return "\n".join(lines)
 
 

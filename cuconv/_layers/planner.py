@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from cuconv._layers.algorithms.direct import DirectPlan, direct_descents, direct_plans
+from cuconv._layers.algorithms.direct import DirectPlan, direct_plans
 from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.gemm_search import gemm_descents, layer_plans
 from cuconv._layers.algorithms.pipeline import PipelinePlan
 from cuconv._layers.algorithms.pipeline_search import pipeline_descents, pipeline_plans
 from cuconv._layers.geometry import Geometry
 from cuconv._planning.cost import HOST_LAUNCH_SECONDS, smooth_maximum
-from cuconv._planning.descent import descend
+from cuconv._planning.descent import Descent, descend
 from cuconv._runtime.device import Limits
 
 __all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choose"]
@@ -24,7 +24,7 @@ _HOST_STEP_SECONDS = 1.5 * HOST_LAUNCH_SECONDS  # To allocate an array, and laun
 def choose(geometry: Geometry, limits: Limits) -> Plan:
     """A plan that is expected to be about as fast as the best candidate."""
     descents = [
-        *direct_descents(geometry),
+        Descent(geometry.phase_count * HOST_LAUNCH_SECONDS, lambda: direct_plans(geometry)),
         *gemm_descents(geometry, limits),
         *pipeline_descents(geometry, limits),
     ]

@@ -98,6 +98,9 @@ class MmaPolicy(NamedTuple):
     left: DType
     right: DType
     sum: DType
+    is_packed: bool = (
+        False  # Whether the right operand is packed beforehand, and so can come split.
+    )
 
     def __str__(self) -> str:
         if not self.on_tensor_cores:
@@ -114,6 +117,8 @@ class MmaPolicy(NamedTuple):
         arguments += [_split_batch(mma_steps)] * self.is_split
         if self.name == "SplitWarpgroups":  # Cross products get sums of their own, if those fit.
             arguments.append(self.blocks_by_registers(tile, 4 * tile.fragments) >= blocks)
+        elif self.is_split:
+            arguments.append(self.is_packed)
         return template(self.name, *arguments)
 
     @property
@@ -140,7 +145,7 @@ class MmaPolicy(NamedTuple):
 
     @property
     def right_parts(self) -> int:
-        return 2 if self.name == "SplitWarpgroups" else 1
+        return 2 if self.is_split and self.is_packed else 1
 
     @property
     def accumulator_sets(self) -> int:
@@ -178,7 +183,7 @@ class MmaPolicy(NamedTuple):
 
 
 def choose_policy(
-    left: DType, right: DType, result: DType, tf32: bool, limits: Limits
+    left: DType, right: DType, result: DType, tf32: bool, limits: Limits, is_packed: bool = False
 ) -> MmaPolicy:
     """The fastest way to multiply these elements. `tf32` allows float32 to be rounded."""
     total = sum_dtype(result)
@@ -190,7 +195,7 @@ def choose_policy(
     )
     if limits.capability < 80 or has_no_mma or is_slower:
         return MmaPolicy("TwoLevelSums" if accurate else "CudaCores", left, right, total)
-    return MmaPolicy("SplitTf32" if accurate else "TensorCores", left, right, total)
+    return MmaPolicy("SplitTf32" if accurate else "TensorCores", left, right, total, is_packed)
 
 
 def warpgroups(dtype: DType, limits: Limits) -> MmaPolicy | None:

@@ -45,7 +45,13 @@ class Packing:
         mma_steps = groups * column_tiles * chunks * len(sources)
         words = mma_steps * tile.columns * MMA_STEP_WORDS
         self._nbytes = mma_steps * policy.mma_step_bytes(tile)
-        form = tile.columns, channel_run, policy.is_tf32, policy.right_parts == 2
+        form = (
+            tile.columns,
+            channel_run,
+            policy.is_tf32,
+            policy.right_parts == 2,
+            policy.on_warpgroups,
+        )
         self._kernel = Kernel.instance("common/gemm/pack_weights.cu", policy.right, *form)
         self._grid, self._sources = Grid.of_items(words), sources
         self._struct = Struct(

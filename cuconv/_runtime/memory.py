@@ -135,7 +135,7 @@ def check_size(
     if spec.nbytes > (_host_capacity() if device is None else device.limits.memory_bytes):
         raise ValueError(
             f"{what} is too large: shape {spec.shape} of {spec.dtype} needs "
-            f"{spec.nbytes / 2**30:,.1f} GiB, more than {device or 'this machine'} can hold. "
+            f"{int(spec.nbytes) / 2**30:,.1f} GiB, more than {device or 'this machine'} can hold. "
             f"{remedy}."
         )
 

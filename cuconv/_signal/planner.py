@@ -93,17 +93,22 @@ def _kinds(problem: Needs | Problem, geometry: Geometry, limits: Limits) -> Iter
         yield from tile_plans(geometry, partition, limits)
         yield from lag_plans(geometry, partition, limits)
 
+    def fitting(plans: list[TransformPlan]) -> bool:
+        sizes = (plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans)
+        most = _MOST_MEMORY * spare_bytes(geometry, limits)
+        return problem.is_local or any(size <= most for size in sizes)
+
     @cache
     def fused() -> list[TransformPlan]:
-        return _fused_plans(problem, geometry, partition, limits)
+        plans = _fused_plans(problem, geometry, partition, limits)
+        return plans if fitting(plans) else []
 
     def others() -> Iterable[Plan]:
         plans = _large_plans(problem, geometry, partition, bool(fused()), limits)
-        sizes = (plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans)
-        spare = spare_bytes(geometry, limits)
-        if problem.is_local or fused() or any(size <= _MOST_MEMORY * spare for size in sizes):
+        if fitting(plans) or fused():
             return plans
-        return piece_plans(geometry, partition, plans_of, _PIECE_MEMORY * spare, limits)
+        budget = _PIECE_MEMORY * spare_bytes(geometry, limits)
+        return piece_plans(geometry, partition, plans_of, budget, limits)
 
     def plans_of(piece: Geometry) -> list[TransformPlan]:
         plans = _fused_plans(problem, piece, piece.shape, limits)

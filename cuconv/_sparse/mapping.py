@@ -6,7 +6,7 @@ when it has to wait anyway: once at the end, and once to learn the number of new
 What the GPU does not depend on is done behind a launch, while the GPU is busy.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cuconv._base.dtypes import INT32, UINT64, DType
@@ -50,24 +50,27 @@ def begin_mapping(
     That takes the schedule, waits and makes the last checks. It must precede any use of the map.
     """
     reaching = window.reaching(mode) if targets is None else None
-    map_ops.compile_ahead(device, window, reaching is not None)
-    inputs = _index(device, cloud, window, reaching)
-    in_sites = out_sites = inputs.sites if inputs else _no_sites(device, cloud)
-    if targets is not None:
-        outputs = _index(device, targets, centred_window((1,) * len(window.shape)), None)
-        out_sites = outputs.sites if outputs else _no_sites(device, targets)
-        if outputs:
-            _check(device, outputs, Findings(device, outputs.report))
-    elif inputs and reaching:
-        out_sites = _sorted(device, inputs, reaching)
-
-    if inputs and len(out_sites.keys):
-        options, sizes = (window, reaching is not None), (inputs.tables.row_bits,)
-        arrays = in_sites.keys, inputs.scratch, inputs.report, out_sites.keys, out_sites.box[0]
-        neighbors, *scheduled = run(map_ops.SEARCH, options, arrays, sizes=sizes)
+    found: Sequence[Array] = ()
+    out_sites: Sites | None = None
+    if len(cloud.coords) and targets is None and not reaching:
+        tables = map_ops.HashTables.of(len(cloud.coords), None)
+        keys, report, *found = run(map_ops.ONTO_SAME_SITES, window, cloud[:2], sizes=tables)
+        inputs: _Indexed | None = _Indexed(
+            cloud, window, cloud.sites(keys, (report, 0)), None, report, tables
+        )
     else:
-        neighbors, scheduled = device.empty((window.taps, len(out_sites.keys)), INT32), []
-        neighbors.fill(-1)
+        map_ops.compile_ahead(device, window, reaching is not None)
+        inputs = _index(device, cloud, window, reaching)
+        if targets is not None:
+            out_sites, found = _onto_targets(device, inputs, targets, len(window.shape))
+        elif inputs and reaching:
+            out_sites, found = _onto_new_sites(device, inputs, reaching)
+    in_sites = inputs.sites if inputs else _no_sites(device, cloud)
+    out_sites = out_sites or in_sites
+    if not found:
+        found = [device.empty((window.taps, len(out_sites.keys)), INT32)]
+        found[0].fill(-1)
+    neighbors, *scheduled = found
 
     def finish(schedule: Schedule | None) -> None:
         if not inputs:
@@ -78,8 +81,8 @@ def begin_mapping(
             _check(device, inputs, findings)
 
     kept = _kept(device, in_sites)
-    found = Mapping(neighbors, kept, kept if out_sites is in_sites else _kept(device, out_sites))
-    return found, scheduled, finish
+    outputs = kept if out_sites is in_sites else _kept(device, out_sites)
+    return Mapping(neighbors, kept, outputs), scheduled, finish
 
 
 def _kept(device: Device, sites: Sites) -> Sites:
@@ -133,15 +136,31 @@ def _check(device: Device, indexed: _Indexed, findings: Findings) -> Bounds:
     return bounds
 
 
-def _sorted(device: Device, inputs: _Indexed, reaching: Window) -> Sites:
-    """Wait for the reached sites, queue their sort, and check the inputs while that runs."""
+def _onto_targets(
+    device: Device, inputs: _Indexed | None, targets: Cloud, rank: int
+) -> tuple[Sites, Sequence[Array]]:
+    """The output sites, and the neighbours, turns and records if both sides have rows."""
+    if not (outputs := _index(device, targets, centred_window((1,) * rank), None)):
+        return _no_sites(device, targets), ()
+    _check(device, outputs, Findings(device, outputs.report))
+    if not inputs:
+        return outputs.sites, ()
+    arrays = inputs.sites.keys, inputs.scratch, inputs.report, outputs.sites.keys, outputs.report
+    options, sizes = (inputs.window, False), (inputs.tables.row_bits,)
+    return outputs.sites, run(map_ops.SEARCH, options, arrays, sizes=sizes)
+
+
+def _onto_new_sites(
+    device: Device, inputs: _Indexed, reaching: Window
+) -> tuple[Sites, Sequence[Array]]:
+    """The same for the sites that the inputs reach. It waits to learn their number."""
     findings = Findings(device, inputs.report)
     count, bits = findings.reached, findings.reached_key_bits(len(reaching.axes))
     check_map_size(inputs.window.taps, count, device)
-    passes = ceil_div(bits, sorting.DIGIT_BITS) | 1
-    sizes = count, passes, inputs.tables.row_bits, inputs.tables.reached_bits
-    keys = run(map_ops.SORT, None, (inputs.scratch, inputs.report), sizes=sizes)
-
     bounds = _check(device, inputs, findings).reached(reaching)
     has_room = all(Box.around("the output sites", bounds).extents)
-    return inputs.cloud.sites(keys, (inputs.report, 1), bounds if has_room else None)
+    sizes = count, ceil_div(bits, sorting.DIGIT_BITS) | 1, *inputs.tables[2:]
+    arrays = inputs.sites.keys, inputs.scratch, inputs.report
+    keys, *found = run(map_ops.ONTO_NEW_SITES, inputs.window, arrays, sizes=sizes)
+    sites = inputs.cloud.sites(keys, (inputs.report, 1), bounds if has_room else None)
+    return sites, found if count else ()

@@ -27,6 +27,11 @@ __device__ inline void split_finite(float whole, float& high, float& low) {
   low = scaled_difference(whole, high, kLowScale);
 }
 
+// Undoes `split_finite`, for an infinity too.
+__device__ inline float joined(float high, float low) {
+  return is_finite(high) ? fma(low, 1 / kLowScale, high) : high;
+}
+
 // An infinity or NaN is its own low part, and has a high part of 1 or -1. So it meets only high
 // parts, which are zero just where their floats are, and gives what a plain product would.
 __device__ inline void split_float(float whole, float& high, float& low) {

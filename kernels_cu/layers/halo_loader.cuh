@@ -32,8 +32,8 @@ class HaloLoader {
   using X = typename MmaPolicy::Left;
   using Tile = typename MmaPolicy::Tile;
   using Rows = GatheredRows<Word<X>, Tile, Copy::kVectorWords, Copy::kFiller>;
-  using Columns =
-      Select<MmaPolicy::kRightParts == 2, SplitColumns<Tile>, PackedColumns<Word<X>, Tile>>;
+  using Columns = Select<MmaPolicy::kWarpgroups, SplitColumns<Tile>,
+                         PackedColumns<Word<X>, Tile, MmaPolicy::kRightParts>>;
 
   // `boxes` are the `box_count` of this block's phase.
   __device__ HaloLoader(const X* x, const unsigned char* weights, const int* terms,

@@ -34,12 +34,12 @@ __device__ __forceinline__ bool is_ordinary(const ThreadSegment& segment,
   const Windows<ThreadSegment> windows(segment);
   const bool is_in_range =
       band_of(survey.level()) == kMiddleBand && taps.gain.steps == 0 && !taps.has_non_finite;
-  const unsigned loud = segment.at_least(points, least_loud<typename ThreadSegment::R>(survey));
-  if (windows.surely_all_hold(loud, present, !is_in_range)) {
+  const Level loud = least_loud<typename ThreadSegment::R>(survey);
+  if (windows.surely_all_hold(points, loud, present, !is_in_range)) {
     return true;
   }
   return !segment.fft.any(!is_in_range) &&
-         !segment.fft.any(windows.holding(loud, wanted) != wanted);
+         !segment.fft.any(windows.holding(segment.at_least(points, loud), wanted) != wanted);
 }
 
 // Sums of non-negative products must not round to below zero, since callers take their roots.

@@ -26,7 +26,10 @@ struct Cutting {
   int overlap[kRank];
   int span_bits[kRank];
   int pitch_bits;
-  int least_present;  // Every window has a row with so many samples that are not padding.
+  // Windows::surely_all_hold need test only every so many of a thread's samples: 1, 2 or 4. It
+  // cannot pass with 0.
+  int test_step;
+  bool skips_padding;  // Whether that step suffices even without the samples of zero padding.
 };
 
 // One thread's part of a segment: kHeld samples of type T, evenly spaced along the first axis. A
@@ -187,14 +190,17 @@ class Segment {
 
   // The mask of the samples, all finite, that reach a level. Shifting in the sign of a difference
   // takes two instructions for each, where a comparison would take three.
+  // Only every kStep-th from kFirst on is tested, and the others count as reaching it.
+  template <int kFirst = 0, int kStep = 1>
   __device__ __forceinline__ static unsigned at_least(const Points& points, Level level) {
     const R least = from_level<R>(level);
     unsigned below = 0;
 #pragma unroll
-    for (int i = kHeld - 1; i >= 0; --i) {
-      below = __funnelshift_l(top_bits(larger_part(held(points, i)) - least), below, 1);
+    for (int i = kHeld - kStep + kFirst; i >= 0; i -= kStep) {
+      below = __funnelshift_l(top_bits(larger_part(held(points, i)) - least), below, kStep);
     }
-    return ~below & kAllHeld;
+    constexpr unsigned kSigns = kAllHeld / ((1u << kStep) - 1) << (kStep - 1);
+    return ~((below & kSigns) >> (kStep - 1 - kFirst)) & kAllHeld;
   }
 
   // Puts zeros for the samples from a level on.

@@ -15,15 +15,24 @@ class Windows {
 
   __device__ explicit Windows(const ThreadSegment& segment) : segment(segment), fft(segment.fft) {}
 
-  // A quick test that every window of the block holds a marked sample. It may miss that they do.
-  // Seven neighbouring samples always include an aligned run of four. Where every window has that
-  // many that are `present`, the runs in the padding need no mark.
-  __device__ bool surely_all_hold(unsigned marks, unsigned present, bool is_vetoed) const {
+  // A quick test that every window of the block holds a sample that reaches a level, and that no
+  // thread vetoes. It may miss that they do. Seven neighbouring samples always include an aligned
+  // run of four, so it passes if each such run has one. Under a long filter some runs suffice.
+  __device__ __forceinline__ bool surely_all_hold(const typename ThreadSegment::Points& points,
+                                                  Level level, unsigned present,
+                                                  bool vetoes) const {
     constexpr int kRun = 4;
-    const bool skips_padding = segment.cutting.least_present >= 2 * kRun - 1;
-    const unsigned padding = skips_padding ? ThreadSegment::kAllHeld & ~present : 0;
-    const unsigned runs = fft.template or_of_run<kRun>(marks | padding);
-    return !fft.any(is_vetoed || runs != ThreadSegment::kAllHeld || taps(kRank - 1) < 2 * kRun - 1);
+    const int step = segment.cutting.test_step;
+    unsigned marks = segment.template at_least<0, 4>(points, level);
+    if (step < 4) {
+      marks &= segment.template at_least<2, 4>(points, level);
+    }
+    if (step < 2) {
+      marks &= segment.template at_least<1, 2>(points, level);
+    }
+    marks |= segment.cutting.skips_padding ? ThreadSegment::kAllHeld & ~present : 0;
+    const unsigned runs = fft.template or_of_run<kRun>(marks);
+    return !fft.any(vetoes || step == 0 || runs != ThreadSegment::kAllHeld);
   }
 
   // The mask of the `sought` results whose window holds a marked sample.

@@ -46,7 +46,8 @@ class GatherLoader {
   using X = typename MmaPolicy::Left;
   using Tile = typename MmaPolicy::Tile;
   using Rows = SwizzledRows<Word<X>, Tile, Copy::kMmaSteps>;
-  using Columns = Select<MmaPolicy::kAsync, SwizzledColumns<Tile>, PackedColumns<Word<X>, Tile>>;
+  using Columns = Select<MmaPolicy::kAsync, SwizzledColumns<Tile>,
+                         PackedColumns<Word<X>, Tile, MmaPolicy::kRightParts>>;
 
   // The tile begins at `first_row` of the record's band.
   __device__ GatherLoader(const X* x, const unsigned char* weights, const Record<const int>& record,
@@ -110,7 +111,11 @@ class GatherLoader {
             add_bytes(x_, source * layer_.x_row_stride + channel * layer_.x_channel_stride);
         const index_t step = index_t{channel / kChunkChannels} * layer_.taps + tap;
         const Columns packed{weights_ + step * kWeightBytes};
-        const X weight = packed.template element<X>(channel % kChunkChannels, column);
+        X weight = packed.template element<X>(channel % kChunkChannels, column);
+        if constexpr (MmaPolicy::kRightParts == 2) {
+          const X low = packed.low_parts().template element<X>(channel % kChunkChannels, column);
+          weight = joined(weight, low);
+        }
         sum = multiply_add(convert<T>(*feature), convert<T>(weight), sum);
       }
     }

@@ -114,7 +114,7 @@ def test_pairs_stored_together(hopper, kind):
 
 @pytest.mark.parametrize("length", [255, 256, 257])
 def test_lengths_around_the_widest_tile(hopper, length):
-    with pipelined(lambda plan: plan.tiling.columns == (256 if length < 257 else 144)):
+    with pipelined(lambda plan: plan.tiling.columns == (256 if length < 257 else 160)):
         check(hopper, (16, length), (65, 16, 1), "float16")
 
 
@@ -209,7 +209,8 @@ def test_partitions_cover_every_tile_once_within_the_limit(layer):
     for each in repacking:
         covered = np.zeros(each.tiling.tiles, int)
         for partition in each.partitions:
-            covered[np.ix_(*partition.tiles)] += 1
+            ends = np.add(partition.first_tile, partition.tiles)
+            covered[*map(slice, partition.first_tile, ends)] += 1
             assert (
                 2 * np.prod(partition.shape) * each.position_bytes + each.table_bytes <= 512 << 20
             )

@@ -30,6 +30,5 @@ def load_sparse(device, plan):
     """Load a sparse plan's program, with one small table in the place of all a map's."""
     table = Table.of(np.zeros(1, "int32"))
     schedule = mock.Mock(turns=table, records=table, lists=PairLists(*[table] * 4, 1))
-    sizes, tables = plan.operands(device, schedule)
     specs = [ArraySpec.of_bytes(1)] * 4
-    load(device, specs, lambda build, *buffers: plan.bind(build, 2, *buffers, *tables, *sizes))
+    load(device, specs, lambda build, *buffers: plan.bind(build, lambda _: schedule, 2, *buffers))

@@ -22,7 +22,8 @@ CASES = {
     "limbs": Case("int32", (2**21,), (65535,)),
     "cuFFT": Case("complex64", (9,) * 6, (5,) * 6),
 }
-GUARD_BYTES = 16  # The guard's rounds, which ordinary segments skip, keep a few words in memory.
+# The guard's rounds and the rescaling launch, which ordinary data skips, keep a few words in memory.
+GUARD_BYTES = {"double overlap-save": 16, "2-D overlap-save": 16, "passes": 24}
 
 
 def test_the_cases_reach_every_kernel_file():
@@ -33,5 +34,4 @@ def test_the_cases_reach_every_kernel_file():
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
 @pytest.mark.parametrize("name", CASES)
 def test_kernels_compile(name, architecture):
-    allowed = GUARD_BYTES if name in ("double overlap-save", "2-D overlap-save") else 0
-    assert_compiles(kernels_of(CASES[name]), architecture, allowed)
+    assert_compiles(kernels_of(CASES[name]), architecture, GUARD_BYTES.get(name, 0))

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -14,8 +13,7 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import gcd, larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
-from cuconv._planning.cost import Amounts, Cost, fitted_rates, slowdowns
-from cuconv._planning.descent import Descent
+from cuconv._planning.cost import Amounts, Cost, slowdowns
 from cuconv._primitives.gemm import SCHEDULERS, product_cycles
 from cuconv._runtime.device import WARP, Limits
 
@@ -198,34 +196,13 @@ class DirectPlan:
         return Cost(tuple(map(total, zip(*bounds, strict=True))), total([*serial, launching]))
 
 
-def direct_descents(geometry: Geometry) -> Iterator[Descent]:
-    """From a thread of 4x4 outputs, or the nearest, change one side and then the other."""
-
-    def nearest(shape: tuple[int, ...], fixed_side: int | None = None) -> Iterator[DirectPlan]:
-        alike = [s for s in shapes if fixed_side is None or s[fixed_side] == shape[fixed_side]]
-        alike.sort(key=lambda each: sum(map(abs, map(operator.sub, each, shape))))
-        return filter(DirectPlan.fits, (DirectPlan(geometry, each) for each in alike))
-
-    def starts() -> Iterator[DirectPlan]:
-        for shape in (1, 1, 1), (4, 4, 1), (2, 4, 4):
-            yield from itertools.islice(nearest(shape), 1)
-
-    if _suits(geometry):
-        shapes, rates = list(_thread_shapes(geometry)), fitted_rates()
-        moves = [lambda plan, side=side: nearest(plan.shape, side) for side in (0, 1)]
-        yield Descent(rates["launch"] * geometry.phase_count, starts, moves)
-
-
-def _suits(geometry: Geometry) -> bool:
+def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
     problem = geometry.problem
     products = math.prod(problem.shape) * problem.in_channels * math.prod(problem.weight_shape[2:])
     is_tiny = products <= TINY_PRODUCTS and problem.in_channels <= TINY_CHANNELS
-    is_narrow = problem.in_channels * problem.out_channels <= MAX_CHANNEL_PAIRS or is_tiny
-    return is_narrow and geometry.phase_count <= MAX_PHASES and _counts_in_32_bits(geometry)
-
-
-def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:
-    if not _suits(geometry):
+    if problem.in_channels * problem.out_channels > MAX_CHANNEL_PAIRS and not is_tiny:
+        return
+    if geometry.phase_count > MAX_PHASES or not _counts_in_32_bits(geometry):
         return
     plans = (DirectPlan(geometry, shape) for shape in _thread_shapes(geometry))
     distinct: dict[Any, DirectPlan] = {}

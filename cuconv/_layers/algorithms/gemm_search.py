@@ -72,7 +72,7 @@ class GemmSpace:
         return sorted(self.steps, key=oddness)
 
     def plans(self) -> Iterator[GemmPlan]:
-        """Every tile with every shape of step; and for the best of those, other boxes and stages."""
+        """Every tile with every shape of step; and for the best, other boxes and stages."""
         plans = [plan for tile in self.tiles for plan in self._made(tile, self.steps)]
         plans.sort(key=lambda plan: plan.cost(self.limits).seconds())
         yield from plans
@@ -83,10 +83,10 @@ class GemmSpace:
 
     def descent(self, may_split: bool) -> Descent:
         def tried(plans: Iterable[GemmPlan], count: int) -> Iterator[GemmPlan]:
-            """A plan that leaves half of the SMs idle is tried with split-K too."""
+            """A plan that leaves most of the GPU idle is tried with split-K too."""
             for plan in itertools.islice(plans, count):
                 yield plan
-                if may_split and 2 * plan.blocks <= self.limits.sm_count:
+                if may_split and plan.blocks <= 2 * self.limits.sm_count:
                     yield from self.with_split_k(plan)[-1:]
 
         def usual(tiles: list[Tile]) -> Iterator[GemmPlan]:
@@ -107,7 +107,7 @@ class GemmSpace:
         return Descent(self._floor(), lambda: tried(usual(self.tiles), 1), moves)
 
     def with_split_k(self, plan: GemmPlan) -> list[GemmPlan]:
-        """Variants with as many splits as fill the GPU once, and half as many, so scratch is small."""
+        """As many splits as fill the GPU once, and half as many, so that scratch stays small."""
         limits = self.limits
         resident = gemm.resident_blocks(plan.policy, plan.tile, plan.shared_bytes, limits)
         mma_steps = plan.chunks * plan.mma_steps // plan.geometry.phase_count
@@ -197,7 +197,7 @@ def _spaces(geometry: Geometry, limits: Limits) -> Iterator[GemmSpace]:
 def policy_of(geometry: Geometry, limits: Limits) -> MmaPolicy:
     problem = geometry.problem
     dtypes = problem.x_dtype, problem.weight_dtype, result_dtype(problem.x_dtype)
-    return gemm.choose_policy(*dtypes, problem.tf32, limits)
+    return gemm.choose_policy(*dtypes, problem.tf32, limits, is_packed=True)
 
 
 def _step_shapes(geometry: Geometry, policy: MmaPolicy, period: int) -> Iterator[Step]:

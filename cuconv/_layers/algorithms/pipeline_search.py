@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Shape
@@ -27,7 +26,10 @@ _TILINGS_TRIED = 3
 
 
 class _Space:
-    def __init__(self, geometry: Geometry, limits: Limits) -> None:
+    """Tilings are ranked as if for so many `sms`. With one, their waves count for nothing."""
+
+    def __init__(self, geometry: Geometry, limits: Limits, sms: int) -> None:
+        self.sms = sms
         self.geometry, self.limits, problem = geometry, limits, geometry.problem
         self.x, self.axes = sources.sample_source(geometry)
         self.weights = sources.weight_source(geometry, self.axes)
@@ -45,7 +47,7 @@ class _Space:
         problem, rows = self.geometry.problem, consumers.warpgroups // phases * GROUP_ROWS
         tasks = problem.groups * ceil_div(problem.out_channels, rows)
         tasks *= self.geometry.phase_count // phases
-        most, sms = MAX_COLUMNS[consumers.warpgroups, self.parts], self.limits.sm_count
+        most, sms = MAX_COLUMNS[consumers.warpgroups, self.parts], self.sms
         efforts = [
             (-(-sketch.tiles * tasks // sms) * each, sketch)
             for each, sketch in self._sketched(phases)
@@ -70,7 +72,7 @@ class _Space:
     def fitting(
         self, consumers: Consumers, phases: int, row_bytes: int, gathers: bool, but: Shape = ()
     ) -> Iterator[PipelinePlan]:
-        """The best tiling for each number of columns, best first. `but` is a box of taps to skip."""
+        """The best tiling of each number of columns, best first. `but` is a box of taps to skip."""
         taken: dict[int, float] = {}
         for effort, sketch in self.ranked(consumers, phases):
             if effort > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
@@ -87,20 +89,21 @@ class _Space:
 
 def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]:
     if limits.has_warpgroups and suits(geometry):
-        space = _Space(geometry, limits)
-        for block, *others in itertools.product(space.blocks, space.row_bytes, space.ways):
-            yield from space.fitting(*block, *others)
+        space = _Space(geometry, limits, 1)
+        for block, row_bytes, gathers in itertools.product(
+            space.blocks, space.row_bytes, space.ways
+        ):
+            yield from space.fitting(*block, row_bytes, gathers)
 
 
 def pipeline_descents(geometry: Geometry, limits: Limits) -> Iterator[Descent]:
-    def first(*choices: Any) -> Iterator[PipelinePlan]:
+    def first(consumers: Consumers, phases: int) -> Iterator[PipelinePlan]:
         """The most promising plan with the longest rows that fit."""
-        *block, gathers = choices
-        plans = (space.fitting(*block, length, gathers) for length in space.row_bytes)
+        plans = (space.fitting(consumers, phases, n, space.ways[-1]) for n in space.row_bytes)
         return itertools.islice(itertools.chain(*plans), 1)
 
     def starts() -> Iterator[PipelinePlan]:
-        return itertools.chain(*(first(*block, space.ways[-1]) for block in space.blocks))
+        return itertools.chain(*(first(*block) for block in space.blocks))
 
     def other_loads(plan: PipelinePlan) -> Iterator[PipelinePlan]:
         for row_bytes, gathers in itertools.product(space.row_bytes, space.ways):
@@ -114,7 +117,8 @@ def pipeline_descents(geometry: Geometry, limits: Limits) -> Iterator[Descent]:
         yield from itertools.islice(space.fitting(*choices, plan.tiling.taps), 1)
 
     if limits.has_warpgroups and suits(geometry):
-        space, rates, problem = _Space(geometry, limits), fitted_rates(), geometry.problem
+        space = _Space(geometry, limits, limits.sm_count)
+        rates, problem = fitted_rates(), geometry.problem
         # Every tile has 64 rows, and a wgmma instruction takes 32 bytes of channels.
         taps = math.prod(sum(len(phase.taps) for phase in axis.phases) for axis in geometry.axes)
         columns = math.prod(axis.outputs for axis in geometry.axes) * taps / limits.sm_count

@@ -147,7 +147,8 @@ def _fill(
 
     Also gives its span, and along the outer axes the tiles, the lines and the lines of the halo.
     """
-    box, span, tiles, lines, halo = (width,), width, 1, 1, 1
+    box: Shape = (width,)
+    span, tiles, lines, halo = width, 1, 1, 1
     for outputs, most, reach in outer:
         side = 1
         if outputs > 1:

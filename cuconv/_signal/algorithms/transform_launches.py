@@ -1,14 +1,14 @@
 """Adds the kernels that transform on the chip to a program."""
 
+import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides
-from cuconv._base.symbolic import larger, smaller
+from cuconv._base.symbolic import smaller
 from cuconv._primitives.twiddles import RADIX, twiddle_table
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import WARP
@@ -20,7 +20,9 @@ from cuconv._signal.algorithms.screening import Screening, screenings
 from cuconv._signal.algorithms.stages import Pass
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.transform import Cut, Transform
-from cuconv._signal.geometry import Geometry
+from cuconv._signal.geometry import Geometry, SignalAxis
+
+_TESTED_RUN = 7  # So many neighbouring samples include an aligned run of four.
 
 
 def forward_pass(
@@ -103,20 +105,30 @@ def _launch(
     overlaps, hops, (first, *others) = zip(*cuts, strict=True)
     packed, count = pack(geometry, [first * transform.pitch, *others])
     *span_bits, pitch_bits = (n.bit_length() - 1 for n in (*transform.spans, transform.pitch))
+    step = _test_step(transform, [axis.k for axis in geometry.axes])
+    present_step = step and _test_step(transform, list(map(_present, geometry.axes)))
     cutting = Struct(
         spectrum_stride=spectrum_stride,
         **uints(hop=hops),
         **ints(overlap=overlaps, span_bits=span_bits, pitch_bits=pitch_bits),
-        **ints(least_present=_least_present(geometry)),
+        **ints(test_step=present_step or step),
+        skips_padding=present_step > 0,
     )
     blocks = screening.blocks(ceil_div(count, transform.thread_groups), build.limits)
     grid = Grid(blocks, transform.threads, transform.shared_bytes)
     build.launch(kernel, grid, *arguments, packed, cutting)
 
 
-def _least_present(geometry: Geometry) -> int:
-    """The fewest samples of x in a window along the last axis, or 0 if a window has none."""
-    *outer, last = (
-        reduce(smaller, (a.n, a.k, a.origin + a.k, a.n - a.origin - a.m + 1)) for a in geometry.axes
-    )
-    return larger(last, 0) if all(count > 0 for count in outer) else 0
+def _test_step(transform: Transform, window: Sequence[int]) -> int:
+    """`Cutting::test_step` for windows of at least these sides."""
+    if any(side < 1 for side in window) or window[-1] < _TESTED_RUN:
+        return 0
+    # The thread group holds this many places along the first axis with each of its samples.
+    spacing = transform.size // RADIX // math.prod(transform.spans[1:])
+    room = window[0] - (1 if window[1:] else _TESTED_RUN)
+    return 4 if room >= 3 * spacing else 2 if room >= spacing else 1
+
+
+def _present(axis: SignalAxis) -> int:
+    """The fewest samples of x that any window holds along an axis."""
+    return smaller(axis.n, axis.k, axis.origin + axis.k, axis.n - axis.origin - axis.m + 1)

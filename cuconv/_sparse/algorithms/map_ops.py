@@ -96,17 +96,18 @@ def _index(build: Builder, windows: Any, coords: Buffer, batch: Buffer | None, *
     build.launch(kernel, grid, *arrays, rows, row_bits, reached_bits, candidates, *structs)
 
 
-def _sort_results(
-    _: None, scratch: ArraySpec, report: ArraySpec, count: int, *rest: int
-) -> Outputs:
-    return (ArraySpec.dense((count,), UINT64),)
+def _new_results(window: Window, *operands: Any) -> Outputs:
+    keys = ArraySpec.dense((operands[3],), UINT64)
+    return keys, *_search_results((window,), None, None, None, keys)
 
 
-def _sort(build: Builder, _: None, scratch: Buffer, report: Buffer, *rest: Any) -> None:
-    keys, count, passes, row_bits, reached_bits = rest
+def _new(build: Builder, window: Window, *operands: Any) -> None:
+    """Sort the sites that an indexed cloud reaches, and find their neighbours."""
+    in_keys, scratch, report, keys, *results, count, passes, row_bits, reached_bits = operands
     parts = sorting.parts_of(count)
     grid = Grid(2 * passes * parts, ITEM_THREADS, sorting.SHARED_BYTES)
     build.launch(_SORTER, grid, scratch, keys, report, row_bits, reached_bits, count, parts, passes)
+    _search(build, (window, True), in_keys, scratch, report, keys, report, *results, row_bits)
 
 
 def _search_results(config: Any, *operands: Any) -> Outputs:
@@ -120,6 +121,19 @@ def _search(build: Builder, config: Any, *operands: Any) -> None:
     grid = Grid(ceil_div(rows, ITEM_THREADS) * groups, ITEM_THREADS)
     build.launch(kernel, grid, *arrays, row_bits, rows, np.int32(taps), _window(window)[0])
     bind_schedule(build, window.shape, arrays[-1], turns, records, arrays[2])
+
+
+def _same_results(window: Window, coords: ArraySpec, batch: Any, *sizes: int) -> Outputs:
+    keys = ArraySpec.dense(coords.shape[:1], UINT64)
+    return keys, REPORT, *_search_results((window,), keys, None, None, keys)
+
+
+def _same(build: Builder, window: Window, coords: Buffer, batch: Any, *rest: Any) -> None:
+    """Both stages of a map onto its own rows. The host would take longer to call them apart."""
+    (keys, report, *results), tables = rest[:5], HashTables(*rest[5:])
+    scratch = build.scratch(tables.scratch)
+    _index(build, (window, None), coords, batch, keys, scratch, report, *tables)
+    _search(build, (window, False), keys, scratch, report, keys, report, *results, tables.row_bits)
 
 
 def _schedule_results(shape: Shape, neighbors: ArraySpec) -> Outputs:
@@ -155,7 +169,8 @@ def _invert(build: Builder, _: None, neighbors: Buffer, *rest: Any) -> None:
 
 
 INDEX = _Stage(("coords", "batch"), _index_results, _index)
-SORT = _Stage(("scratch", "report"), _sort_results, _sort)
+ONTO_SAME_SITES = _Stage(("coords", "batch"), _same_results, _same)
+ONTO_NEW_SITES = _Stage(("keys", "scratch", "report"), _new_results, _new)
 SEARCH = _Stage(("keys", "scratch", "report", "keys", "report"), _search_results, _search)
 SCHEDULE = _Stage(("neighbors",), _schedule_results, _schedule)
 UNPACK = _Stage(("keys", "report"), _unpack_results, _unpack)

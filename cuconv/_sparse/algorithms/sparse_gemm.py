@@ -107,7 +107,8 @@ class Tiling:
 
     @property
     def shared_bytes(self) -> int:
-        return self.stages * (self.tile.rows + self.tile.columns) * self.row_bytes
+        rows = self.tile.rows + self.policy.right_parts * self.tile.columns
+        return self.stages * rows * self.row_bytes
 
     @property
     def packed_bytes(self) -> int:
@@ -254,7 +255,7 @@ class SparsePlan:
 
 def tilings(geometry: Geometry, limits: Limits) -> Iterator[Tiling]:
     problem, dtype = geometry.problem, geometry.problem.dtype
-    policy = gemm.choose_policy(dtype, dtype, dtype, problem.tf32, limits)
+    policy = gemm.choose_policy(dtype, dtype, dtype, problem.tf32, limits, is_packed=True)
     sizes = math.prod(problem.kernel_shape), problem.in_channels, problem.out_channels
     mma_step_bytes = MMA_STEP_WORDS * policy.word_bytes
     # Narrow pieces take many instructions, and long rows of them would bloat the code.

@@ -194,11 +194,12 @@ struct Tf32Parts {
 // Tensor cores round towards zero as they add, which over a long sum loses many bits. So the
 // products of high parts gather there for one batch only, and an ordinary addition takes them into
 // the sum. The two cross products are 2^-11 as large, and may gather to the end, in sums of their
-// own.
-template <typename L, typename R, typename T, typename Tile, int kMmaStepsABatch>
+// own. With kPresplit the right operand comes as its parts, which spares every warp that work.
+template <typename L, typename R, typename T, typename Tile, int kMmaStepsABatch, bool kPresplit>
 struct SplitTf32 : PolicyBase<L, R, T, Tile> {
   static_assert(kSame<L, float> && kSame<R, float> && kSame<T, float>, "only float32 is split");
   static constexpr int kBatch = kMmaStepsABatch;
+  static constexpr int kRightParts = 1 + kPresplit;
 
   Accumulators<float, Tile> corrections;
 
@@ -219,8 +220,7 @@ struct SplitTf32 : PolicyBase<L, R, T, Tile> {
       float products[Tile::kDown][4] = {};
 #pragma unroll
       for (int mma_step = 0; mma_step < kMmaSteps; ++mma_step) {
-        Tf32Parts<2> right;
-        right.split<false>(columns.fragment(first + mma_step, across).items);
+        const Tf32Parts<2> right = right_parts(columns, first + mma_step, across);
 #pragma unroll
         for (int down = 0; down < Tile::kDown; ++down) {
           auto& correction = corrections.fragments[down][across];
@@ -234,6 +234,20 @@ struct SplitTf32 : PolicyBase<L, R, T, Tile> {
         this->accumulators.fragments[i / 4][across][i % 4] += products[i / 4][i % 4];
       }
     }
+  }
+
+  template <typename Columns>
+  __device__ __forceinline__ static Tf32Parts<2> right_parts(const Columns& columns, int mma_step,
+                                                             int across) {
+    const Pair<unsigned> first = columns.fragment(mma_step, across);
+    Tf32Parts<2> parts;
+    if constexpr (kPresplit) {
+      const Pair<unsigned> low = columns.low_parts().fragment(mma_step, across);
+      parts = {{first.items[0], first.items[1]}, {low.items[0], low.items[1]}};
+    } else {
+      parts.split<false>(first.items);
+    }
+    return parts;
   }
 
   // The low part of an infinity is NaN. A sum that is not finite is right without its correction.

@@ -13,12 +13,17 @@ namespace cuconv {
 template <typename W>
 using Pair = Vector<W, 2>;
 
-// The right operand, packed beforehand as [k-step][column][word].
-template <typename W, typename Tile>
+// The right operand, packed beforehand as [k-step][part][column][word]. Split floats have two
+// parts.
+template <typename W, typename Tile, int kParts = 1>
 struct PackedColumns {
-  static constexpr int kMmaStepBytes = Tile::kColumns * kMmaStepWords * sizeof(W);
+  static constexpr int kMmaStepBytes = kParts * Tile::kColumns * kMmaStepWords * sizeof(W);
 
   const unsigned char* mma_steps;
+
+  __device__ PackedColumns low_parts() const {
+    return {mma_steps + kMmaStepBytes / 2};
+  }
 
   // A pair of words of this warp's column `lane_column + offset`, where `offset` is a constant.
   __device__ Pair<W> pair(int mma_step, int lane_column, int offset, int which) const {

@@ -2,7 +2,7 @@
 //
 //   packed[group][column tile][chunk][k-step][column][word],   with zeros past the last channels.
 //
-// Split floats have a second matrix of low parts in each k-step, as `SplitColumns` reads them.
+// Split floats have a second matrix of low parts in each k-step (operands.cuh).
 //
 // Mapping  One thread per word.
 // Cost     One scattered read of the weights.
@@ -33,7 +33,7 @@ struct Packing {
   Divisor column_tiles;
 };
 
-template <typename E, int kColumns, int kChannelRun, bool kTf32, bool kSplit>
+template <typename E, int kColumns, int kChannelRun, bool kTf32, bool kSplit, bool kForWarpgroups>
 __global__ __launch_bounds__(kItemThreads) void pack_weights(
     const E* __restrict__ w, Vector<E, kWordElements<E>>* __restrict__ packed,
     const WordSource* __restrict__ sources, const __grid_constant__ Packing packing) {
@@ -49,7 +49,7 @@ __global__ __launch_bounds__(kItemThreads) void pack_weights(
   const int column = item / kMmaStepWords % kColumns;
   const int out = column_tile * kColumns +
                   result_column<kChannelRun>(column % 8 / 2, column / 8 * 2 + column % 2);
-  const unsigned swizzle = kSplit ? column & 4 : 0;
+  const unsigned swizzle = kSplit && kForWarpgroups ? column & 4 : 0;
   const WordSource source =
       sources[index_t{mma_step} * kMmaStepWords + (threadIdx.x % kMmaStepWords ^ swizzle)];
   const index_t first = index_t{chunk} * packing.chunk_channels + source.channel;
@@ -64,7 +64,8 @@ __global__ __launch_bounds__(kItemThreads) void pack_weights(
   if constexpr (kSplit) {
     constexpr int kPartWords = kColumns * kMmaStepWords;
     packed += item / kPartWords * kPartWords;
-    split_float(word.items[0], word.items[0], packed[item + kPartWords].items[0]);
+    float& low = packed[item + kPartWords].items[0];
+    (kForWarpgroups ? split_float : split_finite)(word.items[0], word.items[0], low);
   } else if constexpr (kTf32) {
     word.items[0] = to_tf32(word.items[0]);
   }
