@@ -158,7 +158,7 @@ def table(path: Path) -> str:
         lines.append(f"| {' | '.join(cells + ratios)} |")
     lines += [
         "",
-        "| The host's µs | Launches | Warm | Target | With `out` | On tensors | A new length adds |",
+        "| Host µs | Launches | Warm | Target | With `out` | On tensors | A new length adds |",
         "|---|--:|--:|--:|--:|--:|--:|",
     ]
     for name, (launches, warm, into, tensors, new) in saved["host"].items():

@@ -1,6 +1,6 @@
 """Chooses how a GPU runs a layer. Pure: the same geometry and limits give the same plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from cuconv._layers.algorithms.direct import DirectPlan, direct_plans
@@ -23,10 +23,15 @@ _HOST_STEP_SECONDS = 1.5 * HOST_LAUNCH_SECONDS  # To allocate an array, and laun
 
 def choose(geometry: Geometry, limits: Limits) -> Plan:
     """A plan that is expected to be about as fast as the best candidate."""
+    kinds: list[tuple[int, Iterable[Descent]]] = [
+        (geometry.phase_count, [Descent(0, lambda: direct_plans(geometry))]),
+        (1, pipeline_descents(geometry, limits)),
+        (2, gemm_descents(geometry, limits)),
+    ]
     descents = [
-        Descent(geometry.phase_count * HOST_LAUNCH_SECONDS, lambda: direct_plans(geometry)),
-        *gemm_descents(geometry, limits),
-        *pipeline_descents(geometry, limits),
+        each._replace(floor=_with_host(each.floor, least_launches))
+        for least_launches, some in kinds
+        for each in some
     ]
     plan: Plan | None = descend(descents, lambda each: _seconds(each, limits))
     if plan is None:
@@ -38,8 +43,11 @@ def choose(geometry: Geometry, limits: Limits) -> Plan:
 
 
 def _seconds(plan: Plan, limits: Limits) -> float:
-    host = _HOST_CALL_SECONDS + plan.launches * _HOST_STEP_SECONDS
-    return smooth_maximum([plan.cost(limits).seconds(), host])
+    return _with_host(plan.cost(limits).seconds(), plan.launches)
+
+
+def _with_host(seconds: float, launches: int) -> float:
+    return smooth_maximum([seconds, _HOST_CALL_SECONDS + launches * _HOST_STEP_SECONDS])
 
 
 def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:

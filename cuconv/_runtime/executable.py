@@ -142,6 +142,8 @@ class Executable:
         return cell
 
     def _with_count(self, enqueue: Callable[[int, Stream], None], count: Any) -> Enqueue:
+        if type(count) is not Size:
+            return partial(enqueue, count)
         cell = self._cell(count)
         return lambda stream: enqueue(cell[0], stream)
 

@@ -80,15 +80,7 @@ def begin_mapping(
         if not reaching:
             _check(device, inputs, findings)
 
-    kept = _kept(device, in_sites)
-    outputs = kept if out_sites is in_sites else _kept(device, out_sites)
-    return Mapping(neighbors, kept, outputs), scheduled, finish
-
-
-def _kept(device: Device, sites: Sites) -> Sites:
-    """The sites with their arrays as tables, which any stream may read."""
-    box = sites.box and (Table.adopt(device, sites.box[0]), sites.box[1])
-    return Sites(Table.adopt(device, sites.keys), box, sites.dtype, sites.batch_dtype)
+    return Mapping(neighbors, in_sites, out_sites), scheduled, finish
 
 
 def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -> Array:
@@ -97,7 +89,11 @@ def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -
         return device.empty((0, len(axes)), dtype)
     report, box = sites.box
     options = dtype, 1 + rank, box, axes.start, len(axes)
-    return run(map_ops.UNPACK, options, (sites.keys, report))
+    return run(
+        map_ops.UNPACK,
+        options,
+        [Table.adopt(device, each, is_new=False) for each in (sites.keys, report)],
+    )
 
 
 def invert(device: Device, neighbors: Array, inputs: int) -> Array:

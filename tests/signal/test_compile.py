@@ -22,7 +22,7 @@ CASES = {
     "limbs": Case("int32", (2**21,), (65535,)),
     "cuFFT": Case("complex64", (9,) * 6, (5,) * 6),
 }
-# The guard's rounds and the rescaling launch, which ordinary data skips, keep a few words in memory.
+# The guard's rounds and the rescaling launch, which ordinary data skips, spill a few words.
 GUARD_BYTES = {"double overlap-save": 16, "2-D overlap-save": 16, "passes": 24}
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Shape
@@ -15,14 +15,17 @@ from cuconv._layers.algorithms.pipeline import (
     can_gather,
     suits,
 )
-from cuconv._layers.algorithms.tiling import Sketch, Tiling, has_pairs, sketches
+from cuconv._layers.algorithms.tiling import COLUMN_COUNTS, Sketch, Tiling, has_pairs, sketches
 from cuconv._layers.geometry import Geometry
+from cuconv._planning.buckets import LARGEST_EXACT
 from cuconv._planning.cost import fitted_rates
 from cuconv._planning.descent import Descent
 from cuconv._runtime.device import Limits
 
 _HOPELESS_EFFORT = 1.7
 _TILINGS_TRIED = 3
+_FEW_COLUMN_COUNTS = 64, 128, 256
+_BRIEF_SECONDS = 1.5e-5  # The host takes about as long for a call, which hides a wasteful tile.
 
 
 class _Space:
@@ -30,6 +33,7 @@ class _Space:
 
     def __init__(self, geometry: Geometry, limits: Limits, sms: int) -> None:
         self.sms = sms
+        self.column_counts: Sequence[int] = COLUMN_COUNTS
         self.geometry, self.limits, problem = geometry, limits, geometry.problem
         self.x, self.axes = sources.sample_source(geometry)
         self.weights = sources.weight_source(geometry, self.axes)
@@ -65,7 +69,7 @@ class _Space:
             line = 512 / self.geometry.problem.in_channels * (self.axes[-1].y_stride == 1)
             self._sketches[phases] = [
                 (s.tap_count * (s.columns + 32) + line * s.lines + s.samples / 2, s)
-                for s in sketches(self.axes, phases)
+                for s in sketches(self.axes, phases, self.column_counts)
             ]
         return self._sketches[phases]
 
@@ -78,7 +82,7 @@ class _Space:
             if effort > _HOPELESS_EFFORT * min(taken.values(), default=math.inf):
                 break
             if sketch.columns not in taken and sketch.taps != but:
-                tiling = Tiling(self.axes, *sketch[:3], phases)
+                tiling = Tiling(self.axes, *sketch[:3], phases, sketch.columns)
                 shape = tiling, consumers, row_bytes, gathers
                 if (
                     plan := PipelinePlan(self.geometry, self.x, self.weights, *shape, self.limits)
@@ -127,4 +131,7 @@ def pipeline_descents(geometry: Geometry, limits: Limits) -> Iterator[Descent]:
         )
         columns *= 2 * ceil_div(problem.in_channels * space.x.dtype.itemsize, 64)
         floor = rates["pipeline start"] + columns * rates["pipeline 3xTF32"]
+        # Each number of columns is a kernel to compile, and lengths in buckets tend to vary.
+        if floor < _BRIEF_SECONDS and any(sweep.m > LARGEST_EXACT for sweep in problem.sweeps):
+            space.column_counts = _FEW_COLUMN_COUNTS
         yield Descent(floor, starts, [other_loads, other_tilings])

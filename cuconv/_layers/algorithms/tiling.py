@@ -1,13 +1,14 @@
 """Cuts a layer's outputs into tiles and its taps into boxes, for layers/pipeline/layer.cuh."""
 
+import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
-from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
+from cuconv._base.integers import ceil_div, contiguous_strides, even_part
 from cuconv._base.spec import Shape
 from cuconv._layers.geometry import LayerAxis
 from cuconv._layers.sweeps import Phase
@@ -31,6 +32,7 @@ class Tiling:
     taps: Shape
     is_strip: bool
     phases: int  # A halo serves one phase, or a pair of them along the last axis.
+    columns: int
 
     def __str__(self) -> str:
         outputs, taps = ("x".join(map(str, box)) for box in (self.outputs, self.taps))
@@ -68,10 +70,6 @@ class Tiling:
     def span(self) -> int:
         """The columns from the first position to the last."""
         return 1 + sum((n - 1) * p for n, p in zip(self.outputs, self.column_pitches, strict=True))
-
-    @cached_property
-    def columns(self) -> int:
-        return _columns(self.span)
 
     @property
     def overrun(self) -> int:
@@ -116,15 +114,15 @@ class Sketch(NamedTuple):
     samples: int  # These are the samples of one tile's halos, over all its boxes of taps.
 
 
-def sketches(axes: tuple[LayerAxis, ...], phases: int) -> Iterable[Sketch]:
-    """Every way to fill every number of columns, for each box of taps."""
+def sketches(axes: tuple[LayerAxis, ...], phases: int, counts: Sequence[int]) -> Iterable[Sketch]:
+    """Every way to fill each of these numbers of columns, for each box of taps."""
     found, outputs = {}, [axis.outputs for axis in axes]
     for taps in _tap_boxes(axes):
         *reaches, reach = _reaches(axes, taps, phases)
-        whole, room = Tiling(axes, (), taps, False, phases), _most_samples(axes[-1]) - reach
+        whole, room = Tiling(axes, (), taps, False, phases, 0), _most_samples(axes[-1]) - reach
         outer = [(outputs[a], _most_samples(axes[a]) - r, r) for a, r in enumerate(reaches)][::-1]
         narrow, even = min(outputs[-1], SET_COLUMNS), cache(partial(even_part, outputs[-1]))
-        for columns in COLUMN_COUNTS if room > 0 else ():
+        for columns in counts if room > 0 else ():
             widest = min(columns, room)
             widths = [(even(widest >> k or 1), False) for k in range(_HALVINGS + 1)]
             widths += [(narrow, True)] * (0 < reach > SET_COLUMNS - narrow and narrow <= widest)
@@ -135,7 +133,12 @@ def sketches(axes: tuple[LayerAxis, ...], phases: int) -> Iterable[Sketch]:
                     samples = whole.box_count * halo * (width + reach)
                     tiles *= ceil_div(outputs[-1], width)
                     found[key] = Sketch(
-                        *key, _columns(span), tiles, lines, whole.tap_count, samples
+                        *key,
+                        counts[bisect.bisect_left(counts, span)],
+                        tiles,
+                        lines,
+                        whole.tap_count,
+                        samples,
                     )
     return found.values()
 
@@ -157,10 +160,6 @@ def _fill(
         box, span, lines = (side, *box), span + (side - 1) * pitch, lines * side
         pitch, halo = pitch * (side + reach), halo * (side + reach)
     return box, span, tiles, lines, halo
-
-
-def _columns(span: int) -> int:
-    return max(round_up(span, COLUMN_COUNTS.step), COLUMN_COUNTS.start)
 
 
 def _tap_boxes(axes: tuple[LayerAxis, ...]) -> list[Shape]:
