@@ -18,7 +18,7 @@ COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE /
 KERNEL_FLAGS = [
     f"-I{KERNEL_ROOT}",
     # The tests compile thousands of kernels and run each briefly, so both times count.
-    *("-O2", "-fno-tree-vectorize", "-fno-tree-pre", "-fno-gcse", "-fno-schedule-insns2"),
+    "-Og",
     *("-pipe", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib", "-lgcc"),
     "-fno-strict-aliasing",
     # A call before every access, to hooks that the runtime defines.
