@@ -78,5 +78,6 @@ def test_a_warm_call_does_not_wait_and_keeps_its_place_in_the_stream(method):
         hold_up_stream()
         y = cuconv.sparse_conv(cupy.multiply(x, 2, out=x), weights, kmap, method=method)
         assert not stream.done
-        assert method == "staged" or pool.total_bytes() - y.nbytes < weights.nbytes + 2**10
+        # 3xTF32 packs the weights as two halves.
+        assert method == "staged" or pool.total_bytes() - y.nbytes < 2 * weights.nbytes + 2**10
         np.testing.assert_array_equal(y.get(), want)
