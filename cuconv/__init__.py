@@ -6,7 +6,7 @@ from cuconv import _migration as _migration  # This import lets release 0.1's pi
 from cuconv._base.lazy import load as _load
 
 if _typing.TYPE_CHECKING:
-    from cuconv import volterra
+    from cuconv import signal, volterra
     from cuconv._chunks.api import convolve_chunked
     from cuconv._layers.api import conv_nd, conv_transpose_nd
     from cuconv._lut.api import lut_conv
@@ -50,6 +50,7 @@ __all__ = [
     "oaconvolve",
     "profile",
     "resample_poly",
+    "signal",
     "sparse_conv",
     "sparse_kernel_map",
     "upfirdn",
@@ -77,6 +78,7 @@ _MODULES = {
     "oaconvolve": "_signal.api",
     "profile": "_runtime.profile",
     "resample_poly": "_resample.api",
+    "signal": "signal",
     "sparse_conv": "_sparse.api",
     "sparse_kernel_map": "_sparse.api",
     "upfirdn": "_resample.api",

@@ -38,15 +38,15 @@ def timed(call: Callable[[], Any]) -> tuple[Floats, float]:
     return result if isinstance(result, np.ndarray) else result.get(), min(times)
 
 
-def compare(title: str, name: str, x: Floats, h: Floats, mode: str, xp: Any) -> Floats:
-    """Run the function `name` of cuconv and of SciPy, report both, and return cuconv's result."""
-    in1, in2 = xp.asarray(x), xp.asarray(h)
-    got, seconds = timed(lambda: getattr(cuconv, name)(in1, in2, mode))
-    want, scipy_seconds = timed(lambda: getattr(scipy.signal, name)(x, h, mode))
+def compare(title: str, call: Callable[..., Any], xp: Any, *arrays: Floats) -> Floats:
+    """Make a call with cuconv's `signal` and SciPy's, report both, and return the first result."""
+    placed = [xp.asarray(each) for each in arrays]
+    got, seconds = timed(lambda: call(cuconv.signal, *placed))
+    want, scipy_seconds = timed(lambda: call(scipy.signal, *arrays))
     with cuconv.profile() as run:
-        getattr(cuconv, name)(in1, in2, mode)
+        call(cuconv.signal, *placed)
     difference = np.abs(got - want).max() / np.abs(want).max()
-    print(f"\n{title}: {name}, {x.shape} with {h.shape}")
+    print(f"\n{title}: {' with '.join(str(each.shape) for each in arrays)}")
     print(f"  cuconv {seconds * 1e3:8.3f} ms   {run.stages[-1].plan}")
     print(
         f"  SciPy  {scipy_seconds * 1e3:8.3f} ms   largest difference {difference:.1e} of the peak"
@@ -56,10 +56,24 @@ def compare(title: str, name: str, x: Floats, h: Floats, mode: str, xp: Any) -> 
     return got
 
 
-def smooth_recording(xp: Any) -> tuple[Floats, Floats]:
+def filter_recording(xp: Any) -> tuple[Floats, Floats, Floats]:
+    """The recording, its slow changes, and its spikes."""
     recording = np.fromfile(str(get_sample_data("membrane.dat", asfileobj=False)), "<f4")
     taps = scipy.signal.firwin(255, 0.02).astype(np.float32)
-    return recording, compare("Low-pass filter", "convolve", recording, taps, "same", xp)
+    sos = scipy.signal.butter(4, 0.02, "highpass", output="sos")
+
+    def low_pass(signal: Any, x: Any, h: Any) -> Any:
+        return signal.convolve(x, h, "same")
+
+    slow = compare("Low-pass convolution", low_pass, xp, recording, taps)
+    spikes = compare(
+        "Recursive high pass", lambda signal, x: signal.sosfiltfilt(sos, x), xp, recording
+    )
+    return recording, slow, spikes
+
+
+def correlate(signal: Any, image: Any, template: Any) -> Any:
+    return signal.correlate(image, template, "valid")
 
 
 def find_patch(xp: Any) -> tuple[Floats, Floats, tuple[int, int]]:
@@ -68,8 +82,8 @@ def find_patch(xp: Any) -> tuple[Floats, Floats, tuple[int, int]]:
     photo = colour.mean(axis=2, dtype=np.float32) / 255
     patch = photo[PATCH_ROW:, PATCH_COLUMN:][:PATCH_SIZE, :PATCH_SIZE]
     patch = patch + 0.1 * np.random.default_rng(0).standard_normal(patch.shape, np.float32)
-    products = compare("Patch products", "correlate", photo, patch, "valid", xp)
-    energies = compare("Window energies", "correlate", photo**2, np.ones_like(patch), "valid", xp)
+    products = compare("Patch products", correlate, xp, photo, patch)
+    energies = compare("Window energies", correlate, xp, photo**2, np.ones_like(patch))
     errors = energies - 2 * products + np.sum(patch**2)
     row, column = map(int, np.unravel_index(errors.argmin(), errors.shape))
     print(f"\nThe patch was cut at {PATCH_ROW, PATCH_COLUMN} and found at {row, column}.")
@@ -91,13 +105,14 @@ def main() -> None:
 
         xp = cupy
         print("Running on", cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
-    recording, smoothed = smooth_recording(xp)
+    recording, smoothed, spikes = filter_recording(xp)
     photo, patch, (row, column) = find_patch(xp)
 
     figure = Figure(figsize=(12, 4), layout="constrained")
     trace, template, scene = figure.subplots(1, 3, width_ratios=[4, 1, 2])
     trace.plot(recording[500:4500], color="lightgray", label="recording")
     trace.plot(smoothed[500:4500], label="low-pass, 255 taps")
+    trace.plot(spikes[500:4500], linewidth=0.5, label="high-pass, 2 sections")
     trace.set(title="Membrane potential", xlabel="sample")
     trace.legend(loc="upper left")
     for axes, image, title in [(template, patch, "Noisy patch"), (scene, photo, "Best match")]:

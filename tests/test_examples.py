@@ -35,6 +35,14 @@ def test_the_demo_checks_its_results_and_saves_a_picture(example, tmp_path):
     assert is_picture(tmp_path / "demo.png")
 
 
+def test_the_recording_example_removes_the_hum_and_keeps_the_rhythm(example, tmp_path):
+    report = example("recording")
+    rhythm, hum = map(float, re.findall(r"([-+][\d.]+) dB", report))
+    assert abs(rhythm) < 0.5
+    assert hum < -30
+    assert is_picture(tmp_path / "recording.png")
+
+
 def test_the_clip_example_times_three_layers(example):
     report = example("clip_layers")
     assert len(re.findall(r" ms .* MiB", report)) == 3

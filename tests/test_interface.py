@@ -62,6 +62,7 @@ INTERFACE = {
         "KernelMap.neighbors": ATTRIBUTE,
         "KernelMap.T": ATTRIBUTE,
         "profile": "",
+        "signal": ATTRIBUTE,
         "volterra": ATTRIBUTE,
     },
     "cuconv.volterra": {

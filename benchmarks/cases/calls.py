@@ -35,6 +35,11 @@ def call_of(row: rows.Row, device: Device) -> Callable[[], Any]:
                 return lambda: cuconv.resample_poly(x, row.up, row.down)
             h = unset((row.taps,), x.real.dtype)
             return lambda: cuconv.upfirdn(h, x, row.up, row.down)
+        case rows.FilterRow(call):
+            x = unset(row.shape, row.dtype, row.is_sliced)
+            if call.function == "whiten":  # Its other steps are the array library's.
+                call = call._replace(function="sosfiltfilt", options=())
+            return call.prepared(cuconv.signal, x, row.axis, row.precision, np.asarray)
         case rows.LayerRow(layer):
             x = unset(layer.x_shape, layer.dtype, row.is_sliced, layer.channels_last)
             weight = unset(layer.weight_shape, layer.dtype, False, layer.channels_last)

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 
 import ml_dtypes  # noqa: F401  It gives NumPy the name "bfloat16".
 
+from benchmarks.cases.filters import Design, FilterCall
 from benchmarks.cases.layers import Layer
 from benchmarks.cases.lut import LutLayer
 from benchmarks.cases.rows import (
+    FilterRow,
     LayerRow,
     LutRow,
     ResamplingRow,
@@ -92,6 +94,35 @@ def _layer_shapes(draw: Draw, rank: int, groups: int, ins: int, outs: int) -> La
     return Layer(x_shape, (groups * outs, ins, *[taps] * rank), stride, padding, dilation, groups)
 
 
+def _filter(draw: Draw) -> Row | None:
+    cutoff = round(draw.uniform(0.1, 0.4), 2)
+    sections = Design("butter", draw.randint(1, 8), draw.choice([(cutoff,), (cutoff / 5, cutoff)]))
+    short = draw.choice(
+        [
+            Design("butter", draw.randint(1, 4), (cutoff,)),
+            Design("fir", draw.size(4, 300), (cutoff,)),
+        ]
+    )
+    call = draw.choice(
+        [
+            FilterCall(draw.choice(["sosfilt", "sosfiltfilt"]), sections),
+            FilterCall(draw.choice(["lfilter", "filtfilt"]), short),
+        ]
+        * 2
+        + [
+            FilterCall("decimate", options=(draw.randint(2, 12),)),
+            FilterCall("savgol_filter", options=(2 * draw.size(2, 60) + 1, draw.randint(1, 3))),
+        ]
+    )
+    n, axis = draw.size(130, 2**23), draw.choice([-1, -1, 0])
+    shape = (n,) if draw.chance(1 / 3) else (draw.size(2, 20_000), n)[:: 1 if axis else -1]
+    # SciPy's Savitzky-Golay filter drops imaginary parts.
+    dtype = draw.choice(["float32", "float64"] if call.options else [*_FLOATS, "int16"])
+    if math.prod(shape) > 2**23 or (call.design and n <= 3 * call.design.order + 3):
+        return None
+    return FilterRow(call, shape, SIGNAL_TARGET, axis, dtype)
+
+
 def _layer(draw: Draw) -> Row | None:
     groups, ins, outs = draw.choice(
         [(1, draw.channels(600), draw.channels(600))] * 4
@@ -148,6 +179,7 @@ def _sparse(draw: Draw) -> Row:
 GENERATORS: dict[str, Callable[[Draw], Row | None]] = {
     "signals": _signal,
     "resampling": _resampling,
+    "filters": _filter,
     "layers": _layer,
     "volterra": _volterra,
     "lut": _lut,

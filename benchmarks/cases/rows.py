@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.cases.clouds import cloud
+from benchmarks.cases.filters import Design, FilterCall
 from benchmarks.cases.layers import Layer
 from benchmarks.cases.lut import LutLayer
 
@@ -40,6 +41,24 @@ class ResamplingRow(NamedTuple):
     def __str__(self) -> str:
         call = f"upfirdn of {self.taps} taps" if self.taps else "resample_poly"
         return f"{self.dtype} {spell((self.samples,))}, {call}, up {self.up}, down {self.down}"
+
+
+class FilterRow(NamedTuple):
+    """The call on random data, with coefficients in the data's precision."""
+
+    call: FilterCall
+    shape: tuple[int, ...]
+    target: float
+    axis: int = -1
+    dtype: str = "float32"
+    is_sliced: bool = False
+
+    @property
+    def precision(self) -> str:
+        return np.finfo(np.result_type(self.dtype, np.float32)).dtype.name
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {spell(self.shape)}{', axis 0' * (self.axis == 0)}, {self.call}"
 
 
 class LayerRow(NamedTuple):
@@ -132,6 +151,21 @@ RESAMPLING_ROWS = {
     "S16": ResamplingRow("float32", 2**24, 160, 147, 20),
     "S17": ResamplingRow("complex64", 2**25, 1, 8, 9, taps=127),
 }
+_SPIKE_BAND = Design(
+    "butter", 5, (0.02, 0.4)
+)  # This is 300 to 6,000 Hz of 30,000 samples a second.
+FILTER_ROWS = {
+    "F01": FilterRow(FilterCall("sosfilt", Design("butter", 8, (0.1,))), (2**26,), 100),
+    "F02": FilterRow(FilterCall("sosfiltfilt", _SPIKE_BAND), (300000, 384), 40, 0),
+    "F03": FilterRow(FilterCall("lfilter", Design("average", 1, (0.05,))), (2**26,), 85),
+    "F04": FilterRow(
+        FilterCall("filtfilt", Design("butter", 3, (0.05,))), (64, 2**19), 14, -1, "float64"
+    ),
+    "F05": FilterRow(FilterCall("filtfilt", Design("fir", 254, (0.1,))), (64, 2**20), 90),
+    "F06": FilterRow(FilterCall("decimate", options=(12,)), (64, 2**20), 70),
+    "F07": FilterRow(FilterCall("savgol_filter", options=(31, 3)), (64, 2**20), 40),
+    "W01": FilterRow(FilterCall("whiten", _SPIKE_BAND, (301,)), (60000, 384), 12, 0, "int16"),
+}
 
 _CLIP = 1, 256, 30, 256, 256
 # With the targets for fp32, tf32 and fp16. Depthwise layers make no use of TF32.
@@ -185,10 +219,11 @@ SPARSE_ROWS = {
     "P05": SparseRow("lidar_sweep", 3, 1, 32, "float16", 4, with_map=True),
     "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
 }
-Row: TypeAlias = SignalRow | ResamplingRow | LayerRow | VolterraRow | LutRow | SparseRow
+Row: TypeAlias = SignalRow | ResamplingRow | FilterRow | LayerRow | VolterraRow | LutRow | SparseRow
 FAMILIES: dict[str, Mapping[str, Row]] = {
     "signals": SIGNAL_ROWS,
     "resampling": RESAMPLING_ROWS,
+    "filters": FILTER_ROWS,
     "layers": LAYER_ROWS,
     "volterra": VOLTERRA_ROWS,
     "lut": LUT_ROWS,

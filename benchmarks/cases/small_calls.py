@@ -8,9 +8,11 @@ import numpy as np
 
 import cuconv
 
+WITHOUT_OUT = "resample_poly", "lfilter"
+
 
 def small_calls(place: Callable[[Any], Any], n: int) -> dict[str, Callable[..., Any]]:
-    """Each takes `out`, unless it is a resampling. `place` moves a host array to the GPU."""
+    """Each takes `out`, but for those `WITHOUT_OUT`. `place` moves a host array to the GPU."""
 
     def noise(*shape: int) -> Any:
         return place(np.random.default_rng(0).standard_normal(shape, "float32"))
@@ -22,6 +24,7 @@ def small_calls(place: Callable[[Any], Any], n: int) -> dict[str, Callable[..., 
         "convolve": partial(cuconv.convolve, x, noise(31), "same"),
         "Filter": partial(smooth, x),
         "resample_poly": partial(cuconv.resample_poly, x, 3, 2),
+        "lfilter": partial(cuconv.signal.lfilter, np.ones(1, "f"), np.array([2, -1], "f"), x),
         "conv_nd, depthwise": partial(cuconv.conv_nd, image, noise(4, 1, 3, 3), groups=4),
         "conv_nd": partial(cuconv.conv_nd, noise(2, 64, n), noise(64, 64, 3)),
         "volterra_convolve": partial(cuconv.volterra_convolve, x, [None, noise(4), noise(4, 4)]),

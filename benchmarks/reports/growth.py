@@ -1,4 +1,4 @@
-"""Time six rows and their memory at ten times their size."""
+"""Time some rows and their memory at ten times their size."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from benchmarks.cases import rows
 from benchmarks.cases.layers import Layer
 from benchmarks.reports.page import milliseconds, table_command
 
-NAMES = "S02", "S09", "C04-fp32", "C04-tf32", "C04-fp16", "V03", "L02", "P01"
+NAMES = "S02", "S09", "F01", "C04-fp32", "C04-tf32", "C04-fp16", "V03", "L02", "P01"
 FACTOR, TARGET = 10, 11
 
 
@@ -23,6 +23,8 @@ def enlarged(row: rows.Row) -> rows.Row:
     match row:
         case rows.SignalRow():
             return row._replace(x_shape=longer(row.x_shape))
+        case rows.FilterRow():
+            return row._replace(shape=longer(row.shape))
         case rows.LayerRow(layer):
             return row._replace(layer=batched(layer))
         case rows.LutRow(case):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cuconv
-from benchmarks.cases.small_calls import small_calls
+from benchmarks.cases.small_calls import WITHOUT_OUT, small_calls
 from benchmarks.reports.page import milliseconds, table_command
 from cuconv._base.spec import Shape
 from cuconv._planning.op import forget_plans
@@ -126,7 +126,7 @@ def _host_times() -> dict[str, list[float]]:
         out = call()
         with cuconv.profile() as run:
             call()
-        ways = call, call if name == "resample_poly" else partial(call, out=out), on_tensors[name]
+        ways = call, call if name in WITHOUT_OUT else partial(call, out=out), on_tensors[name]
         warm = [min(host_microseconds([way] * 100) for _ in range(5)) for way in ways]
         found[name] = [len(run.stages), *warm, host_microseconds([each[name] for each in later])]
     return found

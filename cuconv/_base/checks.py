@@ -79,6 +79,13 @@ def per_axis(name: str, value: Any, rank: int, shapes: str) -> tuple[Any, ...]:
     return value * (rank // len(value))
 
 
+def check_axis(axis: Any, shape: tuple[int, ...]) -> int:
+    """The axis, counted from the front. Like NumPy's, the error is an IndexError as well."""
+    if not -len(shape) <= operator.index(axis) < len(shape):
+        raise np.exceptions.AxisError(axis, len(shape), f"x has shape {shape}")
+    return operator.index(axis) % len(shape)
+
+
 def as_axes(axes: Any) -> tuple[int, ...]:
     """An int or an iterable of ints as a tuple."""
     try:

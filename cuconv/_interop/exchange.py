@@ -140,8 +140,10 @@ def _visit(
 
 
 def _wrapped(result: Any, lead: Origin) -> Any:
-    if type(result) is tuple:
-        return tuple([_wrapped(each, lead) for each in result])
+    if type(result) in (tuple, list):
+        return type(result)([_wrapped(each, lead) for each in result])
+    if type(result) is dict:
+        return {name: _wrapped(each, lead) for name, each in result.items()}
     if result is None or isinstance(result, Keeper):
         return result
     library = ADAPTERS[type(result)]

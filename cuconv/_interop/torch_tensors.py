@@ -110,6 +110,9 @@ class Torch(Adapter):
     def wrap(self, result: Array, device: Device | None) -> Any:
         if device is None:
             return _on_host(np.asarray(result))
+        # cupyx may return a view of an input, or one that runs backwards.
+        if not hasattr(result.data.mem, "owner") or min(result.strides, default=0) < 0:
+            result = result.copy()
         memory, size = result.data.mem, result.itemsize
         tensor = torch.empty(0, dtype=tensor_dtype(result.dtype), device=_place(device.index))
         if not result.size:

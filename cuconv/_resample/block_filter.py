@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cuconv._base.checks import as_count
+from cuconv._base.checks import as_count, check_axis
 from cuconv._base.dtypes import FLOAT32
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array, ArraySpec
@@ -16,7 +16,6 @@ from cuconv._resample.op import RESAMPLING, resample
 from cuconv._resample.problem import (
     Problem,
     as_factor,
-    check_axis,
     check_taps,
     full_length,
     result_dtype,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.checks import COUNT_LIMIT
+from cuconv._base.checks import COUNT_LIMIT, check_axis
 from cuconv._base.dtypes import CUDA_TYPES, FLOAT32, FLOAT64, DType, is_exact, is_half
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, Shape
@@ -67,13 +67,6 @@ def as_factor(name: str, value: Any, *, whole: bool) -> int:
 def check_taps(name: str, shape: Shape) -> None:
     if len(shape) != 1 or not shape[0]:
         raise ValueError(f"{name} must be 1-D with non-zero length; got shape {shape}.")
-
-
-def check_axis(axis: Any, shape: tuple[int, ...]) -> int:
-    """The axis, counted from the front. Like NumPy's, the error is an IndexError as well."""
-    if not -len(shape) <= operator.index(axis) < len(shape):
-        raise np.exceptions.AxisError(axis, len(shape), f"x has shape {shape}")
-    return operator.index(axis) % len(shape)
 
 
 @lru_cache(maxsize=256)

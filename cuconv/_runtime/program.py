@@ -24,7 +24,7 @@ class Buffer(NamedTuple):
 
     def shifted(self, nbytes: int, shape: Shape, strides: Shape) -> "Buffer":
         """A view that begins so many bytes further on."""
-        misalignment = int((self.spec.misalignment + nbytes) % VECTOR_BYTES)
+        misalignment = (self.spec.misalignment + nbytes) % VECTOR_BYTES
         spec = ArraySpec(shape, self.spec.dtype, strides, misalignment)
         return Buffer(self.item, spec, self.offset + nbytes)
 
@@ -35,7 +35,7 @@ class Buffer(NamedTuple):
         shape, strides = self.spec.shape, self.spec.strides
         last = sum((shape[axis] - 1) * strides[axis] for axis in axes)
         strides = tuple(-stride if axis in axes else stride for axis, stride in enumerate(strides))
-        return Buffer(self.item, self.spec._replace(strides=strides), self.offset + last)
+        return self.shifted(last, shape, strides)
 
 
 class Mapped(NamedTuple):

@@ -152,9 +152,15 @@ __device__ inline void count_finished(unsigned* counter) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
 }
 
-// Waits for such a counter. After its next barrier the block sees what those that counted wrote.
+// Leaves the SM to other warps for a moment, between two polls of global memory.
+__device__ inline void back_off() {
+  __nanosleep(30);
+}
+
+// Waits for the counter of `count_finished`. After its next barrier the block sees what those that
+// counted wrote.
 __device__ inline void wait_until_at_least(const unsigned* counter, unsigned count) {
-  for (;; __nanosleep(30)) {
+  for (;; back_off()) {
     unsigned seen;
     asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
     if (seen >= count) {

@@ -1,6 +1,8 @@
 // The lanes of a warp, and what they do together. All lanes call those functions alike.
 #pragma once
 
+#include "common/types.cuh"
+
 namespace cuconv {
 
 constexpr int kWarp = 32;
@@ -19,6 +21,11 @@ __device__ inline unsigned warp() {
 template <typename T>
 __device__ inline T shuffle(T value, int source) {
   return __shfl_sync(kAllLanes, value, source);
+}
+
+template <typename R>
+__device__ inline Complex<R> shuffle(Complex<R> value, int source) {
+  return {shuffle(value.re, source), shuffle(value.im, source)};
 }
 
 // Gives each lane the combination of the values of every kApart-th lane in its run of kRun lanes.

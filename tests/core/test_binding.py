@@ -84,6 +84,15 @@ def _resample_a_view(device, n):
     cuconv.upfirdn(np.ones(9), x, 2, 3, mode="reflect")
 
 
+def _filters(device, n):
+    x, sos = device.empty((3, n + 130), "float32"), np.array([[1, 0, 0, 1, -1, 0.5]], "float32")
+    cuconv.signal.sosfilt(sos, x.T, 0, device.empty((1, 2, 3), "float32"))
+    cuconv.signal.decimate(x, 5)
+    cuconv.signal.filtfilt(np.ones(40, "float32"), 1, x)
+    cuconv.signal.lfilter(np.ones(140), [2, 1], x, zi=device.empty((1, 139), "float32"))
+    cuconv.signal.savgol_filter(x, 7, 2)
+
+
 def _stream(device, n):
     stream = cuconv.BlockFilter(np.ones(31, "float32"), 3, 2)
     for size in n, n // 2 + 1:
@@ -191,6 +200,7 @@ CALLS = {
     "five axes": (*_signals(lambda n: [(n, 9, 9, 9, 9), (5,) * 5], method="fft"), 155),
     "resample_poly": (DryTracer, _resample, 2_000_000),
     "upfirdn of a view": (DryTracer, _resample_a_view, 5000),
+    "filters": (DryTracer, _filters, 300_000),
     "BlockFilter": (DryTracer, _stream, 10_000),
     "sparse_conv": (RunningTracer, _sparse, 600),
     "sparse_conv, staged": (RunningTracer, lambda *given: _sparse(*given, "staged", 2), 600),

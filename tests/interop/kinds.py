@@ -103,6 +103,8 @@ CALLS = {
     "Filter": lambda put: cuconv.Filter(put(TAPS))(put(LINE)),
     "upfirdn": lambda put: cuconv.upfirdn(put(TAPS), put(LINE), 2, 3),
     "resample_poly": lambda put: cuconv.resample_poly(put(LINE), 3, 2, padtype="mean"),
+    "lfilter": lambda put: cuconv.signal.lfilter([1], [2, -1], put(LINE), zi=put(TAPS[:1])),
+    "savgol_filter": lambda put: cuconv.signal.savgol_filter(put(LINE), 5, 2),
     "BlockFilter": _stream,
     "conv_nd": lambda put: cuconv.conv_nd(put(SAMPLES), put(WEIGHT), put(BIAS)),
     "empty batch": lambda put: cuconv.conv_nd(put(SAMPLES[:0]), put(WEIGHT)),

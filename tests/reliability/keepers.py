@@ -54,6 +54,11 @@ WARM_CALLS = KEEPERS | {
     "convolve": _function(cuconv.convolve, floats(3000), floats(200), method="fft"),
     "convolve by cuFFT": _function(cuconv.fftconvolve, floats(5, 6, 4, 7), floats(2, 3, 2, 3)),
     "resample_poly": _function(cuconv.resample_poly, LINE, up=3, down=2),
+    "lfilter": lambda put: partial(cuconv.signal.lfilter, [1], [1, -0.5], put(floats(3000))),
+    "filtfilt by gust": lambda put: partial(
+        cuconv.signal.filtfilt, [1], [1, -0.5], put(floats(300)), method="gust"
+    ),
+    "decimate": _function(cuconv.signal.decimate, LINE, q=2, ftype="fir"),
     "conv_nd": _function(cuconv.conv_nd, floats(2, 16, 9, 9), floats(16, 16, 3, 3)),
     "conv_transpose_nd": _function(cuconv.conv_transpose_nd, SAMPLES, WEIGHT, stride=3),
     "volterra_convolve": _series,

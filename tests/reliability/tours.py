@@ -16,6 +16,7 @@ from cuconv._sparse.gradient import weight_gradient
 from cuconv._volterra.gradient import kernel_gradients
 from tests.data import lay_out, random_array
 from tests.gradients import test_layers as layer_gradients
+from tests.iir import cases as filters
 from tests.layers import cases as layers
 from tests.lut import cases as lut
 from tests.resample.cases import tiled
@@ -54,6 +55,24 @@ def _resample(backend, limits):
     with tiled(0, lambda tile: tile.bundle == 3):
         cuconv.resample_poly(backend.put(random_array(100_003, "float32")), 7, 9)
     cuconv.resample_poly(backend.put(random_array((37, 41), "float64")), 2, 3)
+
+
+def _iir(backend, limits):
+    for name, shape, axis in [
+        ("band pass", (70_001,), 0),
+        ("band pass", (2101, 11), 0),
+        ("notch", (37, 99), 1),
+        ("taps alone", (3, 201), 1),
+        ("comb", (3, 601), 1),
+    ]:
+        coefficients = filters.coefficients_of(name, "float32")
+        x = backend.put(random_array(shape, "float32"))
+        zi = backend.put(np.ones(filters.state_shape(coefficients, shape, axis), "float32"))
+        filters.forward(coefficients, x, axis, zi)
+        both_ways = cuconv.signal.filtfilt if len(coefficients) == 2 else cuconv.signal.sosfiltfilt
+        both_ways(*coefficients, x, axis, padlen=50)
+    cuconv.signal.decimate(backend.put(random_array((3, 5001), "int16")), 7)
+    cuconv.signal.savgol_filter(x, 71, 2)
 
 
 def _layers(backend, limits):
@@ -135,6 +154,7 @@ def _sparse(backend, limits):
 TOURS = {
     "signal": _signal,
     "resample": _resample,
+    "iir": _iir,
     "layers": _layers,
     "volterra": _volterra,
     "lut": _lut,

@@ -50,6 +50,7 @@ extern Index grid_size;
 extern unsigned char* shared_base;
 bool block_barrier(bool vote);
 void warp_barrier();
+void let_others_run();
 void numbered_barrier(int number, int threads);
 unsigned long long shuffle(unsigned long long value, int lane);
 unsigned ballot(bool vote);
@@ -221,6 +222,7 @@ inline void sincospif(float half_turns, float* sine, float* cosine) {
 #define __longlong_as_double(bits) __builtin_bit_cast(double, static_cast<long long>(bits))
 #define __double_as_longlong(value) __builtin_bit_cast(long long, value)
 #define __popc __builtin_popcount
+#define __clz(bits) ((bits) ? __builtin_clz(bits) : 32)
 #define __ffs __builtin_ffs
 #define copysignf __builtin_copysignf
 #define isfinite __builtin_isfinite

@@ -6,7 +6,6 @@
 namespace emulator {
 
 // In runtime.cpp. A block in which all threads wait, and none notes progress, is in deadlock.
-void let_others_run();
 void note_progress();
 void poison(void* shared, unsigned long size);
 

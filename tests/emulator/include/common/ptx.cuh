@@ -71,6 +71,10 @@ inline void count_finished(unsigned* counter) {
   ++*counter;
 }
 
+inline void back_off() {
+  emulator::let_others_run();
+}
+
 // Blocks run one after another, so a wait would never end.
 inline void wait_until_at_least(const unsigned* counter, unsigned count) {
   if (*counter < count) {

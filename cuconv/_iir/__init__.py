@@ -1,0 +1,1 @@
+"""Recursive filters, and the other filters that scipy.signal applies along one axis."""

@@ -1,0 +1,55 @@
+"""The recursive filters as one `Op`."""
+
+from typing import Any
+
+from cuconv._base.spec import ArraySpec
+from cuconv._iir import host
+from cuconv._iir.algorithms.sweeps import bind_forward, bind_gust, bind_padded
+from cuconv._iir.problem import Problem
+from cuconv._planning.op import Op, Outputs
+from cuconv._primitives.rows import as_rows
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import Device
+from cuconv._runtime.program import Buffer
+from cuconv._runtime.strided_copy import copy
+
+
+class _Filtering(Op):
+    """The options are a function that states the problem, and its last arguments.
+
+    The third array is never read. It is there if the coefficients were on a GPU, to run there.
+    """
+
+    names, varying = ("x", "zi", "the filter"), (0, 1)
+    remedy = "Split x, and carry the state"
+
+    def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
+        (state, *arguments), (x, zi, _) = options, specs
+        problem = state(x, zi, device is not None, *arguments)
+        return problem, problem.outputs(x)
+
+    def host(self, problem: Problem, outputs: Outputs, *arrays: Any) -> Any:
+        return host.apply_filter(problem, *arrays[:2])
+
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        x, zi, _, y, *zf = buffers
+        if not x.spec.size:
+            copy(build, _broadcast(zi, zf[0].spec), zf[0])
+            return
+        x, y = (as_rows(build, each, problem.axis) for each in (x, y))
+        if problem.method != "forward":
+            (bind_padded if problem.method == "pad" else bind_gust)(build, problem, x, y)
+        elif not (zf and problem.cascade.order):
+            bind_forward(build, problem, x, y)
+        else:
+            if zi.spec[:3] != zf[0].spec[:3]:
+                copy(build, _broadcast(zi, zf[0].spec), zi := build.scratch(zf[0].spec))
+            bind_forward(build, problem, x, y, (zi, zf[0]))
+
+
+def _broadcast(zi: Buffer, state: ArraySpec) -> Buffer:
+    strides = (0 if n == 1 else stride for n, stride in zip(*zi.spec[:3:2], strict=True))
+    return zi.viewed(zi.spec._replace(shape=state.shape, strides=tuple(strides)))
+
+
+FILTERING = _Filtering()

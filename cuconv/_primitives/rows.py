@@ -1,0 +1,33 @@
+"""Views an array as rows along one axis."""
+
+import itertools
+import math
+
+from cuconv._base.spec import ArraySpec
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.program import Buffer
+from cuconv._runtime.strided_copy import copy_bits
+
+
+def as_rows(build: Builder, x: Buffer, axis: int) -> Buffer:
+    """x as `(outer, n, inner)`. It is a copy if the axes on either side do not lie as one."""
+    if spec := _rows(x.spec, axis):
+        return x.viewed(spec)
+    copy_bits(build, x, dense := build.scratch(x.spec.copied()))
+    return as_rows(build, dense, axis)
+
+
+def _rows(x: ArraySpec, axis: int) -> ArraySpec | None:
+    def joined(axes: list[tuple[int, int]], otherwise: int) -> int | None:
+        axes = [(n, step) for n, step in axes if n > 1 and x.size]
+        if all(outer == n * step for (_, outer), (n, step) in itertools.pairwise(axes)):
+            return axes[-1][1] if axes else otherwise
+        return None
+
+    axes = list(zip(x.shape, x.strides, strict=True))
+    n, stride = axes[axis]
+    outer, inner = joined(axes[:axis], n * stride), joined(axes[axis + 1 :], stride)
+    if outer is None or inner is None:
+        return None
+    shape = math.prod(x.shape[:axis]), n, math.prod(x.shape[axis + 1 :])
+    return x._replace(shape=shape, strides=(outer, stride, inner))
