@@ -85,8 +85,8 @@ class Device(Protocol):
     def seconds_between(self, start: Any, stop: Any) -> float:
         """Wait for the second timestamp, and return the time from the first."""
 
-    def compile(self, kernel: Kernel) -> object:
-        """Begin to compile a kernel in the background."""
+    def compile(self, kernel: Kernel) -> Callable[[], object]:
+        """Begin to compile a kernel in the background, and give a function that waits for it."""
 
     def launcher(self, launch: Launch, parameters: int) -> Callable[[int, Stream], None]:
         """Wait for the kernel, and give a function that launches so many blocks of it.

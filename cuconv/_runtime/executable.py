@@ -31,8 +31,8 @@ class Executable:
     """
 
     def __init__(self, device: Device, program: Program) -> None:
-        for launch in program.launches():  # Kernels compile side by side, and during the uploads.
-            device.compile(launch.kernel)
+        # Kernels compile side by side, and during the uploads.
+        compiling = [device.compile(launch.kernel) for launch in program.launches()]
         self.program, self.workspace_bytes, self._device = program, 0, device
         self._tape = program.tape
         self._patches: list[tuple[Callable[[int], None], int]] = []
@@ -55,6 +55,8 @@ class Executable:
         self._moving: list[list[Any]] = []  # A slot, the index of its address, and its offset.
         self._values: list[tuple[memoryview, int, Callable[[Any], bytes]]] = []
         self._storage: list[array[int]] = []
+        for wait in compiling:  # Under compute-sanitizer, cuFFT deadlocks with a module's loading.
+            wait()
         self._steps = self._link(program.steps)
         self._workspace_bytes = self._cell(self.workspace_bytes)
         self._lock = threading.Lock()  # Threads share the slots.

@@ -152,6 +152,27 @@ __device__ inline void count_finished(unsigned* counter) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
 }
 
+// Move 16 aligned bytes of global memory past the L1 cache. Each half is read and written whole.
+template <typename T>
+__device__ inline T load_volatile(const T* global) {
+  unsigned long long halves[2];
+  asm volatile("ld.volatile.global.v2.b64 {%0, %1}, [%2];"
+               : "=l"(halves[0]), "=l"(halves[1])
+               : "l"(global));
+  T value;
+  memcpy(&value, halves, sizeof(halves));
+  return value;
+}
+
+template <typename T>
+__device__ inline void store_volatile(T* global, const T& value) {
+  unsigned long long halves[2];
+  memcpy(halves, &value, sizeof(halves));
+  asm volatile("st.volatile.global.v2.b64 [%0], {%1, %2};" ::"l"(global), "l"(halves[0]),
+               "l"(halves[1])
+               : "memory");
+}
+
 // Leaves the SM to other warps for a moment, between two polls of global memory.
 __device__ inline void back_off() {
   __nanosleep(30);

@@ -8,7 +8,24 @@ namespace cuconv {
 template <typename T, int kSections, int kOrder>
 struct State {
   static constexpr int kSize = kSections * kOrder;
+  using Value = T;
   T values[kSize];
+
+  __device__ bool is_finite() const {
+    bool all = true;
+#pragma unroll
+    for (const T value : values) {
+      all &= cuconv::is_finite(value);
+    }
+    return all;
+  }
+
+  __device__ void spoil() {
+#pragma unroll
+    for (T& value : values) {
+      value = not_a_number<T>();
+    }
+  }
 };
 
 template <typename S, typename C, typename T>

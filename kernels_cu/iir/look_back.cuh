@@ -1,129 +1,115 @@
-// Joins the states of consecutive stretches of a row: within a warp, and between warps.
+// Passes a row's state from block to block, with the notation of lane_scan.cuh.
 //
-// A stretch of 2^k samples takes a filter's state z to P[k] z + e. Here P[k] is a power of the
-// transition matrix, and e is the state that the stretch would leave from rest.
-//
-// The warps' tiles are the leaves of a tree of radix 32, and each node holds the e of its samples.
-// A node is published by the warp of its last tile. That warp needs only the node's own children,
+// The blocks' tiles of a row are the leaves of a tree, and each node holds the e of its samples. A
+// node is published by the block of its last tile. That block needs only the node's own children,
 // so no chain of waits is longer than the tree is deep. The order of the sums is the tree's and not
 // that of arrival, which makes every run give the same bits.
 #pragma once
 
-#include "common/warp.cuh"
-#include "iir/cascade.cuh"
+#include "common/vector.cuh"
+#include "iir/lane_scan.cuh"
 
 namespace cuconv {
 
-constexpr int kWarpBits = floor_log2(kWarp);
-
-template <typename T, int kSections, int kOrder>
-__device__ inline State<T, kSections, kOrder> shuffle(State<T, kSections, kOrder> state,
-                                                      int source) {
-#pragma unroll
-  for (T& value : state.values) {
-    value = shuffle(value, source);
-  }
-  return state;
-}
-
-// An inclusive scan over runs of 2^steps lanes. `powers` begins at the P of one lane's stretch.
-template <typename S, typename Matrix>
-__device__ __forceinline__ S scan_lanes(S state, const Matrix* __restrict__ powers, int steps) {
-  const unsigned position = lane() % (1u << steps);
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    const S earlier = shuffle(state, (lane() - (1u << step)) % kWarp);
-    if (position >> step) {
-      powers[step].add_product(state, earlier);
-    }
-  }
-  return state;
-}
-
 // A published state. Nodes begin with every bit set, and a reader waits until no word is like that,
 // so a node needs neither a flag nor a fence.
-template <typename S, typename Word>
+template <typename S>
 struct Node {
-  static constexpr int kWords = sizeof(S) / sizeof(Word);
+  using Word = Select<sizeof(Real<typename S::Value>) == 4, unsigned, unsigned long long>;
+  using Packet = Vector<Word, kVectorLength<Word>>;
+  static constexpr int kPackets = round_up(sizeof(S), sizeof(Packet)) / sizeof(Packet);
   static constexpr Word kUnwritten = ~Word{};
-  volatile Word words[kWords];
+  Packet packets[kPackets];
 
   __device__ void publish(const S& state) {
-    Word bits[kWords];
-    memcpy(bits, &state, sizeof(S));
+    Packet own[kPackets] = {};
+    memcpy(own, &state, sizeof(S));
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      words[i] = bits[i] - (bits[i] == kUnwritten);  // That NaN becomes another.
+    for (int i = 0; i < kPackets; ++i) {
+#pragma unroll
+      for (Word& word : own[i].items) {
+        word -= word == kUnwritten;  // That NaN becomes another.
+      }
+      store_volatile(packets + i, own[i]);
     }
   }
 
   __device__ S await() const {
-    Word bits[kWords];
+    Packet seen[kPackets];
     for (;; back_off()) {
       bool is_whole = true;
 #pragma unroll
-      for (int i = 0; i < kWords; ++i) {
-        bits[i] = words[i];
-        is_whole &= bits[i] != kUnwritten;
+      for (int i = 0; i < kPackets; ++i) {
+        seen[i] = load_volatile(packets + i);
+#pragma unroll
+        for (const Word word : seen[i].items) {
+          is_whole &= word != kUnwritten;
+        }
       }
       if (is_whole) {
         break;
       }
     }
     S state;
-    memcpy(&state, bits, sizeof(S));
+    memcpy(&state, seen, sizeof(S));
     return state;
   }
 };
 
-// One row's nodes, level by level from the leaves.
-template <typename N>
+// One row's nodes, level by level from the leaves. A node has 2^bits children, and so many lanes
+// work on the row.
+template <typename S>
 struct Tree {
-  N* nodes;
+  Node<S>* nodes;
   unsigned tiles;
   int levels;
+  int bits;
 
-  __device__ N* level(int height) const {
-    N* first = nodes;
+  // Publishes the e of a tile, and of each node that the tile completes. `powers` are for tiles.
+  template <typename Matrix>
+  __device__ __forceinline__ void publish(unsigned tile, S own, Powers<Matrix> powers) const {
+    const unsigned last = (1u << bits) - 1;
+    for (int height = 0;; ++height, tile >>= bits) {
+      Node<S>* const node = level(height) + tile;
+      const unsigned behind = last - place_in_run(bits);
+      if (behind == 0) {
+        node->publish(own);
+      }
+      if ((tile & last) != last || height + 1 == levels) {
+        break;
+      }
+      own = behind ? (node - behind)->await() : own;
+      own = inclusive_scan(own, powers << bits * height, bits);
+    }
+  }
+
+  // The state with which a tile begins. The blocks of all earlier tiles must have started.
+  template <typename Matrix>
+  __device__ __forceinline__ S look_back(unsigned tile, Powers<Matrix> powers) const {
+    const unsigned place = place_in_run(bits);
+    S entry = {};
+    // The first lane has the state with which the parent begins, and the next ones its children.
+    for (int height = levels - 1; height >= 0; --height) {
+      const unsigned index = tile >> bits * height;
+      const unsigned earlier = index & (1u << bits) - 1;
+      if (place > 0 && place <= earlier) {
+        entry = level(height)[index - earlier + place - 1].await();
+      }
+      entry = inclusive_scan(entry, powers << bits * height, 32 - __clz(earlier));
+      entry = shuffle(entry, lane() - place + earlier);
+    }
+    return entry;
+  }
+
+ private:
+  __device__ Node<S>* level(int height) const {
+    Node<S>* first = nodes;
+#pragma unroll 1
     for (int below = 0; below < height; ++below) {
-      first += ((tiles - 1) >> kWarpBits * below) + 1;
+      first += ((tiles - 1) >> bits * below) + 1;
     }
     return first;
   }
 };
-
-// Publishes a warp's tile, given each lane's e, and returns the state with which the tile begins.
-// `powers` begins at the P of one lane's chunk. The warps of earlier tiles must have started.
-template <typename S, typename N, typename Matrix>
-__device__ __forceinline__ S look_back(S own, const Tree<N>& tree, unsigned tile,
-                                       const Matrix* __restrict__ powers) {
-  for (int height = 0;; ++height) {
-    const unsigned index = tile >> kWarpBits * height;
-    N* const node = tree.level(height) + index;
-    own = scan_lanes(own, powers + kWarpBits * height, kWarpBits);
-    if (lane() == kWarp - 1) {
-      node->publish(own);
-    }
-    if (index % kWarp != kWarp - 1 || height + 1 == tree.levels) {
-      break;
-    }
-    if (lane() != kWarp - 1) {
-      own = (node - (kWarp - 1 - lane()))->await();
-    }
-  }
-
-  // Lane 0 has the state with which the parent begins, and the next lanes the earlier siblings.
-  S entry = {};
-  for (int height = tree.levels - 1; height >= 0; --height) {
-    const unsigned index = tile >> kWarpBits * height;
-    const unsigned siblings = index % kWarp;
-    if (lane() > 0 && lane() <= siblings) {
-      entry = tree.level(height)[index - siblings + lane() - 1].await();
-    }
-    entry = scan_lanes(entry, powers + kWarpBits * (height + 1), 32 - __clz(siblings));
-    entry = shuffle(entry, siblings);
-  }
-  return entry;
-}
 
 }  // namespace cuconv

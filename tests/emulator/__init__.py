@@ -133,7 +133,7 @@ class Emulator:
         return stop - start
 
     def compile(self, kernel):
-        pass
+        return lambda: None
 
     def launcher(self, launch, parameters):
         """Like the driver, it copies the arguments as the launch is queued."""
@@ -275,6 +275,7 @@ class Witness(Emulator):
 
     def compile(self, kernel):
         self.kernels.add(kernel)
+        return super().compile(kernel)
 
 
 class Collector(Witness):

@@ -22,7 +22,7 @@ def test_every_kernel_compiles(architecture):
     TOURS["iir"](Backend("emulator", gpu), gpu.limits)
     kernels = [each for each in gpu.kernels if each.path.startswith("iir/")]
     assert {each.path for each in kernels} == kernel_files("iir")
-    assert_compiles(kernels, architecture)
+    assert_compiles(kernels, architecture, 64)  # A state may spill once, around the look-back.
 
 
 def test_the_shared_memory_of_an_older_gpu_suffices():

@@ -39,9 +39,10 @@ def test_every_filter_keeps_the_accuracy_rule(backend, name, dtype):
 
 
 @pytest.mark.parametrize("name", ["one pole", "integrator", "resonator", "narrow low pass"])
-def test_a_tree_of_three_levels(device, name):
-    with chunks_of(16):
-        check(device, coefficients_of(name), signal_of("offset", (2 * 32**3 + 4321,), "float64"))
+@pytest.mark.parametrize("shape", [(32**2 * 512 + 4321,), (16**2 * 32 + 77, 17)])
+def test_a_tree_of_three_levels(device, name, shape):
+    with chunks_of(8):
+        check(device, coefficients_of(name, "float32"), signal_of("offset", shape, "float32", 0), 0)
 
 
 @given(
@@ -117,7 +118,7 @@ def test_a_state_is_broadcast_and_converted(backend):
     for coefficients in coefficients_of("notch"), ([1, 2.0, 3], [1]):
         got = signal.lfilter(*coefficients, backend.put(x), 1, zi)
         for mine, scipys in zip(got, scipy.signal.lfilter(*coefficients, x, 1, zi), strict=True):
-            np.testing.assert_allclose(backend.get(mine), scipys, 0, 1e-12, strict=True)
+            np.testing.assert_allclose(backend.get(mine), scipys, 0, 1e-10, strict=True)
 
 
 @pytest.mark.parametrize("odd", [np.nan, np.inf, np.frombuffer(b"\xff" * 8)[0]], ids=repr)

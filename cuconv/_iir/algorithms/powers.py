@@ -61,7 +61,10 @@ def _exact(array: HostArray) -> HostArray:
 
 
 def scan_matrices(cascade: Cascade) -> HostArray:
-    """`StateMatrix`es of iir/cascade.cuh: the basis, and transitions over 1, 2, 4... samples."""
+    """`StateMatrix`es of iir/cascade.cuh: the basis, and transitions over 1, 2, 4... samples.
+
+    They end before the first that is negligible, or that the dtype would hold as zeros.
+    """
     order, dtype = cascade.order, cascade.b.dtype
     size = cascade.sections * order
     fields: Any = {
@@ -73,7 +76,7 @@ def scan_matrices(cascade: Cascade) -> HostArray:
     table["scale"] = 1
     if not (np.isfinite(cascade.b).all() and np.isfinite(cascade.a).all()):
         table["entries"] = np.nan
-        return table.view(np.uint8)
+        return table
 
     with decimal.localcontext(decimal.Context(_DIGITS, Emax=decimal.MAX_EMAX)) as context:
         b, a, basis = _exact(cascade.b), _exact(cascade.a), table["entries"][0]
@@ -81,12 +84,13 @@ def scan_matrices(cascade: Cascade) -> HostArray:
             basis[start : start + order, start : start + order] = _lattice_basis(a[section], dtype)
         power = _transition(b, a, _exact(basis))
         context.prec = _POWER_DIGITS
+        negligible = max(_NEGLIGIBLE, Decimal(float(np.finfo(dtype).tiny)))
         for index in range(1, len(table)):
-            if (peak := abs(power).max()) < _NEGLIGIBLE:
-                break
+            if (peak := abs(power).max()) < negligible:
+                return table[:index]
             table[index] = _rounded(power, peak, dtype)
             power = power @ power
-    return table.view(np.uint8)
+    return table
 
 
 def _lattice_basis(a: HostArray, dtype: DType) -> HostArray:

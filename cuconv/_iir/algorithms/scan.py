@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from cuconv._base.dtypes import DType
-from cuconv._base.integers import ceil_div
+from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES, HostArray
 from cuconv._base.symbolic import decided, larger
 from cuconv._iir.algorithms.powers import scan_matrices
@@ -17,12 +17,14 @@ from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, WARP, Limits
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.structs import Struct, ints, uints
+from cuconv._runtime.structs import Struct, ints, uint
 
 THREADS = 256
 # A scan's work grows with the square of its state, which a thread holds three times over.
 MAX_SECTIONS, MAX_ORDER, MAX_COMPLEX_ORDER = 6, 32, 16
 CHUNK_BYTES = 256
+ACROSS_BYTES = 64  # A block takes this much of each step in time, if rows lie side by side.
+_STAGED_MATRIX_BYTES = 16 << 10
 _SHORTEST_CHUNK = 8
 _STATE_BYTES = 40, 96  # Larger states get the registers of two blocks an SM, and then of one.
 
@@ -51,10 +53,33 @@ class Tiling(NamedTuple):
     def rows(self) -> int:
         return THREADS // self.members
 
+    @property
+    def lanes(self) -> int:
+        """This many of a warp's lanes have the same row."""
+        return min(self.members, WARP)
+
     def row_pitch(self, itemsize: int) -> int:
         """The spare elements put the same sample of neighbouring rows into different banks."""
         spare = max(BANK_BYTES // itemsize // self.rows, 1) if self.members > 1 else 0
         return self.members * (self.chunk + 1) + spare
+
+    def staging(self, source: Source, target: Target, row_groups: int, lead: int) -> Struct:
+        """`Staging` of iir/staging.cuh, with so many elements of shared memory before it."""
+        bits = ints(chunk_bits=_log2(self.chunk), member_bits=_log2(self.members))
+        tiling = Struct(
+            **bits,
+            **ints(row_pitch=self.row_pitch(target.rows.spec.dtype.itemsize), first_sample=lead),
+            loads_across=_side_by_side(source.rows) > 1,
+            stores_across=_side_by_side(target.rows) > 1,
+        )
+        return Struct(
+            source=source.struct,
+            target=struct_of(target.rows),
+            first=target.first,
+            step=target.step,
+            row_groups=uint(row_groups),
+            tiling=tiling,
+        )
 
 
 def choose_tiling(length: int, side_by_side: int, itemsize: int, limits: Limits) -> Tiling:
@@ -65,13 +90,17 @@ def choose_tiling(length: int, side_by_side: int, itemsize: int, limits: Limits)
     length = _power_of_two(length)
     # The members of a short row should still move a sector together.
     least = max(min(SECTOR_BYTES // itemsize, length // _SHORTEST_CHUNK), 1)
-    most = max(THREADS // _power_of_two(side_by_side), WARP)
+    most = THREADS // min(_power_of_two(side_by_side), ACROSS_BYTES // itemsize)
     members = min(max(length // chunk, least), most)
     return Tiling(min(chunk, length // members), members)
 
 
 def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
+
+
+def _log2(power: int) -> int:
+    return power.bit_length() - 1
 
 
 def _side_by_side(rows: Buffer) -> int:
@@ -97,61 +126,69 @@ def _guess(cascade: Cascade) -> HostArray:
     return np.where(is_small[:, None], cascade.steady, 0)
 
 
-def _tree(tiles: int) -> tuple[int, int]:
-    """The nodes and the levels of a row's tree (iir/look_back.cuh). One tile needs none."""
-    nodes = levels = 0
-    while tiles > 1:
-        nodes, levels, tiles = nodes + tiles, levels + 1, ceil_div(tiles, WARP)
-    return nodes, levels
+class _Tree(NamedTuple):
+    """The size of each row's tree (iir/look_back.cuh). A row of one tile needs none."""
+
+    nodes: int = 0
+    levels: int = 0
+
+    @classmethod
+    def over(cls, tiles: int, radix: int) -> "_Tree":
+        above = cls.over(ceil_div(tiles, radix), radix) if tiles > 1 else None
+        return cls(above.nodes + tiles, above.levels + 1) if above else cls()
 
 
 class Scan:
     """Sections that one launch runs."""
 
     def __init__(self, cascade: Cascade) -> None:
-        self.cascade, self._matrices = cascade, Table.of(scan_matrices(cascade))
+        self.cascade, self._matrices = cascade, scan_matrices(cascade)
+        self._tables: dict[int, Table] = {}
         vectors = {"steady": cascade.steady, "guess": _guess(cascade)}
         self._coefficients = Struct(b=cascade.b, minus_a=-cascade.a[:, 1:], **vectors)
+
+    def _table(self, chunk: int) -> Table:
+        """The basis, and the powers from that of a chunk on."""
+        if chunk not in self._tables:
+            rows = self._matrices.view(np.uint8).reshape(len(self._matrices), -1)
+            self._tables[chunk] = Table.of(np.vstack([rows[:1], rows[1 + _log2(chunk) :]]))
+        return self._tables[chunk]
 
     def bind(
         self, build: Builder, source: Source, target: Target, start: Start, states: States
     ) -> None:
         cascade, x, y = self.cascade, source.rows, target.rows
         (outer, _, inner), itemsize = y.spec.shape, y.spec.dtype.itemsize
-        interleaved = _side_by_side(x), _side_by_side(y)
-        tiling = decided(choose_tiling, source.length, larger(*interleaved), itemsize, build.limits)
+        interleaved = larger(_side_by_side(x), _side_by_side(y))
+        tiling = decided(choose_tiling, source.length, interleaved, itemsize, build.limits)
         build.plan = str(tiling)
 
-        tiles = ceil_div(source.length, WARP * tiling.chunk)
-        (nodes, levels), state_bytes = _tree(tiles), cascade.sections * cascade.order * itemsize
+        row_groups = ceil_div(outer * inner, tiling.rows)
+        tiles = ceil_div(source.length, tiling.members * tiling.chunk)
+        tree, state_bytes = _Tree.over(tiles, tiling.lanes), cascade.b[:, 1:].size * itemsize
         progress = y  # The kernel reads no pointer that it does not need.
-        if levels:
-            progress = build.scratch(VECTOR_BYTES + outer * inner * nodes * state_bytes, "nodes")
-            build.clear(progress, 0xFF)
+        if tree.levels:
+            nbytes = row_groups * tiling.rows * tree.nodes * round_up(state_bytes, VECTOR_BYTES)
+            build.clear(progress := build.scratch(VECTOR_BYTES + nbytes, "nodes"), 0xFF)
 
-        row_groups, pitch = ceil_div(outer * inner, tiling.rows), tiling.row_pitch(itemsize)
-        chunk_bits, member_bits = (each.bit_length() - 1 for each in tiling)
-        sizes = ints(chunk_bits=chunk_bits, member_bits=member_bits, row_pitch=pitch, levels=levels)
+        table = self._table(tiling.chunk)
+        powers = min(_log2(tiling.members) + tree.levels * _log2(tiling.lanes), len(table) - 1)
+        matrix_bytes = (1 + powers) * self._matrices.itemsize
+        stages_matrices = matrix_bytes <= _STAGED_MATRIX_BYTES
+        lead_bytes = VECTOR_BYTES + THREADS // WARP * state_bytes + matrix_bytes * stages_matrices
         job = Struct(
-            source=source.struct,
-            target=struct_of(y),
-            first=target.first,
-            step=target.step,
-            nodes=nodes,
-            **uints(row_groups=row_groups, tiles=tiles),
-            tiling=Struct(
-                **sizes, loads_across=interleaved[0] > 1, stores_across=interleaved[1] > 1
-            ),
-            start=np.int32(start),
+            staging=tiling.staging(source, target, row_groups, lead_bytes // itemsize),
+            nodes=tree.nodes,
+            tiles=uint(tiles),
+            **ints(levels=tree.levels, powers=powers, start=start),
             keeps_state=bool(states),
+            stages_matrices=stages_matrices,
         )
         dtypes = x.spec.dtype, y.spec.dtype, cascade.b.dtype
-        min_blocks = 1 + sum(state_bytes <= most for most in _STATE_BYTES)
-        blocks = row_groups * ceil_div(source.length, tiling.members * tiling.chunk)
+        sizes = cascade.sections, cascade.order, 1 + sum(state_bytes <= n for n in _STATE_BYTES)
+        shared_bytes = lead_bytes + tiling.rows * tiling.row_pitch(itemsize) * itemsize
         build.launch(
-            Kernel.instance(
-                "iir/scan_filter.cu", *dtypes, cascade.sections, cascade.order, min_blocks
-            ),
-            Grid(blocks, THREADS, VECTOR_BYTES + tiling.rows * pitch * itemsize),
-            *(x, y, *(states or (y, y)), progress, self._matrices, self._coefficients, job),
+            Kernel.instance("iir/scan_filter.cu", *dtypes, *sizes),
+            Grid(row_groups * tiles, THREADS, shared_bytes),
+            *(x, y, *(states or (y, y)), progress, table, self._coefficients, job),
         )

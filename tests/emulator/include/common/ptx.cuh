@@ -71,6 +71,16 @@ inline void count_finished(unsigned* counter) {
   ++*counter;
 }
 
+template <typename T>
+inline T load_volatile(const T* global) {
+  return *global;
+}
+
+template <typename T>
+inline void store_volatile(T* global, const T& value) {
+  *global = value;
+}
+
 inline void back_off() {
   emulator::let_others_run();
 }
