@@ -21,10 +21,10 @@ _PAD_MODES: dict[Padding, dict[str, Any]] = {
 def apply_filter(problem: Problem, x: HostArray, zi: Any) -> Any:
     """y, and with `zi` the final state. Integers are converted first, or their padding wraps."""
     cascade, axis, shape = problem.cascade, problem.axis, problem.state_shape
-    x = np.moveaxis(x, axis, -1).astype(problem.dtype, copy=False)
+    x = x.swapaxes(axis, -1).astype(problem.dtype, copy=False)
     if shape is not None:
         sections = np.broadcast_to(zi, shape)[(None,) * (x.ndim + 1 - len(shape))]
-        zi = np.moveaxis(sections, axis + 1, -1).astype(problem.dtype)
+        zi = sections.swapaxes(axis + 1, -1).astype(problem.dtype)
     with stage(None, "host_recursion", "recursion, on the CPU"), np.errstate(all="ignore"):
         if not x.size:
             y, zf = x.copy(), zi
@@ -32,8 +32,8 @@ def apply_filter(problem: Problem, x: HostArray, zi: Any) -> Any:
             y, zf = _forward(cascade, x, zi)
         else:
             y = _padded(problem, x) if problem.method == "pad" else _gust(problem, x)
-    y = np.ascontiguousarray(np.moveaxis(y[..., :: problem.step], -1, axis))
-    return y if shape is None else (y, np.moveaxis(zf, -1, axis + 1).reshape(shape))
+    y = np.ascontiguousarray(y[..., :: problem.step].swapaxes(axis, -1))
+    return y if shape is None else (y, np.ascontiguousarray(zf.swapaxes(axis + 1, -1)).reshape(shape))
 
 
 def _forward(cascade: Cascade, x: HostArray, zi: Any = None) -> tuple[HostArray, Any]:
