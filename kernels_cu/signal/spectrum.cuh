@@ -5,10 +5,11 @@
 
 namespace cuconv {
 
+// One load reads this whole. The flags fill it, since padding would be memory that no thread wrote.
 struct alignas(8) TapSummary {
   Gain gain;  // The bins include this gain.
-  bool has_negative;
-  bool has_non_finite;  // The bins have zeros for such taps.
+  short has_negative;
+  short has_non_finite;  // The bins have zeros for such taps.
 };
 
 template <typename R, int kSize, bool kGuarded>

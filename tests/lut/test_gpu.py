@@ -30,7 +30,8 @@ def test_more_than_2_to_the_31_elements(reserve):
     reserve(gibibytes=32)
     entries = truncated_table(1)
     table = cuconv.LookupTable(entries, "unsigned")
-    x = cupy.tile(GPU.put(random_array((16, 4099), "uint8")), 2**15)[None]
+    # The length is near the top of its bucket, where every plan's copies must still fit 80 GB.
+    x = cupy.tile(GPU.put(random_array((13, 16, 4099), "uint8")), 2519)
     weight = random_array((1, 16, 3), "uint8")
     want = reference(x[..., -900:].get(), weight, entries, encoding="unsigned")
     for kind in DirectPlan, LookupPlan, FactoredPlan:

@@ -23,7 +23,7 @@ THREADS = 256
 # A scan's work grows with the square of its state, which a thread holds three times over.
 MAX_SECTIONS, MAX_ORDER, MAX_COMPLEX_ORDER = 6, 32, 16
 CHUNK_BYTES = 256
-ACROSS_BYTES = 64  # A block takes this much of each step in time, if rows lie side by side.
+ACROSS_BYTES = 128  # A block takes this much of each step in time, if rows lie side by side.
 _STAGED_MATRIX_BYTES = 16 << 10
 _SHORTEST_CHUNK = 8
 _STATE_BYTES = 40, 96  # Larger states get the registers of two blocks an SM, and then of one.
