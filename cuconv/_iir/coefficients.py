@@ -120,6 +120,12 @@ def _interned(*arrays: tuple[Shape, DType, bytes]) -> Coefficients:
     return Coefficients(*(np.ndarray(*each) for each in arrays))
 
 
+def keeps_digits(taps: HostArray, dtype: DType) -> bool:
+    """Whether taps that cuconv has derived lie well within the dtype's range."""
+    limits = np.finfo(dtype)
+    return bool(limits.tiny / limits.eps <= abs(taps).max() <= limits.max)
+
+
 def wide_dtype(dtype: DType) -> DType:
     """The dtype of the corrections at a row's ends, and of their matrices."""
     return np.result_type(dtype, FLOAT64)

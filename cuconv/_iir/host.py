@@ -33,7 +33,9 @@ def apply_filter(problem: Problem, x: HostArray, zi: Any) -> Any:
         else:
             y = _padded(problem, x) if problem.method == "pad" else _gust(problem, x)
     y = np.ascontiguousarray(y[..., :: problem.step].swapaxes(axis, -1))
-    return y if shape is None else (y, np.ascontiguousarray(zf.swapaxes(axis + 1, -1)).reshape(shape))
+    return (
+        y if shape is None else (y, np.ascontiguousarray(zf.swapaxes(axis + 1, -1)).reshape(shape))
+    )
 
 
 def _forward(cascade: Cascade, x: HostArray, zi: Any = None) -> tuple[HostArray, Any]:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from cuconv._base.dtypes import FLOAT64, DType, is_half, real_dtype
+from cuconv._base.dtypes import FLOAT64, DType, real_dtype
 from cuconv._base.lazy import load
 from cuconv._base.spec import ArraySpec, HostArray
 from cuconv._iir.algorithms.rows import apply_matrix, convolve, like, stretch
-from cuconv._iir.coefficients import KEPT_FILTERS, wide_dtype
+from cuconv._iir.coefficients import KEPT_FILTERS, keeps_digits, wide_dtype
 from cuconv._iir.problem import filtered_axis
 from cuconv._planning.op import Op, Outputs
 from cuconv._primitives.rows import as_rows
@@ -18,6 +18,7 @@ from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table
 from cuconv._runtime.profile import stage
+from cuconv._runtime.strided_copy import copy
 
 # These are the boundaries of `convolve` for SciPy's modes.
 MODES = {
@@ -44,7 +45,9 @@ class Fit:
 
     @cached_property
     def table(self) -> Table:
-        return Table.of(self.taps.astype(self._dtype))
+        """The taps stay in double precision if an extreme `delta` takes them out of range."""
+        fits = keeps_digits(self.taps, self._dtype)
+        return Table.of(self.taps.astype(self._dtype) if fits else self.taps)
 
     @cached_property
     def projection(self) -> Table:
@@ -90,7 +93,7 @@ class _Savgol(Op):
                 f"got {window} for axis {axis} of shape {x.shape}. Use another mode."
             )
         dtype = x.dtype.newbyteorder("=")
-        if dtype.char not in "fdFD" or is_half(dtype):
+        if dtype.char not in "fdFD":
             dtype = np.dtype(complex) if dtype.kind == "c" else FLOAT64
         fit = _fit(window, degree, deriv, delta, real_dtype(dtype))
         problem = Problem(fit, axis, mode, cval if mode == "constant" else 0)
@@ -99,16 +102,14 @@ class _Savgol(Op):
     def host(self, problem: Problem, outputs: Any, x: HostArray) -> HostArray:
         fit, axis, mode, cval = problem
         result: HostArray = outputs[0].empty()
-        x, y = (
-            np.moveaxis(each, axis, -1) for each in (x.astype(result.dtype, copy=False), result)
-        )
+        x, y = x.astype(result.dtype, copy=False).swapaxes(axis, -1), result.swapaxes(axis, -1)
         # ndimage would take taps that are all below eps as symmetric.
         scale = min(np.ldexp(1.0, np.frexp(abs(fit.taps).max())[1] + 20), 1)
         ends = "constant" if mode == "interp" else mode
         with stage(None, "host_direct", "direct, on the CPU"), np.errstate(all="ignore"):
             load("scipy.ndimage").convolve1d(x, fit.taps / scale, -1, y, ends, cval)
             if scale < 1:
-                y *= scale
+                y *= np.float64(scale)
             for sample, first, values in fit.ends(x.shape[-1]) if mode == "interp" else ():
                 window = x[..., sample : sample + fit.window]
                 y[..., first : first + fit.half] = window @ fit.projection.host.T @ values.host.T
@@ -117,7 +118,11 @@ class _Savgol(Op):
     def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
         fit, axis, mode, cval = problem
         x, y = (as_rows(build, each, axis) for each in buffers)
-        convolve(build, x, fit.table, y, fit.half, boundary=MODES[mode], fill=cval)
+        dtype = np.result_type(y.spec.dtype, fit.table.spec.dtype)
+        sums = y if dtype == y.spec.dtype else build.scratch(ArraySpec.dense(y.spec.shape, dtype))
+        convolve(build, x, fit.table, sums, fit.half, boundary=MODES[mode], fill=cval)
+        if sums is not y:
+            copy(build, sums, y)
         build.plan = "polynomials at the ends"
         for sample, first, values in fit.ends(x.spec.shape[1]) if mode == "interp" else ():
             spec = like(y, len(fit.projection), wide_dtype(y.spec.dtype))

@@ -63,6 +63,13 @@ def test_the_padding_of_integers_does_not_wrap(backend):
     np.testing.assert_allclose(got, want, 1e-5, strict=True)
 
 
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_the_square_of_a_tap_may_leave_the_range(backend, size):
+    b, x = np.full(4, size / 4, "float32"), np.full(30, 1 / size, "float32")
+    y = signal.filtfilt(b, np.float32(1), backend.put(x))
+    np.testing.assert_allclose(backend.get(y), size, 1e-6)
+
+
 def test_a_gain_alone_is_applied_twice(backend):
     for method in "pad", "gust":
         y = signal.filtfilt(3, 2, backend.put(np.arange(8)), method=method)

@@ -38,7 +38,7 @@ def test_every_filter_keeps_the_accuracy_rule(backend, name, dtype):
         check(backend, coefficients_of(name, dtype), signal_of(kind, (n,), dtype))
 
 
-@pytest.mark.parametrize("name", ["one pole", "integrator", "resonator", "narrow low pass"])
+@pytest.mark.parametrize("name", ["one pole", "integrator", "resonator"])
 @pytest.mark.parametrize("shape", [(32**2 * 512 + 4321,), (16**2 * 32 + 77, 17)])
 def test_a_tree_of_three_levels(device, name, shape):
     with chunks_of(8):

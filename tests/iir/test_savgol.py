@@ -42,6 +42,13 @@ def test_a_derivative_over_a_huge_spacing_keeps_its_sign(backend):
     np.testing.assert_allclose(backend.get(got), 1e-20, 1e-12)
 
 
+@pytest.mark.parametrize(("size", "delta"), [(1e25, 1e24), (1e-25, 1e-24)])
+def test_taps_may_leave_the_range_of_single_precision(backend, size, delta):
+    x = (size * np.arange(20) ** 2).astype("float32")
+    got = signal.savgol_filter(backend.put(x), 5, 2, 2, delta)
+    np.testing.assert_allclose(backend.get(got), 2 * size / delta**2, 1e-4)
+
+
 @pytest.mark.parametrize(
     ("dtype", "result"),
     [

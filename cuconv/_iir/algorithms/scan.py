@@ -47,7 +47,7 @@ class Tiling(NamedTuple):
     members: int
 
     def __str__(self) -> str:
-        return f"scan, {self.rows} rows a block in {self.members} chunks of {self.chunk} samples"
+        return f"scan, tiles of {self.rows} by {self.members} chunks of {self.chunk} samples"
 
     @property
     def rows(self) -> int:

@@ -13,7 +13,7 @@ from cuconv._iir.algorithms import rows
 from cuconv._iir.algorithms.long_section import LongSection
 from cuconv._iir.algorithms.rows import Source, Target, length_of, like, reverse, stretch
 from cuconv._iir.algorithms.scan import MAX_SECTIONS, Scan, Start, States, max_order
-from cuconv._iir.coefficients import KEPT_FILTERS, Cascade, wide_dtype
+from cuconv._iir.coefficients import KEPT_FILTERS, Cascade, keeps_digits, wide_dtype
 from cuconv._iir.problem import Problem
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.memory import Table
@@ -62,8 +62,9 @@ def bind_forward(
 def bind_padded(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
     cascade, edge, step, n = problem.cascade, problem.edge, problem.step, length_of(x)
     is_one_convolution = not cascade.has_feedback and cascade.sections == step == 1
-    if is_one_convolution and cascade.order <= edge and 2 * cascade.order <= n:
-        _bind_autocorrelation(build, problem, Source(x, edge, problem.padding), y)
+    is_one_convolution &= cascade.order <= edge
+    if is_one_convolution and 2 * cascade.order <= n and (taps := _autocorrelation(cascade)):
+        _bind_autocorrelation(build, Source(x, edge, problem.padding), taps, y)
         return
 
     # A decimation's forward result is far larger than its output, so the rows take turns.
@@ -82,14 +83,16 @@ def bind_padded(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
 
 
 @lru_cache(KEPT_FILTERS)
-def _autocorrelation(cascade: Cascade) -> Table:
-    b = cascade.b[0].astype(wide_dtype(cascade.b.dtype))
-    return Table.of(np.convolve(b, b[::-1]).astype(cascade.b.dtype))
+def _autocorrelation(cascade: Cascade) -> Table | None:
+    """There is none if the products of two taps leave the dtype's range."""
+    b, dtype = cascade.b[0].astype(wide_dtype(cascade.b.dtype)), cascade.b.dtype
+    taps = np.convolve(b, b[::-1])
+    return Table.of(taps.astype(dtype)) if keeps_digits(taps, dtype) else None
 
 
-def _bind_autocorrelation(build: Builder, problem: Problem, source: Source, y: Buffer) -> None:
+def _bind_autocorrelation(build: Builder, source: Source, taps: Table, y: Buffer) -> None:
     """Both directions of a filter without feedback, whose padding is at least as long as it is."""
-    taps, order, n = _autocorrelation(problem.cascade), problem.cascade.order, length_of(y)
+    order, n = len(taps) // 2, length_of(y)
     rows.convolve(build, source.rows, taps, y, order)
     if not order:
         return
