@@ -75,11 +75,12 @@ struct alignas(16) StateMatrix {
   template <typename T>
   __device__ __forceinline__ void add_product(State<T, kSections, kOrder>& sum,
                                               const State<T, kSections, kOrder>& state) const {
-#pragma unroll
+    // Unrolled, the rows of a section of order 32 would take over 20 seconds to compile.
+#pragma unroll(kOrder > 12 ? 1 : kSize)
     for (int i = 0; i < kSize; ++i) {
       T product = entries[i][0] * state.values[0];
 #pragma unroll
-      for (int j = 1; j < round_up(i + 1, kOrder); ++j) {
+      for (int j = 1; j < (kSections == 1 ? kSize : round_up(i + 1, kOrder)); ++j) {
         product = multiply_add(entries[i][j], state.values[j], product);
       }
       sum.values[i] = multiply_add(scale, product, sum.values[i]);

@@ -20,7 +20,7 @@ def _resonator(radius, angle):
     return np.array([1.0, 0, 0]), np.array([1, -2 * radius * np.cos(angle), radius**2])
 
 
-def _predictor(order):
+def predictor(order):
     poles = 0.9 * np.exp(1j * np.linspace(0.1, 3, order // 2))
     return np.array([0.5, 0.25]), np.poly([*poles, *poles.conj()]).real
 
@@ -40,7 +40,7 @@ ROBUST = {
     "sections without feedback": ([[1, 2, 1, 1, 0, 0], [0, 0.5, 0.25, 1, 0, 0]],),
     "long b": (firwin(61, 0.3), [1, -0.9]),
     "comb": _comb(200),
-    "long a": _predictor(40),
+    "long a": predictor(40),
 }
 STABLE = {
     **ROBUST,

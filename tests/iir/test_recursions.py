@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuconv import signal
+from cuconv._iir.algorithms.scan import MAX_ORDER
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.iir import oracle
 from tests.iir.cases import (
@@ -17,6 +18,7 @@ from tests.iir.cases import (
     chunks_of,
     coefficients_of,
     forward,
+    predictor,
     signal_of,
     state_shape,
 )
@@ -43,6 +45,10 @@ def test_every_filter_keeps_the_accuracy_rule(backend, name, dtype):
 def test_a_tree_of_three_levels(device, name, shape):
     with chunks_of(8):
         check(device, coefficients_of(name, "float32"), signal_of("offset", shape, "float32", 0), 0)
+
+
+def test_the_longest_section_of_a_scan(backend):
+    check(backend, predictor(MAX_ORDER), signal_of("offset", (1500, 19), "float64", 0), 0)
 
 
 @given(
