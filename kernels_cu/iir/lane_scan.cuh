@@ -34,9 +34,13 @@ __device__ inline State<T, kSections, kOrder> shuffle(State<T, kSections, kOrder
   return state;
 }
 
+__device__ constexpr unsigned low_bits(int count) {
+  return (1u << count) - 1;
+}
+
 // A lane's place in its run of 2^bits lanes.
 __device__ inline unsigned place_in_run(int bits) {
-  return lane() & (1u << bits) - 1;
+  return lane() & low_bits(bits);
 }
 
 // Gives each lane the e of its run's stretches up to and including its own.
@@ -52,7 +56,7 @@ __device__ __forceinline__ S inclusive_scan(S state, Powers<Matrix> powers, int 
   }
   if (powers.count < bits) {  // A product with zeros would pass on nothing but a NaN.
     const unsigned spoilt = __ballot_sync(kAllLanes, !state.is_finite());
-    if (spoilt >> (lane() - place) & (1u << place) - 1) {
+    if ((spoilt >> (lane() - place)) & low_bits(place)) {
       state.spoil();
     }
   }
@@ -62,7 +66,7 @@ __device__ __forceinline__ S inclusive_scan(S state, Powers<Matrix> powers, int 
 // Gives each lane the e of its whole run.
 template <typename S, typename Matrix>
 __device__ __forceinline__ S total_of_run(const S& state, Powers<Matrix> powers, int bits) {
-  return shuffle(inclusive_scan(state, powers, bits), lane() | (1u << bits) - 1);
+  return shuffle(inclusive_scan(state, powers, bits), lane() | low_bits(bits));
 }
 
 // Gives each lane the state with which its stretch begins, if its run begins with `entry`.

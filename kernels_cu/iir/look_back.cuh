@@ -68,7 +68,7 @@ struct Tree {
   // Publishes the e of a tile, and of each node that the tile completes. `powers` are for tiles.
   template <typename Matrix>
   __device__ __forceinline__ void publish(unsigned tile, S own, Powers<Matrix> powers) const {
-    const unsigned last = (1u << bits) - 1;
+    const unsigned last = low_bits(bits);
     for (int height = 0;; ++height, tile >>= bits) {
       Node<S>* const node = level(height) + tile;
       const unsigned behind = last - place_in_run(bits);
@@ -79,7 +79,7 @@ struct Tree {
         break;
       }
       own = behind ? (node - behind)->await() : own;
-      own = inclusive_scan(own, powers << bits * height, bits);
+      own = inclusive_scan(own, powers << (bits * height), bits);
     }
   }
 
@@ -90,12 +90,12 @@ struct Tree {
     S entry = {};
     // The first lane has the state with which the parent begins, and the next ones its children.
     for (int height = levels - 1; height >= 0; --height) {
-      const unsigned index = tile >> bits * height;
-      const unsigned earlier = index & (1u << bits) - 1;
+      const unsigned index = tile >> (bits * height);
+      const unsigned earlier = index & low_bits(bits);
       if (place > 0 && place <= earlier) {
         entry = level(height)[index - earlier + place - 1].await();
       }
-      entry = inclusive_scan(entry, powers << bits * height, 32 - __clz(earlier));
+      entry = inclusive_scan(entry, powers << (bits * height), 32 - __clz(earlier));
       entry = shuffle(entry, lane() - place + earlier);
     }
     return entry;
@@ -106,7 +106,7 @@ struct Tree {
     Node<S>* first = nodes;
 #pragma unroll 1
     for (int below = 0; below < height; ++below) {
-      first += ((tiles - 1) >> bits * below) + 1;
+      first += ((tiles - 1) >> (bits * below)) + 1;
     }
     return first;
   }

@@ -60,7 +60,7 @@ __device__ inline const Matrix* stage_matrices(Matrix* shared, const Matrix* glo
 template <typename S, typename Matrix>
 __device__ __forceinline__ S scan_row(const S& state, Powers<Matrix> powers, const Tree<S>& tree,
                                       unsigned tile, int member_bits, S* of_warps) {
-  // The first warp of a row that has several scans their totals, as it otherwise scans chunks.
+  // If a row has several warps, the first scans their totals in the place of its own chunks.
   const int warp_bits = greater(member_bits - kWarpBits, 0);
   S* const total = of_warps + warp() + place_in_run(warp_bits);
   const bool leads = warp() % (1 << warp_bits) == 0;
@@ -75,7 +75,7 @@ __device__ __forceinline__ S scan_row(const S& state, Powers<Matrix> powers, con
   }
   if (leads) {
     const int bits = warp_bits ? warp_bits : member_bits;
-    const auto own_powers = powers << member_bits - bits;
+    const auto own_powers = powers << (member_bits - bits);
     S entry = {};
     if (tree.levels) {
       tree.publish(tile, total_of_run(own, own_powers, bits), powers << member_bits);
@@ -85,7 +85,7 @@ __device__ __forceinline__ S scan_row(const S& state, Powers<Matrix> powers, con
   }
   if (warp_bits) {
     __syncwarp();
-    if (leads && lane() >> warp_bits == 0) {
+    if (leads && (lane() >> warp_bits) == 0) {
       *total = own;
     }
     __syncthreads();
