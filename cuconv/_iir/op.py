@@ -4,7 +4,7 @@ from typing import Any
 
 from cuconv._base.spec import ArraySpec
 from cuconv._iir import host
-from cuconv._iir.algorithms.sweeps import bind_forward, bind_gust, bind_padded
+from cuconv._iir.algorithms.passes import bind_forward, bind_gust, bind_padded
 from cuconv._iir.problem import Problem
 from cuconv._planning.op import Op, Outputs
 from cuconv._primitives.rows import as_rows

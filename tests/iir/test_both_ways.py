@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv import signal
-from cuconv._iir.algorithms import sweeps
+from cuconv._iir.algorithms import passes
 from cuconv._planning.op import forget_plans
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.iir import oracle
@@ -112,7 +112,7 @@ def test_decimate(backend, ftype, n, dtype, zero_phase):
 
 @pytest.mark.parametrize(("shape", "axis"), [((7, 500), 1), ((500, 7), 0)])
 def test_rows_take_turns_to_bound_the_scratch(device, monkeypatch, shape, axis):
-    monkeypatch.setattr(sweeps, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(passes, "_SPARE_BYTES", 0)
     forget_plans()
     x = random_array(shape, "float64")
     with cuconv.profile() as run:

@@ -8,7 +8,7 @@ from cuconv._base.dtypes import DType
 from cuconv._base.spec import HostArray
 from cuconv._base.symbolic import smaller
 from cuconv._iir.algorithms import rows
-from cuconv._iir.algorithms.rows import Source, Target, length_of, like, stretch
+from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like, stretch
 from cuconv._iir.algorithms.scan import Scan, Start, States, max_order
 from cuconv._iir.coefficients import Cascade, wide_dtype
 from cuconv._runtime.builder import Builder
@@ -55,7 +55,7 @@ class LongSection:
         return Table.of(-self.cascade.a[0])
 
     def bind(
-        self, build: Builder, source: Source, target: Target, start: Start, states: States
+        self, build: Builder, source: PaddedRows, target: Target, start: Start, states: States
     ) -> None:
         x, y, n = source.rows, target.rows, source.length
         if source.edge or x.item == y.item:
@@ -73,7 +73,7 @@ class LongSection:
         elif start is Start.STEADY:
             rows.apply_matrix(build, self._steady, stretch(x, 0, 1), head, adds=True)
         if self._scan:
-            self._scan.bind(build, Source(y), Target(y), Start.AT_REST, ())
+            self._scan.bind(build, PaddedRows(y), Target(y), Start.AT_REST, ())
         elif self._feedback:
             self._feedback.bind(build, y)
         if states:

@@ -21,7 +21,7 @@ _COLUMNS_A_THREAD = 64  # A matrix with more gets a warp for each output.
 _SUMMED_BY_SCIPY = Channel((), "full")  # This asks for local accuracy at every size.
 
 
-class Source(NamedTuple):
+class PaddedRows(NamedTuple):
     """Rows that go on for `edge` samples past each end."""
 
     rows: Buffer
@@ -72,7 +72,7 @@ def reverse(rows: Buffer) -> Buffer:
     return rows.flipped([1])
 
 
-def pad(build: Builder, source: Source, y: Buffer, first: int = 0) -> None:
+def pad(build: Builder, source: PaddedRows, y: Buffer, first: int = 0) -> None:
     """Fill y with the padded rows' samples from `first` on."""
     kernel = Kernel.instance("iir/pad_rows.cu", source.rows.spec.dtype, y.spec.dtype)
     arguments = source.rows, y, source.struct, struct_of(y), first

@@ -10,7 +10,7 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES, HostArray
 from cuconv._base.symbolic import decided, larger
 from cuconv._iir.algorithms.powers import scan_matrices
-from cuconv._iir.algorithms.rows import Source, Target, struct_of
+from cuconv._iir.algorithms.rows import PaddedRows, Target, struct_of
 from cuconv._iir.coefficients import Cascade
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, WARP, Limits
@@ -63,7 +63,7 @@ class Tiling(NamedTuple):
         spare = max(BANK_BYTES // itemsize // self.rows, 1) if self.members > 1 else 0
         return self.members * (self.chunk + 1) + spare
 
-    def staging(self, source: Source, target: Target, row_groups: int, lead: int) -> Struct:
+    def staging(self, source: PaddedRows, target: Target, row_groups: int, lead: int) -> Struct:
         """`Staging` of iir/staging.cuh, with so many elements of shared memory before it."""
         bits = ints(chunk_bits=_log2(self.chunk), member_bits=_log2(self.members))
         tiling = Struct(
@@ -155,7 +155,7 @@ class Scan:
         return self._tables[chunk]
 
     def bind(
-        self, build: Builder, source: Source, target: Target, start: Start, states: States
+        self, build: Builder, source: PaddedRows, target: Target, start: Start, states: States
     ) -> None:
         cascade, x, y = self.cascade, source.rows, target.rows
         (outer, _, inner), itemsize = y.spec.shape, y.spec.dtype.itemsize

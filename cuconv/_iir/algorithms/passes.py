@@ -11,7 +11,7 @@ from cuconv._base.symbolic import larger, smaller
 from cuconv._iir import gust
 from cuconv._iir.algorithms import rows
 from cuconv._iir.algorithms.long_section import LongSection
-from cuconv._iir.algorithms.rows import Source, Target, length_of, like, reverse, stretch
+from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like, reverse, stretch
 from cuconv._iir.algorithms.scan import MAX_SECTIONS, Scan, Start, States, max_order
 from cuconv._iir.coefficients import KEPT_FILTERS, Cascade, keeps_digits, wide_dtype
 from cuconv._iir.problem import Problem
@@ -30,10 +30,10 @@ def _stages(cascade: Cascade, dtype: DType) -> list[Scan | LongSection]:
     return [Scan(cascade[s : s + each]) for s in range(0, cascade.sections, each)]
 
 
-def _sweep(
+def _bind_pass(
     build: Builder,
     problem: Problem,
-    source: Source,
+    source: PaddedRows,
     target: Target,
     start: Start = Start.AT_REST,
     states: States = (),
@@ -45,7 +45,7 @@ def _sweep(
     for stage in early:
         stage.bind(build, source, Target(work), start, states)
         nbytes = like(work, stage.cascade.sections * stage.cascade.order).nbytes
-        source = Source(work)
+        source = PaddedRows(work)
         states = tuple(each.part(nbytes, each.spec.nbytes - nbytes) for each in states)
     last.bind(build, source, target, start, states)
 
@@ -56,7 +56,7 @@ def bind_forward(
     needs_work = problem.step > 1 and len(_stages(problem.cascade, problem.dtype)) > 1
     work = build.scratch(like(y, length_of(x))) if needs_work else None
     start = Start.GIVEN if states else Start.AT_REST
-    _sweep(build, problem, Source(x), Target(y, 0, problem.step), start, states, work)
+    _bind_pass(build, problem, PaddedRows(x), Target(y, 0, problem.step), start, states, work)
 
 
 def bind_padded(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
@@ -64,7 +64,7 @@ def bind_padded(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
     is_one_convolution = not cascade.has_feedback and cascade.sections == step == 1
     is_one_convolution &= cascade.order <= edge
     if is_one_convolution and 2 * cascade.order <= n and (taps := _autocorrelation(cascade)):
-        _bind_autocorrelation(build, Source(x, edge, problem.padding), taps, y)
+        _bind_autocorrelation(build, PaddedRows(x, edge, problem.padding), taps, y)
         return
 
     # A decimation's forward result is far larger than its output, so the rows take turns.
@@ -76,10 +76,12 @@ def bind_padded(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
         part = turn * each, smaller(each, count - turn * each)
         source, target = (stretch(whole, *part, axis=axis) for whole in (x, y))
         forward = build.scratch(like(target, n + 2 * edge), "forward")
-        _sweep(build, problem, Source(source, edge, problem.padding), Target(forward), Start.STEADY)
+        _bind_pass(
+            build, problem, PaddedRows(source, edge, problem.padding), Target(forward), Start.STEADY
+        )
         backward = stretch(reverse(forward), 0, n + edge)
         kept = Target(reverse(target), edge + (n - 1) % step, step)
-        _sweep(build, problem, Source(backward), kept, Start.STEADY, work=backward)
+        _bind_pass(build, problem, PaddedRows(backward), kept, Start.STEADY, work=backward)
 
 
 @lru_cache(KEPT_FILTERS)
@@ -90,7 +92,7 @@ def _autocorrelation(cascade: Cascade) -> Table | None:
     return Table.of(taps.astype(dtype)) if keeps_digits(taps, dtype) else None
 
 
-def _bind_autocorrelation(build: Builder, source: Source, taps: Table, y: Buffer) -> None:
+def _bind_autocorrelation(build: Builder, source: PaddedRows, taps: Table, y: Buffer) -> None:
     """Both directions of a filter without feedback, whose padding is at least as long as it is."""
     order, n = len(taps) // 2, length_of(y)
     rows.convolve(build, source.rows, taps, y, order)
@@ -111,8 +113,8 @@ def bind_gust(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
     dtype = wide_dtype(problem.dtype)
     coordinates = [build.scratch(like(y, len(each.projection), dtype)) for _, each in ends]
     for is_final, (source, target) in enumerate([(reverse(x), reverse(y)), (x, y)]):
-        _sweep(build, problem, Source(source), Target(between))
-        _sweep(build, problem, Source(reverse(between)), Target(reverse(target)))
+        _bind_pass(build, problem, PaddedRows(source), Target(between))
+        _bind_pass(build, problem, PaddedRows(reverse(between)), Target(reverse(target)))
         build.plan = "Gustafsson's correction"
         for (first, correction), own in zip(ends, coordinates, strict=True):
             stretched = stretch(y, first, len(correction.responses))
