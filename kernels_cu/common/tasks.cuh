@@ -18,16 +18,19 @@ struct Progress {
   unsigned finished;
 };
 
+// Adds one to the counter for the whole block, and gives each thread its earlier value.
+__device__ inline unsigned draw_ticket(unsigned& counter, unsigned& shared) {
+  if (threadIdx.x == 0) {
+    shared = atomicAdd(&counter, 1u);
+  }
+  __syncthreads();
+  return shared;
+}
+
 class Tasks {
  public:
-  __device__ explicit Tasks(Progress& progress) : progress_(progress) {
-    unsigned* const drawn = shared_memory<unsigned>();
-    if (threadIdx.x == 0) {
-      *drawn = atomicAdd(&progress.tickets, 1u);
-    }
-    __syncthreads();
-    ticket_ = *drawn;
-  }
+  __device__ explicit Tasks(Progress& progress)
+      : progress_(progress), ticket_(draw_ticket(progress.tickets, *shared_memory<unsigned>())) {}
 
   // The next stage. One block calls `run(task)` for each task below `count`.
   template <typename Run>

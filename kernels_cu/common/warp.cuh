@@ -28,12 +28,22 @@ __device__ inline Complex<R> shuffle(Complex<R> value, int source) {
   return {shuffle(value.re, source), shuffle(value.im, source)};
 }
 
+// The `value` of the lane whose number differs from this one's in these bits.
+template <typename T>
+__device__ inline T shuffle_xor(T value, int bits) {
+  if constexpr (kIsComplex<T>) {
+    return {shuffle_xor(value.re, bits), shuffle_xor(value.im, bits)};
+  } else {
+    return __shfl_xor_sync(kAllLanes, value, bits);
+  }
+}
+
 // Gives each lane the combination of the values of every kApart-th lane in its run of kRun lanes.
 template <int kApart = 1, int kRun = kWarp, typename T, typename Combine>
 __device__ inline T across_warp(T value, const Combine& combine) {
 #pragma unroll
   for (int bit = kApart; bit < kRun; bit *= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
+    value = combine(value, shuffle_xor(value, bit));
   }
   return value;
 }

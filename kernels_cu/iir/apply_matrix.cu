@@ -27,10 +27,7 @@ __global__ __launch_bounds__(kItemThreads) void apply_matrix(
   for (index_t j = lane() % kGroup; j < source.n; j += kGroup) {
     sum = multiply_add(matrix[j], convert<Sum>(x[j * source.stride]), sum);
   }
-#pragma unroll
-  for (int distance = 1; distance < kGroup; distance *= 2) {
-    sum = sum + shuffle(sum, lane() ^ distance);
-  }
+  sum = sum_of_warp<1, kGroup>(sum);
   if (lane() % kGroup == 0) {
     *y = convert<Y>(adds ? sum + convert<Sum>(*y) : sum);
   }

@@ -42,7 +42,6 @@ struct Cascade {
   C b[kSections][kOrder + 1];
   C minus_a[kSections][kOrder];  // This begins with -a[1].
   C steady[kSections * kOrder];  // An input that has always been 1 leaves this state.
-  C guess[kSections * kOrder];   // A chunk's state is guessed as this times its first sample.
 
   // Takes one sample through all sections, and returns the output.
   template <typename T>

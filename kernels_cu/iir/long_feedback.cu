@@ -1,8 +1,7 @@
 // Feedback of any order, in place: y[i] += sum_t weights[t] * y[i - lags[t]].
 //
 // Mapping  One warp per row, which it walks 32 outputs at a time. Each lane first sums the taps
-// that
-//          reach earlier steps. The lags below 32 that remain go from lane to lane by shuffles.
+//          that reach earlier steps. The lags below 32 then go from lane to lane by shuffles.
 // Cost     A round trip to the L2 cache for each step, and a load for each tap that is not zero.
 // Needs    The lags descend. `near[lag]` repeats the weights of lags 1 to 31, with their zeros.
 #include "common/warp.cuh"

@@ -1,10 +1,12 @@
 // A recursive filter along rows, in one pass over memory.
 //
-// Mapping  A block stages a tile of one or more rows in shared memory. Each thread runs the
-//          recursion over its chunk from a guess at its state. A scan over lanes, warps and blocks
-//          turns the states that this leaves into the true initial ones, and the chunks run again.
-// Cost     One read and one write, and twice the recursion's multiply-adds.
+// Mapping  A block stages a tile of one or more rows in shared memory. Each thread takes a weighted
+//          sum of its chunk, which is the state that the chunk would leave from rest. A scan over
+//          lanes, warps and blocks turns those into the chunks' initial states, from which the
+//          threads run the recursion.
+// Cost     One read and one write, the recursion, and a multiply-add a sample for each state value.
 // Needs    y is x itself or does not overlap it. With a tree, every bit of `progress` is set.
+#include "common/tasks.cuh"
 #include "iir/look_back.cuh"
 #include "iir/staging.cuh"
 
@@ -17,11 +19,12 @@ struct ScanJob {
   Staging staging;
   index_t nodes;  // Each row's tree has so many.
   unsigned tiles;
-  int levels;  // A row of one tile has no tree.
-  int powers;  // This counts those from a chunk's on that are needed and are not zero.
+  int levels;        // A row of one tile has no tree.
+  int powers;        // This counts those from a chunk's on that are needed and are not zero.
+  int matrices_at;   // So many bytes of the table lie before its matrices.
+  int staged_bytes;  // This much of the table is copied to shared memory: all, or just the weights.
   Start start;
   bool keeps_state;
-  bool stages_matrices;
 };
 
 // This begins `progress`, where the trees' nodes follow it.
@@ -29,31 +32,20 @@ struct alignas(16) Tickets {
   unsigned drawn;
 };
 
-// This begins shared memory, where any matrices and then the samples follow it.
+// This begins shared memory, where the table and then the samples follow it.
 template <typename S>
 struct alignas(16) Header {
   Tickets ticket;
-  S of_warps[kScanThreads / kWarp];
+  S of_warps[kMostThreads / kWarp];
 };
 
-// Blocks begin in no promised order. With tickets, the tiles that one waits for have all started.
-__device__ inline unsigned draw_ticket(Tickets& counter, Tickets& shared) {
-  if (threadIdx.x == 0) {
-    shared.drawn = atomicAdd(&counter.drawn, 1u) + 1;
-  }
-  __syncthreads();
-  return shared.drawn;
-}
-
 // Samples stream through the L1 cache, so each step of a scan would miss its matrix there.
-template <typename Matrix>
-__device__ inline const Matrix* stage_matrices(Matrix* shared, const Matrix* global, int count) {
+__device__ inline void stage_table(void* shared, const void* global, int bytes, int threads) {
   using Packet = Vector<unsigned, 4>;
 #pragma unroll 1
-  for (int i = threadIdx.x; i < count * int{sizeof(Matrix) / sizeof(Packet)}; i += kScanThreads) {
-    copy_async(reinterpret_cast<Packet*>(shared) + i, reinterpret_cast<const Packet*>(global) + i);
+  for (int i = threadIdx.x; i < bytes / int{sizeof(Packet)}; i += threads) {
+    copy_async(static_cast<Packet*>(shared) + i, static_cast<const Packet*>(global) + i);
   }
-  return shared;
 }
 
 // From the e of each thread's chunk to the state with which it begins. All threads call this.
@@ -101,11 +93,11 @@ __device__ inline index_t state_offset(const Rows& rows, index_t row, int i) {
   return line + i % kOrder * rows.inner + row % rows.inner;
 }
 
-// `matrices` has the basis of the scan, and then in that basis the powers from a chunk's on.
+// `table` has the weights of a chunk's samples, the basis of the scan, and the powers from a
+// chunk's on. The weights and the powers are in that basis.
 template <typename X, typename T, typename C, int kSections, int kOrder, int kMinBlocks>
-__global__ __launch_bounds__(kScanThreads, kMinBlocks) void scan_filter(
-    const X* x, T* y, const T* zi, T* zf, Tickets* progress,
-    const StateMatrix<C, kSections, kOrder>* matrices,
+__global__ __launch_bounds__(kMostThreads, kMinBlocks) void scan_filter(
+    const X* x, T* y, const T* zi, T* zf, Tickets* progress, const unsigned char* table,
     const __grid_constant__ Cascade<C, kSections, kOrder> cascade,
     const __grid_constant__ ScanJob job) {
   using S = State<T, kSections, kOrder>;
@@ -113,10 +105,10 @@ __global__ __launch_bounds__(kScanThreads, kMinBlocks) void scan_filter(
   const Staging& staging = job.staging;
   const Tiling& tiling = staging.tiling;
   Header<S>* const header = shared_memory<Header<S>>();
-  if (job.stages_matrices) {
-    matrices = stage_matrices(reinterpret_cast<Matrix*>(header + 1), matrices, 1 + job.powers);
-  }
-  const unsigned block = job.levels ? draw_ticket(*progress, header->ticket) : blockIdx.x;
+  stage_table(header + 1, table, job.staged_bytes, 1 << (tiling.row_bits + tiling.member_bits));
+  // Blocks begin in no promised order. With tickets, the tiles that one waits for have all started.
+  const unsigned block =
+      job.levels ? draw_ticket(progress->drawn, header->ticket.drawn) + 1 : blockIdx.x;
   load_block<T>(x, staging, block);
   __syncthreads();
 
@@ -125,45 +117,52 @@ __global__ __launch_bounds__(kScanThreads, kMinBlocks) void scan_filter(
   const int count = clamp_to(staged.length - first, 1 << tiling.chunk_bits);
   T* const chunk = staged.at(first);
   const bool begins_row = count > 0 && staged.start + first == 0;
-  const auto level_at = [&](int index) {
-    const T sample = index < staged.loaded ? *staged.at(index) : T{};
-    return is_finite(sample) ? sample : T{};
-  };
-  const T level = level_at(first);
-  const T next_level = level_at(first + (1 << tiling.chunk_bits));
-  __syncthreads();
+  const auto* const weights = reinterpret_cast<const C(*)[S::kSize]>(header + 1);
+  if (job.staged_bytes > job.matrices_at) {
+    table = reinterpret_cast<const unsigned char*>(weights);
+  }
+  const Matrix* const basis = reinterpret_cast<const Matrix*>(table + job.matrices_at);
+  const Powers<Matrix> powers = {basis + 1, job.powers};
 
-  const auto add_initial_state = [&](S& state) {
-    if (!begins_row) {
-      add_multiple(state, cascade.guess, level);
-    } else if (job.start == Start::kSteady) {
-      add_multiple(state, cascade.steady, chunk[0]);
+  const auto initial_state = [&] {
+    S initial = {};
+    if (job.start == Start::kSteady) {
+      add_multiple(initial, cascade.steady, chunk[0]);
     } else if (job.start == Start::kGiven) {
 #pragma unroll
       for (int i = 0; i < S::kSize; ++i) {
-        state.values[i] = zi[state_offset<kOrder>(staging.target, staged.row, i)];
+        initial.values[i] = zi[state_offset<kOrder>(staging.target, staged.row, i)];
       }
     }
+    return initial;
   };
 
-  // The scan joins the errors of the guesses, which follow the same recurrence as the states.
+  // The recursion would give this state too, but its rounding errors would be those of a transient
+  // from rest, which can be far above the filter's true state.
   S state = {};
-  add_initial_state(state);
-#pragma unroll 8
+#pragma unroll(sizeof(S) > 16 ? 4 : 8)
   for (int i = 0; i < count; ++i) {
-    cascade.step(state, chunk[i]);
+    add_multiple(state, weights[i], chunk[i]);
   }
-  add_multiple(state, cascade.guess, T{} - next_level);
+  if (begins_row && job.start != Start::kAtRest) {
+    S initial = initial_state();
+    basis->to_coordinates(initial);
+    if (powers.count > 0) {
+      powers.matrices->add_product(state, initial);
+    } else if (!initial.is_finite()) {
+      state.spoil();
+    }
+  }
 
-  matrices[0].to_coordinates(state);
   Node<S>* const nodes = reinterpret_cast<Node<S>*>(progress + 1) + staged.row * job.nodes;
   const Tree<S> tree = {nodes, job.tiles, job.levels, lesser(tiling.member_bits, kWarpBits)};
-  state = scan_row(state, Powers<Matrix>{matrices + 1, job.powers}, tree,
-                   block / staging.row_groups, tiling.member_bits, header->of_warps);
-  matrices[0].from_coordinates(state);
+  state = scan_row(state, powers, tree, block / staging.row_groups, tiling.member_bits,
+                   header->of_warps);
+  basis->from_coordinates(state);
 
-  state = begins_row ? S{} : state;  // The basis of a filter with a NaN coefficient is NaN too.
-  add_initial_state(state);
+  if (begins_row) {
+    state = initial_state();
+  }
 #pragma unroll 8
   for (int i = 0; i < count; ++i) {
     chunk[i] = cascade.step(state, chunk[i]);

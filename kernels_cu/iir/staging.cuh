@@ -5,14 +5,14 @@
 
 namespace cuconv {
 
-constexpr int kScanBits = 8;
-constexpr int kScanThreads = 1 << kScanBits;
+constexpr int kMostThreads = 256;
 
-// A row of a block has 2^member_bits threads, its members. Each has a chunk of 2^chunk_bits
-// samples.
+// A block has 2^row_bits rows, and a row has 2^member_bits threads, its members. Each of those has
+// a chunk of 2^chunk_bits samples.
 struct Tiling {
   int chunk_bits;
   int member_bits;
+  int row_bits;
   int row_pitch;
   int first_sample;  // This many elements of shared memory lie before the samples.
   // Where rows lie side by side in memory, neighbouring lanes move samples of neighbouring rows.
@@ -37,19 +37,17 @@ class StagedRow {
   index_t row;
   index_t start;  // This is the first staged sample's place in the padded row.
   int length;
-  int loaded;  // This counts the next block's first sample too, which that block writes only later.
   int member;
 
   __device__ StagedRow(const Staging& job, unsigned block, bool across) : tiling_(job.tiling) {
-    const int row_bits = kScanBits - tiling_.member_bits;
+    const int row_bits = tiling_.row_bits;
     const int staged_bits = tiling_.member_bits + tiling_.chunk_bits;
     const int own = across ? threadIdx.x % (1 << row_bits) : threadIdx.x >> tiling_.member_bits;
     member = across ? threadIdx.x >> row_bits : threadIdx.x % (1 << tiling_.member_bits);
     row = (index_t{block % job.row_groups} << row_bits) + own;
     start = index_t{block / job.row_groups} << staged_bits;
     const index_t padded = job.source.rows.n + 2 * job.source.edge;
-    loaded = row < job.target.count ? clamp_to(padded - start, (1 << staged_bits) + 1) : 0;
-    length = lesser(loaded, 1 << staged_bits);
+    length = row < job.target.count ? clamp_to(padded - start, 1 << staged_bits) : 0;
     samples_ = shared_memory<T>() + tiling_.first_sample + own * tiling_.row_pitch;
   }
 
@@ -76,8 +74,8 @@ template <typename T, typename X>
 __device__ __forceinline__ void load_block(const X* x, const Staging& job, unsigned block) {
   const StagedRow<T> staged(job, block, job.tiling.loads_across);
   const auto& [rows, edge, padding] = job.source;
-  const int begin = clamp_to(edge - staged.start, staged.loaded);
-  const int end = clamp_to(edge + rows.n - staged.start, staged.loaded);
+  const int begin = clamp_to(edge - staged.start, staged.length);
+  const int end = clamp_to(edge + rows.n - staged.start, staged.length);
   const X* const row = x + rows.offset(staged.row);
 
   int index = begin + staged.member;
@@ -94,7 +92,7 @@ __device__ __forceinline__ void load_block(const X* x, const Staging& job, unsig
     sample += stride;
   }
 #pragma unroll 1
-  for (int i = staged.member; i < begin + staged.loaded - end; i += staged.members()) {
+  for (int i = staged.member; i < begin + staged.length - end; i += staged.members()) {
     index = i < begin ? i : i - begin + end;
     *staged.at(index) = job.source.sample<T>(row, staged.start + index);
   }

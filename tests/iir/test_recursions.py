@@ -47,6 +47,27 @@ def test_a_tree_of_three_levels(device, name, shape):
         check(device, coefficients_of(name, "float32"), signal_of("offset", shape, "float32", 0), 0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["order 8", "narrow low pass", "band pass", "eight sections"])
+def test_a_tone_that_fades_in_far_above_the_band(device, name, dtype):
+    """SciPy never meets a transient here, but each chunk of a scan begins with one."""
+    coefficients = coefficients_of(name, dtype)
+    x = (np.sin(2.5 * np.arange(20_011)) * np.hanning(20_011)).astype(dtype)
+    if name != "eight sections":
+        check(device, coefficients, x)
+    exact = oracle.forward(tuple(map(extended, coefficients)), extended(x))
+    assert (
+        abs(device.get(forward(coefficients, device.put(x))) - exact).max()
+        <= 32 * np.finfo(dtype).eps
+    )
+
+
+def test_a_wildly_unstable_filter_is_right_until_it_overflows(device):
+    x = np.zeros(512 + 3, "float32")
+    x[512 - 25] = 1e-30
+    check(device, (np.ones(1, "float32"), np.array([1, -100], "float32")), x)
+
+
 def test_the_longest_section_of_a_scan(backend):
     check(backend, predictor(MAX_ORDER), signal_of("offset", (1500, 19), "float64", 0), 0)
 

@@ -44,7 +44,7 @@ class LongSection:
         if len(a) - 1 > max_order(dtype):
             self._feedback = _LongFeedback(np.pad(a, (0, WARP)))
         elif cascade.has_feedback:
-            self._scan = Scan(Cascade(np.eye(1, len(a), dtype=a.dtype), a[None]))
+            self._scan = Scan(Cascade(np.eye(1, len(a), dtype=a.dtype), a[None]), dtype)
 
     @cached_property
     def _steady(self) -> Table:

@@ -27,7 +27,7 @@ def _stages(cascade: Cascade, dtype: DType) -> list[Scan | LongSection]:
     if not cascade.has_feedback or cascade.order > max_order(dtype):
         return [LongSection(cascade[s : s + 1], dtype) for s in range(cascade.sections)]
     each = even_part(cascade.sections, MAX_SECTIONS)
-    return [Scan(cascade[s : s + each]) for s in range(0, cascade.sections, each)]
+    return [Scan(cascade[s : s + each], dtype) for s in range(0, cascade.sections, each)]
 
 
 def _bind_pass(

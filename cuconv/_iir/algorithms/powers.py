@@ -1,4 +1,4 @@
-"""The basis in which the scan joins states, and the powers of the transition matrix in that basis.
+"""The basis in which the scan joins states, and its weights and transition matrices in that basis.
 
 In SciPy's coordinates a narrow filter's powers have entries of 1e6 and more, whose products cancel.
 Its lattice form (Gray and Markel, 1973) has states whose free responses are orthogonal, so there a
@@ -16,7 +16,7 @@ import numpy as np
 from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import round_up
 from cuconv._base.spec import VECTOR_BYTES, HostArray
-from cuconv._iir.coefficients import Cascade
+from cuconv._iir.coefficients import Cascade, wide_dtype
 
 POWERS = 46  # These serve rows of up to 2^41 samples.
 _DIGITS, _POWER_DIGITS = 100, 38
@@ -60,10 +60,11 @@ def _exact(array: HostArray) -> HostArray:
     return np.array([convert(each) for each in array.ravel().tolist()]).reshape(array.shape)
 
 
-def scan_matrices(cascade: Cascade) -> HostArray:
-    """`StateMatrix`es of iir/cascade.cuh: the basis, and transitions over 1, 2, 4... samples.
+def scan_tables(cascade: Cascade, chunk: int) -> tuple[HostArray, HostArray]:
+    """The states that an impulse leaves after each of `chunk` samples, and the scan's matrices.
 
-    They end before the first that is negligible, or that the dtype would hold as zeros.
+    Those are `StateMatrix`es of iir/cascade.cuh: the basis, and transitions over 1, 2, 4...
+    samples. They end before the first that is negligible, or that the dtype would hold as zeros.
     """
     order, dtype = cascade.order, cascade.b.dtype
     size = cascade.sections * order
@@ -76,21 +77,24 @@ def scan_matrices(cascade: Cascade) -> HostArray:
     table["scale"] = 1
     if not (np.isfinite(cascade.b).all() and np.isfinite(cascade.a).all()):
         table["entries"] = np.nan
-        return table
+        return np.full((chunk, size), np.nan, dtype), table
 
     with decimal.localcontext(decimal.Context(_DIGITS, Emax=decimal.MAX_EMAX)) as context:
         b, a, basis = _exact(cascade.b), _exact(cascade.a), table["entries"][0]
         for section, start in enumerate(range(0, size, order)):
             basis[start : start + order, start : start + order] = _lattice_basis(a[section], dtype)
-        power = _transition(b, a, _exact(basis))
+        power, state = _one_step(b, a, _exact(basis))
         context.prec = _POWER_DIGITS
+        states = itertools.accumulate(range(chunk - 1), lambda z, _: power @ z, initial=state)
+        with np.errstate(over="ignore"):
+            responses = np.array(list(states)).astype(wide_dtype(dtype)).astype(dtype)
         negligible = max(_NEGLIGIBLE, Decimal(float(np.finfo(dtype).tiny)))
         for index in range(1, len(table)):
             if (peak := abs(power).max()) < negligible:
-                return table[:index]
+                return responses, table[:index]
             table[index] = _rounded(power, peak, dtype)
             power = power @ power
-    return table
+    return responses, table
 
 
 def _lattice_basis(a: HostArray, dtype: DType) -> HostArray:
@@ -115,11 +119,14 @@ def _lattice_basis(a: HostArray, dtype: DType) -> HostArray:
     raise AssertionError
 
 
-def _transition(b: HostArray, a: HostArray, basis: HostArray) -> HostArray:
-    """Where one step without input takes each vector of the basis, in the same basis."""
+def _one_step(b: HostArray, a: HostArray, basis: HostArray) -> tuple[HostArray, HostArray]:
+    """In that basis, the transition matrix, and the state that a sample of 1 leaves from rest."""
     order, moved = b.shape[1] - 1, []
-    sample = silence = basis[0] * 0
-    for section, state in enumerate(basis.reshape(len(b), order, -1)):
+    # The last column is the state of rest, and it alone gets a sample.
+    states = np.column_stack([basis, basis[0] * 0])
+    silence = states[0] * 0
+    sample = np.append(silence[1:], basis[0, 0])
+    for section, state in enumerate(states.reshape(len(b), order, -1)):
         out = sample * b[section, 0] + state[0]
         for k, later in enumerate([*state[1:], silence], start=1):
             moved.append(later + sample * b[section, k] - out * a[section, k])
@@ -127,7 +134,7 @@ def _transition(b: HostArray, a: HostArray, basis: HostArray) -> HostArray:
     for i in reversed(range(len(moved))):
         for j in range(i + 1, (i // order + 1) * order):
             moved[i] = moved[i] - moved[j] * basis[i, j]
-    return np.array(moved)
+    return np.array(moved)[:, :-1], np.array(moved)[:, -1]
 
 
 def _rounded(power: HostArray, peak: Decimal, dtype: DType) -> tuple[HostArray, float]:
@@ -136,5 +143,5 @@ def _rounded(power: HostArray, peak: Decimal, dtype: DType) -> tuple[HostArray, 
     scale = float(
         real_dtype(dtype).type(min(max(peak / Decimal(float(largest)), 1), float(largest)))
     )
-    wide = (power * (1 / Decimal(scale))).astype(np.result_type(dtype, float))
+    wide = (power * (1 / Decimal(scale))).astype(wide_dtype(dtype))
     return wide.view(float).clip(-largest, largest).view(wide.dtype).astype(dtype), scale

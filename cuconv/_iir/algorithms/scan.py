@@ -9,7 +9,7 @@ from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES, HostArray
 from cuconv._base.symbolic import decided, larger
-from cuconv._iir.algorithms.powers import scan_matrices
+from cuconv._iir.algorithms.powers import scan_tables
 from cuconv._iir.algorithms.rows import PaddedRows, Target, struct_of
 from cuconv._iir.coefficients import Cascade
 from cuconv._runtime.builder import Builder
@@ -19,7 +19,8 @@ from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, ints, uint
 
-THREADS = 256
+MOST_THREADS = 256
+THREADS_ALONG = 128  # Smaller blocks wait less for their look-back (F01, H100).
 # A scan's work grows with the square of its state, which a thread holds three times over.
 MAX_SECTIONS, MAX_ORDER, MAX_COMPLEX_ORDER = 6, 32, 16
 CHUNK_BYTES = 256
@@ -41,17 +42,14 @@ class Start(IntEnum):
 
 
 class Tiling(NamedTuple):
-    """Each of a block's rows has so many `members`, threads that each take a `chunk` of samples."""
+    """Each of a block's `rows` has `members`, threads that each take a `chunk` of samples."""
 
     chunk: int
     members: int
+    rows: int
 
     def __str__(self) -> str:
         return f"scan, tiles of {self.rows} by {self.members} chunks of {self.chunk} samples"
-
-    @property
-    def rows(self) -> int:
-        return THREADS // self.members
 
     @property
     def lanes(self) -> int:
@@ -65,9 +63,9 @@ class Tiling(NamedTuple):
 
     def staging(self, source: PaddedRows, target: Target, row_groups: int, lead: int) -> Struct:
         """`Staging` of iir/staging.cuh, with so many elements of shared memory before it."""
-        bits = ints(chunk_bits=_log2(self.chunk), member_bits=_log2(self.members))
+        chunk_bits, member_bits, row_bits = map(_log2, self)
         tiling = Struct(
-            **bits,
+            **ints(chunk_bits=chunk_bits, member_bits=member_bits, row_bits=row_bits),
             **ints(row_pitch=self.row_pitch(target.rows.spec.dtype.itemsize), first_sample=lead),
             loads_across=_side_by_side(source.rows) > 1,
             stores_across=_side_by_side(target.rows) > 1,
@@ -82,17 +80,19 @@ class Tiling(NamedTuple):
         )
 
 
-def choose_tiling(length: int, side_by_side: int, itemsize: int, limits: Limits) -> Tiling:
-    """`side_by_side` counts the rows whose samples interleave in memory."""
-    chunk = CHUNK_BYTES // itemsize
-    while 2 * THREADS * (chunk + 2) * itemsize > limits.shared_bytes:
+def choose_tiling(
+    length: int, side_by_side: int, chunk: int, itemsize: int, limits: Limits
+) -> Tiling:
+    """`side_by_side` counts the rows whose samples interleave in memory. The chunk may shrink."""
+    threads = MOST_THREADS if side_by_side > 1 else THREADS_ALONG
+    while 2 * threads * (chunk + 2) * itemsize > limits.shared_bytes:
         chunk //= 2
     length = _power_of_two(length)
     # The members of a short row should still move a sector together.
     least = max(min(SECTOR_BYTES // itemsize, length // _SHORTEST_CHUNK), 1)
-    most = THREADS // min(_power_of_two(side_by_side), ACROSS_BYTES // itemsize)
+    most = threads // min(_power_of_two(side_by_side), ACROSS_BYTES // itemsize)
     members = min(max(length // chunk, least), most)
-    return Tiling(min(chunk, length // members), members)
+    return Tiling(min(chunk, length // members), members, threads // members)
 
 
 def _power_of_two(least: int) -> int:
@@ -113,19 +113,6 @@ def max_order(dtype: DType) -> int:
     return MAX_COMPLEX_ORDER if dtype.kind == "c" else MAX_ORDER
 
 
-def _guess(cascade: Cascade) -> HostArray:
-    """The steady state of the leading sections in which it is no larger than one sample's terms.
-
-    From rest, an offset would ring through every section of a high pass, and leave its rounding
-    errors there. A low pass is best guessed at rest, since its state may be far below its input.
-    """
-    with np.errstate(all="ignore"):
-        gains = np.cumprod(abs(cascade.b[:, 0]))
-        terms = abs(cascade.b).sum(axis=1) * np.r_[1, gains[:-1]]
-        is_small = np.logical_and.accumulate(abs(cascade.steady).max(axis=1) <= terms)
-    return np.where(is_small[:, None], cascade.steady, 0)
-
-
 class _Tree(NamedTuple):
     """The size of each row's tree (iir/look_back.cuh). A row of one tile needs none."""
 
@@ -141,17 +128,27 @@ class _Tree(NamedTuple):
 class Scan:
     """Sections that one launch runs."""
 
-    def __init__(self, cascade: Cascade) -> None:
-        self.cascade, self._matrices = cascade, scan_matrices(cascade)
+    def __init__(self, cascade: Cascade, dtype: DType) -> None:
+        self.cascade, self._chunk = cascade, CHUNK_BYTES // dtype.itemsize
+        self._responses, self._matrices = scan_tables(cascade, self._chunk)
+        # A wildly unstable filter's weights would overflow before its output does.
+        while self._chunk > 1 and np.isinf(self._responses[: self._chunk]).any():
+            self._chunk //= 2
         self._tables: dict[int, Table] = {}
-        vectors = {"steady": cascade.steady, "guess": _guess(cascade)}
-        self._coefficients = Struct(b=cascade.b, minus_a=-cascade.a[:, 1:], **vectors)
+        self._coefficients = Struct(b=cascade.b, minus_a=-cascade.a[:, 1:], steady=cascade.steady)
+
+    def _weight_bytes(self, chunk: int) -> int:
+        return round_up(self._responses[:chunk].nbytes, VECTOR_BYTES)
 
     def _table(self, chunk: int) -> Table:
-        """The basis, and the powers from that of a chunk on."""
+        """The weights of a chunk's samples, the basis, and the powers from that of a chunk on."""
         if chunk not in self._tables:
+            weights = (
+                self._responses[:chunk][::-1].tobytes().ljust(self._weight_bytes(chunk), b"\0")
+            )
             rows = self._matrices.view(np.uint8).reshape(len(self._matrices), -1)
-            self._tables[chunk] = Table.of(np.vstack([rows[:1], rows[1 + _log2(chunk) :]]))
+            parts = np.frombuffer(weights, np.uint8), rows[0], rows[1 + _log2(chunk) :].ravel()
+            self._tables[chunk] = Table.of(np.concatenate(parts))
         return self._tables[chunk]
 
     def bind(
@@ -160,7 +157,9 @@ class Scan:
         cascade, x, y = self.cascade, source.rows, target.rows
         (outer, _, inner), itemsize = y.spec.shape, y.spec.dtype.itemsize
         interleaved = larger(_side_by_side(x), _side_by_side(y))
-        tiling = decided(choose_tiling, source.length, interleaved, itemsize, build.limits)
+        tiling = decided(
+            choose_tiling, source.length, interleaved, self._chunk, itemsize, build.limits
+        )
         build.plan = str(tiling)
 
         row_groups = ceil_div(outer * inner, tiling.rows)
@@ -171,24 +170,25 @@ class Scan:
             nbytes = row_groups * tiling.rows * tree.nodes * round_up(state_bytes, VECTOR_BYTES)
             build.clear(progress := build.scratch(VECTOR_BYTES + nbytes, "nodes"), 0xFF)
 
-        table = self._table(tiling.chunk)
-        powers = min(_log2(tiling.members) + tree.levels * _log2(tiling.lanes), len(table) - 1)
+        table, weight_bytes = self._table(tiling.chunk), self._weight_bytes(tiling.chunk)
+        known = (len(table) - weight_bytes) // self._matrices.itemsize - 1
+        powers = min(_log2(tiling.members) + tree.levels * _log2(tiling.lanes), known)
         matrix_bytes = (1 + powers) * self._matrices.itemsize
-        stages_matrices = matrix_bytes <= _STAGED_MATRIX_BYTES
-        lead_bytes = VECTOR_BYTES + THREADS // WARP * state_bytes + matrix_bytes * stages_matrices
+        staged_bytes = weight_bytes + matrix_bytes * (matrix_bytes <= _STAGED_MATRIX_BYTES)
+        lead_bytes = VECTOR_BYTES + MOST_THREADS // WARP * state_bytes + staged_bytes
         job = Struct(
             staging=tiling.staging(source, target, row_groups, lead_bytes // itemsize),
             nodes=tree.nodes,
             tiles=uint(tiles),
-            **ints(levels=tree.levels, powers=powers, start=start),
+            **ints(levels=tree.levels, powers=powers),
+            **ints(matrices_at=weight_bytes, staged_bytes=staged_bytes, start=start),
             keeps_state=bool(states),
-            stages_matrices=stages_matrices,
         )
         dtypes = x.spec.dtype, y.spec.dtype, cascade.b.dtype
         sizes = cascade.sections, cascade.order, 1 + sum(state_bytes <= n for n in _STATE_BYTES)
         shared_bytes = lead_bytes + tiling.rows * tiling.row_pitch(itemsize) * itemsize
         build.launch(
             Kernel.instance("iir/scan_filter.cu", *dtypes, *sizes),
-            Grid(row_groups * tiles, THREADS, shared_bytes),
+            Grid(row_groups * tiles, tiling.rows * tiling.members, shared_bytes),
             *(x, y, *(states or (y, y)), progress, table, self._coefficients, job),
         )
