@@ -8,6 +8,7 @@ import numpy as np
 from cuconv._base.spec import ArraySpec, Shape
 from cuconv._layers.geometry import Geometry, lay_out
 from cuconv._layers.problem import Problem, checked_options, state_problem
+from cuconv._primitives.epilogue import Epilogue
 
 
 class Layer(NamedTuple):
@@ -59,7 +60,7 @@ class Layer(NamedTuple):
     @property
     def geometry(self) -> Geometry:
         x, weight, bias, y = self.specs
-        return lay_out(self.problem, x, weight, bias.strides[0], y)
+        return lay_out(self.problem, x, weight, Epilogue(bias.strides[0]), y)
 
     def _spec(self, shape: Shape, dtype: Any = None) -> ArraySpec:
         order = [0, *range(2, len(shape)), 1] if self.channels_last else []

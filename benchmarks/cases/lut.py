@@ -10,6 +10,7 @@ from cuconv._base.spec import ArraySpec
 from cuconv._layers.problem import Options
 from cuconv._lut.geometry import Geometry
 from cuconv._lut.problem import result_dtype, state_problem
+from cuconv._primitives.epilogue import Epilogue
 
 
 class LutLayer(NamedTuple):
@@ -52,4 +53,4 @@ class LutLayer(NamedTuple):
         )
         table = ArraySpec((256, 256), np.dtype(self.entry_dtype))
         problem = state_problem(x, weight, None, table, (self.encoding, self.encoding), options)
-        return Geometry(problem, x.strides, weight.strides, None, y)
+        return Geometry(problem, x.strides, weight.strides, Epilogue(), y)

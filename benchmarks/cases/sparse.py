@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuconv._base.spec import ArraySpec
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._sparse.geometry import Geometry, Rows
 from cuconv._sparse.problem import state_problem
 
@@ -36,4 +37,4 @@ class SparseLayer(NamedTuple):
         x, weights, y = self.specs(1, 1)
         settings = weights.shape[:3], False, "auto", self.precision
         problem = state_problem(self.ins, x.dtype, weights, None, *settings)
-        return Geometry(problem, Rows.of(x), Rows.of(y), weights.steps, None)
+        return Geometry(problem, Rows.of(x), Rows.of(y), weights.steps, Epilogue())

@@ -14,9 +14,9 @@ from cuconv._runtime.device import Limits
 
 def plan_for(problem: Problem, layouts: tuple[Any, ...], limits: Limits) -> planner.Plan:
     """The layouts are the other arguments of `lay_out`."""
-    (x, weight, bias_stride, y), geometry = layouts, lay_out(problem, *layouts)
+    (x, weight, epilogue, y), geometry = layouts, lay_out(problem, *layouts)
     rounded, x, y = in_layer_buckets(problem, x, y)
-    plan = decided(_search, rounded, (x, weight, bias_stride, y), limits)
+    plan = decided(_search, rounded, (x, weight, epilogue, y), limits)
     if plan and plan.geometry.has_axes_of(geometry) and (plan := plan.moved(geometry, limits)):
         return plan
     exact: planner.Plan = planned(planner, fixed(geometry), limits)

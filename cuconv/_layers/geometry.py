@@ -13,6 +13,7 @@ from cuconv._base.spec import VECTOR_BYTES, ArraySpec, Shape
 from cuconv._base.symbolic import gcd
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.device import SECTOR_BYTES
 
 _POINTWISE = (Phase(0, range(1)),)
@@ -68,7 +69,7 @@ class Geometry:
     x_channel_stride: int
     y_channel_stride: int
     weight_strides: Shape
-    bias_stride: int | None
+    epilogue: Epilogue
     x_address: int
     weight_address: int
     y_address: int
@@ -160,7 +161,7 @@ class Geometry:
 
 
 def lay_out(
-    problem: Problem, x: ArraySpec, weight: ArraySpec, bias_stride: int | None, y: ArraySpec
+    problem: Problem, x: ArraySpec, weight: ArraySpec, epilogue: Epilogue, y: ArraySpec
 ) -> Geometry:
     """The geometry of a problem that has products. The strides given here count bytes."""
     channel_axis, sweeps = problem.channel_axis, problem.sweeps
@@ -178,7 +179,7 @@ def lay_out(
         x_strides[channel_axis],
         y_strides[channel_axis],
         _in_elements(weight.strides, problem.weight_shape, x_size),
-        None if bias_stride is None else bias_stride // y_size,
+        epilogue,
         x.misalignment // x_size,
         weight.misalignment // x_size,
         y.misalignment // y_size,

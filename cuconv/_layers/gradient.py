@@ -11,6 +11,7 @@ from cuconv._layers.problem import Options, Problem, laid_out_like, state_proble
 from cuconv._planning.binding import as_launched
 from cuconv._planning.op import Op, Outputs
 from cuconv._planning.run import run
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 
@@ -40,7 +41,9 @@ class _Gradients(Op):
         dx, dw = (laid_out_like(a, len(layer.sweeps), shape, layer.dtype) for a, shape in shapes)
         if device and of_weight and x.size and g.size:
             forward, samples, results = _as_forward(layer, as_launched(x), as_launched(g))
-            plan = gradient_gemm.choose(lay_out(forward, samples, dw, None, results), device.limits)
+            plan = gradient_gemm.choose(
+                lay_out(forward, samples, dw, Epilogue(), results), device.limits
+            )
             if (
                 of_bias
                 and isinstance(plan, gradient_gemm.Plan)

@@ -15,6 +15,7 @@ from cuconv._layers.algorithms.pipeline_launch import bind_pipeline
 from cuconv._layers.buckets import plan_for
 from cuconv._layers.problem import Options, Problem, result_dtype, state_problem
 from cuconv._planning.op import Op, Outputs, as_parameter
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import Buffer
@@ -55,7 +56,7 @@ class Layer(Op):
         if phase_channels.gains(problem):
             parts = phase_channels.as_channels(problem, weight, bias, y)
         for layer, weight, bias, y in parts:
-            layouts = x.spec, weight.spec, bias and bias.spec.strides[0], y.spec
+            layouts = x.spec, weight.spec, Epilogue.of(bias), y.spec
             # A kernel that is told of no bias never reads that argument.
             bind_plan(build, plan_for(layer, layouts, build.limits), x, weight, bias or weight, y)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, Shape
 from cuconv._lut.problem import Problem
+from cuconv._primitives.epilogue import Epilogue
 
 
 class PaddedAxis(NamedTuple):
@@ -36,7 +37,7 @@ class Geometry:
     problem: Problem
     x_strides: Shape
     weight_strides: Shape
-    bias_stride: int | None
+    epilogue: Epilogue
     y: ArraySpec
 
     @cached_property

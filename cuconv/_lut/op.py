@@ -19,6 +19,7 @@ from cuconv._lut.problem import Problem, result_dtype, state_problem
 from cuconv._lut.scales import as_scales, check_scales
 from cuconv._planning.op import Op, Outputs, as_parameter, planned
 from cuconv._planning.run import run
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import ByValue
@@ -76,7 +77,7 @@ class LookupLayer(Op):
         if bias and bias.spec.dtype != y.spec.dtype:
             bias, given = build.scratch(ArraySpec.dense(bias.spec.shape, y.spec.dtype)), bias
             copy(build, given, bias)
-        others = weight.spec.strides, bias and bias.spec.strides[0]
+        others = weight.spec.strides, Epilogue.of(bias)
         layer, rounded_x, rounded_y = in_layer_buckets(problem.layer, x.spec, y.spec)
         rounded = Geometry(replace(problem, layer=layer), rounded_x.strides, *others, rounded_y)
         geometry, terms = Geometry(problem, x.spec.strides, *others, y.spec), len(self.terms)

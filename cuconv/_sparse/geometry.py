@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import round_up
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec, Shape
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._sparse.problem import Problem
 
 
@@ -43,4 +44,4 @@ class Geometry(NamedTuple):
     x: Rows
     y: Rows
     weight_strides: Shape  # These count elements.
-    bias_stride: int | None  # This counts bytes.
+    epilogue: Epilogue

@@ -13,6 +13,7 @@ from cuconv._interop.adapter import Origin
 from cuconv._interop.arrays import as_array
 from cuconv._planning.op import Op, Outputs, as_parameter, search
 from cuconv._planning.run import run
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.strided_copy import copy
@@ -74,7 +75,7 @@ class SparseLayer(Op):
         (x, weights, bias, y), (layer, streams), device = buffers, problem, build.device
         readable = bias or weights  # A kernel that is told of no bias never reads this argument.
         if x.spec.size:
-            strides = weights.spec.steps, bias and bias.spec.strides[0]
+            strides = weights.spec.steps, Epilogue.of(bias)
             geometry = fixed(Geometry(layer, Rows.of(x.spec), Rows.of(y.spec), *strides))
 
             def schedule_of(op: SparseLayer) -> Schedule:

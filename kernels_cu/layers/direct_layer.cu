@@ -12,6 +12,7 @@
 //          aligned vectors that lie wholly inside or outside the array; y overlaps no input.
 #include "common/boundary.cuh"
 #include "common/divisor.cuh"
+#include "common/epilogue.cuh"
 #include "common/vector.cuh"
 
 namespace cuconv {
@@ -40,13 +41,12 @@ struct DirectLayer {
   index_t w_out_stride;
   index_t w_in_stride;
   index_t y_channel_stride;
-  index_t bias_stride;
+  Epilogue epilogue;
   Divisor channel_tiles;
   Divisor out_channels;  // The channels are those of one group.
   int in_channels;
   unsigned rounds;  // Input channels times patches, on all axes but the last.
   unsigned threads;
-  bool has_bias;
 };
 
 // A thread's outputs along one axis, the taps of a patch, and the samples between each.
@@ -228,8 +228,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
   T sums[Rows::kOutputs][Cols::kOutputs * Io::kChannels];
 #pragma unroll
   for (int c = 0; c < Io::kChannels; ++c) {
-    const Y* const source = add_bytes(bias, (channel + c) * layer.bias_stride);
-    const T start = convert<T>(load_or_zero(source, layer.has_bias));
+    const T start = convert<T>(layer.epilogue.load_bias(bias, channel + c));
 #pragma unroll
     for (int i = 0; i < Rows::kOutputs * Cols::kOutputs; ++i) {
       sums[i / Cols::kOutputs][i % Cols::kOutputs * Io::kChannels + c] = start;

@@ -22,11 +22,10 @@ class OutputWriter {
     channels_left_ = layer.out_channels - channel;
     // Given one flag, the compiler branches on it and waits for the bias before it loads the phase.
     const int biased = block.split == 0 ? channels_left_ : 0;
-    bias = opaque(add_bytes(bias, channel_in_y * layer.bias_stride));
+    bias = opaque(layer.epilogue.from_channel(bias, channel_in_y));
 #pragma unroll
     for (int j = 0; j < ThreadAccumulators::kColumns; ++j) {
-      const Bias* const source = add_bytes(bias, column(j) * layer.bias_stride);
-      bias_[j] = convert<T>(load_or_zero(source, layer.has_bias && column(j) < biased));
+      bias_[j] = convert<T>(layer.epilogue.load_bias(bias, column(j), column(j) < biased));
     }
     y_ = add_bytes(y, block.split * layer.y_split_stride + channel_in_y * layer.y_channel_stride +
                           layer.y_rows.template of<Tile::kRows>(first_row()));

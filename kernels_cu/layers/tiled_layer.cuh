@@ -16,6 +16,7 @@
 #pragma once
 
 #include "common/divisor.cuh"
+#include "common/epilogue.cuh"
 #include "common/gemm/operands.cuh"
 
 namespace cuconv {
@@ -83,7 +84,7 @@ struct TiledLayer {
   index_t x_thread_stride;  // One thread's vectors lie this far apart.
   index_t x_chunk_stride;
   index_t y_channel_stride;
-  index_t bias_stride;
+  Epilogue epilogue;
   index_t y_split_stride;
   int in_channels;  // The channels are those of one group.
   int out_channels;
@@ -97,7 +98,6 @@ struct TiledLayer {
   Divisor positions;  // The halo takes this many copies for each vector of channels.
   Divisor copiers;    // The threads that copy the vectors of one position.
   bool channels_inner;
-  bool has_bias;
 
   // Blocks that read the same samples are neighbours, and so find them in the cache.
   __device__ Block<kRank> locate(unsigned index, bool one_phase, bool is_split_k = false) const {

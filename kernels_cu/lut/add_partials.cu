@@ -3,6 +3,7 @@
 // Mapping  One thread per row of a tile.
 // Cost     Bound by memory.
 // Needs    partials[plane][tile][split][column][row], for the tiles from `first_tile` on.
+#include "common/epilogue.cuh"
 #include "lut/codes.cuh"
 
 namespace cuconv {
@@ -11,12 +12,11 @@ template <int kRank>
 struct Totals {
   Sides<kRank> sides;  // The strides are those of y.
   index_t plane_size;
-  index_t bias_stride;
+  Epilogue epilogue;
   int planes;
   int splits;
   Divisor tile_rows;
   bool channels_are_rows;
-  bool has_bias;
 };
 
 template <typename Y, int kRank>
@@ -56,7 +56,7 @@ __global__ __launch_bounds__(kItemThreads) void add_partials(
                                                        : place.group * columns.count + column;
       *add_bytes(y, columns.walk.offset(column)) =
           result_of(sums[i], divisor_of<Y>(scales, by_channel, channel),
-                    load_or_zero(add_bytes(bias, channel * totals.bias_stride), totals.has_bias));
+                    totals.epilogue.load_bias(bias, channel));
     }
   }
 }

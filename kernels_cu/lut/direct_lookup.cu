@@ -63,8 +63,8 @@ __global__ __launch_bounds__(kItemThreads) void direct_lookup(
     }
   }
   const double divisor = has_nan ? not_a_number<double>() : scales.x * weight_scale;
-  *add_bytes(y, channel * layer.y_channel_stride) = result_of(
-      sum, divisor, load_or_zero(add_bytes(bias, channel * layer.bias_stride), layer.has_bias));
+  *add_bytes(y, channel * layer.y_channel_stride) =
+      result_of(sum, divisor, layer.epilogue.load_bias(bias, channel));
 }
 
 }  // namespace cuconv

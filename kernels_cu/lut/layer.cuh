@@ -1,6 +1,7 @@
 // A layer over the caller's own arrays, for the kernels that need no encoded copy.
 #pragma once
 
+#include "common/epilogue.cuh"
 #include "lut/numbers.cuh"
 
 namespace cuconv {
@@ -33,10 +34,9 @@ struct DirectLayer {
   index_t y_channel_stride;
   index_t weight_out_stride;
   index_t weight_in_stride;
-  index_t bias_stride;
+  Epilogue epilogue;
   Encoding x_encoding;
   Encoding weight_encoding;
-  bool has_bias;
   bool channels_inner;
 };
 

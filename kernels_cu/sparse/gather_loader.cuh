@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/divisor.cuh"
+#include "common/epilogue.cuh"
 #include "common/gemm/main_loop.cuh"
 #include "sparse/schedule.cuh"
 
@@ -17,7 +18,7 @@ struct SparseLayer {
   index_t x_chunk_stride;
   index_t y_row_stride;
   index_t y_channel_stride;
-  index_t bias_stride;
+  Epilogue epilogue;
   int in_channels;
   int out_channels;
   int chunks;
@@ -27,7 +28,6 @@ struct SparseLayer {
   // The taps' lists of sources lie this far apart. It is zero if they have one list.
   unsigned tap_stride;
   Divisor column_tiles;
-  bool has_bias;
 };
 
 // How a step's rows are copied: kMmaSteps k-steps of each, in pieces of kPieceBytes. With kAsync, a

@@ -19,7 +19,7 @@ class RowWriter {
     const int channel = column_tile * Tile::kColumns + Tile::warp_column() +
                         result_column<kChannelRun>(quad_member(), 0);
     y_ = add_bytes(y, channel * layer.y_channel_stride);
-    bias_ = add_bytes(bias, channel * layer.bias_stride);
+    bias_ = layer.epilogue.from_channel(bias, channel);
     channels_left_ = layer.out_channels - channel;
   }
 
@@ -106,8 +106,7 @@ class RowWriter {
   }
 
   __device__ T bias(int j) const {
-    const Y* const source = add_bytes(bias_, channel(j) * layer_.bias_stride);
-    return convert<T>(load_or_zero(source, layer_.has_bias && exists(j)));
+    return convert<T>(layer_.epilogue.load_bias(bias_, channel(j), exists(j)));
   }
 
   __device__ Y* address(int output, int j) const {

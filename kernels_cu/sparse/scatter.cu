@@ -4,6 +4,7 @@
 //          taps, so it needs no atomics.
 // Cost     Bound by memory.
 // Needs    Contiguous products, in rows of whole vectors, and slots.
+#include "common/epilogue.cuh"
 #include "common/items.cuh"
 #include "common/vector.cuh"
 
@@ -16,8 +17,7 @@ struct Scattering {
   index_t taps;
   index_t row_stride;
   index_t channel_stride;
-  index_t bias_stride;
-  index_t has_bias;
+  Epilogue epilogue;
 };
 
 template <typename T, typename Y, int kBatch>
@@ -45,7 +45,7 @@ __global__ __launch_bounds__(kItemThreads) void scatter(
   for (int i = 0; i < kVectorLength<T>; ++i) {
     const index_t channel = vector * kVectorLength<T> + i;
     if (channel < rows.channels) {
-      const Y offset = load_or_zero(add_bytes(bias, channel * rows.bias_stride), rows.has_bias);
+      const Y offset = rows.epilogue.load_bias(bias, channel);
       *add_bytes(y, output * rows.row_stride + channel * rows.channel_stride) =
           convert<Y>(sums[i] + convert<T>(offset));
     }

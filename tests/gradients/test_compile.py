@@ -11,6 +11,7 @@ from cuconv._layers import gradient
 from cuconv._layers.algorithms import gradient_gemm as plan
 from cuconv._layers.algorithms.gradient_direct import DirectPlan
 from cuconv._layers.geometry import lay_out
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._primitives.wgrad_gemm import SCRATCH_BYTES
 from cuconv._runtime.memory import Table
 from cuconv._runtime.sources import KERNEL_ROOT
@@ -27,7 +28,7 @@ def geometry_of(layer):
     problem, (x, weight, _, g) = layer.problem, layer.specs
     if layer.transposed:
         problem, x, g = gradient.adjoint_of(problem), g, x
-    return lay_out(problem, x, weight, None, g)
+    return lay_out(problem, x, weight, Epilogue(), g)
 
 
 def kernels_in_use(limits):

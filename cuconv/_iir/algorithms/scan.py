@@ -7,7 +7,7 @@ import numpy as np
 
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, round_up
-from cuconv._base.spec import VECTOR_BYTES, HostArray
+from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import decided, larger
 from cuconv._iir.algorithms.powers import scan_tables
 from cuconv._iir.algorithms.rows import PaddedRows, Target, struct_of

@@ -89,9 +89,8 @@ def _layer(plan: Pass, w_size: int) -> Struct:
         w_out_stride=out_stride * w_size,
         w_in_stride=in_stride * w_size,
         y_channel_stride=geometry.y_channel_stride * y_size,
-        bias_stride=(geometry.bias_stride or 0) * y_size,
+        epilogue=geometry.epilogue.struct,
         **divisors(channel_tiles=plan.channel_tiles, out_channels=problem.out_channels),
         in_channels=np.int32(problem.in_channels),
         **uints(rounds=plan.rounds, threads=plan.threads),
-        has_bias=geometry.bias_stride is not None,
     )

@@ -56,7 +56,7 @@ def tiled_layer(plan: GemmPlan) -> Struct:
         x_thread_stride=x_channel_stride * plan.chunk_channels // halo.vectors_each,
         x_chunk_stride=x_channel_stride * plan.chunk_channels,
         y_channel_stride=geometry.y_channel_stride * y_size,
-        bias_stride=(geometry.bias_stride or 0) * plan.geometry.problem.dtype.itemsize,
+        epilogue=geometry.epilogue.struct,
         y_split_stride=plan.split_bytes,
         **ints(in_channels=problem.in_channels, out_channels=problem.out_channels),
         **ints(chunk_channels=plan.chunk_channels, mma_steps=plan.mma_steps),
@@ -64,5 +64,4 @@ def tiled_layer(plan: GemmPlan) -> Struct:
         **divisors(phases=geometry.phase_count, splits=plan.splits, chunks=plan.chunks),
         **divisors(positions=halo.positions // halo.run, copiers=halo.copiers),
         channels_inner=geometry.channels_inner,
-        has_bias=geometry.bias_stride is not None,
     )

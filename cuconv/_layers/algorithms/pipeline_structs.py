@@ -62,12 +62,11 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
         **uints(staging=staging, set_pitch=tiling.set_pitch * plan.row_bytes, guards=guards),
         **ints(chunks=plan.chunks, out_channels=geometry.problem.out_channels),
         y_channel_stride=geometry.y_channel_stride,
-        bias_stride=geometry.bias_stride or 0,
+        epilogue=geometry.epilogue.struct,
         **divisors(phases=plan.phase_tasks, channel_tiles=plan.channel_tiles, groups=plan.x.groups),
         **ints(
             tile_channels=plan.rows, phase_step=is_paired, channel_step=GROUP_ROWS * (not is_paired)
         ),
-        has_bias=geometry.bias_stride is not None,
     )
     joined = np.concatenate([each.ravel().view(BYTE) for each in tables])
     return Description(layer, np.pad(joined, (0, plan.table_bytes - joined.size)), end)

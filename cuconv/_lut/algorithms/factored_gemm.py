@@ -164,4 +164,4 @@ def _inner_layer(
     x = ArraySpec((), INT8, (*[member] * batched, 1, *spatial))
     *taps, out, _ = contiguous_strides((*kernel, outs, depth))
     weight = ArraySpec((), INT8, (out, 1, *taps))
-    return layers.lay_out(wide, x, weight, geometry.bias_stride, geometry.y)
+    return layers.lay_out(wide, x, weight, geometry.epilogue, geometry.y)

@@ -73,9 +73,8 @@ def direct_layer(geometry: Geometry) -> tuple[Table, Struct]:
         y_channel_stride=geometry.y_channel_stride,
         weight_out_stride=geometry.weight_strides[0],
         weight_in_stride=geometry.weight_strides[1],
-        bias_stride=geometry.bias_stride or 0,
+        epilogue=geometry.epilogue.struct,
         x_encoding=encoding_struct(problem.x_encoding),
         weight_encoding=encoding_struct(problem.weight_encoding),
-        has_bias=geometry.bias_stride is not None,
         channels_inner=is_channels_last(layer.shape, geometry.y.strides, rank - 1),
     )

@@ -241,11 +241,10 @@ def _totals(plan: LookupPlan, plane_size: int) -> Struct:
     return Struct(
         sides=_sides(plan, (strides, group_stride), ([channel_stride], group_stride)),
         plane_size=plane_size,
-        bias_stride=geometry.bias_stride or 0,
+        epilogue=geometry.epilogue.struct,
         **ints(planes=geometry.problem.planes, splits=plan.splits),
         tile_rows=divisor(plan.tile_rows),
         channels_are_rows=plan.streams_weights,
-        has_bias=geometry.bias_stride is not None,
     )
 
 

@@ -12,6 +12,7 @@ from cuconv._base.integers import ceil_div, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._planning.cost import Cost
 from cuconv._primitives import gemm
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._primitives.gemm import MMA_STEP_WORDS, SCHEDULERS, MmaPolicy, Tile
 from cuconv._primitives.packing import PAIRED, Packing, Weights
 from cuconv._runtime.builder import Builder, Source
@@ -194,7 +195,7 @@ class Tiling:
         )
 
     def gemm(
-        self, x: Rows, y: Rows, bias_stride: int | None, limits: Limits, *, one_list: bool = False
+        self, x: Rows, y: Rows, epilogue: Epilogue, limits: Limits, *, one_list: bool = False
     ) -> Gemm:
         """With `one_list`, each band has one list of sources for all its taps."""
         taps, tile, word = self.taps, self.tile, self.policy.word_bytes
@@ -213,13 +214,12 @@ class Tiling:
             x_chunk_stride=x.channel_stride * self.chunk_channels,
             y_row_stride=y.row_stride,
             y_channel_stride=y.channel_stride,
-            bias_stride=bias_stride or 0,
+            epilogue=epilogue.struct,
             **ints(in_channels=x.channels, out_channels=y.channels, chunks=self.chunks),
             **ints(taps=taps, mask_words=ceil_div(taps, MASK_BITS)),
             record_stride=np.uint32(4 * record_words(taps, 1 if one_list else taps)),
             tap_stride=np.uint32(0 if one_list else 4 * BAND_ROWS),
             column_tiles=divisor(self.column_tiles),
-            has_bias=bias_stride is not None,
         )
         blocks = BAND_ROWS // tile.rows * self.column_tiles
         return Gemm(kernel, Grid(blocks, tile.threads, self.shared_bytes), layer)

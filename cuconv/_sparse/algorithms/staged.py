@@ -9,6 +9,7 @@ from typing import Any
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec
 from cuconv._base.symbolic import larger, smaller
 from cuconv._planning.cost import Cost
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP, Limits
 from cuconv._runtime.memory import check_size
@@ -64,7 +65,7 @@ class StagedPlan(SparsePlan):
         def listed(field: int) -> Callable[[Any], Any]:
             return lambda op: schedule_of(op).lists[field]
 
-        (x, weights, bias, y), (_, x_rows, y_rows, _, bias_stride) = buffers, self.geometry
+        (x, weights, bias, y), (_, x_rows, y_rows, _, epilogue) = buffers, self.geometry
         tables: list[Any] = [build.given(listed(field)) for field in range(4)]
         lists = PairLists(*tables, build.tape.called(listed(4), build.tape.subject))  # type: ignore[call-arg]
         in_vectors = self.gathered.row_stride // VECTOR_BYTES
@@ -76,7 +77,7 @@ class StagedPlan(SparsePlan):
         gathered, products = map(build.scratch, sizes)
         packed = self.tiling.packing(self.geometry, self.products).pack(build, weights)
         gemms = [
-            self.tiling.gemm(rows, self.products, None, self.limits, one_list=True)
+            self.tiling.gemm(rows, self.products, Epilogue(), self.limits, one_list=True)
             for rows in (self.gathered, x_rows)
         ]
 
@@ -108,8 +109,7 @@ class StagedPlan(SparsePlan):
             taps=self.tiling.taps,
             row_stride=y_rows.row_stride,
             channel_stride=y_rows.channel_stride,
-            bias_stride=bias_stride or 0,
-            has_bias=int(bias_stride is not None),
+            epilogue=epilogue.struct,
         )
         outputs = y.spec.shape[0]
         grid = Grid.of_items(outputs * out_vectors)

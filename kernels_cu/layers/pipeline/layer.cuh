@@ -15,6 +15,7 @@
 // field.
 #pragma once
 
+#include "common/epilogue.cuh"
 #include "common/ring.cuh"
 #include "layers/pipeline/sample_box.cuh"
 
@@ -81,14 +82,13 @@ struct Layer {
   int chunks;
   int out_channels;  // The channels are those of one group.
   index_t y_channel_stride;
-  index_t bias_stride;
+  Epilogue epilogue;
   Divisor phases;  // A pair of phases counts as one.
   Divisor channel_tiles;
   Divisor groups;
   int tile_channels;
   int phase_step;    // The second warpgroup is one phase ahead in a pair, and otherwise none.
   int channel_step;  // Outside a pair it is this many channels ahead.
-  bool has_bias;
 };
 
 // The box of tiles that one launch computes.

@@ -39,9 +39,8 @@ class Writer {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int channel = task.first_channel + row(half);
-      const index_t offset = (task.group * layer_.out_channels + channel) * layer_.bias_stride;
-      bias.items[half] =
-          load_or_zero(bias_ + offset, layer_.has_bias && channel < layer_.out_channels);
+      bias.items[half] = layer_.epilogue.load_bias(
+          bias_, task.group * layer_.out_channels + channel, channel < layer_.out_channels);
     }
     return bias;
   }
