@@ -140,7 +140,7 @@ __global__ __launch_bounds__(kMostThreads, kMinBlocks) void scan_filter(
   // The recursion would give this state too, but its rounding errors would be those of a transient
   // from rest, which can be far above the filter's true state.
   S state = {};
-#pragma unroll(sizeof(S) > 16 ? 4 : 8)
+#pragma unroll 8
   for (int i = 0; i < count; ++i) {
     add_multiple(state, weights[i], chunk[i]);
   }

@@ -20,7 +20,7 @@ from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, ints, uint
 
 MOST_THREADS = 256
-THREADS_ALONG = 128  # Smaller blocks wait less for their look-back (F01, H100).
+THREADS_ALONG = 128  # Smaller blocks wait less for their look-back (F06, H200).
 # A scan's work grows with the square of its state, which a thread holds three times over.
 MAX_SECTIONS, MAX_ORDER, MAX_COMPLEX_ORDER = 6, 32, 16
 CHUNK_BYTES = 256
