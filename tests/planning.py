@@ -63,7 +63,7 @@ def execute(bind, *arrays):
     device = as_array("", arrays[0])[1]
     executable = load(device, list(map(spec_of, arrays)), bind)
     workspace = executable.workspace_allocator(device.allocator)
-    executable(list(map(device.address, arrays)), device.stream(), workspace)
+    executable.run(list(map(device.address, arrays)), device.stream(), workspace)
 
 
 @contextmanager

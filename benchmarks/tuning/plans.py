@@ -38,7 +38,7 @@ def as_call(program: Program, arrays: Sequence[Array]) -> Callable[[], None]:
     workspace = executable.workspace_allocator(device.allocator)
     tables = [table_of(None).on(device, device.stream()) for table_of in executable.given_tables]
     addresses = [array.data.ptr for array in arrays] + [table.address for table in tables]
-    return lambda: executable([*addresses], device.stream(), workspace)
+    return lambda: executable.run([*addresses], device.stream(), workspace)
 
 
 def time_plans(problem: Tuned, plans: list[Any], burst: float = 1e-3) -> list[float]:

@@ -5,7 +5,7 @@ here contains that text.
 """
 
 import operator
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,8 +19,10 @@ PerAxis: TypeAlias = int | Sequence[int]
 _INT, _LITERALS = {int}, {int, str, type(None)}
 
 
-def are_literals(values: Iterable[object]) -> bool:
+def are_literals(values: Collection[object]) -> bool:
     """Whether these can key a cache before they are checked. 1.0 cannot, since it equals 1."""
+    if _LITERALS.issuperset(map(type, values)):
+        return True
     for value in values:
         if type(value) not in _LITERALS and not (
             type(value) is tuple and _INT.issuperset(map(type, value))

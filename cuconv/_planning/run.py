@@ -28,8 +28,13 @@ def run(
     """
     call, addresses = _find(op, options, arrays, out, sizes)
     if call is not None and not call.binding.needs_exchange:
-        return call(op, addresses, out)
+        return call.run(op, addresses, out)
+    return _exchanged(op, options, arrays, out, sizes)
 
+
+def _exchanged(
+    op: Op, options: Any, arrays: Sequence[Any], out: Any, sizes: tuple[int, ...]
+) -> Any:
     def on_views(*views: Any) -> Any:
         *values, _, target = views
         pairs = zip(values, op.as_arrays([None if _is_ours(v) else v for v in values]), strict=True)
@@ -37,7 +42,7 @@ def run(
         target = None if out is None else as_out(target)
         call, addresses = _find(op, options, arrays, target, sizes)
         assert call is not None
-        return call(op, addresses, target)
+        return call.run(op, addresses, target)
 
     return exchange(on_views, [*zip(op.names, arrays, strict=False), ("", op), ("out", out)])
 
@@ -91,13 +96,13 @@ class Call:
             self._hazards = [read(values) for read in binding.hazards]
             self._tables = [table_of(op) for table_of in binding.executable.given_tables]
 
-    def __call__(self, op: Op, addresses: list[Any], out: Any) -> Any:
+    def run(self, op: Op, addresses: list[Any], out: Any) -> Any:
         binding = self.binding
         if (device := binding.device) is None:
             return self._on_host(op, addresses, out)
         for index, low, high in self._hazards:
             if low < addresses[-1] - addresses[index] < high:
-                return self._through_copy(op)(op, addresses, out)
+                return self._through_copy(op).run(op, addresses, out)
         with device.make_current():
             stream, allocate_workspace = binding.library.stream(device), self._workspace
             held, read = [], []
@@ -120,7 +125,7 @@ class Call:
                 addresses.append(read[-1].address)
             if op.keep_workspace and allocate_workspace:
                 allocate_workspace = partial(op.keep_workspace, allocate_workspace, stream)
-            binding.executable(addresses, stream, allocate_workspace, read, self._values)
+            binding.executable.run(addresses, stream, allocate_workspace, read, self._values)
         if out is None:
             return result if len(results) == 1 else tuple(results)
         binding.library.note_written(out)

@@ -33,6 +33,8 @@ class Design(NamedTuple):
 
 def hashable_window(window: Any) -> Any:
     """A window whose parameters are numbers and tuples, so that it can key a cache."""
+    if window is DEFAULT_WINDOW:
+        return window
     if isinstance(window, tuple | list):
         return tuple(map(hashable_window, window))
     if not hasattr(window, "shape"):

@@ -126,5 +126,5 @@ def _computed(program: Program, device: Device) -> Array:
     """The result of a program whose only operand is its output."""
     executable = Executable(device, program)
     result, address = device.allocator(program.memory[0])()
-    executable([address], device.stream(), executable.workspace_allocator(device.allocator))
+    executable.run([address], device.stream(), executable.workspace_allocator(device.allocator))
     return result

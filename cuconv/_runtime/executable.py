@@ -19,7 +19,8 @@ from cuconv._runtime.tensor_map import MAP_BYTES, MAP_RANK, TensorMap
 
 SCRATCH_ALIGNMENT = 512  # A memory pool aligns its blocks so.
 
-_Linked = list[tuple[Enqueue, str, str]]
+# A step is a function of a count and a stream, a cell that holds the count, a name and a plan.
+_Linked = list[tuple[Callable[[int, Stream], None], list[int], str, str]]
 
 
 class Executable:
@@ -65,7 +66,7 @@ class Executable:
         nbytes = value_of(self.workspace_bytes)
         return allocator(ArraySpec.of_bytes(nbytes)) if nbytes else None
 
-    def __call__(
+    def run(
         self,
         addresses: list[Any],
         stream: Stream,
@@ -111,14 +112,15 @@ class Executable:
         """No closure refers to `self`, since a cycle would keep the tables past their time."""
         device, linked = self._device, []
         for action, name, plan in steps:
+            count = 0
             if isinstance(action, Launch):
                 pointers = array("Q", map(self._pointer_to, action.arguments))
                 self._storage.append(pointers)
-                launch = device.launcher(action, pointers.buffer_info()[0])
-                enqueue = self._with_count(launch, action.grid.blocks)
+                enqueue = device.launcher(action, pointers.buffer_info()[0])
+                count = action.grid.blocks
             elif isinstance(action, Clear):
-                clear = partial(_clear, device, self._slot(action.buffer), action.byte)
-                enqueue = self._with_count(clear, action.buffer.spec.nbytes)
+                enqueue = partial(_clear, device, self._slot(action.buffer), action.byte)
+                count = action.buffer.spec.nbytes
             elif isinstance(action, Fft):
                 transform = device.plan_fft(action.spec)
                 end = self._fft_work + transform.work_bytes
@@ -131,8 +133,8 @@ class Executable:
                 jobs = [
                     partial(_run, device, self._cell(self._fft_work), branch) for branch in branches
                 ]
-                enqueue = partial(device.side_by_side, jobs)
-            linked.append((enqueue, name, plan))
+                enqueue = partial(_fork, device, jobs)
+            linked.append((enqueue, self._cell(count), name, plan))
         return linked
 
     def _cell(self, *numbers: Any) -> list[int]:
@@ -142,12 +144,6 @@ class Executable:
             if type(number) is Size:
                 self._patches.append((partial(setitem, cell, place), number.index))
         return cell
-
-    def _with_count(self, enqueue: Callable[[int, Stream], None], count: Any) -> Enqueue:
-        if type(count) is not Size:
-            return partial(enqueue, count)
-        cell = self._cell(count)
-        return lambda stream: enqueue(cell[0], stream)
 
     def _pointer_to(self, argument: Any) -> int:
         if type(argument) is Buffer:
@@ -194,12 +190,12 @@ class Executable:
 
 def _run(device: Device, scratch_bytes: list[int], steps: _Linked, stream: Stream) -> None:
     is_profiled = RECORDERS.get()
-    for enqueue, name, plan in steps:
+    for enqueue, count, name, plan in steps:
         if is_profiled and name:
             with stage(device, name, plan, scratch_bytes[0], stream):
-                enqueue(stream)
+                enqueue(count[0], stream)
         else:
-            enqueue(stream)
+            enqueue(count[0], stream)
 
 
 def _encode_map(device: Device, layout: TensorMap, address: int, *numbers: int) -> bytes:
@@ -214,6 +210,10 @@ def _clear(device: Device, slot: "array[int]", byte: int, nbytes: int, stream: S
 
 
 def _transform(
-    transform: Any, slots: tuple["array[int]", ...], inverse: bool, stream: Stream
+    transform: Any, slots: tuple["array[int]", ...], inverse: bool, _: int, stream: Stream
 ) -> None:
     transform(*(slot[0] for slot in slots), inverse, stream)
+
+
+def _fork(device: Device, jobs: Sequence[Enqueue], _: int, stream: Stream) -> None:
+    device.side_by_side(jobs, stream)

@@ -26,7 +26,7 @@ class Kernels(NamedTuple):
 
 
 def check_list(kernels: Any) -> None:
-    if not isinstance(kernels, Sequence) or isinstance(kernels, str):
+    if not isinstance(kernels, (list, Sequence)) or isinstance(kernels, str):
         raise TypeError(
             f"kernels must be a list whose item p has p axes or is None; got a "
             f"{type(kernels).__name__}. For a linear filter h, pass [0, h]."
