@@ -60,7 +60,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
         if wanted and not any(word in peer for word in wanted):
             continue
         try:
-            if trial.is_right(cupy.from_dlpack(call())):
+            if trial.is_right(as_cupy(call())):
                 peer_seconds[peer] = seconds_per_call(call)
             else:
                 failures[peer] = "wrong answer"
@@ -99,7 +99,12 @@ def first_call(call: Callable[[], Any]) -> tuple[float, int]:
     with cupy.cuda.using_allocator(pool.malloc):
         output = call()
     cupy.cuda.runtime.deviceSynchronize()
-    return time.perf_counter() - start, pool.total_bytes() - output.nbytes
+    return time.perf_counter() - start, pool.total_bytes() - as_cupy(output).nbytes
+
+
+def as_cupy(result: Any) -> Any:
+    """Any library's array, or a script's list of CuPy's."""
+    return cupy.stack(result) if isinstance(result, list) else cupy.from_dlpack(result)
 
 
 def release_memory() -> None:

@@ -6,8 +6,9 @@ from cuconv import _migration as _migration  # This import lets release 0.1's pi
 from cuconv._base.lazy import load as _load
 
 if _typing.TYPE_CHECKING:
-    from cuconv import signal, volterra
+    from cuconv import ndimage, signal, volterra
     from cuconv._chunks.api import convolve_chunked
+    from cuconv._image.api import match_template, nanconvolve
     from cuconv._layers.api import conv_nd, conv_transpose_nd
     from cuconv._lut.api import lut_conv
     from cuconv._lut.table import LookupTable
@@ -47,6 +48,9 @@ __all__ = [
     "correlation_lags",
     "fftconvolve",
     "lut_conv",
+    "match_template",
+    "nanconvolve",
+    "ndimage",
     "oaconvolve",
     "profile",
     "resample_poly",
@@ -75,6 +79,9 @@ _MODULES = {
     "correlation_lags": "_signal.api",
     "fftconvolve": "_signal.api",
     "lut_conv": "_lut.api",
+    "match_template": "_image.api",
+    "nanconvolve": "_image.api",
+    "ndimage": "ndimage",
     "oaconvolve": "_signal.api",
     "profile": "_runtime.profile",
     "resample_poly": "_resample.api",

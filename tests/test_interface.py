@@ -43,7 +43,7 @@ INTERFACE = {
         "BlockFilter.flush": "self",
         "BlockFilter.reset": "self",
         "convolve_chunked": (
-            "in1, in2, mode='full', *, axes=None, out=None, memory=None, progress=False"
+            f"in1, in2, mode='full', *, axes=None, {EDGES}, out=None, memory=None, progress=False"
         ),
         "conv_nd": f"{CONV}, out=None",
         "conv_transpose_nd": f"{TRANSPOSED}, out=None",
@@ -61,7 +61,15 @@ INTERFACE = {
         "KernelMap.offsets": ATTRIBUTE,
         "KernelMap.neighbors": ATTRIBUTE,
         "KernelMap.T": ATTRIBUTE,
+        "match_template": (
+            "image, template, pad_input=False, mode='constant', constant_values=0, *, axes=None, "
+            "out=None"
+        ),
+        "nanconvolve": (
+            "x, kernel, *, axes=None, boundary='fill', fillvalue=nan, preserve_nan=False, out=None"
+        ),
         "profile": "",
+        "ndimage": ATTRIBUTE,
         "signal": ATTRIBUTE,
         "volterra": ATTRIBUTE,
     },
@@ -96,6 +104,13 @@ INTERFACE = {
         "correlate": CORRELATE,
         "upfirdn": UPFIRDN,
         "volterra_convolve": VOLTERRA,
+        "gaussian_filter": (
+            "input, sigma, order=0, output=None, mode='reflect', cval=0.0, truncate=4.0, *, "
+            "radius=None, axes=None"
+        ),
+        "uniform_filter": (
+            "input, size=3, output=None, mode='reflect', cval=0.0, origin=0, *, axes=None"
+        ),
     },
 }
 

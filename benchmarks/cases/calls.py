@@ -8,6 +8,7 @@ import numpy as np
 
 import cuconv
 from benchmarks.cases import rows
+from benchmarks.cases.images import BLOB_SIGMAS, CUCONV, WITH_KERNEL
 from cuconv._base.spec import Array, Shape
 from cuconv._runtime.device import Device
 
@@ -40,6 +41,15 @@ def call_of(row: rows.Row, device: Device) -> Callable[[], Any]:
             if call.function == "whiten":  # Its other steps are the array library's.
                 call = call._replace(function="sosfiltfilt", options=())
             return call.prepared(cuconv.signal, x, row.axis, row.precision, np.asarray)
+        case rows.ImageRow(image_call):
+            x, kernel = unset(row.shape, row.dtype, row.is_sliced), None
+            if image_call.function in WITH_KERNEL:
+                kernel = unset(image_call.argument, "float32" if "int" in row.dtype else row.dtype)
+            if image_call.function == "detect":  # The scripts' other steps are the array library's.
+                return partial(cuconv.match_template, x, kernel[0], axes=1)  # type: ignore[index]
+            if image_call.function == "blobs":
+                return lambda: [cuconv.ndimage.gaussian_laplace(x, each) for each in BLOB_SIGMAS]
+            return image_call.prepared(CUCONV, x, kernel)
         case rows.LayerRow(layer):
             x = unset(layer.x_shape, layer.dtype, row.is_sliced, layer.channels_last)
             weight = unset(layer.weight_shape, layer.dtype, False, layer.channels_last)

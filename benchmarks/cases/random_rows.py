@@ -4,14 +4,17 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import ml_dtypes  # noqa: F401  It gives NumPy the name "bfloat16".
 
 from benchmarks.cases.filters import Design, FilterCall
+from benchmarks.cases.images import CUCONV, ImageCall
 from benchmarks.cases.layers import Layer
 from benchmarks.cases.lut import LutLayer
 from benchmarks.cases.rows import (
     FilterRow,
+    ImageRow,
     LayerRow,
     LutRow,
     ResamplingRow,
@@ -123,6 +126,27 @@ def _filter(draw: Draw) -> Row | None:
     return FilterRow(call, shape, SIGNAL_TARGET, axis, dtype)
 
 
+def _image(draw: Draw) -> Row | None:
+    dtype = draw.choice([*_FLOATS, "uint8", "uint8", "uint16", "int16", "int32"])
+    rank = draw.choice([1, 2, 2, 2, 2, 3, 3])
+    sides = draw.sides(rank, *{1: (300, 2**23), 2: (20, 4000), 3: (8, 300)}[rank])
+    sigma, size = round(2 ** draw.uniform(-1, 4), 1), draw.size(2, 150)
+    kernel = tuple(draw.size(2, min(side, (200, 24, 7)[rank - 1])) for side in sides)
+    calls: list[tuple[str, Any]] = [("gaussian_filter", sigma)] * 3 + [("uniform_filter", size)] * 2
+    calls.append((draw.choice(["convolve", "correlate"]), kernel))
+    if "int" not in dtype:  # cupyx saturates where SciPy wraps.
+        calls += [(draw.choice(["sobel", "prewitt", "laplace"]), None), ("gaussian_laplace", sigma)]
+    if dtype.startswith("float"):
+        calls += [("gaussian_gradient_magnitude", sigma), ("nanconvolve", kernel)]
+        calls += [("match_template", kernel)] * (math.prod(kernel) > 20)
+    function, argument = draw.choice(calls)
+    if rank == 2 and function.endswith("_filter") and draw.chance(1 / 3):
+        sides, argument = (*sides, draw.choice([3, 3, 4])), (argument, argument, 0)
+    mode = draw.choice(["reflect"] * 3 + ["constant", "nearest", "mirror", "wrap"])
+    call = ImageCall(function, argument, "reflect" if function in CUCONV._fields else mode)
+    return ImageRow(call, sides, SIGNAL_TARGET, dtype) if math.prod(sides) <= 2**24 else None
+
+
 def _layer(draw: Draw) -> Row | None:
     groups, ins, outs = draw.choice(
         [(1, draw.channels(600), draw.channels(600))] * 4
@@ -180,6 +204,7 @@ GENERATORS: dict[str, Callable[[Draw], Row | None]] = {
     "signals": _signal,
     "resampling": _resampling,
     "filters": _filter,
+    "images": _image,
     "layers": _layer,
     "volterra": _volterra,
     "lut": _lut,

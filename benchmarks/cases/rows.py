@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from benchmarks.cases.clouds import cloud
 from benchmarks.cases.filters import Design, FilterCall
+from benchmarks.cases.images import ImageCall
 from benchmarks.cases.layers import Layer
 from benchmarks.cases.lut import LutLayer
 
@@ -59,6 +60,19 @@ class FilterRow(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.dtype} {spell(self.shape)}{', axis 0' * (self.axis == 0)}, {self.call}"
+
+
+class ImageRow(NamedTuple):
+    """The call on random data."""
+
+    call: ImageCall
+    shape: tuple[int, ...]
+    target: float
+    dtype: str = "float32"
+    is_sliced: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {spell(self.shape)}, {self.call}"
 
 
 class LayerRow(NamedTuple):
@@ -151,9 +165,8 @@ RESAMPLING_ROWS = {
     "S16": ResamplingRow("float32", 2**24, 160, 147, 20),
     "S17": ResamplingRow("complex64", 2**25, 1, 8, 9, taps=127),
 }
-_SPIKE_BAND = Design(
-    "butter", 5, (0.02, 0.4)
-)  # This is 300 to 6,000 Hz of 30,000 samples a second.
+# This is 300 to 6,000 Hz of 30,000 samples a second.
+_SPIKE_BAND = Design("butter", 5, (0.02, 0.4))
 FILTER_ROWS = {
     "F01": FilterRow(FilterCall("sosfilt", Design("butter", 8, (0.1,))), (2**26,), 100),
     "F02": FilterRow(FilterCall("sosfiltfilt", _SPIKE_BAND), (300000, 384), 40, 0),
@@ -165,6 +178,19 @@ FILTER_ROWS = {
     "F06": FilterRow(FilterCall("decimate", options=(12,)), (64, 2**20), 70),
     "F07": FilterRow(FilterCall("savgol_filter", options=(31, 3)), (64, 2**20), 40),
     "W01": FilterRow(FilterCall("whiten", _SPIKE_BAND, (301,)), (60000, 384), 12, 0, "int16"),
+}
+IMAGE_ROWS = {
+    "G01": ImageRow(ImageCall("gaussian_filter", 2), (8192, 8192), 24),
+    "G02": ImageRow(ImageCall("gaussian_filter", 8), (8192, 8192), 35),
+    "G03": ImageRow(ImageCall("gaussian_filter", 2), (256, 512, 512), 22),
+    "G04": ImageRow(ImageCall("gaussian_filter", (2, 2, 0)), (6000, 8000, 3), 28, "uint8"),
+    "G05": ImageRow(ImageCall("uniform_filter", 31), (8192, 8192), 32),
+    "G06": ImageRow(ImageCall("gaussian_laplace", 2), (8192, 8192), 30),
+    "G07": ImageRow(ImageCall("sobel"), (8192, 8192), 6),
+    "G08": ImageRow(ImageCall("match_template", (127, 127)), (4096, 4096), 9),
+    "G09": ImageRow(ImageCall("nanconvolve", (25, 25)), (4096, 4096), 12),
+    "W02": ImageRow(ImageCall("detect", (8, 12, 400)), (12, 4_320_000), 15),
+    "W03": ImageRow(ImageCall("blobs"), (64, 512, 512), 18),
 }
 
 _CLIP = 1, 256, 30, 256, 256
@@ -219,11 +245,14 @@ SPARSE_ROWS = {
     "P05": SparseRow("lidar_sweep", 3, 1, 32, "float16", 4, with_map=True),
     "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
 }
-Row: TypeAlias = SignalRow | ResamplingRow | FilterRow | LayerRow | VolterraRow | LutRow | SparseRow
+Row: TypeAlias = (
+    SignalRow | ResamplingRow | FilterRow | ImageRow | LayerRow | VolterraRow | LutRow | SparseRow
+)
 FAMILIES: dict[str, Mapping[str, Row]] = {
     "signals": SIGNAL_ROWS,
     "resampling": RESAMPLING_ROWS,
     "filters": FILTER_ROWS,
+    "images": IMAGE_ROWS,
     "layers": LAYER_ROWS,
     "volterra": VOLTERRA_ROWS,
     "lut": LUT_ROWS,

@@ -6,6 +6,7 @@ from typing import Any
 from benchmarks.cases import rows
 from benchmarks.measure import Trial
 from benchmarks.peers.filters import filter_trial
+from benchmarks.peers.images import image_trial
 from benchmarks.peers.layers import layer_trial
 from benchmarks.peers.lut import lut_trial
 from benchmarks.peers.resampling import resampling_trial
@@ -17,6 +18,7 @@ _TRIALS: dict[type, Callable[[Any, float], Trial]] = {
     rows.SignalRow: signal_trial,
     rows.ResamplingRow: resampling_trial,
     rows.FilterRow: filter_trial,
+    rows.ImageRow: image_trial,
     rows.LayerRow: layer_trial,
     rows.VolterraRow: volterra_trial,
     rows.LutRow: lut_trial,

@@ -7,7 +7,7 @@ from benchmarks.cases import rows
 from benchmarks.cases.layers import Layer
 from benchmarks.reports.page import milliseconds, table_command
 
-NAMES = "S02", "S09", "F01", "C04-fp32", "C04-tf32", "C04-fp16", "V03", "L02", "P01"
+NAMES = "S02", "S09", "F01", "G01", "C04-fp32", "C04-tf32", "C04-fp16", "V03", "L02", "P01"
 FACTOR, TARGET = 10, 11
 
 
@@ -23,7 +23,7 @@ def enlarged(row: rows.Row) -> rows.Row:
     match row:
         case rows.SignalRow():
             return row._replace(x_shape=longer(row.x_shape))
-        case rows.FilterRow():
+        case rows.FilterRow() | rows.ImageRow():
             return row._replace(shape=longer(row.shape))
         case rows.LayerRow(layer):
             return row._replace(layer=batched(layer))

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -99,3 +100,19 @@ def real_dtype(dtype: DType) -> DType:
 
 def complex_dtype(dtype: DType) -> DType:
     return np.result_type(dtype, np.complex64)
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """Double precision, real or complex."""
+    return np.result_type(transform_dtype(dtype), FLOAT64)
+
+
+def maybe_missing(dtype: DType, as_presence: bool) -> DType:
+    """`MaybeMissing` of common/types.cuh."""
+    return np.dtype([("presence" if as_presence else "sample", dtype)])
+
+
+def keeps_digits(taps: NDArray[Any], dtype: DType) -> bool:
+    """Whether taps that cuconv has derived lie well within the dtype's range."""
+    limits = np.finfo(dtype)
+    return bool(limits.tiny / limits.eps <= abs(taps).max() <= limits.max)

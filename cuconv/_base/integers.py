@@ -21,3 +21,8 @@ def contiguous_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ..
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
     return tuple(strides)
+
+
+def power_of_two(least: int) -> int:
+    """The least that is at least this."""
+    return 1 << (least - 1).bit_length()

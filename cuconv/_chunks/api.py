@@ -26,6 +26,8 @@ def convolve_chunked(
     mode: str = "full",
     *,
     axes: Axes = None,
+    boundary: str = "fill",
+    fillvalue: Any = 0,
     out: Array | None = None,
     memory: int | None = None,
     progress: bool = False,
@@ -36,7 +38,7 @@ def convolve_chunked(
 
     Parameters
     ----------
-    in1, in2, mode, axes
+    in1, in2, mode, axes, boundary, fillvalue
         As for `convolve`, on the host.
     out : numpy.ndarray or numpy.memmap, optional
         Receives the result. It must not share memory, or bytes of a file, with an input.
@@ -59,7 +61,7 @@ def convolve_chunked(
     """
     in1, in2, device = _on_host("in1", in1), _on_host("in2", in2), usable_gpu()
     memory = None if memory is None else as_count("memory", memory, least=None)
-    options = as_options(Function.CONVOLVE, mode, "auto", axes)
+    options = as_options(Function.CONVOLVE, mode, "auto", axes, boundary, fillvalue)
     problem, _ = CONVOLUTION.check(options, device, spec_of(in1), spec_of(in2))
     in2, result = problem.placed(in2), ArraySpec(problem.shape, problem.dtype)
     if out is None:
@@ -75,9 +77,11 @@ def convolve_chunked(
         if not problem.axes:  # A product is a convolution along an axis of one sample.
             arrays, spans = [array[None] for array in arrays], [Span(1, 1, 1), *spans]
         layouts = _layout(arrays[0]), _layout(arrays[1]), _layout(arrays[2])
-        chunks = plan.choose(
-            spans, layouts, device.limits if device else None, problem.channel, memory
-        )
+        if problem.fill != 0:  # The signal's own dtype may not hold that.
+            layouts = layouts[0]._replace(dtype=problem.dtype), *layouts[1:]
+        limits = device.limits if device else None
+        extension = plan.Extension(problem.boundary, problem.fill)
+        chunks = plan.choose(spans, layouts, limits, problem.channel, memory, extension)
         steps = (
             stream.through_gpu(device, chunks, *arrays)
             if device

@@ -1,6 +1,6 @@
 """Chooses the chunks of `convolve_chunked`. Pure: the same call and limits give the same chunks.
 
-Every chunk is the same problem, with zeros where it sticks out. So one plan serves all, and its
+Every chunk is the same problem, with padding where it sticks out. So one plan serves all, and its
 scratch is known beforehand.
 """
 
@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._base.spec import ArraySpec, Shape
@@ -51,6 +52,13 @@ class Layout(NamedTuple):
         return tuple(strides[axis] for axis in self.axes)
 
 
+class Extension(NamedTuple):
+    """How x goes on past its ends. Zeros take no part in a sum."""
+
+    boundary: Boundary = Boundary.ZERO
+    fill: Any = 0
+
+
 @dataclass(frozen=True)
 class Chunks:
     """Each gives the outputs of one box of this `shape`."""
@@ -60,6 +68,7 @@ class Chunks:
     shape: Shape
     limits: Limits | None  # The host has no limits.
     whole: Channel | None
+    extension: Extension
 
     @cached_property
     def counts(self) -> Shape:
@@ -78,7 +87,8 @@ class Chunks:
         x, h, y = [], [], []
         for axis, (span, side) in enumerate(zip(self.spans, self.shape, strict=True)):
             y.append(outputs := range(places[axis] * side, (places[axis] + 1) * side))
-            x.append(span.window(outputs) if side < span.m else span.samples(outputs))
+            is_padded = side < span.m or self.extension.boundary is not Boundary.ZERO
+            x.append(span.window(outputs) if is_padded else span.samples(outputs))
             h.append(range(span.k) if span.is_filtered or span.k == 1 else outputs)
         return x, h, y
 
@@ -146,9 +156,12 @@ def choose(
     limits: Limits | None,
     whole: Channel | None,
     memory: int | None,
+    extension: Extension,
 ) -> Chunks:
     """The largest chunks that fit `memory` and are worth their size. Some axis is filtered."""
-    series = [Chunks(tuple(spans), layouts, tuple(span.m for span in spans), limits, whole)]
+    series = [
+        Chunks(tuple(spans), layouts, tuple(span.m for span in spans), limits, whole, extension)
+    ]
     while halves := list(series[-1].halves()):
         series.append(min(halves, key=attrgetter("effort")))
     if memory is None:

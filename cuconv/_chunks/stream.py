@@ -4,16 +4,19 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array, HostArray, Shape
 from cuconv._chunks.cutting import as_slices, within
-from cuconv._chunks.plan import GPU_SLOTS, Chunks
+from cuconv._chunks.plan import GPU_SLOTS, Chunks, Extension
 from cuconv._planning.run import run
+from cuconv._primitives.host_blocks import sources_of
 from cuconv._runtime.device import Device
 from cuconv._signal.op import CONVOLUTION
 from cuconv._signal.problem import Problem
@@ -34,6 +37,7 @@ class Slot:
         self.arrays = [
             a.transpose(b.axes) for a, b in zip(self.stored, chunks.layouts, strict=True)
         ]
+        self._extension = chunks.extension
         self._boxes: list[list[range] | None] = [None, None]
 
     def stale(self, boxes: Sequence[list[range]]) -> list[int]:
@@ -43,11 +47,20 @@ class Slot:
         return changed
 
     def fill(self, n: int, array: HostArray, box: list[range]) -> Copy:
-        """The copy that fills x or h. What sticks out of the array becomes zero at once."""
+        """The copy that fills x or h. What sticks out of the array is padded at once."""
         part, room = _overlap(array, box)
+        boundary, fill = Extension() if n else self._extension
         for axis, side in enumerate(room):
             for rest in slice(side.start), slice(side.stop, None):
-                self.arrays[n][(*room[:axis], rest)] = 0
+                padding = *room[:axis], rest, *[slice(None)] * (len(room) - axis - 1)
+                if boundary <= Boundary.CONSTANT:
+                    self.arrays[n][padding] = fill
+                    continue
+                places = (
+                    np.arange(a[b].start, a[b].stop) for a, b in zip(box, padding, strict=True)
+                )
+                sources = map(partial(sources_of, boundary=boundary), places, array.shape)
+                self.arrays[n][padding] = array[np.ix_(*sources)]
         return self.arrays[n][room], part
 
     def operands(
@@ -111,11 +124,17 @@ def _room(inside: list[range], box: list[range]) -> tuple[slice, ...]:
     return as_slices(range(a.start - b.start, a.stop - b.start) for a, b in pairs)
 
 
-def _shapes_to_keep(x: HostArray, h: HostArray, out: HostArray) -> list[Shape] | None:
+def _shapes_to_keep(
+    chunks: Chunks, x: HostArray, h: HostArray, out: HostArray
+) -> list[Shape] | None:
     """The zeros that pad a chunk would carry a NaN or Inf tap to outputs that it has no part in."""
     with np.errstate(all="ignore"):
         is_finite = h.dtype.kind in "biuO" or np.isfinite(h.sum(dtype=np.complex128))
-    return None if is_finite else [x.shape, h.shape, out.shape]
+    return (
+        None
+        if is_finite or chunks.extension.boundary is not Boundary.ZERO
+        else [x.shape, h.shape, out.shape]
+    )
 
 
 def _convolve(problem: Problem, in1: Array, in2: Array, out: Array) -> None:
@@ -124,7 +143,7 @@ def _convolve(problem: Problem, in1: Array, in2: Array, out: Array) -> None:
 
 def through_host(chunks: Chunks, x: HostArray, h: HostArray, out: HostArray) -> Generator[None]:
     """Yields as each chunk is finished."""
-    slot, shapes = Slot(chunks, np.empty), _shapes_to_keep(x, h, out)
+    slot, shapes = Slot(chunks, np.empty), _shapes_to_keep(chunks, x, h, out)
     for index, boxes in enumerate(map(chunks.boxes, range(len(chunks)))):
         for n in slot.stale(boxes):
             np.copyto(*slot.fill(n, (x, h)[n], boxes[n]))
@@ -140,7 +159,7 @@ def through_gpu(
 
     One thread copies at a fraction of the bus's rate, so the host's copies are shared among many.
     """
-    count, shapes = len(chunks), _shapes_to_keep(x, h, out)
+    count, shapes = len(chunks), _shapes_to_keep(chunks, x, h, out)
     on_host = [_Staging(device, chunks, (x, h, out)) for _ in range(min(count, _HOST_SLOTS))]
     on_gpu = [Slot(chunks, device.empty) for _ in range(min(count, GPU_SLOTS))]
     device.synchronize()  # Earlier work may still use that memory, and copies do not wait for it.

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._base.dtypes import FLOAT64, DType, check_dtype, real_dtype, result_dtype
+from cuconv._base.dtypes import DType, check_dtype, real_dtype, result_dtype
 from cuconv._base.spec import HostArray, Shape
-from cuconv._interop.arrays import as_array, to_host
-from cuconv._interop.exchange import exchange
+from cuconv._interop.exchange import fetched
 
 KEPT_FILTERS = 256
 
@@ -96,20 +95,7 @@ def _checked_sos(sos: HostArray) -> HostArray:
 
 def as_coefficients(**values: Any) -> tuple[Coefficients, Any]:
     """The coefficients, and one of the values that is on a GPU, since the call then runs there."""
-    arrays: list[HostArray] = []
-    on_gpu = None
-
-    def fetch(view: Any) -> None:
-        nonlocal on_gpu
-        array, device = as_array(name, view)
-        arrays.append(to_host(array, device))
-        on_gpu = value if device else on_gpu
-
-    for name, value in values.items():
-        if type(value) is np.ndarray:
-            arrays.append(value)
-        else:
-            exchange(fetch, [(name, value)])
+    arrays, on_gpu = fetched(**values)
     if arrays[0].dtype.hasobject or arrays[-1].dtype.hasobject:
         return Coefficients(*map(np.copy, arrays)), on_gpu
     return _interned(*[(each.shape, each.dtype, each.tobytes()) for each in arrays]), on_gpu
@@ -118,14 +104,3 @@ def as_coefficients(**values: Any) -> tuple[Coefficients, Any]:
 @lru_cache(KEPT_FILTERS)
 def _interned(*arrays: tuple[Shape, DType, bytes]) -> Coefficients:
     return Coefficients(*(np.ndarray(*each) for each in arrays))
-
-
-def keeps_digits(taps: HostArray, dtype: DType) -> bool:
-    """Whether taps that cuconv has derived lie well within the dtype's range."""
-    limits = np.finfo(dtype)
-    return bool(limits.tiny / limits.eps <= abs(taps).max() <= limits.max)
-
-
-def wide_dtype(dtype: DType) -> DType:
-    """The dtype of the corrections at a row's ends, and of their matrices."""
-    return np.result_type(dtype, FLOAT64)

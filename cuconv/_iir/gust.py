@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuconv._base.dtypes import wide_dtype
 from cuconv._base.lazy import load
 from cuconv._base.spec import HostArray
-from cuconv._iir.coefficients import Cascade, wide_dtype
+from cuconv._iir.coefficients import Cascade
 from cuconv._iir.problem import Problem
 from cuconv._runtime.memory import Table
 

@@ -6,27 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from cuconv._base.dtypes import FLOAT64, DType, real_dtype
-from cuconv._base.lazy import load
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import FLOAT64, DType, keeps_digits, real_dtype, wide_dtype
 from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._iir.algorithms.rows import apply_matrix, convolve, like, stretch
-from cuconv._iir.coefficients import KEPT_FILTERS, keeps_digits, wide_dtype
+from cuconv._iir.algorithms.rows import apply_matrix, convolve, like
+from cuconv._iir.coefficients import KEPT_FILTERS
 from cuconv._iir.problem import filtered_axis
 from cuconv._planning.op import Op, Outputs
-from cuconv._primitives.rows import as_rows
+from cuconv._primitives.host_filters import correlate_along
+from cuconv._primitives.rows import as_rows, stretch
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table
 from cuconv._runtime.profile import stage
 from cuconv._runtime.strided_copy import copy
 
-# These are the boundaries of `convolve` for SciPy's modes.
 MODES = {
-    "mirror": "reflect",
-    "constant": "fill",
-    "nearest": "edge",
-    "wrap": "wrap",
-    "interp": "fill",
+    "mirror": Boundary.REFLECT,
+    "constant": Boundary.CONSTANT,
+    "nearest": Boundary.EDGE,
+    "wrap": Boundary.WRAP,
+    "interp": Boundary.ZERO,
 }
 
 
@@ -103,13 +103,8 @@ class _Savgol(Op):
         fit, axis, mode, cval = problem
         result: HostArray = outputs[0].empty()
         x, y = x.astype(result.dtype, copy=False).swapaxes(axis, -1), result.swapaxes(axis, -1)
-        # ndimage would take taps that are all below eps as symmetric.
-        scale = min(np.ldexp(1.0, np.frexp(abs(fit.taps).max())[1] + 20), 1)
-        ends = "constant" if mode == "interp" else mode
         with stage(None, "host_direct", "direct, on the CPU"), np.errstate(all="ignore"):
-            load("scipy.ndimage").convolve1d(x, fit.taps / scale, -1, y, ends, cval)
-            if scale < 1:
-                y *= np.float64(scale)
+            correlate_along(x, fit.taps[::-1], -1, fit.half + 1 - fit.window, MODES[mode], cval, y)
             for sample, first, values in fit.ends(x.shape[-1]) if mode == "interp" else ():
                 window = x[..., sample : sample + fit.window]
                 y[..., first : first + fit.half] = window @ fit.projection.host.T @ values.host.T

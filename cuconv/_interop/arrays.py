@@ -45,7 +45,8 @@ def check_plain(name: str, value: Any) -> None:
     elif isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
         raise ValueError(
             f"{name} has masked entries, whose hidden values would count as data. Pass "
-            f"{name}.filled(0), or {name}.filled(np.nan) to mark the outputs that they reach."
+            f"{name}.filled(0), or {name}.filled(np.nan) to mark the outputs that they reach. "
+            "nanconvolve leaves them out."
         )
 
 

@@ -9,8 +9,10 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from cuconv._base.dtypes import DType
+from cuconv._base.spec import HostArray, Shape
 from cuconv._interop.adapter import ADAPTERS, HOST, NUMPY, Adapter, Keeper, Origin
-from cuconv._interop.arrays import common_device
+from cuconv._interop.arrays import as_array, common_device, spec_of, to_host
 from cuconv._runtime.background import release_after, start_releasing
 from cuconv._runtime.device import Device, Stream
 from cuconv._runtime.memory import keep_if_captured
@@ -113,6 +115,35 @@ def exchange(function: Callable[..., Any], named: Sequence[tuple[str, Any]]) -> 
         return call()
     finally:
         _ORIGIN.reset(token)
+
+
+def fetched(**values: Any) -> tuple[list[HostArray], Any]:
+    """The values on the host, and one of them that is on a GPU, since the call then runs there."""
+    arrays: list[HostArray] = []
+    on_gpu = None
+
+    def fetch(view: Any) -> None:
+        nonlocal on_gpu
+        array, device = as_array(name, view)
+        arrays.append(to_host(array, device))
+        on_gpu = value if device else on_gpu
+
+    for name, value in values.items():
+        if type(value) is np.ndarray:
+            arrays.append(value)
+        else:
+            exchange(fetch, [(name, value)])
+    return arrays, on_gpu
+
+
+def described(name: str, value: Any) -> tuple[Shape, DType]:
+    """The shape and dtype of any library's array, for a call whose options depend on them."""
+    library = ADAPTERS[type(value)]
+    if key := library.describe(value)[0]:
+        return library.spec(key)[:2]
+    specs = []
+    exchange(lambda view: specs.append(spec_of(as_array(name, view)[0])), [(name, value)])
+    return specs[0][:2]
 
 
 def _visit(

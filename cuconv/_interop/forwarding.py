@@ -14,12 +14,28 @@ from cuconv._interop.exchange import current_origin, exchange, untraced
 from cuconv._runtime.memory import upload
 
 
-def forwarded(module: str, name: str, host_only: Collection[str] = ()) -> Any:
+def forwarding(
+    names: dict[str, Any], host_only: Collection[str] = ()
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of the module that has these globals.
+
+    SciPy's names load at their first use, since its import takes a second.
+    """
+    module = names["__name__"].removeprefix("cuconv.")
+
+    def find(name: str) -> Any:
+        if name == "__all__":
+            return list(load(f"scipy.{module}").__all__)
+        if name.startswith("_") or name not in find("__all__"):
+            raise AttributeError(f"module 'cuconv.{module}' has no attribute {name!r}")
+        return names.setdefault(name, _forwarded(module, name, host_only))
+
+    return find, lambda: sorted({*names, *find("__all__")})
+
+
+def _forwarded(module: str, name: str, host_only: Collection[str]) -> Any:
     """What `cuconv.<module>` gives for a name of `scipy.<module>`. Only functions are wrapped."""
-    scipy = load(f"scipy.{module}")
-    if name not in scipy.__all__:
-        raise AttributeError(f"module 'cuconv.{module}' has no attribute {name!r}")
-    original, title = getattr(scipy, name), f"an argument of {name}"
+    original, title = getattr(load(f"scipy.{module}"), name), f"an argument of {name}"
     if name in host_only or inspect.isclass(original) or not callable(original):
         return original
 

@@ -59,19 +59,24 @@ def window(
     return padded
 
 
+def sources_of(indices: HostArray, n: int, boundary: Boundary) -> HostArray:
+    """Which of n samples stands at each index of the extended axis: for a fill, the nearest."""
+    if boundary == Boundary.WRAP:
+        return indices % n
+    if boundary == Boundary.REFLECT:
+        phases = indices % max(2 * n - 2, 1)
+        return np.where(phases < n, phases, 2 * n - 2 - phases)
+    if boundary == Boundary.SYMMETRIC:
+        return np.where(indices % (2 * n) < n, indices, ~indices) % (2 * n)
+    return indices.clip(0, n - 1)
+
+
 def _gathered(
     x: HostArray, axis: int, samples: range | HostArray, boundary: Boundary, fill: Any, dtype: DType
 ) -> HostArray:
     n, before = x.shape[axis], (slice(None),) * axis
     indices = np.arange(samples.start, samples.stop) if isinstance(samples, range) else samples
-    if boundary == Boundary.WRAP:
-        sources = indices % n
-    elif boundary == Boundary.REFLECT:
-        sources = n - 1 - abs(indices % max(2 * n - 2, 1) - (n - 1))
-    elif boundary == Boundary.SYMMETRIC:
-        sources = np.minimum(indices % (2 * n), ~indices % (2 * n))
-    else:
-        sources = indices.clip(0, n - 1)
+    sources: Any = sources_of(indices, n, boundary)
     gathered: HostArray = x[(*before, sources)].astype(dtype, copy=False)
     if boundary <= Boundary.CONSTANT:
         gathered[(*before, sources != indices)] = fill

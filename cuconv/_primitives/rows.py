@@ -7,6 +7,7 @@ from cuconv._base.spec import ArraySpec
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.program import Buffer
 from cuconv._runtime.strided_copy import copy_bits
+from cuconv._runtime.structs import Struct
 
 
 def as_rows(build: Builder, x: Buffer, axis: int) -> Buffer:
@@ -15,6 +16,19 @@ def as_rows(build: Builder, x: Buffer, axis: int) -> Buffer:
         return x.viewed(spec)
     copy_bits(build, x, dense := build.scratch(x.spec.copied()))
     return as_rows(build, dense, axis)
+
+
+def struct_of(rows: Buffer) -> Struct:
+    """`Rows` of common/rows.cuh."""
+    outer, n, inner = rows.spec.shape
+    strides = zip(("outer_stride", "stride", "inner_stride"), rows.spec.steps, strict=True)
+    return Struct(count=outer * inner, inner=inner, n=n, **dict(strides))
+
+
+def stretch(rows: Buffer, first: int, count: int, step: int = 1, axis: int = 1) -> Buffer:
+    shape, strides = list(rows.spec.shape), list(rows.spec.strides)
+    shape[axis], strides[axis] = count, step * strides[axis]
+    return rows.shifted(first * rows.spec.strides[axis], tuple(shape), tuple(strides))
 
 
 def _rows(x: ArraySpec, axis: int) -> ArraySpec | None:

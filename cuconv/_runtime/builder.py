@@ -1,7 +1,8 @@
 """`Builder`, to which a plan adds its steps."""
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -34,9 +35,22 @@ class Builder:
         self._named: dict[Hashable, int] = {}
         self._steps: list[Step] = []
         self._latest_derived: Hashable = None
+        self._released: list[range] = []
 
     def program(self) -> Program:
-        return Program(len(self.operands), tuple(self._memory), tuple(self._steps), self.tape)
+        memory, steps = tuple(self._memory), tuple(self._steps)
+        return Program(len(self.operands), memory, steps, self.tape, tuple(self._released))
+
+    @contextmanager
+    def temporaries(self) -> Iterator[None]:
+        """Later scratch takes the place of the scratch that is first asked for in this context."""
+        first = len(self._memory)
+        yield
+        self._released.append(items := range(first, len(self._memory)))
+        for name, index in list(self._named.items()):
+            if index in items and type(name) is tuple:
+                del self._named[name]
+        self.forget_derived()
 
     def scratch(self, size: int | ArraySpec, name: Hashable = None) -> Buffer:
         """Scratch of this many bytes or of this spec. Requests under one `name` share memory."""

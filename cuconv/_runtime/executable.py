@@ -42,15 +42,22 @@ class Executable:
         self._places: list[tuple[int | None, int]] = [(n, 0) for n in range(program.operands)]
         self.given_tables = [item for item in program.memory if callable(item)]
         self._workspace = program.operands + len(self.given_tables)
-        for item in program.memory[program.operands :]:
+        free, starts = 0, dict[int, int]()
+        for index, item in enumerate(program.memory[program.operands :], program.operands):
+            if firsts := [each.start for each in program.released if each and each.stop == index]:
+                free = starts[min(firsts)]
+            starts[index] = free
             if callable(item):
                 self._places.append((program.operands + self.given_tables.index(item), 0))
             elif isinstance(item, Table):
                 self._tables.append(item.on(device, device.stream()))
                 self._places.append((None, self._tables[-1].address))
             else:
-                self._places.append((self._workspace, self.workspace_bytes))
-                self.workspace_bytes += round_up(item, SCRATCH_ALIGNMENT)
+                self._places.append((self._workspace, free))
+                free += round_up(item, SCRATCH_ALIGNMENT)
+                self.workspace_bytes = (
+                    larger(self.workspace_bytes, free) if program.released else free
+                )
         self._fft_work = self.workspace_bytes
         self._slots: dict[Hashable, array[int]] = {}
         self._moving: list[list[Any]] = []  # A slot, the index of its address, and its offset.

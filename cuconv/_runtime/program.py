@@ -116,12 +116,14 @@ class Program(NamedTuple):
 
     An absent one is None. Each later item is the size of a scratch buffer, a `Table`, or a
     function that takes a call's op to a table. Any number may be a symbolic size on the `tape`.
+    Scratch that follows a `released` range of items may overlap those.
     """
 
     operands: int
     memory: tuple[Any, ...]
     steps: tuple[Step, ...]
     tape: Tape
+    released: tuple[range, ...] = ()
 
     def launches(self, steps: tuple[Step, ...] | None = None) -> list[Launch]:
         """All of them, those of forks included."""

@@ -71,6 +71,8 @@ def template(name: str, *arguments: TemplateArgument) -> str:
 
 @lru_cache(maxsize=1024, typed=True)  # A dtype takes microseconds to find its name.
 def _spell(argument: TemplateArgument) -> str:
+    if isinstance(argument, np.dtype) and argument.names:  # This is of `maybe_missing`.
+        return template("MaybeMissing", argument[0], argument.names == ("presence",))
     if isinstance(argument, np.dtype):
         return CUDA_TYPES[argument.name]
     return str(argument).lower() if isinstance(argument, bool) else str(argument)

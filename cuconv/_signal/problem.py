@@ -29,7 +29,7 @@ _BOUNDARIES_2D = {
     "symm": Boundary.SYMMETRIC,
     "symmetric": Boundary.SYMMETRIC,
 }
-_BOUNDARIES = {**_BOUNDARIES_2D, "reflect": Boundary.REFLECT, "edge": Boundary.EDGE}
+BOUNDARIES = {**_BOUNDARIES_2D, "reflect": Boundary.REFLECT, "edge": Boundary.EDGE}
 
 
 class Function(Enum):
@@ -168,16 +168,16 @@ def placed_taps(shape1: Sequence[int], in2: Array, axes: Any) -> Array:
     return in2 if places is None else in2.transpose(places[0])[places[1]]
 
 
-def as_fill(fillvalue: Any, boundary: str) -> Any:
+def as_fill(fillvalue: Any, boundary: str, name: str = "fillvalue") -> Any:
     """`fillvalue` as a scalar that can key a cache, or 0 if the boundary ignores it."""
     if boundary not in ("fill", "pad"):
         return 0
-    array, device = as_array("fillvalue", fillvalue)
+    array, device = as_array(name, fillvalue)
     if device is not None:
-        raise TypeError("fillvalue must be a host value; got a GPU array. Pass fillvalue.item().")
+        raise TypeError(f"{name} must be a host value; got a GPU array. Pass {name}.item().")
     if array.size != 1:
         raise ValueError(
-            f"`fillvalue` must be scalar or an array with one element; got shape {array.shape}."
+            f"`{name}` must be scalar or an array with one element; got shape {array.shape}."
         )
     value = array.item()
     return math.nan if type(value) is float and math.isnan(value) else value  # NaN equals no other.
@@ -213,7 +213,7 @@ def state_problem(
     if shape1:  # SciPy multiplies two scalars without a look at either option.
         check_choice("mode", mode, MODES)
         check_choice("method", method, METHODS)
-    check_choice("boundary", boundary, _BOUNDARIES_2D if planar else _BOUNDARIES)
+    check_choice("boundary", boundary, _BOUNDARIES_2D if planar else BOUNDARIES)
 
     if function is Function.FFTCONVOLVE and 0 in shape1 + shape2:
         return _empty_problem(dtype1, dtype2)
@@ -224,7 +224,7 @@ def state_problem(
     dtype = result_dtype(dtype1, dtype2)
     if function is Function.FFTCONVOLVE and any(1 not in (shape1[a], shape2[a]) for a in convolved):
         dtype = transform_dtype(dtype1, dtype2)
-    rule, fill = _extension(_BOUNDARIES[boundary], fillvalue, dtype, mode)
+    rule, fill = _extension(BOUNDARIES[boundary], fillvalue, dtype, mode)
 
     correlating = function in (Function.CORRELATE, Function.CORRELATE2D)
     late = function is Function.CORRELATE2D
@@ -325,13 +325,13 @@ def lags_by_axis(max_lag: Lags | None, axes: Sequence[int], ndim: int) -> dict[i
 
 def _extension(rule: Boundary, fillvalue: Any, dtype: DType, mode: str) -> tuple[Boundary, Any]:
     """The boundary rule that takes effect, and the fill value in the result's dtype."""
-    fill = _cast_fill(fillvalue, dtype) if rule is Boundary.CONSTANT else 0
+    fill = cast_fill(fillvalue, dtype) if rule is Boundary.CONSTANT else 0
     if mode == "valid" or (rule is Boundary.CONSTANT and fill == 0):
         return Boundary.ZERO, 0
     return rule, fill
 
 
-def _cast_fill(fillvalue: Any, dtype: DType) -> Any:
+def cast_fill(fillvalue: Any, dtype: DType) -> Any:
     try:
         if isinstance(fillvalue, str | bytes | None):
             raise TypeError("it is not a number")

@@ -15,6 +15,14 @@ if getattr(dask.array, "array_expr_enabled", bool)():
     )
 
 from cuconv.dask._filters import upfirdn, volterra_convolve
+from cuconv.dask._images import gaussian_filter, uniform_filter
 from cuconv.dask._signals import convolve, correlate
 
-__all__ = ["convolve", "correlate", "upfirdn", "volterra_convolve"]
+__all__ = [
+    "convolve",
+    "correlate",
+    "gaussian_filter",
+    "uniform_filter",
+    "upfirdn",
+    "volterra_convolve",
+]

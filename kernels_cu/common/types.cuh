@@ -52,6 +52,15 @@ template <typename T>
 constexpr bool kIsComplex = !kSame<T, Real<T>>;
 template <typename T>
 constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
+template <typename T>
+using Wide = Select<kIsComplex<T>, Complex<double>, double>;
+
+// A sample in which NaN stands for a missing value. That converts to 0, and any other to itself, or
+// with kAsPresence to 1. So any kernel can convolve either without a pass of its own.
+template <typename X, bool kAsPresence>
+struct MaybeMissing {
+  X sample;
+};
 
 template <typename I>
 __device__ constexpr I lesser(I a, I b) {
@@ -182,6 +191,12 @@ __device__ inline To convert(From value) {
   } else {
     return static_cast<To>(value);
   }
+}
+
+template <typename To, typename X, bool kAsPresence>
+__device__ inline To convert(MaybeMissing<X, kAsPresence> value) {
+  const To sample = convert<To>(value.sample);
+  return is_nan(sample) ? To{} : kAsPresence ? convert<To>(1.0f) : sample;
 }
 
 }  // namespace cuconv

@@ -3,7 +3,7 @@
 // Mapping  One thread per element.
 // Cost     One pass over each.
 // Needs    y does not overlap x.
-#include "iir/rows.cuh"
+#include "common/rows.cuh"
 
 namespace cuconv {
 

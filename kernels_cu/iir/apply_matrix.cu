@@ -4,8 +4,8 @@
 // Mapping  kGroup lanes per element of y, which share the columns.
 // Cost     Two cached loads a product.
 // Needs    y does not overlap x. The matrix is dense. kGroup is 1 or a warp.
+#include "common/rows.cuh"
 #include "common/warp.cuh"
-#include "iir/rows.cuh"
 
 namespace cuconv {
 
@@ -13,7 +13,7 @@ template <typename M, typename X, typename Y, int kGroup>
 __global__ __launch_bounds__(kItemThreads) void apply_matrix(
     const M* __restrict__ matrix, const X* __restrict__ x, Y* __restrict__ y,
     const __grid_constant__ Rows source, const __grid_constant__ Rows target, const bool adds) {
-  using Sum = Select<kIsComplex<Y>, Complex<double>, double>;
+  using Sum = Wide<Y>;
   const auto [row, i] = element_at(item_index() / kGroup, target);
   if (row >= target.count) {
     return;

@@ -4,8 +4,8 @@
 //          that reach earlier steps. The lags below 32 then go from lane to lane by shuffles.
 // Cost     A round trip to the L2 cache for each step, and a load for each tap that is not zero.
 // Needs    The lags descend. `near[lag]` repeats the weights of lags 1 to 31, with their zeros.
+#include "common/rows.cuh"
 #include "common/warp.cuh"
-#include "iir/rows.cuh"
 
 namespace cuconv {
 

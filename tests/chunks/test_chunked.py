@@ -102,6 +102,17 @@ def test_pinned_arrays_are_staged_only_at_their_ends(device, order):
     assert sum(len(call.args[2]) for call in copy.call_args_list) <= 6  # Three are of h.
 
 
+@pytest.mark.parametrize("boundary", ["fill", "wrap", "symm", "reflect", "edge"])
+@pytest.mark.parametrize("mode", ["full", "same"])
+def test_every_boundary_over_many_chunks(gpu, boundary, mode):
+    x, h = random_array((61, 50, 2), "uint8"), random_array((4, 7, 5), "float32")
+    options = {"boundary": boundary, "fillvalue": -0.5}
+    memory = least_memory(x, h, mode, **options) + (20_000 if gpu else 200_000)
+    y, chunks = chunks_of(x, h, mode, memory=memory, **options)
+    assert len(chunks) > 3
+    np.testing.assert_allclose(y, cuconv.convolve(x, h, mode, **options), 0, 0.05)
+
+
 def test_a_nan_stays_local(gpu):
     x, h = np.ones(3000, np.float32), np.ones(100, np.float32)
     x[[0, 1499]] = np.nan

@@ -49,6 +49,30 @@ def computed(backend, y):
 
 
 @on_both
+@given(
+    st.lists(st.integers(0, 40), min_size=1, max_size=3),
+    st.sampled_from(["float64", "uint8"]),
+    st.booleans(),
+    st.data(),
+)
+def test_images(backend, shape, dtype, is_box, data):
+    def each_axis(*values):
+        return data.draw(st.tuples(*[st.sampled_from(values)] * len(shape)))
+
+    x = random_array(shape, dtype)
+    options = {"mode": each_axis("reflect", "constant", "nearest", "mirror", "wrap"), "cval": 3}
+    if is_box:
+        options |= {"size": each_axis(1, 4, 21), "origin": each_axis(0, -2, 1)}
+    else:
+        options |= {"sigma": each_axis(0, 1, 4), "output": data.draw(st.sampled_from([None, "d"]))}
+    name = "uniform_filter" if is_box else "gaussian_filter"
+    got = computed(backend, getattr(lazy, name)(in_chunks(data, backend, x), **options))
+    want = getattr(cuconv.ndimage, name)(x, **options)
+    assert got.dtype == want.dtype
+    np.testing.assert_allclose(got, want, 0, 3 if backend is GPU and got.dtype == "B" else 1e-9)
+
+
+@on_both
 @many
 @given(
     ranks.flatmap(lambda rank: any_shapes(rank, shortest=1)),

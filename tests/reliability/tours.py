@@ -75,6 +75,31 @@ def _iir(backend, limits):
     cuconv.signal.savgol_filter(x, 71, 2)
 
 
+def _image(backend, limits):
+    ndimage = cuconv.ndimage
+    image, colour, volume = (
+        backend.put(random_array(shape, dtype))
+        for shape, dtype in [
+            ((71, 301), "float32"),
+            ((37, 91, 3), "uint8"),
+            ((29, 19, 71), "float32"),
+        ]
+    )
+    ndimage.gaussian_filter(colour, (1, 2, 0), mode="constant", cval=9)
+    ndimage.gaussian_laplace(volume, 1)
+    ndimage.gaussian_gradient_magnitude(image, (1, 11))
+    ndimage.uniform_filter(image, (101, 999))
+    ndimage.correlate(colour, np.full((3, 3), 0.1), axes=(0, 1))
+
+    spoilt = random_array((71, 301), "float32")
+    spoilt[9, 11], spoilt[30:, 100:], spoilt[3, 200] = np.nan, np.nan, 1e9
+    spoilt = backend.put(spoilt)
+    ndimage.convolve(spoilt, np.eye(3))
+    cuconv.match_template(spoilt, image[:9, :17], True, "reflect")
+    cuconv.match_template(image.reshape(-1), image.reshape(-1)[:1001])
+    cuconv.nanconvolve(spoilt, np.ones((9, 11), "float32"))
+
+
 def _layers(backend, limits):
     transposed = partial(cuconv.conv_transpose_nd, stride=2)
     cases = [
@@ -155,6 +180,7 @@ TOURS = {
     "signal": _signal,
     "resample": _resample,
     "iir": _iir,
+    "image": _image,
     "layers": _layers,
     "volterra": _volterra,
     "lut": _lut,

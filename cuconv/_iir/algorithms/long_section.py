@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from cuconv._base.dtypes import DType
+from cuconv._base.dtypes import DType, wide_dtype
 from cuconv._base.spec import HostArray
 from cuconv._base.symbolic import smaller
 from cuconv._iir.algorithms import rows
-from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like, stretch
+from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like
 from cuconv._iir.algorithms.scan import Scan, Start, States, max_order
-from cuconv._iir.coefficients import Cascade, wide_dtype
+from cuconv._iir.coefficients import Cascade
+from cuconv._primitives.rows import stretch, struct_of
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP
 from cuconv._runtime.memory import Table
@@ -31,7 +32,7 @@ class _LongFeedback:
         (outer, _, inner), (lags, weights, _) = y.spec.shape, self._tables
         kernel = Kernel.instance("iir/long_feedback.cu", y.spec.dtype, weights.spec.dtype)
         grid = Grid.of_items(WARP * outer * inner)
-        build.launch(kernel, grid, y, *self._tables, len(lags), rows.struct_of(y))
+        build.launch(kernel, grid, y, *self._tables, len(lags), struct_of(y))
 
 
 class LongSection:

@@ -4,17 +4,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from cuconv._base.dtypes import DType
+from cuconv._base.dtypes import DType, keeps_digits, wide_dtype
 from cuconv._base.integers import ceil_div, even_part
 from cuconv._base.spec import ArraySpec
 from cuconv._base.symbolic import larger, smaller
 from cuconv._iir import gust
 from cuconv._iir.algorithms import rows
 from cuconv._iir.algorithms.long_section import LongSection
-from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like, reverse, stretch
+from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like, reverse
 from cuconv._iir.algorithms.scan import MAX_SECTIONS, Scan, Start, States, max_order
-from cuconv._iir.coefficients import KEPT_FILTERS, Cascade, keeps_digits, wide_dtype
+from cuconv._iir.coefficients import KEPT_FILTERS, Cascade
 from cuconv._iir.problem import Problem
+from cuconv._primitives.rows import stretch
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from cuconv._base.dtypes import DType, real_dtype
+from cuconv._base.dtypes import DType, real_dtype, wide_dtype
 from cuconv._base.integers import round_up
 from cuconv._base.spec import VECTOR_BYTES, HostArray
-from cuconv._iir.coefficients import Cascade, wide_dtype
+from cuconv._iir.coefficients import Cascade
 
 POWERS = 46  # These serve rows of up to 2^41 samples.
 _DIGITS, _POWER_DIGITS = 100, 38

@@ -1,24 +1,23 @@
 """Small steps on buffers of shape `(outer, n, inner)`, whose rows lie along the middle axis."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import ArraySpec
 from cuconv._iir.problem import Padding
+from cuconv._primitives.rows import struct_of
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct
-from cuconv._signal.op import CONVOLUTION
-from cuconv._signal.problem import Channel, Function, state_problem
+from cuconv._signal.sums import Sums
 
 _COLUMNS_A_THREAD = 64  # A matrix with more gets a warp for each output.
-_SUMMED_BY_SCIPY = Channel((), "full")  # This asks for local accuracy at every size.
 
 
 class PaddedRows(NamedTuple):
@@ -49,23 +48,10 @@ def length_of(rows: Buffer) -> int:
     return rows.spec.shape[1]
 
 
-def struct_of(rows: Buffer) -> Struct:
-    """`Rows` of iir/rows.cuh."""
-    outer, n, inner = rows.spec.shape
-    strides = zip(("outer_stride", "stride", "inner_stride"), rows.spec.steps, strict=True)
-    return Struct(count=outer * inner, inner=inner, n=n, **dict(strides))
-
-
 def like(rows: Buffer, n: int, dtype: DType | None = None) -> ArraySpec:
     """As many rows, dense and of n samples."""
     outer, _, inner = rows.spec.shape
     return ArraySpec.dense((outer, n, inner), dtype or rows.spec.dtype)
-
-
-def stretch(rows: Buffer, first: int, count: int, step: int = 1, axis: int = 1) -> Buffer:
-    shape, strides = list(rows.spec.shape), list(rows.spec.strides)
-    shape[axis], strides[axis] = count, step * strides[axis]
-    return rows.shifted(first * rows.spec.strides[axis], tuple(shape), tuple(strides))
 
 
 def reverse(rows: Buffer) -> Buffer:
@@ -100,12 +86,9 @@ def convolve(
     y: Buffer,
     first: int = 0,
     method: str = "auto",
-    boundary: str = "fill",
+    boundary: Boundary = Boundary.ZERO,
     fill: Any = 0,
 ) -> None:
     """Fill y with the full convolution's outputs from `first` on. The rows may have more axes."""
-    lag = first - (len(taps) - 1)
-    lags = ((lag, lag + y.spec.shape[-2]),)
-    options = "full", method, (-2,), boundary, fill, lags, _SUMMED_BY_SCIPY
-    problem = state_problem(x.spec, taps.spec, True, Function.CONVOLVE, *options)
-    CONVOLUTION.bind(build, replace(problem, dtype=y.spec.dtype), x, taps, y)
+    origins = {len(y.spec.shape) - 2: first - (len(taps) - 1)}
+    Sums(x, taps, origins, boundary, fill, method=method).bind(build, y)

@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from cuconv._base.dtypes import DType
-from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import decided, larger
 from cuconv._iir.algorithms.powers import scan_tables
-from cuconv._iir.algorithms.rows import PaddedRows, Target, struct_of
+from cuconv._iir.algorithms.rows import PaddedRows, Target
 from cuconv._iir.coefficients import Cascade
+from cuconv._primitives.rows import struct_of
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import BANK_BYTES, SECTOR_BYTES, WARP, Limits
 from cuconv._runtime.memory import Table
@@ -87,16 +88,12 @@ def choose_tiling(
     threads = MOST_THREADS if side_by_side > 1 else THREADS_ALONG
     while 2 * threads * (chunk + 2) * itemsize > limits.shared_bytes:
         chunk //= 2
-    length = _power_of_two(length)
+    length = power_of_two(length)
     # The members of a short row should still move a sector together.
     least = max(min(SECTOR_BYTES // itemsize, length // _SHORTEST_CHUNK), 1)
-    most = threads // min(_power_of_two(side_by_side), ACROSS_BYTES // itemsize)
+    most = threads // min(power_of_two(side_by_side), ACROSS_BYTES // itemsize)
     members = min(max(length // chunk, least), most)
     return Tiling(min(chunk, length // members), members, threads // members)
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
 
 
 def _log2(power: int) -> int:

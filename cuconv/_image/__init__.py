@@ -1,0 +1,1 @@
+"""Image filters, template matching, and convolution with missing data."""

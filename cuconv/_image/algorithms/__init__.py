@@ -1,0 +1,1 @@
+"""The launches of each kernel in kernels_cu/image/."""

@@ -1,0 +1,76 @@
+"""Launches the kernels that sum boxes of any size (image/boxes.cuh)."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cuconv._base.boundary import Boundary
+from cuconv._base.dtypes import FLOAT64
+from cuconv._base.integers import ceil_div
+from cuconv._image.algorithms.separable import reciprocal
+from cuconv._image.algorithms.windows import dense_target
+from cuconv._image.passes import Pass
+from cuconv._primitives.rows import as_rows, struct_of
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
+from cuconv._runtime.sources import Kernel
+from cuconv._runtime.structs import Struct, ints
+
+_MOST_MEMBER_BITS = 4  # Each member adds the others' sums one by one.
+_MOST_CHUNKS = 4  # A longer box takes its middle from the chunks' totals.
+_LEAST_ACROSS = 8  # So many rows side by side fill a sector.
+_SUM_BYTES, _TOTAL_BYTES = 16, 32
+
+
+def launch_boxes(
+    build: Builder,
+    kernel: Callable[[int], Kernel],
+    x: Buffer,
+    y: Buffer,
+    box: tuple[int, int, Boundary],
+    before: tuple[Any, ...],
+    after: tuple[Any, ...],
+    most_each: int = 15,
+) -> None:
+    """x and y are rows, and the box has its size, its first sample and its boundary.
+
+    `kernel` gives the instance for so many outputs a thread, and the totals lie between
+    the arguments `before` and `after`.
+    """
+    (size, first, boundary), (outer, n, inner) = box, x.spec.shape
+    each = next(count for count in (15, 7, 3, 1) if count <= most_each and count <= size)
+    member_bits = max(bits for bits in range(_MOST_MEMBER_BITS + 1) if each << bits <= size)
+    length = each << member_bits
+    chunks = ceil_div(n, length)
+    count = chunks + size // length - 1 if size >= _MOST_CHUNKS * length else 0
+    totals = build.scratch(outer * inner * count * _TOTAL_BYTES, "totals") if count else y
+    shared_bytes = ITEM_THREADS * max(2 * _SUM_BYTES, each * y.spec.dtype.itemsize)
+    for makes_totals in (True, False) if count else (False,):
+        job = Struct(
+            source=struct_of(x),
+            target=struct_of(y),
+            size=size,
+            first=first,
+            chunks=chunks,
+            totals=count,
+            **ints(member_bits=member_bits, boundary=boundary),
+            across=inner >= _LEAST_ACROSS,
+            makes_totals=makes_totals,
+        )
+        grid = Grid.of_items(outer * inner * (count if makes_totals else chunks) << member_bits)
+        build.launch(
+            kernel(each), grid._replace(shared_bytes=shared_bytes), *before, totals, *after, job
+        )
+
+
+def bind_means(build: Builder, box: Pass, x: Buffer, y: Buffer, fill: float) -> None:
+    gain = 2.0**-box.headroom if x.spec.dtype == FLOAT64 else 1.0
+    mean = Struct(fill=fill * gain, gain=gain, reciprocal=reciprocal(box.length, FLOAT64, gain))
+    build.plan = "box, from suffixes and prefixes"
+    with dense_target(build, y) as dense:
+        source, target = (as_rows(build, each, box.axis) for each in (x, dense))
+        launch_boxes(
+            build,
+            lambda each: Kernel.instance("image/box_means.cu", x.spec.dtype, y.spec.dtype, each),
+            *(source, target, (box.length, box.first, box.boundary)),
+            *((source, target), (mean,)),
+        )

@@ -1,0 +1,122 @@
+"""Chooses the tile of image/separable_filter.cu. Few sizes of image have a tile of their own."""
+
+from typing import NamedTuple
+
+from cuconv._base.integers import ceil_div, power_of_two, round_up
+from cuconv._runtime.device import WARP, Limits
+
+THREADS = 256
+_REGISTERS = 65536  # An SM has so many.
+_SPARE_REGISTERS = 24  # A thread needs these beside its samples and sums.
+_LEAST_WIDTH, _MOST_WIDTH = 8, 4096
+_MOST_RUN = 31
+_ALIGNMENT = 8  # Tiles of a multiple of so many pixels store whole sectors.
+_MOST_PARTIAL_BYTES = 320  # A thread that marches keeps no more partial sums.
+_LEAST_MARCHING_ROWS = 4
+
+
+class Shapes(NamedTuple):
+    """All that a tile depends on. The image's sides are rounded up to powers of two."""
+
+    rows: int
+    columns: int
+    channels: int
+    deep_taps: int
+    down_taps: int
+    across_taps: int
+    terms: int
+    itemsize: int
+
+
+class Tile(NamedTuple):
+    """The template arguments of `Tile` in image/tile.cuh."""
+
+    threads: int
+    channels: int
+    columns: int
+    strip: int
+    strips: int
+    run: int
+    down_taps: int
+    across_taps: int
+
+    def __str__(self) -> str:
+        return f"tiles of {self.rows}x{self.columns} pixels"
+
+    @property
+    def rows(self) -> int:
+        return self.strip * self.strips
+
+    def shared_bytes(self, shapes: Shapes) -> int:
+        pitch = round_up(self.columns, self.run) * self.channels
+        source_pitch = pitch + round_up((self.across_taps - 1) * self.channels, WARP)
+        samples = self.rows * (shapes.terms * source_pitch + pitch)
+        return samples * shapes.itemsize + 8 * (self.rows + self.down_taps - 1)
+
+    def registers(self, shapes: Shapes) -> int:
+        width = (self.columns + self.across_taps - 1) * self.channels
+        strips = ceil_div(self.strips * width, self.threads) * (self.strip + self.down_taps - 1)
+        run = self.run * shapes.terms + self.across_taps - 1
+        values = max(strips, run)
+        if shapes.deep_taps > 1:  # The next plane's samples arrive during the runs.
+            rows = ceil_div(self.rows, self.threads // (self.columns * self.channels))
+            values = strips + run + rows * (shapes.deep_taps - 1)
+        return values * shapes.itemsize // 4 + _SPARE_REGISTERS
+
+    def blocks(self, shapes: Shapes) -> int:
+        """The blocks that an SM's registers should hold."""
+        return max(
+            min(_REGISTERS // (self.threads * self.registers(shapes)), 1024 // self.threads), 1
+        )
+
+
+def choose(shapes: Shapes, limits: Limits) -> Tile | None:
+    """There is none if a third axis would cost more than a pass of its own."""
+    if shapes.deep_taps > 1:
+        return _marching(shapes)
+    halo = (shapes.across_taps - 1) * shapes.channels
+    strip = 16 if shapes.down_taps < 25 or shapes.itemsize > 4 else 32
+    width = THREADS * (1 if halo <= THREADS // 4 else 2)
+    while True:
+        tile = _fitted(shapes, width, strip)
+        if tile.shared_bytes(shapes) <= limits.shared_bytes // 2 or strip == 1:
+            return tile
+        strip //= 2
+
+
+def _fitted(shapes: Shapes, width: int, strip: int, threads: int = THREADS) -> Tile:
+    """A tile of about this width with its halo. A small image's shrinks, or grows the other way."""
+    halo = (shapes.across_taps - 1) * shapes.channels
+    threads, widest = max(threads, width), power_of_two(shapes.columns * shapes.channels + halo)
+    if shapes.rows < strip:
+        turns = max(strip // (shapes.rows + shapes.down_taps - 1), 1)
+        width, strip = min(width * power_of_two(turns), _MOST_WIDTH), shapes.rows
+    width = max(min(width, widest), _LEAST_WIDTH)
+    strips = max(min(threads // width, shapes.rows // strip), 1)
+    columns = (width - halo) // shapes.channels
+    columns -= columns % _ALIGNMENT * (columns > 4 * _ALIGNMENT)
+    return _with_best_run(
+        shapes, Tile(threads, shapes.channels, columns, strip, strips, 1, *shapes[4:6])
+    )
+
+
+def _with_best_run(shapes: Shapes, tile: Tile, most: int = _MOST_RUN) -> Tile:
+    def instructions(run: int) -> int:
+        """Those of the thread that has the most runs."""
+        turns = ceil_div(tile.rows * tile.channels * ceil_div(tile.columns, run), tile.threads)
+        return turns * (run * (tile.across_taps + 3) + tile.across_taps + 12)
+
+    return tile._replace(run=min(range(1, most * 4 // shapes.itemsize + 1, 2), key=instructions))
+
+
+def _marching(shapes: Shapes) -> Tile | None:
+    rows_each = min(_MOST_PARTIAL_BYTES // (shapes.itemsize * (shapes.deep_taps - 1)), 8)
+    halo = (shapes.across_taps - 1) * shapes.channels
+    if rows_each < _LEAST_MARCHING_ROWS or max(halo, shapes.down_taps - 1) * shapes.itemsize > 80:
+        return None
+    columns = min(64 // power_of_two(shapes.channels), shapes.columns)
+    rows = THREADS // power_of_two(columns * shapes.channels) * (8 if rows_each == 8 else 4)
+    strips = max(1 << (THREADS // (columns * shapes.channels + halo)).bit_length() - 1, 1)
+    strips = min(strips, rows)
+    tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6])
+    return _with_best_run(shapes, tile, 9) if rows <= 2 * shapes.rows else None

@@ -1,0 +1,180 @@
+// Filters up to three axes in one pass over memory:  y = deep(sum over terms of across(down(x))).
+//
+// Mapping  A block takes a tile of a plane (tile.cuh). Its threads filter strips of x down the
+//          columns, from registers into shared memory, and then runs of that along the rows. For a
+//          third axis the block marches through the planes, with partial sums in registers.
+// Cost     A multiply-add for each tap of each axis. The halos come from the L2 cache.
+// Needs    y does not overlap x. Taps through the planes need a `fill` of zero, a float y, and
+//          terms that are added as they are, or only one.
+#include "image/combination.cuh"
+#include "image/taps.cuh"
+#include "image/tile.cuh"
+
+namespace cuconv {
+
+// Floats are scaled down by a power of two while they are filtered. Otherwise the sum of two
+// mirrored samples would overflow at the largest number, which is a common marker.
+template <typename Y, typename T>
+struct Headroom {
+  T gain;
+  T inverse;
+
+  __device__ T applied(T sample) const {
+    return kIsInteger<Y> ? sample : gain * sample;
+  }
+
+  // A finite sum stays finite, though it may have been rounded up.
+  __device__ T undone(T sum) const {
+    if constexpr (kIsInteger<Y>) {
+      return sum;
+    } else if constexpr (kSame<T, float>) {
+      return multiply_towards_zero(sum, inverse);
+    } else {
+      const T largest = gain * 0x1.fffffffffffffp1023;
+      return inverse * (isfinite(sum) ? greater(-largest, lesser(sum, largest)) : sum);
+    }
+  }
+};
+
+template <typename Y, typename Tile, typename Down, typename T>
+__device__ __forceinline__ void filter_down(const Down& taps, const T (&window)[Tile::kStripWindow],
+                                            int i, T* strip) {
+  const T sum = taps.template output<Tile::kStrip>(window, i);
+  strip[i * Tile::kSourcePitch] = Down::kIsIdentity ? sum : as_stored<Y>(sum);
+}
+
+// Hands each output of the run that begins at `samples` to `take(i, output)`.
+template <typename Tile, typename Across, typename T, typename Take>
+__device__ __forceinline__ void filter_across(const Across& taps, const T* samples,
+                                              const Take& take) {
+  T window[Tile::kRunWindow];
+#pragma unroll
+  for (int i = 0; i < Tile::kRunWindow; ++i) {
+    window[i] = samples[i * Tile::kChannels];
+  }
+#pragma unroll
+  for (int i = 0; i < Tile::kRun; ++i) {
+    take(i, taps.template output<Tile::kRun>(window, i));
+  }
+}
+
+template <typename X, typename Y, typename T, typename Tile, typename Combine, typename Deep,
+          typename Down, typename Across, typename SecondDown, typename SecondAcross, int kTerms,
+          int kAxes, int kMinBlocks>
+__global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
+    const X* __restrict__ x, Y* __restrict__ y, const __grid_constant__ Deep deep,
+    const __grid_constant__ Down down, const __grid_constant__ Across across,
+    const __grid_constant__ SecondDown second_down,
+    const __grid_constant__ SecondAcross second_across, const T fill, const Headroom<Y, T> headroom,
+    const __grid_constant__ Image<kAxes> image) {
+  using Loader = StripLoader<X, Tile>;
+  using Writer = ColumnWriter<Y, Tile>;
+  using Total = typename Combine::Total;
+  constexpr int kTermSize = Tile::kRows * Tile::kSourcePitch;
+  index_t* const source_rows = shared_memory<index_t>();
+  T* const halfway = reinterpret_cast<T*>(source_rows + Tile::kSourceRows);
+  Total* const totals = reinterpret_cast<Total*>(halfway + kTerms * kTermSize);
+  const Corner corner(image, Tile::kColumns, Tile::kRows);
+  const ImageAxis& planes = image.others[0];
+  Loader loader(x, image, corner, source_rows);
+
+  const auto filter_strips = [&] {
+#pragma unroll
+    for (int turn = 0; turn < Loader::kTurns; ++turn) {
+      T* const strip = halfway + Loader::row(turn) * Tile::kSourcePitch + Loader::element(turn);
+      if (loader.has_samples(turn)) {
+        T window[Tile::kStripWindow];
+        loader.read(window, turn, fill);
+#pragma unroll
+        for (T& sample : window) {
+          sample = headroom.applied(sample);
+        }
+#pragma unroll
+        for (int i = 0; i < Tile::kStrip; ++i) {
+          filter_down<Y, Tile>(down, window, i, strip);
+          if constexpr (kTerms == 2) {
+            filter_down<Y, Tile>(second_down, window, i, strip + kTermSize);
+          }
+        }
+      } else if (Loader::exists(turn)) {
+#pragma unroll 1
+        for (int i = 0; i < kTerms * Tile::kStrip; ++i) {
+          strip[i / Tile::kStrip * kTermSize + i % Tile::kStrip * Tile::kSourcePitch] =
+              headroom.applied(fill);
+        }
+      }
+    }
+  };
+
+  const auto term = [&](T sum) { return Combine::term(headroom.undone(sum)); };
+  const auto filter_runs = [&] {
+    // Sums that have yet to go through the planes stay as they are.
+    const auto share = [&](T sum) -> Total { return Deep::kIsIdentity ? term(sum) : Total(sum); };
+    constexpr int kRowTasks = Tile::kRuns * Tile::kChannels;
+#pragma unroll 1
+    for (unsigned task = threadIdx.x; task < Tile::kRows * kRowTasks; task += Tile::kThreads) {
+      const unsigned row = task / kRowTasks;
+      const unsigned run = task % kRowTasks / Tile::kChannels;
+      const unsigned first = run * Tile::kRun * Tile::kChannels + task % Tile::kChannels;
+      const T* const samples = halfway + row * Tile::kSourcePitch + first;
+      Total own[Tile::kRun];
+      filter_across<Tile>(across, samples, [&](int i, T sum) { own[i] = share(sum); });
+      if constexpr (kTerms == 2) {
+        filter_across<Tile>(second_across, samples + kTermSize,
+                            [&](int i, T sum) { own[i] += share(sum); });
+      }
+#pragma unroll
+      for (int i = 0; i < Tile::kRun; ++i) {
+        totals[row * Tile::kPitch + first + i * Tile::kChannels] = own[i];
+      }
+    }
+  };
+
+  if constexpr (Deep::kIsIdentity) {
+    loader.load(corner.plane, planes.x_stride);
+    filter_strips();
+    __syncthreads();
+    filter_runs();
+    __syncthreads();
+#pragma unroll
+    for (int turn = 0; turn < Writer::kTurns; ++turn) {
+      const Writer writer(y, image, corner, turn);
+      writer.store(corner.plane * planes.y_stride, [&](int i, const Y* address) {
+        return Combine::result(totals[writer.slot + i * Tile::kPitch], address);
+      });
+    }
+  } else {
+    static_assert(Writer::kTurns == 1, "a thread keeps the partial sums of one column");
+    const auto load = [&](int step) {
+      const index_t plane = corner.plane + planes.first + step;
+      loader.load(extended_source(plane, planes.n, planes.boundary), planes.x_stride);
+    };
+    const Writer writer(y, image, corner, 0);
+    const int steps = clamp_to(planes.n - corner.plane, image.planes) + Deep::kLength - 1;
+    T partial[Writer::kRows][Deep::kLength - 1] = {};
+    load(0);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      filter_strips();
+      if (step + 1 < steps) {  // The next plane arrives during the rest of this one's work.
+        load(step + 1);
+      }
+      __syncthreads();
+      filter_runs();
+      __syncthreads();
+      T sums[Writer::kRows];
+#pragma unroll
+      for (int i = 0; i < Writer::kRows; ++i) {
+        const T sample = i < writer.count ? totals[writer.slot + i * Tile::kPitch] : T{};
+        sums[i] = deep.push(partial[i], sample);
+      }
+      if (const int finished = step - (Deep::kLength - 1); finished >= 0) {
+        writer.store((corner.plane + finished) * planes.y_stride, [&](int i, const Y* address) {
+          return Combine::result(term(sums[i]), address);
+        });
+      }
+    }
+  }
+}
+
+}  // namespace cuconv
