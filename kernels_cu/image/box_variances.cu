@@ -108,13 +108,15 @@ __global__ __launch_bounds__(kItemThreads, 2) void box_variances(
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
     const auto [first, second] = sums[i];
-    const double mean = is_finite(second) ? reciprocal * first : 0;
-    const double exact = reciprocal * second - mean * mean;
-    const T variance = second > 0 ? greater(exact, kLeastVariance) : second;
+    const double mean = reciprocal * first;
+    const T exact = reciprocal * second - mean * mean;
+    const T squares = second;
+    const T variance = second == 0          ? 0
+                       : is_finite(squares) ? fmax(exact, T{kLeastVariance})
+                                            : squares;
     if constexpr (kIsLast) {
-      const double level = pivot_level + mean;
-      const float square = level * level + exact;
-      loudest = square > loudest ? square : loudest;
+      const float level = pivot_level + mean;
+      loudest = fmax(loudest, level * level + static_cast<float>(variance));
       results[i] = variance;
     } else {
       const double own = line.sample(lesser(chunk.own_start() + i, last));

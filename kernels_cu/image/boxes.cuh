@@ -122,11 +122,13 @@ class Chunk {
     __syncthreads();
     const Rows& target = job_.target;
     const int count = exists ? clamp_to(target.n - start, length()) : 0;
-    y += target.offset(row) + (start + member_) * target.stride;
+    y = opaque(y + target.offset(row) + (start + member_) * target.stride);
+    const Y* next = staged + member_ * slot_step_;
+    const index_t step = members() * target.stride;
 #pragma unroll
-    for (int i = 0; i < kEach; ++i, y += members() * target.stride) {
+    for (int i = 0; i < kEach; ++i, y = opaque(y + step), next += members() * slot_step_) {
       if (member_ + i * members() < count) {
-        *y = staged[(member_ + i * members()) * slot_step_];
+        store_whole(y, *next);
       }
     }
   }

@@ -71,12 +71,12 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
   using Writer = ColumnWriter<Y, Tile>;
   using Total = typename Combine::Total;
   constexpr int kTermSize = Tile::kRows * Tile::kSourcePitch;
-  index_t* const source_rows = shared_memory<index_t>();
-  T* const halfway = reinterpret_cast<T*>(source_rows + Tile::kSourceRows);
+  auto* const table = shared_memory<typename Loader::RowTable>();
+  T* const halfway = reinterpret_cast<T*>(table + 1);
   Total* const totals = reinterpret_cast<Total*>(halfway + kTerms * kTermSize);
   const Corner corner(image, Tile::kColumns, Tile::kRows);
   const ImageAxis& planes = image.others[0];
-  Loader loader(x, image, corner, source_rows);
+  Loader loader(x, image, corner, *table);
 
   const auto filter_strips = [&] {
 #pragma unroll

@@ -5,6 +5,7 @@
 
 #include "common/boundary.cuh"
 #include "common/divisor.cuh"
+#include "common/vector.cuh"
 #include "common/warp.cuh"
 
 namespace cuconv {
@@ -85,19 +86,29 @@ class StripLoader {
   static constexpr int kTasks = Tile::kStrips * Tile::kSourceWidth;
   static constexpr int kTurns = (kTasks + Tile::kThreads - 1) / Tile::kThreads;
 
-  // A tile that meets a boundary keeps each row's source in `source_rows`.
+  // A tile that meets a boundary has a table of its rows.
+  struct RowTable {
+    index_t offsets[Tile::kSourceRows];  // These count bytes.
+    bool is_fill[Tile::kSourceRows];
+  };
+
   template <int kAxes>
   __device__ StripLoader(const X* x, const Image<kAxes>& image, const Corner& corner,
-                         index_t* source_rows)
-      : stride_(image.rows.x_stride), source_rows_(source_rows) {
+                         RowTable& table)
+      : table_(table) {
     const ImageAxis& rows = image.rows;
     const ImageAxis& columns = image.columns;
     const index_t top = corner.row + rows.first;
-    is_inside_ = top >= 0 && top + Tile::kSourceRows <= rows.n && stride_ == int(stride_);
+    const index_t stride = rows.x_stride * index_t{sizeof(X)};
+    stride_ = stride;
+    is_inside_ = top >= 0 && top + Tile::kSourceRows <= rows.n && stride_ == stride;
+    has_fill_ = !is_inside_ && rows.boundary == Boundary::kConstant;
     if (!is_inside_) {
 #pragma unroll 1
       for (int i = threadIdx.x; i < Tile::kSourceRows; i += Tile::kThreads) {
-        source_rows[i] = extended_source(top + i, rows.n, rows.boundary);
+        const index_t source = extended_source(top + i, rows.n, rows.boundary);
+        table.offsets[i] = greater<index_t>(source, 0) * stride;
+        table.is_fill[i] = source < 0;
       }
       __syncthreads();
     }
@@ -108,7 +119,7 @@ class StripLoader {
       has_column_[turn] = source >= 0 && exists(turn);
       first_[turn] = x + corner.x_offset + source * columns.x_stride +
                      element(turn) % Tile::kChannels * image.x_channel_stride +
-                     (is_inside_ ? (top + row(turn)) * stride_ : 0);
+                     (is_inside_ ? (top + row(turn)) * rows.x_stride : 0);
     }
   }
 
@@ -129,16 +140,16 @@ class StripLoader {
     has_plane_ = plane >= 0;
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
-      const X* const first = first_[turn] + plane * plane_stride;
+      const X* const first = opaque(first_[turn] + plane * plane_stride);
       if (has_samples(turn) && is_inside_) {
 #pragma unroll
         for (int i = 0; i < Tile::kStripWindow; ++i) {
-          samples_[turn][i] = first[index_t{int(stride_)} * i];
+          samples_[turn][i] = load_or_zero(add_strides(first, i, stride_));
         }
       } else if (has_samples(turn)) {
 #pragma unroll
         for (int i = 0; i < Tile::kStripWindow; ++i) {
-          samples_[turn][i] = first[greater<index_t>(source_rows_[row(turn) + i], 0) * stride_];
+          samples_[turn][i] = load_or_zero(add_bytes(first, table_.offsets[row(turn) + i]));
         }
       }
     }
@@ -155,10 +166,10 @@ class StripLoader {
     for (int i = 0; i < Tile::kStripWindow; ++i) {
       window[i] = convert<T>(samples_[turn][i]);
     }
-    if (!is_inside_) {
+    if (has_fill_) {
 #pragma unroll
       for (int i = 0; i < Tile::kStripWindow; ++i) {
-        window[i] = source_rows_[row(turn) + i] < 0 ? fill : window[i];
+        window[i] = table_.is_fill[row(turn) + i] ? fill : window[i];
       }
     }
   }
@@ -168,9 +179,10 @@ class StripLoader {
     return threadIdx.x + turn * Tile::kThreads;
   }
 
-  const index_t stride_;
-  const index_t* const source_rows_;
+  const RowTable& table_;
+  unsigned stride_;  // This counts bytes. A tile whose stride does not fit takes the table too.
   bool is_inside_;
+  bool has_fill_;
   bool has_plane_;
   bool has_column_[kTurns];
   const X* first_[kTurns];
@@ -187,11 +199,11 @@ struct ColumnWriter {
   int slot;  // The first output lies here in the tile.
   int count;
   Y* first;
-  index_t stride;
+  index_t stride;  // This counts bytes.
 
   template <int kAxes>
   __device__ ColumnWriter(Y* y, const Image<kAxes>& image, const Corner& corner, int turn)
-      : stride(image.rows.y_stride) {
+      : stride(image.rows.y_stride * index_t{sizeof(Y)}) {
     const unsigned task = threadIdx.x + turn * Tile::kThreads;
     const int row = task / Tile::kWidth * kRows;
     const int element = task % Tile::kWidth;
@@ -199,31 +211,34 @@ struct ColumnWriter {
     const int rows = clamp_to(image.rows.n - corner.row, Tile::kRows);
     slot = row * Tile::kPitch + element;
     count = column < image.columns.n ? rows - row : 0;
-    first = y + corner.y_offset + (corner.row + row) * stride + column * image.columns.y_stride +
-            element % Tile::kChannels * image.y_channel_stride;
+    first = y + corner.y_offset + (corner.row + row) * image.rows.y_stride +
+            column * image.columns.y_stride + element % Tile::kChannels * image.y_channel_stride;
   }
 
   // Stores `result(i, address)` for the i-th output. All come first, since they may load from y.
   template <typename Result>
   __device__ __forceinline__ void store(index_t offset, const Result& result) const {
-    const auto store_first = [&](int outputs) {
-      Y results[kRows];
-#pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        results[i] = i < outputs ? result(i, first + offset + i * stride) : Y{};
-      }
-      Y* y = first + offset;
-#pragma unroll
-      for (int i = 0; i < kRows; ++i, y += stride) {
-        if (i < outputs) {
-          *y = results[i];
-        }
-      }
-    };
-    if (count >= kRows) {
-      store_first(kRows);
+    Y* const y = opaque(first + offset);
+    if (count >= kRows && stride == unsigned(stride)) {
+      store_first(y, kRows, unsigned(stride), result);
     } else if (count > 0) {
-      store_first(count);
+      store_first(y, count, stride, result);
+    }
+  }
+
+  template <typename Stride, typename Result>
+  __device__ __forceinline__ static void store_first(Y* y, int outputs, Stride stride,
+                                                     const Result& result) {
+    Y results[kRows];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      results[i] = i < outputs ? result(i, in_global_memory(add_strides(y, i, stride))) : Y{};
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      if (i < outputs) {
+        *in_global_memory(add_strides(y, i, stride)) = results[i];
+      }
     }
   }
 };

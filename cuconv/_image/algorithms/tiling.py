@@ -51,7 +51,7 @@ class Tile(NamedTuple):
         pitch = round_up(self.columns, self.run) * self.channels
         source_pitch = pitch + round_up((self.across_taps - 1) * self.channels, WARP)
         samples = self.rows * (shapes.terms * source_pitch + pitch)
-        return samples * shapes.itemsize + 8 * (self.rows + self.down_taps - 1)
+        return samples * shapes.itemsize + round_up(9 * (self.rows + self.down_taps - 1), 8)
 
     def registers(self, shapes: Shapes) -> int:
         width = (self.columns + self.across_taps - 1) * self.channels
