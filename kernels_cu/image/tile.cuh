@@ -138,13 +138,16 @@ class StripLoader {
   // Starts the loads of one of x's planes, or of none for a negative index.
   __device__ __forceinline__ void load(index_t plane, index_t plane_stride) {
     has_plane_ = plane >= 0;
+    // An address then takes one instruction. With a stride that is plainly the same for all planes,
+    // the compiler would keep each of its multiples in two registers.
+    const unsigned stride = opaque(static_cast<int>(has_plane_ ? stride_ : 0));
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
       const X* const first = opaque(first_[turn] + plane * plane_stride);
       if (has_samples(turn) && is_inside_) {
 #pragma unroll
         for (int i = 0; i < Tile::kStripWindow; ++i) {
-          samples_[turn][i] = load_or_zero(add_strides(first, i, stride_));
+          samples_[turn][i] = load_or_zero(add_strides(first, i, stride));
         }
       } else if (has_samples(turn)) {
 #pragma unroll
@@ -220,7 +223,7 @@ struct ColumnWriter {
   __device__ __forceinline__ void store(index_t offset, const Result& result) const {
     Y* const y = opaque(first + offset);
     if (count >= kRows && stride == unsigned(stride)) {
-      store_first(y, kRows, unsigned(stride), result);
+      store_first(y, kRows, unsigned(opaque(static_cast<int>(stride))), result);
     } else if (count > 0) {
       store_first(y, count, stride, result);
     }
