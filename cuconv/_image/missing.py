@@ -82,7 +82,7 @@ class _Missing(Op):
         x, h, y = buffers
         h = problem.pair.placed_buffer(h)
         for part, target in partitions(problem.sums(x, h), y, partition_count(y.spec.nbytes)):
-            with build.temporaries(), dense_target(build, target) as dense:
+            with dense_target(build, target, name="partition") as dense:
                 missing.bind(build, part, problem.preserves_nan, dense)
 
 

@@ -23,8 +23,8 @@ from cuconv._image.arguments import Arrays
 from cuconv._runtime.memory import Table
 from cuconv._runtime.structs import Struct
 
-# A thread holds the samples of so many taps in registers. Transforms win from about here on anyway.
-_MOST_SHORT_TAPS = {FLOAT32: 81, FLOAT64: 49}
+# A thread holds the samples of so many taps in registers. Transforms win from there on (H100).
+_MOST_SHORT_TAPS = {FLOAT32: 65, FLOAT64: 49}
 _WHOLE_FLOAT32 = 2**24  # float32 holds every integer up to this.
 _MOST_HEADROOM = 3
 

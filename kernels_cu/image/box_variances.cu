@@ -1,11 +1,12 @@
 // The variance of each window of some images, by one launch for each axis of the window.
 //
 // Mapping  A few threads for each chunk of outputs (boxes.cuh).
-// Cost     One pass over memory, and two or three loads an output. The sums have double precision.
+// Cost     One pass over memory, and two or three loads an output.
 // Needs    All arrays have the images' dense layout. Windows that stick out repeat the last sample.
 //
 // Samples count from a *pivot*, which is a sample that all of a chunk's boxes hold. So no offset
-// costs any digits, and a flat window has a variance of exactly zero.
+// costs any digits, and a flat window has a variance of exactly zero. Only a pivot that is an
+// outlier of a long box can, and then the variance counts as out of range.
 #include "image/boxes.cuh"
 #include "image/scale.cuh"
 
@@ -19,9 +20,10 @@ struct alignas(2 * sizeof(T)) PartialWindow {
   T variance;
 };
 
-struct alignas(16) Moments {
-  double first;
-  double second;
+template <typename T>
+struct alignas(2 * sizeof(T)) Moments {
+  T first;
+  T second;
 
   __device__ Moments operator+(Moments other) const {
     return {first + other.first, second + other.second};
@@ -30,98 +32,107 @@ struct alignas(16) Moments {
 
 template <typename X, typename T, bool kIsFirst>
 struct MomentLine {
-  using Sum = Moments;
+  using Sum = Moments<T>;
   struct Total {
-    Moments moments;
-    double pivot;
+    Sum moments;
+    T pivot;
+    T shift;
   };
   const X* samples;
   const PartialWindow<T>* partial;
   index_t stride;
-  double gain;
-  double pivot;
+  index_t last;
+  T gain;
+  T pivot;
+  T shift;  // After the first axis, deviations count from the mean of the pivot's own window.
 
-  __device__ double sample(index_t index) const {
-    return convert<double>(samples[index * stride]);
+  __device__ void pivot_on(index_t index) {
+    pivot = sample(index);
+    shift = kIsFirst ? 0 : partial[index * stride].mean;
   }
 
-  __device__ Moments at(Inside place) const {
-    const double own = sample(place.index);
-    if constexpr (kIsFirst) {
-      return moments_of(own, -0.0, -0.0);  // Only a negative zero can be left out of a sum.
+  __device__ T sample(index_t index) const {
+    return convert<T>(samples[index * stride]);
+  }
+
+  __device__ Sum at(index_t index) const {
+    if constexpr (kIsFirst) {  // The compiler can leave a negative zero out of a sum.
+      return moments_of(sample(index), -0.0, -0.0);
     } else {
-      const PartialWindow<T> window = partial[place.index * stride];
-      return moments_of(own, window.mean, window.variance);
+      const PartialWindow<T> window = partial[index * stride];
+      return moments_of(sample(index), window.mean - shift, window.variance);
     }
   }
 
-  __device__ Moments at(index_t source) const {
-    return at(Inside{source});
+  __device__ Sum beyond(index_t index) const {
+    return at(lesser(index, last));
   }
 
-  __device__ Total total(Moments moments) const {
-    return {moments, pivot};
+  __device__ Total total(Sum moments) const {
+    return {moments, pivot, shift};
   }
 
-  __device__ Moments adopts(const Total& total, int count) const {
-    const auto [first, second] = total.moments;
-    const bool is_in_range = is_finite(second);
-    const double mean = is_in_range ? first / count : 0;
-    const double squares = is_in_range ? fmax(second - first * mean, 0x1p-60 * second) : second;
-    const Moments each = moments_of(total.pivot, mean, 0);
-    return {count * each.first, count * each.second + squares};
+  __device__ Sum adopts(const Total& total, int count) const {
+    const PartialWindow<T> chunk = window_of(total.moments, T{1} / count);
+    const Sum each = moments_of(total.pivot, chunk.mean + total.shift - shift, chunk.variance);
+    return {count * each.first, count * each.second};
+  }
+
+  // The window whose samples have these sums. Its mean counts from the pivot.
+  __device__ static PartialWindow<T> window_of(Sum sums, T reciprocal) {
+    const T mean = reciprocal * sums.first;
+    const T square = reciprocal * sums.second;
+    const T variance = square - mean * mean;
+    if (sums.second == 0 || is_nan(sums.second)) {
+      return {0, sums.second};
+    }
+    const bool has_digits = variance >= square * (1 / kContrast<T>) && is_finite(square);
+    return {has_digits ? mean : 0,
+            has_digits ? fmax(variance, T{kLeastVariance}) : __uint_as_float(0x7f800000)};
   }
 
  private:
-  __device__ Moments moments_of(double own, double mean, double variance) const {
-    const double deviation = gain * (own - pivot) + mean;
-    if constexpr (kSame<X, double>) {  // The square of a double may vanish.
-      variance += own == pivot ? 0 : 0x1p-1000;
-    }
-    return {deviation, deviation * deviation + variance};
+  // A square may vanish, but a window that is not flat must not look so.
+  __device__ Sum moments_of(T own, T mean, T variance) const {
+    const T deviation = gain * (own - pivot) + mean;
+    return {deviation, deviation * deviation + variance + (own == pivot ? 0 : T{kLeastVariance})};
   }
 };
 
 template <typename X, typename T, int kEach, bool kIsFirst, bool kIsLast>
-__global__ __launch_bounds__(kItemThreads, 2) void box_variances(
+__global__ __launch_bounds__(kItemThreads, 16 / sizeof(T)) void box_variances(
     const X* __restrict__ x, const PartialWindow<T>* __restrict__ partial,
     Select<kIsLast, T, PartialWindow<T>>* __restrict__ y,
     typename MomentLine<X, T, kIsFirst>::Total* totals, ImageScale* scales,
     const index_t image_rows, const __grid_constant__ BoxJob job) {
   const Chunk<kEach> chunk(job);
-  const index_t offset = job.source.offset(chunk.row);
-  const index_t last = job.source.n - 1;
+  const index_t offset = chunk.offset_in(job.source);
   ImageScale& scale = scales[chunk.row / image_rows];
-  MomentLine<X, T, kIsFirst> line = {x + offset, partial + offset, job.source.stride, scale.gain};
-  line.pivot = line.sample(lesser(chunk.start + chunk.length() - 1, last));
+  MomentLine<X, T, kIsFirst> line = {x + offset, partial + offset, job.source.stride,
+                                     job.source.n - 1, T(scale.gain)};
+  line.pivot_on(lesser(chunk.start + chunk.length() - 1, line.last));
   if (job.makes_totals) {
     chunk.write_total(line, totals);
     return;
   }
-  Moments sums[kEach];
+  Moments<T> sums[kEach];
   chunk.sum_boxes(line, totals, sums);
 
-  const double reciprocal = 1.0 / job.size;
-  const double pivot_level = line.gain * (line.pivot - scale.level);
+  const T reciprocal = T{1} / job.size;
+  const T pivot_level = line.gain * (line.pivot - T(scale.level)) + line.shift;
   Select<kIsLast, T, PartialWindow<T>> results[kEach];
   float loudest = 0;
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
-    const auto [first, second] = sums[i];
-    const double mean = reciprocal * first;
-    const T exact = reciprocal * second - mean * mean;
-    const T squares = second;
-    const T variance = second == 0          ? 0
-                       : is_finite(squares) ? fmax(exact, T{kLeastVariance})
-                                            : squares;
+    const auto [mean, variance] = line.window_of(sums[i], reciprocal);
     if constexpr (kIsLast) {
-      const float level = pivot_level + mean;
-      loudest = fmax(loudest, level * level + static_cast<float>(variance));
+      const T level = pivot_level + mean;
+      loudest = fmax(loudest, static_cast<float>(level * level + variance));
       results[i] = variance;
     } else {
-      const double own = line.sample(lesser(chunk.own_start() + i, last));
-      const T relative = mean - line.gain * (own - line.pivot);
-      results[i] = {is_finite(variance) ? relative : 0, variance};
+      const T own = line.sample(lesser(chunk.own_start() + i, line.last));
+      results[i] = {is_finite(variance) ? mean + line.shift - line.gain * (own - line.pivot) : 0,
+                    variance};
     }
   }
   if constexpr (kIsLast) {

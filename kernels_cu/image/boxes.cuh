@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/boundary.cuh"
+#include "common/divisor.cuh"
 #include "common/rows.cuh"
 
 namespace cuconv {
@@ -18,28 +19,20 @@ struct BoxJob {
   Rows target;
   index_t size;
   index_t first;
-  index_t chunks;
   index_t totals;  // A row has so many, or none.
+  Divisor inner;
+  Divisor chunks;  // This launch has so many for each row.
+  unsigned items;
   int member_bits;
   Boundary boundary;
   bool across;  // Whether neighbouring lanes have neighbouring rows, which lie side by side.
   bool makes_totals;
 };
 
-// An index that is known to be a sample's.
-struct Inside {
-  index_t index;
-};
-
-// The boundary rule is too long to repeat for each load of an unrolled loop.
-__device__ __noinline__ inline index_t source_beyond(index_t index, index_t n, Boundary boundary) {
-  return extended_source(index, n, boundary);
-}
-
 // The 2^member_bits threads of a chunk, its members, have kEach outputs each.
 //
-// A `Line` gives the `Sum` of the sample `at` an index, which is `Inside` or may be -1 for the
-// fill. It turns a sum into a `total` for other chunks, and `adopts` theirs.
+// A `Line` gives the `Sum` of the sample `at` an index, or of one that may lie `beyond` the row.
+// It turns a sum into a `total` for other chunks, and `adopts` theirs.
 template <int kEach>
 class Chunk {
  public:
@@ -50,19 +43,24 @@ class Chunk {
 
   __device__ explicit Chunk(const BoxJob& job) : job_(job) {
     const int groups = kItemThreads >> job.member_bits;
-    const int own = job.across ? threadIdx.x % groups : threadIdx.x >> job.member_bits;
-    member_ = job.across ? threadIdx.x / groups : threadIdx.x % members();
+    const int own = job.across ? threadIdx.x & (groups - 1) : threadIdx.x >> job.member_bits;
+    member_ = job.across ? (threadIdx.x << job.member_bits) / kItemThreads
+                         : threadIdx.x & (members() - 1);
     slot_step_ = job.across ? groups : 1;
     leader_ = threadIdx.x - member_ * slot_step_;
 
-    Rows chunks = job.source;
-    chunks.n = job.makes_totals ? job.totals : job.chunks;
-    const index_t item = index_t{blockIdx.x} * groups + own;
-    const Element element = element_at(lesser(item, chunks.count * chunks.n - 1), chunks);
-    exists = item < chunks.count * chunks.n;
-    row = element.row;
-    index_ = element.index;
-    start = index_ * length();
+    // The chunks are numbered as [outer][chunk][inner].
+    const unsigned item = blockIdx.x * groups + own;
+    exists = item < job.items;
+    outer_ = lesser(item, job.items - 1);
+    inner_ = job.inner.peel(outer_);
+    index_ = job.chunks.peel(outer_);
+    row = index_t{outer_} * job.source.inner + inner_;
+    start = index_t{index_} * length();
+  }
+
+  __device__ index_t offset_in(const Rows& rows) const {
+    return outer_ * rows.outer_stride + inner_ * rows.inner_stride;
   }
 
   __device__ int length() const {
@@ -96,11 +94,9 @@ class Chunk {
     Sum head = {};
     Sum tail = {};
     if (inside) {
-      sum_ends(sums, head, tail, [&](index_t index) { return line.at(Inside{index}); });
+      sum_ends(sums, head, tail, [&](index_t index) { return line.at(index); });
     } else {
-      sum_ends(sums, head, tail, [&](index_t index) {
-        return line.at(source_beyond(index, job_.source.n, job_.boundary));
-      });
+      sum_ends(sums, head, tail, [&](index_t index) { return line.beyond(index); });
     }
 
     const Sum shared = add_others(middle, middle + tail, middle + head);
@@ -122,7 +118,7 @@ class Chunk {
     __syncthreads();
     const Rows& target = job_.target;
     const int count = exists ? clamp_to(target.n - start, length()) : 0;
-    y = opaque(y + target.offset(row) + (start + member_) * target.stride);
+    y = opaque(y + offset_in(target) + (start + member_) * target.stride);
     const Y* next = staged + member_ * slot_step_;
     const index_t step = members() * target.stride;
 #pragma unroll
@@ -143,8 +139,7 @@ class Chunk {
   }
 
   __device__ index_t total_offset(index_t chunk) const {
-    const index_t inner = job_.source.inner;
-    return (row / inner * job_.totals + chunk) * inner + row % inner;
+    return (outer_ * job_.totals + chunk) * job_.source.inner + inner_;
   }
 
   // Each output's part of this member's first and last samples, and the totals of those.
@@ -173,12 +168,12 @@ class Chunk {
     if (inside) {
 #pragma unroll 4
       for (int i = member_; i < count; i += members()) {
-        sum = sum + line.at(Inside{first + i});
+        sum = sum + line.at(first + i);
       }
     } else {
-#pragma unroll 1
+#pragma unroll 4
       for (int i = member_; i < count; i += members()) {
-        sum = sum + line.at(source_beyond(first + i, job_.source.n, job_.boundary));
+        sum = sum + line.beyond(first + i);
       }
     }
     return sum;
@@ -201,7 +196,9 @@ class Chunk {
   }
 
   const BoxJob& job_;
-  index_t index_;
+  unsigned outer_;
+  unsigned index_;
+  unsigned inner_;
   int member_;
   int leader_;  // This is the thread of the first member.
   int slot_step_;

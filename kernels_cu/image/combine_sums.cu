@@ -25,7 +25,7 @@ __global__ __launch_bounds__(kItemThreads) void combine_sums(
     const __grid_constant__ Windows<kRank> windows) {
   Y* addresses[kItemsEach] = {};
   Y results[kItemsEach];
-  windows.for_own_items([&](int i, index_t item, const Place<kRank>& place, bool) {
+  windows.for_own_items([&](int i, index_t item, const Place<kRank>& place) {
     T sum = sums[item];
     if constexpr (kIsInteger<Y>) {
       sum = rounding.rounded_outwards(sum);

@@ -11,7 +11,7 @@ template <typename X, typename T, int kRank>
 __global__ __launch_bounds__(kItemThreads) void extend_images(
     const X* __restrict__ x, T* __restrict__ y, const T fill,
     const __grid_constant__ Windows<kRank> windows) {
-  windows.for_own_items([&](int, index_t item, const Place<kRank>& place, bool) {
+  windows.for_own_items([&](int, index_t item, const Place<kRank>& place) {
     windows.for_lines(x, place, [&](const WindowLine<X>& line) {
       line.visit(fill, [&](T sample, index_t) { y[item] = sample; }, 1, 1);
       return false;

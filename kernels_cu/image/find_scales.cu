@@ -40,8 +40,14 @@ __global__ __launch_bounds__(kItemThreads) void find_scales(const X* __restrict_
   const double largest = across_warp(is_finite(deviation) ? deviation : 0,
                                      [](double a, double b) { return greater(a, b); });
   const double unit = typical ? typical : largest ? largest : level ? fabs(level) : 1;
-  if (lane() == 0) {
-    scales[image] = {level, gain_for(unit), 0, 0, typical == 0, 0};
+  if (lane() == 0) {  // Samples that are summed in float need a gain that a float holds.
+    scales[image] = {
+        level,
+        sizeof(X) < 8 ? greater(0x1p-126, lesser(gain_for(unit), 0x1p126)) : gain_for(unit),
+        0,
+        0,
+        typical == 0,
+        0};
   }
 }
 

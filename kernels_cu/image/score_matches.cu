@@ -45,52 +45,68 @@ __device__ inline T clamped(T score) {
   return score < -1 ? -1 : score > 1 ? 1 : score;
 }
 
+// The least variance of a window that a transform serves. It is NaN under a template of NaN.
+template <typename T>
+__device__ inline T least_variance(const ImageScale& scale, T first_tap) {
+  const float peak = __uint_as_float(scale.peak);
+  const float loudest = lesser(__uint_as_float(scale.loudest), peak * peak);
+  // Near the least variance of all, that bound has itself changed the sums.
+  const T least =
+      greater<T>(loudest * (1 / (kContrast<T> * kContrast<T>)), 0x1p40 * kLeastVariance);
+  return is_nan(first_tap) ? first_tap : least;
+}
+
+// Stores a score, unless it has to be summed directly. Returns whether it did.
+template <typename T>
+__device__ inline bool store_score(T* y, T product, T variance, T least, T taps) {
+  const T score = variance == 0 ? 0 : clamped(product * rsqrt(taps * variance));
+  const bool is_lost = is_nan(variance) || is_nan(least);
+  const bool is_accurate = variance >= least && is_finite(taps * variance) && is_finite(product);
+  const bool stores = is_lost || variance == 0 || is_accurate;
+  if (stores) {
+    *y = is_lost ? not_a_number<T>() : score;
+  }
+  return stores;
+}
+
 template <typename X, typename T, int kRank>
-__global__ __launch_bounds__(kItemThreads) void score_matches(
+__global__ __launch_bounds__(kItemThreads, 4) void score_matches(
     const X* __restrict__ x, const T* __restrict__ h, const T* __restrict__ variances,
     const ImageScale* __restrict__ scales, T* __restrict__ y, const index_t size,
     const index_t taps, const __grid_constant__ Windows<kRank> windows) {
   const WindowAxis& last = windows.axes[kRank - 1];
-  const bool has_batch_last = last.k == 1;
-  T products[kItemsEach];
-  T own_variances[kItemsEach];
-  T least_variances[kItemsEach];  // It is NaN under a template of NaN.
-  windows.for_own_items([&](int i, index_t item, const Place<kRank>& place, bool is_new_line) {
-    const index_t offset = windows.own_sample(place);
-    products[i] = y[item];
-    own_variances[i] = variances[offset];
-    if (is_new_line || has_batch_last) {
-      const ImageScale& scale = scales[offset / size];
-      const float peak = __uint_as_float(scale.peak);
-      const float loudest = lesser(__uint_as_float(scale.loudest), peak * peak);
-      // Near the least variance, that bound has itself changed the sums.
-      const T least = greater<T>(loudest / (kContrast<T> * kContrast<T>), 0x1p40 * kLeastVariance);
-      least_variances[i] = is_nan(h[windows.own_filter(place)]) ? not_a_number<T>() : least;
-    } else {
-      least_variances[i] = least_variances[greater(i - 1, 0)];
-    }
-  });
-
-  const T root_of_taps = sqrt(static_cast<T>(taps));
-  unsigned inaccurate = 0;
-#pragma unroll
-  for (int i = 0; i < kItemsEach; ++i) {
-    const index_t item = first_item() + i * kWarp;
-    const T variance = own_variances[i];
+  unsigned unstored = 0;
+  // Each turn takes those of the thread's outputs that lie along one row of an image.
+#pragma unroll 1
+  for (int turn = 0; turn < kItemsEach; ++turn) {
+    const index_t item = first_item() + turn * kWarp;
     if (item >= windows.items) {
       break;
-    } else if (is_nan(variance) || is_nan(least_variances[i])) {
-      y[item] = not_a_number<T>();
-    } else if (variance == 0) {
-      y[item] = 0;
-    } else if (variance >= least_variances[i] && is_finite(variance) && is_finite(products[i])) {
-      y[item] = clamped(products[i] / (root_of_taps * sqrt(variance)));
-    } else {
-      inaccurate |= 1u << i;
     }
+    const Place<kRank> place = windows.locate(item);
+    const index_t offset = windows.own_sample(place);
+    const bool is_along_row = last.k > 1 && last.x_stride == 1;
+    const int left = clamp_to((last.m - place.index[kRank - 1] - 1) / kWarp + 1, kItemsEach - turn);
+    const int count = is_along_row ? left : 1;
+    T products[kItemsEach];
+    T own_variances[kItemsEach];
+#pragma unroll
+    for (int i = 0; i < kItemsEach; ++i) {
+      products[i] = i < count ? y[item + i * kWarp] : 0;
+      own_variances[i] = i < count ? variances[offset + i * kWarp] : 0;
+    }
+    const T least = least_variance(scales[offset / size], h[windows.own_filter(place)]);
+#pragma unroll
+    for (int i = 0; i < kItemsEach; ++i) {
+      if (i < count &&
+          !store_score<T>(y + item + i * kWarp, products[i], own_variances[i], least, taps)) {
+        unstored |= 1u << (turn + i);
+      }
+    }
+    turn += count - 1;
   }
-  for (; inaccurate; inaccurate &= inaccurate - 1) {
-    const index_t item = first_item() + (__ffs(inaccurate) - 1) * kWarp;
+  for (; unstored; unstored &= unstored - 1) {
+    const index_t item = first_item() + (__ffs(unstored) - 1) * kWarp;
     y[item] = clamped(direct_score(x, h, taps, item, windows));
   }
 }

@@ -2,7 +2,8 @@
 //
 // Mapping  A block takes a tile of a plane (tile.cuh). Its threads filter strips of x down the
 //          columns, from registers into shared memory, and then runs of that along the rows. For a
-//          third axis the block marches through the planes, with partial sums in registers.
+//          third axis the block marches through the planes, with partial sums in registers, and
+//          otherwise down a few tiles, which share the work of finding their columns.
 // Cost     A multiply-add for each tap of each axis. The halos come from the L2 cache.
 // Needs    y does not overlap x. Taps through the planes need a `fill` of zero, a float y, and
 //          terms that are added as they are, or only one.
@@ -74,7 +75,9 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
   auto* const table = shared_memory<typename Loader::RowTable>();
   T* const halfway = reinterpret_cast<T*>(table + 1);
   Total* const totals = reinterpret_cast<Total*>(halfway + kTerms * kTermSize);
-  const Corner corner(image, Tile::kColumns, Tile::kRows);
+  constexpr bool kIsDeep = !Deep::kIsIdentity;
+  const Corner corner(image, Tile::kColumns, Tile::kRows * (kIsDeep ? 1 : image.steps),
+                      kIsDeep ? image.steps : 1);
   const ImageAxis& planes = image.others[0];
   Loader loader(x, image, corner, *table);
 
@@ -109,7 +112,7 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
   const auto term = [&](T sum) { return Combine::term(headroom.undone(sum)); };
   const auto filter_runs = [&] {
     // Sums that have yet to go through the planes stay as they are.
-    const auto share = [&](T sum) -> Total { return Deep::kIsIdentity ? term(sum) : Total(sum); };
+    const auto share = [&](T sum) -> Total { return kIsDeep ? Total(sum) : term(sum); };
     constexpr int kRowTasks = Tile::kRuns * Tile::kChannels;
 #pragma unroll 1
     for (unsigned task = threadIdx.x; task < Tile::kRows * kRowTasks; task += Tile::kThreads) {
@@ -130,34 +133,22 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
     }
   };
 
-  if constexpr (Deep::kIsIdentity) {
-    loader.load(corner.plane, planes.x_stride);
-    filter_strips();
-    __syncthreads();
-    filter_runs();
-    __syncthreads();
-#pragma unroll
-    for (int turn = 0; turn < Writer::kTurns; ++turn) {
-      const Writer writer(y, image, corner, turn);
-      writer.store(corner.plane * planes.y_stride, [&](int i, const Y* address) {
-        return Combine::result(totals[writer.slot + i * Tile::kPitch], address);
-      });
-    }
-  } else {
-    static_assert(Writer::kTurns == 1, "a thread keeps the partial sums of one column");
-    const auto load = [&](int step) {
-      const index_t plane = corner.plane + planes.first + step;
-      loader.load(extended_source(plane, planes.n, planes.boundary), planes.x_stride);
-    };
-    const Writer writer(y, image, corner, 0);
-    const int steps = clamp_to(planes.n - corner.plane, image.planes) + Deep::kLength - 1;
+  const int rows = clamp_to(image.rows.n - corner.row, Tile::kRows * (kIsDeep ? 1 : image.steps));
+  const Writer writer(y, image, corner, 0);
+  loader.move_to(corner.row);
+  if constexpr (kIsDeep) {
+    static_assert(Writer::kTurns == 1 && Tile::kRows % Writer::kRows == 0,
+                  "a thread keeps the partial sums of one whole column");
+    const int steps = clamp_to(planes.n - corner.plane, image.steps) + Deep::kLength - 1;
+    index_t plane = corner.plane + planes.first;
+    index_t offset = (corner.plane - (Deep::kLength - 1)) * planes.y_stride;
     T partial[Writer::kRows][Deep::kLength - 1] = {};
-    load(0);
+    loader.load(extended_source(plane, planes.n, planes.boundary), planes.x_stride);
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
+    for (int step = 0; step < steps; ++step, offset += planes.y_stride) {
       filter_strips();
       if (step + 1 < steps) {  // The next plane arrives during the rest of this one's work.
-        load(step + 1);
+        loader.load(extended_source(++plane, planes.n, planes.boundary), planes.x_stride);
       }
       __syncthreads();
       filter_runs();
@@ -165,12 +156,42 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
       T sums[Writer::kRows];
 #pragma unroll
       for (int i = 0; i < Writer::kRows; ++i) {
-        const T sample = i < writer.count ? totals[writer.slot + i * Tile::kPitch] : T{};
-        sums[i] = deep.push(partial[i], sample);
+        sums[i] = deep.push(partial[i], totals[writer.slot + i * Tile::kPitch]);
       }
-      if (const int finished = step - (Deep::kLength - 1); finished >= 0) {
-        writer.store((corner.plane + finished) * planes.y_stride, [&](int i, const Y* address) {
+      if (step >= Deep::kLength - 1) {
+        writer.store(offset, rows, image.rows.y_stride, [&](int i, const Y* address) {
           return Combine::result(term(sums[i]), address);
+        });
+      }
+    }
+  } else {
+    index_t offset = corner.plane * planes.y_stride;
+    loader.load(corner.plane, planes.x_stride);
+#pragma unroll 1
+    for (int done = 0; done < rows;
+         done += Tile::kRows, offset += Tile::kRows * image.rows.y_stride) {
+      const auto load_next = [&] {
+        const bool is_last = done + Tile::kRows >= rows;
+        if (!is_last) {
+          loader.move_to(corner.row + done + Tile::kRows);
+        }
+        loader.load(is_last ? -1 : corner.plane, planes.x_stride);
+      };
+      filter_strips();
+      __syncthreads();
+      if constexpr (Tile::kLoadsEarly) {
+        load_next();
+      }
+      filter_runs();
+      __syncthreads();
+      if constexpr (!Tile::kLoadsEarly) {
+        load_next();
+      }
+#pragma unroll
+      for (int turn = 0; turn < Writer::kTurns; ++turn) {
+        const Writer own = turn ? Writer(y, image, corner, turn) : writer;
+        own.store(offset, rows - done, image.rows.y_stride, [&](int i, const Y* address) {
+          return Combine::result(totals[own.slot + i * Tile::kPitch], address);
         });
       }
     }

@@ -12,7 +12,7 @@
 namespace cuconv {
 
 // A thread takes so many items, a warp's width apart.
-constexpr int kItemsEach = 4;
+constexpr int kItemsEach = 8;
 
 __device__ inline index_t first_item() {
   return (item_index() - lane()) * kItemsEach + lane();
@@ -85,7 +85,7 @@ struct Windows {
     return place;
   }
 
-  // Calls `take(i, item, place, is_new_line)` for each of this thread's items. Divisions are slow,
+  // Calls `take(i, item, place)` for each of this thread's items. Divisions are slow,
   // so an item on the line of the one before needs none.
   template <typename Take>
   __device__ __forceinline__ void for_own_items(const Take& take) const {
@@ -98,7 +98,7 @@ struct Windows {
         if (is_new_line) {
           place = locate(item);
         }
-        take(i, item, place, is_new_line);
+        take(i, item, place);
       }
     }
   }

@@ -85,8 +85,7 @@ def bind(build: Builder, x: Buffer, h: Buffer, axes: Sequence[int], y: Buffer) -
     is_cut = is_cut and (images > 1 or x.spec.shape[axes[0]] >= _LEAST_TEMPLATES * lengths[0])
     with dense_target(build, y) as scores:
         for part, target in partitions(sums, scores, 1 + is_cut):
-            with build.temporaries():
-                part.bind(build, target)
+            part.bind(build, target)
         build.plan = f"{plan}, {build.plan}"
         launch_over(
             build,

@@ -32,7 +32,10 @@ def bind(build: Builder, sums: Sums, preserves_nan: bool, y: Buffer) -> None:
     sums, taps = sums._replace(h=h), math.prod(h.spec.shape[axis] for axis in sums.origins)
     kernels = h.spec.size // taps
     build.plan = "sums of the kernels"
-    totals, weights = build.scratch(kernels * _KERNEL_SUM_BYTES), build.scratch(y.spec.copied())
+    totals, weights = (
+        build.scratch(kernels * _KERNEL_SUM_BYTES),
+        build.scratch(y.spec.copied(), "weights"),
+    )
     kernel = Kernel.instance("image/sum_kernels.cu", h.spec.dtype, dtype)
     build.launch(kernel, FILTER_GRID._replace(blocks=kernels), h, totals, taps)
     for as_presence, target in (True, weights), (False, y):

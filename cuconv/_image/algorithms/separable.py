@@ -10,7 +10,7 @@ from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, power_of_two
 from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._base.symbolic import decided, one_step
+from cuconv._base.symbolic import decided, one_step, smaller
 from cuconv._image.algorithms import tiling
 from cuconv._image.algorithms.combination import Combination
 from cuconv._image.passes import Form, Pass, Symmetry
@@ -23,7 +23,8 @@ from cuconv._runtime.structs import Struct, divisor, ints
 
 MOST_CHANNELS = 4
 _LONGEST_SIDE = 4096  # Longer ones have the same tiles.
-_PLANES_PER_TAP = 3  # A block's halo of planes then adds at most a third to its work.
+_PLANES_PER_TAP = 3  # The halo of planes then adds at most a third to the work.
+_MOST_STEPS, _LEAST_WAVES = 8, 6  # Blocks march down no further, so that the last wave is short.
 
 
 class ImageAxis(NamedTuple):
@@ -131,19 +132,20 @@ def bind(
     (x, y), dtype = arrays, form.sum_dtype
     image = Image.of(stage, x.spec, y.spec)
     tile, shared_bytes, blocks = _choose(stage, image, dtype, build.limits)
-    tiles = ceil_div(image.columns.n, tile.columns) * ceil_div(image.rows.n, tile.rows)
-    tiles *= math.prod(axis.n for axis in image.batch)
-    planes = 1
+    strips = ceil_div(image.columns.n, tile.columns) * math.prod(axis.n for axis in image.batch)
+    tiles, slots = strips * ceil_div(image.rows.n, tile.rows), blocks * build.limits.sm_count
     if stage.deep:
-        slots = blocks * build.limits.sm_count
-        planes = _planes_each(image.planes.n, stage.deep.length - 1, tiles, slots)
+        steps = _planes_each(image.planes.n, stage.deep.length - 1, tiles, slots)
+    else:
+        steps = smaller(tiles * image.planes.n // (_LEAST_WAVES * slots) + 1, _MOST_STEPS)
+    rows, planes = (tile.rows, steps) if stage.deep else (tile.rows * steps, 1)
     struct = Struct(
         columns=image.columns.struct(tile.columns, stage.across),
-        rows=image.rows.struct(tile.rows, stage.down),
+        rows=image.rows.struct(rows, stage.down),
         others=[image.planes.struct(planes, stage.deep), *(each.struct(1) for each in image.batch)],
         x_channel_stride=image.channels.x_stride,
         y_channel_stride=image.channels.y_stride,
-        **ints(planes=planes),
+        **ints(steps=steps),
     )
 
     second = (stage.downs[1], stage.acrosses[1]) if len(stage.downs) > 1 else (None, None)
@@ -158,7 +160,11 @@ def bind(
     build.plan = f"separable, {tile}" + ", through the planes" * bool(stage.deep)
     build.launch(
         kernel,
-        Grid(tiles * ceil_div(image.planes.n, planes), tile.threads, shared_bytes),
+        Grid(
+            strips * ceil_div(image.rows.n, rows) * ceil_div(image.planes.n, planes),
+            tile.threads,
+            shared_bytes,
+        ),
         *(x, y, *(_argument(each, taps, dtype) for each in passes)),
         *(dtype.type(fill), _headroom(passes, dtype), struct),
     )

@@ -7,12 +7,11 @@ from cuconv._runtime.device import WARP, Limits
 
 THREADS = 256
 _REGISTERS = 65536  # An SM has so many.
-_SPARE_REGISTERS = 24  # A thread needs these beside its samples and sums.
+_SPARE_REGISTERS = 19  # A thread needs these beside its samples and sums.
 _LEAST_WIDTH, _MOST_WIDTH = 8, 4096
 _MOST_RUN = 31
 _ALIGNMENT = 8  # Tiles of a multiple of so many pixels store whole sectors.
-_MOST_PARTIAL_BYTES = 320  # A thread that marches keeps no more partial sums.
-_LEAST_MARCHING_ROWS = 4
+_MARCHING_WIDTH, _MARCHING_ROWS = 64, 4  # A thread keeps partial sums for so many rows.
 
 
 class Shapes(NamedTuple):
@@ -39,6 +38,7 @@ class Tile(NamedTuple):
     run: int
     down_taps: int
     across_taps: int
+    loads_early: bool = False
 
     def __str__(self) -> str:
         return f"tiles of {self.rows}x{self.columns} pixels"
@@ -57,10 +57,10 @@ class Tile(NamedTuple):
         width = (self.columns + self.across_taps - 1) * self.channels
         strips = ceil_div(self.strips * width, self.threads) * (self.strip + self.down_taps - 1)
         run = self.run * shapes.terms + self.across_taps - 1
-        values = max(strips, run)
-        if shapes.deep_taps > 1:  # The next plane's samples arrive during the runs.
+        values = strips + run if self.loads_early else max(strips, run)
+        if shapes.deep_taps > 1:
             rows = ceil_div(self.rows, self.threads // (self.columns * self.channels))
-            values = strips + run + rows * (shapes.deep_taps - 1)
+            values += rows * (shapes.deep_taps - 1)
         return values * shapes.itemsize // 4 + _SPARE_REGISTERS
 
     def blocks(self, shapes: Shapes) -> int:
@@ -110,13 +110,13 @@ def _with_best_run(shapes: Shapes, tile: Tile, most: int = _MOST_RUN) -> Tile:
 
 
 def _marching(shapes: Shapes) -> Tile | None:
-    rows_each = min(_MOST_PARTIAL_BYTES // (shapes.itemsize * (shapes.deep_taps - 1)), 8)
     halo = (shapes.across_taps - 1) * shapes.channels
-    if rows_each < _LEAST_MARCHING_ROWS or max(halo, shapes.down_taps - 1) * shapes.itemsize > 80:
+    if halo > _MARCHING_WIDTH // 2:
         return None
-    columns = min(64 // power_of_two(shapes.channels), shapes.columns)
-    rows = THREADS // power_of_two(columns * shapes.channels) * (8 if rows_each == 8 else 4)
+    columns = min(_MARCHING_WIDTH // power_of_two(shapes.channels), shapes.columns)
+    rows = THREADS // power_of_two(columns * shapes.channels) * _MARCHING_ROWS
     strips = max(1 << (THREADS // (columns * shapes.channels + halo)).bit_length() - 1, 1)
     strips = min(strips, rows)
-    tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6])
-    return _with_best_run(shapes, tile, 9) if rows <= 2 * shapes.rows else None
+    tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6], True)
+    tile = _with_best_run(shapes, tile, 9)
+    return tile if rows <= 2 * shapes.rows and tile.blocks(shapes) > 1 else None

@@ -17,7 +17,7 @@ from cuconv._runtime.strided_copy import copy
 from cuconv._runtime.structs import Struct, ints
 from cuconv._signal.sums import Sums
 
-_ITEMS_EACH = 4
+_ITEMS_EACH = 8
 FILTER_GRID = Grid(1, 1024, 512)  # This is the launch of image/block_total.cuh, for one filter.
 
 
@@ -107,10 +107,12 @@ def laid_out(build: Builder, x: Buffer, order: Sequence[int] = ()) -> Buffer:
 
 
 @contextmanager
-def dense_target(build: Builder, y: Buffer, dtype: DType | None = None) -> Iterator[Buffer]:
-    """An array in C's order and of this dtype, whose values end up in y."""
+def dense_target(
+    build: Builder, y: Buffer, dtype: DType | None = None, name: str | None = None
+) -> Iterator[Buffer]:
+    """An array in C's order and of this dtype, whose values end up in y. Scratch has the `name`."""
     if is_laid_out(y.spec) and (dtype or y.spec.dtype) == y.spec.dtype:
         yield y
         return
-    yield (dense := build.scratch(ArraySpec.dense(y.spec.shape, dtype or y.spec.dtype)))
+    yield (dense := build.scratch(ArraySpec.dense(y.spec.shape, dtype or y.spec.dtype), name))
     copy(build, dense, y)

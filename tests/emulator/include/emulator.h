@@ -206,6 +206,11 @@ inline R fmax(R first, R second) {
   return first < second ? second : first;
 }
 
+template <typename R>
+inline R rsqrt(R value) {
+  return 1 / __builtin_sqrt(value);
+}
+
 inline void sincospi(double half_turns, double* sine, double* cosine) {
   const long double angle = 3.14159265358979323846264L * half_turns;
   *sine = __builtin_sinl(angle);
