@@ -66,10 +66,10 @@ struct Mean {
 };
 
 template <typename X, typename Y, int kEach, bool kIsNear>
-__global__ __launch_bounds__(kItemThreads) void box_means(const X* __restrict__ x,
-                                                          Y* __restrict__ y, double* totals,
-                                                          const Mean mean,
-                                                          const __grid_constant__ BoxJob job) {
+__global__ __launch_bounds__(kItemThreads, 3) void box_means(const X* __restrict__ x,
+                                                             Y* __restrict__ y, double* totals,
+                                                             const Mean mean,
+                                                             const __grid_constant__ BoxJob job) {
   const Chunk<kEach> chunk(job);
   const SampleLine<X, kIsNear> line = {x + chunk.offset_in(job.source), job, mean.fill, mean.gain};
   if (job.makes_totals) {

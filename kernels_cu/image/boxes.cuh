@@ -85,18 +85,18 @@ class Chunk {
   __device__ __forceinline__ void sum_boxes(const Line& line, const typename Line::Total* totals,
                                             Sum (&sums)[kEach]) const {
     const bool inside = is_inside(job_.size + length());
-    const index_t whole = job_.totals ? job_.size / length() : 1;
-    Sum middle = share_of(line, whole * length(), job_.size, inside);
-    for (index_t i = 1 + member_; i < whole; i += members()) {
-      middle = middle + line.adopts(totals[total_offset(index_ + i)], length());
-    }
-
     Sum head = {};
     Sum tail = {};
     if (inside) {
       sum_ends(sums, head, tail, [&](index_t index) { return line.at(index); });
     } else {
       sum_ends(sums, head, tail, [&](index_t index) { return line.beyond(index); });
+    }
+
+    const index_t whole = job_.totals ? job_.size / length() : 1;
+    Sum middle = share_of(line, whole * length(), job_.size, inside);
+    for (index_t i = 1 + member_; i < whole; i += members()) {
+      middle = middle + line.adopts(totals[total_offset(index_ + i)], length());
     }
 
     const Sum shared = add_others(middle, middle + tail, middle + head);
@@ -166,7 +166,7 @@ class Chunk {
     const index_t first = start + job_.first + begin;
     const int count = end - begin;
     if (inside) {
-#pragma unroll 4
+#pragma unroll 8
       for (int i = member_; i < count; i += members()) {
         sum = sum + line.at(first + i);
       }

@@ -26,7 +26,9 @@ __device__ inline Y truncated(T value) {
 // A pass's result as the next pass reads it.
 template <typename Y, typename T>
 __device__ inline T as_stored(T sum) {
-  if constexpr (kIsInteger<Y>) {
+  if constexpr (kIsInteger<Y> && sizeof(Y) < 4) {
+    return opaque(int{truncated<Y>(sum)});  // An `int` converts faster than a narrower integer.
+  } else if constexpr (kIsInteger<Y>) {
     return truncated<Y>(sum);
   } else {
     return sum;

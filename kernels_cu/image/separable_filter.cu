@@ -2,8 +2,7 @@
 //
 // Mapping  A block takes a tile of a plane (tile.cuh). Its threads filter strips of x down the
 //          columns, from registers into shared memory, and then runs of that along the rows. For a
-//          third axis the block marches through the planes, with partial sums in registers, and
-//          otherwise down a few tiles, which share the work of finding their columns.
+//          third axis the block marches through the planes, with partial sums in registers.
 // Cost     A multiply-add for each tap of each axis. The halos come from the L2 cache.
 // Needs    y does not overlap x. Taps through the planes need a `fill` of zero, a float y, and
 //          terms that are added as they are, or only one.
@@ -69,17 +68,27 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
     const __grid_constant__ SecondAcross second_across, const T fill, const Headroom<Y, T> headroom,
     const __grid_constant__ Image<kAxes> image) {
   using Loader = StripLoader<X, Tile>;
-  using Writer = ColumnWriter<Y, Tile>;
+  constexpr bool kIsDeep = !Deep::kIsIdentity;
+  constexpr bool kGoesAcross = kIsDeep || kTerms == 2 || !Across::kIsIdentity;
+  using Writer = ColumnWriter<Y, Tile, kGoesAcross>;
   using Total = typename Combine::Total;
   constexpr int kTermSize = Tile::kRows * Tile::kSourcePitch;
   auto* const table = shared_memory<typename Loader::RowTable>();
   T* const halfway = reinterpret_cast<T*>(table + 1);
-  Total* const totals = reinterpret_cast<Total*>(halfway + kTerms * kTermSize);
-  constexpr bool kIsDeep = !Deep::kIsIdentity;
-  const Corner corner(image, Tile::kColumns, Tile::kRows * (kIsDeep ? 1 : image.steps),
-                      kIsDeep ? image.steps : 1);
+  // Integers wrap alike before and after they are added to y.
+  using Staged = Select<kIsInteger<Y>, Y, Total>;
+  Staged* const totals = reinterpret_cast<Staged*>(halfway + kTerms * kTermSize);
+  const Corner corner(image, Tile::kColumns, Tile::kRows, kGoesAcross);
   const ImageAxis& planes = image.others[0];
   Loader loader(x, image, corner, *table);
+
+  const auto read_strip = [&](T(&window)[Tile::kStripWindow], int turn) {
+    loader.read(window, turn, fill);
+#pragma unroll
+    for (T& sample : window) {
+      sample = headroom.applied(sample);
+    }
+  };
 
   const auto filter_strips = [&] {
 #pragma unroll
@@ -87,11 +96,7 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
       T* const strip = halfway + Loader::row(turn) * Tile::kSourcePitch + Loader::element(turn);
       if (loader.has_samples(turn)) {
         T window[Tile::kStripWindow];
-        loader.read(window, turn, fill);
-#pragma unroll
-        for (T& sample : window) {
-          sample = headroom.applied(sample);
-        }
+        read_strip(window, turn);
 #pragma unroll
         for (int i = 0; i < Tile::kStrip; ++i) {
           filter_down<Y, Tile>(down, window, i, strip);
@@ -126,20 +131,19 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
         filter_across<Tile>(second_across, samples + kTermSize,
                             [&](int i, T sum) { own[i] += share(sum); });
       }
+      Staged* const target = totals + row * Tile::kPitch + first;
 #pragma unroll
       for (int i = 0; i < Tile::kRun; ++i) {
-        totals[row * Tile::kPitch + first + i * Tile::kChannels] = own[i];
+        target[i * Tile::kChannels] = own[i];
       }
     }
   };
 
-  const int rows = clamp_to(image.rows.n - corner.row, Tile::kRows * (kIsDeep ? 1 : image.steps));
-  const Writer writer(y, image, corner, 0);
-  loader.move_to(corner.row);
   if constexpr (kIsDeep) {
     static_assert(Writer::kTurns == 1 && Tile::kRows % Writer::kRows == 0,
                   "a thread keeps the partial sums of one whole column");
-    const int steps = clamp_to(planes.n - corner.plane, image.steps) + Deep::kLength - 1;
+    const Writer writer(y, image, corner, 0);
+    const int steps = clamp_to(planes.n - corner.plane, image.planes) + Deep::kLength - 1;
     index_t plane = corner.plane + planes.first;
     index_t offset = (corner.plane - (Deep::kLength - 1)) * planes.y_stride;
     T partial[Writer::kRows][Deep::kLength - 1] = {};
@@ -159,41 +163,38 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void separable_filter(
         sums[i] = deep.push(partial[i], totals[writer.slot + i * Tile::kPitch]);
       }
       if (step >= Deep::kLength - 1) {
-        writer.store(offset, rows, image.rows.y_stride, [&](int i, const Y* address) {
-          return Combine::result(term(sums[i]), address);
-        });
+        writer.store(offset,
+                     [&](int i, const Y* to) { return Combine::result(term(sums[i]), to); });
       }
     }
-  } else {
-    index_t offset = corner.plane * planes.y_stride;
-    loader.load(corner.plane, planes.x_stride);
-#pragma unroll 1
-    for (int done = 0; done < rows;
-         done += Tile::kRows, offset += Tile::kRows * image.rows.y_stride) {
-      const auto load_next = [&] {
-        const bool is_last = done + Tile::kRows >= rows;
-        if (!is_last) {
-          loader.move_to(corner.row + done + Tile::kRows);
-        }
-        loader.load(is_last ? -1 : corner.plane, planes.x_stride);
-      };
-      filter_strips();
-      __syncthreads();
-      if constexpr (Tile::kLoadsEarly) {
-        load_next();
-      }
-      filter_runs();
-      __syncthreads();
-      if constexpr (!Tile::kLoadsEarly) {
-        load_next();
-      }
+    return;
+  }
+
+  loader.load(corner.plane, planes.x_stride);
+  if constexpr (kGoesAcross) {
+    filter_strips();
+    __syncthreads();
+    filter_runs();
+    __syncthreads();
+  }
 #pragma unroll
-      for (int turn = 0; turn < Writer::kTurns; ++turn) {
-        const Writer own = turn ? Writer(y, image, corner, turn) : writer;
-        own.store(offset, rows - done, image.rows.y_stride, [&](int i, const Y* address) {
-          return Combine::result(totals[own.slot + i * Tile::kPitch], address);
-        });
+  for (int turn = 0; turn < Writer::kTurns; ++turn) {
+    const Writer writer(y, image, corner, turn);
+    const index_t offset = corner.plane * planes.y_stride;
+    if constexpr (kGoesAcross) {
+      const Staged* const column = totals + writer.slot;
+      writer.store(offset, [&](int i, const Y* to) {
+        return Combine::result(column[i * Tile::kPitch], to);
+      });
+    } else if (writer.count > 0) {  // A thread's strip is then its column of outputs too.
+      T window[Tile::kStripWindow];
+      read_strip(window, turn);
+      T sums[Tile::kStrip];
+#pragma unroll
+      for (int i = 0; i < Tile::kStrip; ++i) {
+        sums[i] = down.template output<Tile::kStrip>(window, i);
       }
+      writer.store(offset, [&](int i, const Y* to) { return Combine::result(term(sums[i]), to); });
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "common/divisor.cuh"
 #include "common/vector.cuh"
 #include "common/warp.cuh"
+#include "image/combination.cuh"
 
 namespace cuconv {
 
@@ -28,12 +29,12 @@ struct Image {
   ImageAxis others[kAxes];  // The first has the planes, and any more are a batch.
   index_t x_channel_stride;
   index_t y_channel_stride;
-  int steps;  // A block marches through so many planes, or else down so many tiles.
+  int planes;  // A block gives so many.
 };
 
 // A thread filters a *strip* of kStrip outputs down a column, and a *run* of kRun along a row.
 template <int kThreadCount, int kChannelCount, int kColumnCount, int kStripRows, int kStripCount,
-          int kRunColumns, int kRowTaps, int kColumnTaps, bool kEarly>
+          int kRunColumns, int kRowTaps, int kColumnTaps>
 struct Tile {
   static constexpr int kThreads = kThreadCount;
   static constexpr int kChannels = kChannelCount;
@@ -41,8 +42,6 @@ struct Tile {
   static constexpr int kStrip = kStripRows;
   static constexpr int kStrips = kStripCount;
   static constexpr int kRun = kRunColumns;
-  // The next tile's samples are loaded before the runs, or if registers are short, after them.
-  static constexpr bool kLoadsEarly = kEarly;
   static_assert(kRun % 2 == 1, "an odd run puts the lanes' samples into different banks");
 
   static constexpr int kRows = kStrips * kStrip;
@@ -66,12 +65,18 @@ struct Corner {
   index_t x_offset = 0;  // The offsets are those of the batch alone.
   index_t y_offset = 0;
 
+  // Blocks that share a halo are neighbours, and so find it in the L2 cache.
   template <int kAxes>
-  __device__ Corner(const Image<kAxes>& image, int columns, int rows, int planes) {
+  __device__ Corner(const Image<kAxes>& image, int columns, int rows, bool goes_across) {
     unsigned block = blockIdx.x;
-    column = index_t{image.columns.tiles.peel(block)} * columns;
-    row = index_t{image.rows.tiles.peel(block)} * rows;
-    plane = index_t{image.others[0].tiles.peel(block)} * planes;
+    if (goes_across) {
+      column = index_t{image.columns.tiles.peel(block)} * columns;
+      row = index_t{image.rows.tiles.peel(block)} * rows;
+    } else {
+      row = index_t{image.rows.tiles.peel(block)} * rows;
+      column = index_t{image.columns.tiles.peel(block)} * columns;
+    }
+    plane = index_t{image.others[0].tiles.peel(block)} * image.planes;
 #pragma unroll
     for (int a = 1; a < kAxes; ++a) {
       const unsigned index = image.others[a].tiles.peel(block);
@@ -88,7 +93,7 @@ class StripLoader {
   static constexpr int kTasks = Tile::kStrips * Tile::kSourceWidth;
   static constexpr int kTurns = (kTasks + Tile::kThreads - 1) / Tile::kThreads;
 
-  // A tile has a table of its rows if it meets a boundary, or if their stride is no `unsigned`.
+  // A tile that meets a boundary has a table of its rows.
   struct RowTable {
     index_t offsets[Tile::kSourceRows];  // These count bytes.
     bool is_fill[Tile::kSourceRows];
@@ -97,33 +102,31 @@ class StripLoader {
   template <int kAxes>
   __device__ StripLoader(const X* x, const Image<kAxes>& image, const Corner& corner,
                          RowTable& table)
-      : rows_(image.rows), table_(table) {
+      : table_(table) {
+    const ImageAxis& rows = image.rows;
     const ImageAxis& columns = image.columns;
+    const index_t top = corner.row + rows.first;
+    const index_t stride = rows.x_stride * index_t{sizeof(X)};
+    stride_ = stride;
+    is_inside_ = top >= 0 && top + Tile::kSourceRows <= rows.n && stride_ == stride;
+    has_fill_ = !is_inside_ && rows.boundary == Boundary::kConstant;
+    if (!is_inside_) {
+#pragma unroll 1
+      for (int i = threadIdx.x; i < Tile::kSourceRows; i += Tile::kThreads) {
+        const index_t source = extended_source(top + i, rows.n, rows.boundary);
+        table.offsets[i] = greater<index_t>(source, 0) * stride;
+        table.is_fill[i] = source < 0;
+      }
+      __syncthreads();
+    }
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
       const index_t column = corner.column + columns.first + element(turn) / Tile::kChannels;
       const index_t source = extended_source(column, columns.n, columns.boundary);
       has_column_[turn] = source >= 0 && exists(turn);
-      columns_[turn] = x + corner.x_offset + source * columns.x_stride +
-                       element(turn) % Tile::kChannels * image.x_channel_stride;
-    }
-  }
-
-  // Turns to the tile whose outputs begin at this row. All threads call this, after a barrier that
-  // follows the last `read`.
-  __device__ __forceinline__ void move_to(index_t first_row) {
-    const index_t top = first_row + rows_.first;
-    const index_t stride = rows_.x_stride * index_t{sizeof(X)};
-    is_inside_ = top >= 0 && top + Tile::kSourceRows <= rows_.n && stride == unsigned(stride);
-    top_offset_ = top * stride;
-    if (!is_inside_) {
-#pragma unroll 1
-      for (int i = threadIdx.x; i < Tile::kSourceRows; i += Tile::kThreads) {
-        const index_t source = extended_source(top + i, rows_.n, rows_.boundary);
-        table_.offsets[i] = greater<index_t>(source, 0) * stride;
-        table_.is_fill[i] = source < 0;
-      }
-      __syncthreads();
+      first_[turn] = x + corner.x_offset + source * columns.x_stride +
+                     element(turn) % Tile::kChannels * image.x_channel_stride +
+                     (is_inside_ ? (top + row(turn)) * rows.x_stride : 0);
     }
   }
 
@@ -144,27 +147,19 @@ class StripLoader {
     has_plane_ = plane >= 0;
     // An address then takes one instruction. With a stride that is plainly the same for all planes,
     // the compiler would keep each of its multiples in two registers.
-    const unsigned stride = opaque(static_cast<int>(has_plane_ ? rows_.x_stride * sizeof(X) : 0));
+    const unsigned stride = opaque(static_cast<int>(has_plane_ ? stride_ : 0));
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
-      const X* const column = columns_[turn] + plane * plane_stride;
+      const X* const first = opaque(first_[turn] + plane * plane_stride);
       if (has_samples(turn) && is_inside_) {
-        const X* const first =
-            opaque(add_strides(add_bytes(column, top_offset_), row(turn), stride));
 #pragma unroll
         for (int i = 0; i < Tile::kStripWindow; ++i) {
-          samples_[turn][i] = load_or_zero(add_strides(first, i, stride));
+          samples_[turn][i] = *in_global_memory(add_strides(first, i, stride));
         }
       } else if (has_samples(turn)) {
 #pragma unroll
         for (int i = 0; i < Tile::kStripWindow; ++i) {
-          samples_[turn][i] =
-              load_or_zero(add_bytes(opaque(column), table_.offsets[row(turn) + i]));
-        }
-      } else {  // Otherwise the earlier samples would keep their registers through the runs.
-#pragma unroll
-        for (X& sample : samples_[turn]) {
-          sample = X{};
+          samples_[turn][i] = *in_global_memory(add_bytes(first, table_.offsets[row(turn) + i]));
         }
       }
     }
@@ -181,7 +176,7 @@ class StripLoader {
     for (int i = 0; i < Tile::kStripWindow; ++i) {
       window[i] = convert<T>(samples_[turn][i]);
     }
-    if (!is_inside_ && rows_.boundary == Boundary::kConstant) {
+    if (has_fill_) {
 #pragma unroll
       for (int i = 0; i < Tile::kStripWindow; ++i) {
         window[i] = table_.is_fill[row(turn) + i] ? fill : window[i];
@@ -194,49 +189,50 @@ class StripLoader {
     return threadIdx.x + turn * Tile::kThreads;
   }
 
-  const ImageAxis& rows_;
-  RowTable& table_;
-  index_t top_offset_;
+  const RowTable& table_;
+  unsigned stride_;  // This counts bytes. A tile whose stride does not fit takes the table too.
   bool is_inside_;
+  bool has_fill_;
   bool has_plane_;
   bool has_column_[kTurns];
-  const X* columns_[kTurns];
-  X samples_[kTurns][Tile::kStripWindow];
+  const X* first_[kTurns];
+  // An `int` converts to a float faster than a narrower integer does.
+  Select<kIsInteger<X> && sizeof(X) < 4, int, X> samples_[kTurns][Tile::kStripWindow];
 };
 
 // A thread's outputs: kRows below each other, beside those of the neighbouring lanes.
-template <typename Y, typename Tile>
+// Unless they are kStaged in shared memory, they are the thread's own strips.
+template <typename Y, typename Tile, bool kStaged>
 struct ColumnWriter {
-  static constexpr int kGroups = greater(1, lesser(Tile::kThreads / Tile::kWidth, Tile::kRows));
+  static constexpr int kGroups =
+      kStaged ? 1 << floor_log2(lesser(Tile::kThreads / Tile::kWidth, Tile::kRows)) : Tile::kStrips;
   static constexpr int kRows = (Tile::kRows + kGroups - 1) / kGroups;
-  static constexpr int kTurns = (Tile::kWidth + Tile::kThreads - 1) / Tile::kThreads;
+  static constexpr int kTurns = (kGroups * Tile::kWidth + Tile::kThreads - 1) / Tile::kThreads;
 
   int slot;  // The first output lies here in the tile.
-  int row;
-  int most;  // This many of the outputs lie in the tile and in one of y's columns.
+  int count;
   Y* first;
+  index_t stride;  // This counts bytes.
 
   template <int kAxes>
-  __device__ ColumnWriter(Y* y, const Image<kAxes>& image, const Corner& corner, int turn) {
+  __device__ ColumnWriter(Y* y, const Image<kAxes>& image, const Corner& corner, int turn)
+      : stride(image.rows.y_stride * index_t{sizeof(Y)}) {
     const unsigned task = threadIdx.x + turn * Tile::kThreads;
-    const int element = task % Tile::kWidth;
+    const bool exists = task < kGroups * Tile::kWidth;
+    const int row = exists && kGroups > 1 ? task / Tile::kWidth * kRows : 0;
+    const unsigned element = task % Tile::kWidth;
     const index_t column = corner.column + element / Tile::kChannels;
-    const bool exists = task < kGroups * Tile::kWidth && column < image.columns.n;
-    row = exists && kGroups > 1 ? task / Tile::kWidth * kRows : 0;
+    const int rows = clamp_to(image.rows.n - corner.row, Tile::kRows);
     slot = row * Tile::kPitch + element;
-    most = exists ? Tile::kRows - row : 0;
+    count = exists && column < image.columns.n ? rows - row : 0;
     first = y + corner.y_offset + (corner.row + row) * image.rows.y_stride +
             column * image.columns.y_stride + element % Tile::kChannels * image.y_channel_stride;
   }
 
-  // Stores `result(i, address)` for the i-th output of a tile at this offset, with so many `rows`
-  // in y. All results come first, since they may load from y.
+  // Stores `result(i, address)` for the i-th output. All come first, since they may load from y.
   template <typename Result>
-  __device__ __forceinline__ void store(index_t offset, int rows, index_t row_stride,
-                                        const Result& result) const {
+  __device__ __forceinline__ void store(index_t offset, const Result& result) const {
     Y* const y = opaque(first + offset);
-    const index_t stride = row_stride * index_t{sizeof(Y)};
-    const int count = lesser(most, rows - row);
     if (count >= kRows && stride == unsigned(stride)) {
       store_first(y, kRows, unsigned(opaque(static_cast<int>(stride))), result);
     } else if (count > 0) {
@@ -244,7 +240,6 @@ struct ColumnWriter {
     }
   }
 
- private:
   template <typename Stride, typename Result>
   __device__ __forceinline__ static void store_first(Y* y, int outputs, Stride stride,
                                                      const Result& result) {

@@ -13,7 +13,7 @@ from tests.image.oracle import MODES
 
 modes = st.sampled_from(MODES)
 SHAPES = [(), (1,), (9,), (5001,), (1, 1), (2, 700), (700, 2), (35, 17), (41, 301), (19, 23, 3)]
-SHAPES += [(3, 33, 40), (27, 18, 70), (13, 9, 7), (6, 5, 9, 4), (3, 4, 2, 5, 6)]
+SHAPES += [(3, 33, 40), (27, 18, 70), (13, 9, 7), (6, 5, 9, 4), (25, 40, 21, 3), (3, 4, 2, 5, 6)]
 
 
 def check(backend, name, x, *arguments, layout="contiguous", slack=1, scale=1, **options):

@@ -26,7 +26,7 @@ SHAPES = [
     ((1,), (1,)),
     ((700,), (2,)),
     ((3001,), (250,)),
-    ((3001,), (1100,)),
+    ((3001,), (1500,)),
     ((41, 90), (9, 17)),
     ((41, 90), (41, 90)),
     ((41, 90), (1, 8)),
@@ -96,7 +96,7 @@ def test_levels_gains_and_outliers(backend, kind, dtype):
 
 def test_a_long_template_after_a_spike(backend):
     x = _structured("spike", (3001,), "float32")
-    assert check(backend, x, x[1800:2900])[1800] > 0.999
+    assert check(backend, x, x[1400:2900])[1400] > 0.999
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "float16"])

@@ -35,10 +35,10 @@ def test_a_plateau_of_floats_has_its_mean_and_no_slope(backend):
     assert not backend.get(ndimage.gaussian_gradient_magnitude(backend.put(3.7 * x), 1)).any()
 
 
-@pytest.mark.parametrize("size", [5, 31, 90, 1000])
+@pytest.mark.parametrize("size", [5, 31, 90, 1500])
 @pytest.mark.parametrize("odd", [1e20, np.nan, -np.inf])
 def test_a_box_forgets_a_sample_that_has_left_it(backend, size, odd):
-    x = random_array((3, 2500), "float32")
+    x = random_array((3, 3000), "float32")
     x[1, 20], x[2, 1200:] = odd, 0
     want = oracle.correlate(x, np.full((1, size), 1 / size))
     for array, axis in (x, 1), (x.T, 0), (np.repeat(x, 3, 0).T, 0):

@@ -88,7 +88,7 @@ def _image(backend, limits):
     ndimage.gaussian_filter(colour, (1, 2, 0), mode="constant", cval=9)
     ndimage.gaussian_laplace(volume, 1)
     ndimage.gaussian_gradient_magnitude(image, (1, 11))
-    ndimage.uniform_filter(image, (101, 999))
+    ndimage.uniform_filter(image, (101, 1499))
     ndimage.correlate(colour, np.full((3, 3), 0.1), axes=(0, 1))
 
     spoilt = random_array((71, 301), "float32")
@@ -96,7 +96,7 @@ def _image(backend, limits):
     spoilt = backend.put(spoilt)
     ndimage.convolve(spoilt, np.eye(3))
     cuconv.match_template(spoilt, image[:9, :17], True, "reflect")
-    cuconv.match_template(image.reshape(-1), image.reshape(-1)[:1001])
+    cuconv.match_template(image.reshape(-1), image.reshape(-1)[:1501])
     cuconv.nanconvolve(spoilt, np.ones((9, 11), "float32"))
 
 

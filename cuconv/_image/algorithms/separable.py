@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import DType
+from cuconv._base.dtypes import DType, is_exact
 from cuconv._base.integers import ceil_div, power_of_two
 from cuconv._base.spec import ArraySpec, HostArray
-from cuconv._base.symbolic import decided, one_step, smaller
+from cuconv._base.symbolic import decided, one_step
 from cuconv._image.algorithms import tiling
 from cuconv._image.algorithms.combination import Combination
 from cuconv._image.passes import Form, Pass, Symmetry
@@ -23,8 +23,7 @@ from cuconv._runtime.structs import Struct, divisor, ints
 
 MOST_CHANNELS = 4
 _LONGEST_SIDE = 4096  # Longer ones have the same tiles.
-_PLANES_PER_TAP = 3  # The halo of planes then adds at most a third to the work.
-_MOST_STEPS, _LEAST_WAVES = 8, 6  # Blocks march down no further, so that the last wave is short.
+_PLANES_PER_TAP = 3  # A block's halo of planes then adds at most a third to its work.
 
 
 class ImageAxis(NamedTuple):
@@ -84,11 +83,14 @@ def _side(n: int) -> int:
     return power_of_two(min(n, _LONGEST_SIDE))
 
 
-def _choose(stage: Fused, image: Image, dtype: DType, limits: Limits) -> tuple[Any, int, int]:
+def _choose(
+    stage: Fused, image: Image, dtype: DType, y: DType, limits: Limits
+) -> tuple[Any, int, int]:
     """The tile, its shared bytes, and the blocks for an SM."""
     taps = [each.length if each else 1 for each in (stage.deep, stage.down, stage.across)]
     sides = _side(image.rows.n), _side(image.columns.n), int(image.channels.n)
-    return decided(_tiled, tiling.Shapes(*sides, *taps, len(stage.downs), dtype.itemsize), limits)  # type: ignore[call-arg]
+    sizes = len(stage.downs), dtype.itemsize, (y if is_exact(y) else dtype).itemsize
+    return decided(_tiled, tiling.Shapes._make((*sides, *taps, *sizes, bool(stage.across))), limits)
 
 
 def _tiled(shapes: tiling.Shapes, limits: Limits) -> tuple[tiling.Tile | None, int, int]:
@@ -101,7 +103,7 @@ def marches(stage: Fused, x: ArraySpec, y: ArraySpec, dtype: DType, limits: Limi
     image = Image.of(stage, x, y)
     assert stage.deep
     is_deep = image.planes.n >= _PLANES_PER_TAP * (stage.deep.length - 1)
-    return is_deep and _choose(stage, image, dtype, limits)[0] is not None
+    return is_deep and _choose(stage, image, dtype, y.dtype, limits)[0] is not None
 
 
 @one_step
@@ -131,21 +133,20 @@ def bind(
 ) -> None:
     (x, y), dtype = arrays, form.sum_dtype
     image = Image.of(stage, x.spec, y.spec)
-    tile, shared_bytes, blocks = _choose(stage, image, dtype, build.limits)
-    strips = ceil_div(image.columns.n, tile.columns) * math.prod(axis.n for axis in image.batch)
-    tiles, slots = strips * ceil_div(image.rows.n, tile.rows), blocks * build.limits.sm_count
+    tile, shared_bytes, blocks = _choose(stage, image, dtype, y.spec.dtype, build.limits)
+    tiles = ceil_div(image.columns.n, tile.columns) * ceil_div(image.rows.n, tile.rows)
+    tiles *= math.prod(axis.n for axis in image.batch)
+    planes = 1
     if stage.deep:
-        steps = _planes_each(image.planes.n, stage.deep.length - 1, tiles, slots)
-    else:
-        steps = smaller(tiles * image.planes.n // (_LEAST_WAVES * slots) + 1, _MOST_STEPS)
-    rows, planes = (tile.rows, steps) if stage.deep else (tile.rows * steps, 1)
+        slots = blocks * build.limits.sm_count
+        planes = _planes_each(image.planes.n, stage.deep.length - 1, tiles, slots)
     struct = Struct(
         columns=image.columns.struct(tile.columns, stage.across),
-        rows=image.rows.struct(rows, stage.down),
+        rows=image.rows.struct(tile.rows, stage.down),
         others=[image.planes.struct(planes, stage.deep), *(each.struct(1) for each in image.batch)],
         x_channel_stride=image.channels.x_stride,
         y_channel_stride=image.channels.y_stride,
-        **ints(steps=steps),
+        **ints(planes=planes),
     )
 
     second = (stage.downs[1], stage.acrosses[1]) if len(stage.downs) > 1 else (None, None)
@@ -160,11 +161,7 @@ def bind(
     build.plan = f"separable, {tile}" + ", through the planes" * bool(stage.deep)
     build.launch(
         kernel,
-        Grid(
-            strips * ceil_div(image.rows.n, rows) * ceil_div(image.planes.n, planes),
-            tile.threads,
-            shared_bytes,
-        ),
+        Grid(tiles * ceil_div(image.planes.n, planes), tile.threads, shared_bytes),
         *(x, y, *(_argument(each, taps, dtype) for each in passes)),
         *(dtype.type(fill), _headroom(passes, dtype), struct),
     )

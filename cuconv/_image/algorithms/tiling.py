@@ -11,7 +11,7 @@ _SPARE_REGISTERS = 19  # A thread needs these beside its samples and sums.
 _LEAST_WIDTH, _MOST_WIDTH = 8, 4096
 _MOST_RUN = 31
 _ALIGNMENT = 8  # Tiles of a multiple of so many pixels store whole sectors.
-_MARCHING_WIDTH, _MARCHING_ROWS = 64, 4  # A thread keeps partial sums for so many rows.
+_MARCHING_WIDTH, _MARCHING_ROWS = 64, (8, 4)  # A thread keeps the sums of so many rows.
 
 
 class Shapes(NamedTuple):
@@ -25,6 +25,8 @@ class Shapes(NamedTuple):
     across_taps: int
     terms: int
     itemsize: int
+    staged_itemsize: int
+    goes_across: bool
 
 
 class Tile(NamedTuple):
@@ -38,7 +40,6 @@ class Tile(NamedTuple):
     run: int
     down_taps: int
     across_taps: int
-    loads_early: bool = False
 
     def __str__(self) -> str:
         return f"tiles of {self.rows}x{self.columns} pixels"
@@ -50,17 +51,18 @@ class Tile(NamedTuple):
     def shared_bytes(self, shapes: Shapes) -> int:
         pitch = round_up(self.columns, self.run) * self.channels
         source_pitch = pitch + round_up((self.across_taps - 1) * self.channels, WARP)
-        samples = self.rows * (shapes.terms * source_pitch + pitch)
-        return samples * shapes.itemsize + round_up(9 * (self.rows + self.down_taps - 1), 8)
+        row_bytes = shapes.terms * source_pitch * shapes.itemsize + pitch * shapes.staged_itemsize
+        is_staged = shapes.goes_across or shapes.deep_taps > 1 or shapes.terms > 1
+        return is_staged * self.rows * row_bytes + round_up(9 * (self.rows + self.down_taps - 1), 8)
 
     def registers(self, shapes: Shapes) -> int:
         width = (self.columns + self.across_taps - 1) * self.channels
         strips = ceil_div(self.strips * width, self.threads) * (self.strip + self.down_taps - 1)
         run = self.run * shapes.terms + self.across_taps - 1
-        values = strips + run if self.loads_early else max(strips, run)
-        if shapes.deep_taps > 1:
-            rows = ceil_div(self.rows, self.threads // (self.columns * self.channels))
-            values += rows * (shapes.deep_taps - 1)
+        values = max(strips, run)
+        if shapes.deep_taps > 1:  # The next plane's samples arrive during the runs.
+            rows = ceil_div(self.rows, self.threads // power_of_two(self.columns * self.channels))
+            values = strips + run + rows * (shapes.deep_taps - 1)
         return values * shapes.itemsize // 4 + _SPARE_REGISTERS
 
     def blocks(self, shapes: Shapes) -> int:
@@ -114,9 +116,11 @@ def _marching(shapes: Shapes) -> Tile | None:
     if halo > _MARCHING_WIDTH // 2:
         return None
     columns = min(_MARCHING_WIDTH // power_of_two(shapes.channels), shapes.columns)
-    rows = THREADS // power_of_two(columns * shapes.channels) * _MARCHING_ROWS
-    strips = max(1 << (THREADS // (columns * shapes.channels + halo)).bit_length() - 1, 1)
-    strips = min(strips, rows)
-    tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6], True)
-    tile = _with_best_run(shapes, tile, 9)
-    return tile if rows <= 2 * shapes.rows and tile.blocks(shapes) > 1 else None
+    for rows_each in _MARCHING_ROWS:
+        rows = THREADS // power_of_two(columns * shapes.channels) * rows_each
+        strips = 1 << max((THREADS // (columns * shapes.channels + halo)).bit_length() - 1, 0)
+        tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6])
+        tile = _with_best_run(shapes, tile, 9)
+        if rows <= 2 * shapes.rows and tile.blocks(shapes) > 1:
+            return tile
+    return None
