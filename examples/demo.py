@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.ndimage
 import scipy.signal
 from matplotlib.cbook import get_sample_data
 from matplotlib.figure import Figure
@@ -39,12 +40,12 @@ def timed(call: Callable[[], Any]) -> tuple[Floats, float]:
 
 
 def compare(title: str, call: Callable[..., Any], xp: Any, *arrays: Floats) -> Floats:
-    """Make a call with cuconv's `signal` and SciPy's, report both, and return the first result."""
+    """Make a call with cuconv and with SciPy, report both, and return the first result."""
     placed = [xp.asarray(each) for each in arrays]
-    got, seconds = timed(lambda: call(cuconv.signal, *placed))
-    want, scipy_seconds = timed(lambda: call(scipy.signal, *arrays))
+    got, seconds = timed(lambda: call(cuconv, *placed))
+    want, scipy_seconds = timed(lambda: call(scipy, *arrays))
     with cuconv.profile() as run:
-        call(cuconv.signal, *placed)
+        call(cuconv, *placed)
     difference = np.abs(got - want).max() / np.abs(want).max()
     print(f"\n{title}: {' with '.join(str(each.shape) for each in arrays)}")
     print(f"  cuconv {seconds * 1e3:8.3f} ms   {run.stages[-1].plan}")
@@ -62,33 +63,35 @@ def filter_recording(xp: Any) -> tuple[Floats, Floats, Floats]:
     taps = scipy.signal.firwin(255, 0.02).astype(np.float32)
     sos = scipy.signal.butter(4, 0.02, "highpass", output="sos")
 
-    def low_pass(signal: Any, x: Any, h: Any) -> Any:
-        return signal.convolve(x, h, "same")
+    def low_pass(library: Any, x: Any, h: Any) -> Any:
+        return library.signal.convolve(x, h, "same")
 
     slow = compare("Low-pass convolution", low_pass, xp, recording, taps)
     spikes = compare(
-        "Recursive high pass", lambda signal, x: signal.sosfiltfilt(sos, x), xp, recording
+        "Recursive high pass", lambda library, x: library.signal.sosfiltfilt(sos, x), xp, recording
     )
     return recording, slow, spikes
 
 
-def correlate(signal: Any, image: Any, template: Any) -> Any:
-    return signal.correlate(image, template, "valid")
-
-
 def find_patch(xp: Any) -> tuple[Floats, Floats, tuple[int, int]]:
-    """Cut a patch out of the photograph, add noise, and find where the squared error is least."""
+    """Cut a patch out of the photograph, dim it, add noise, and find where it matches best."""
     colour = imread(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
     photo = colour.mean(axis=2, dtype=np.float32) / 255
     patch = photo[PATCH_ROW:, PATCH_COLUMN:][:PATCH_SIZE, :PATCH_SIZE]
-    patch = patch + 0.1 * np.random.default_rng(0).standard_normal(patch.shape, np.float32)
-    products = compare("Patch products", correlate, xp, photo, patch)
-    energies = compare("Window energies", correlate, xp, photo**2, np.ones_like(patch))
-    errors = energies - 2 * products + np.sum(patch**2)
-    row, column = map(int, np.unravel_index(errors.argmin(), errors.shape))
+    patch = 0.2 + patch / 2 + 0.05 * np.random.default_rng(0).standard_normal(patch.shape, "f4")
+    smooth = compare(
+        "Gaussian", lambda library, x: library.ndimage.gaussian_filter(x, 1), xp, photo
+    )
+    image, template = xp.asarray(smooth), xp.asarray(patch)
+    scores, seconds = timed(lambda: cuconv.match_template(image, template))
+    row, column = map(int, np.unravel_index(scores.argmax(), scores.shape))
+    window = smooth[row:, column:][:PATCH_SIZE, :PATCH_SIZE]
+    wanted = np.corrcoef(window.ravel(), patch.ravel())[0, 1]
+    print(f"\nTemplate matching: {photo.shape} with {patch.shape}")
+    print(f"  cuconv {seconds * 1e3:8.3f} ms   best score {scores.max():.4f}; NumPy's {wanted:.4f}")
     print(f"\nThe patch was cut at {PATCH_ROW, PATCH_COLUMN} and found at {row, column}.")
-    if (row, column) != (PATCH_ROW, PATCH_COLUMN):
-        sys.exit("That is the wrong place.")
+    if (row, column) != (PATCH_ROW, PATCH_COLUMN) or abs(scores.max() - wanted) > 1e-3:
+        sys.exit("That is the wrong place, or the wrong score.")
     return photo, patch, (row, column)
 
 

@@ -43,6 +43,11 @@ def test_the_recording_example_removes_the_hum_and_keeps_the_rhythm(example, tmp
     assert is_picture(tmp_path / "recording.png")
 
 
+def test_the_image_example_saves_a_picture(example, tmp_path):
+    example("images")
+    assert is_picture(tmp_path / "images.png")
+
+
 def test_the_clip_example_times_three_layers(example):
     report = example("clip_layers")
     assert len(re.findall(r" ms .* MiB", report)) == 3

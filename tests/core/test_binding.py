@@ -160,6 +160,16 @@ def _filter(device, n):
     _FILTER(device.empty((n,), "float32"))
 
 
+def _images(device, n):
+    x, kernel = device.empty((n + 140, 90, n + 160), "uint8"), device.empty((9, 7), "float32")
+    cuconv.ndimage.gaussian_laplace(x, (1, 1, 11), "float32")
+    cuconv.ndimage.gaussian_filter(x, 1, output="float32")
+    cuconv.ndimage.uniform_filter(x, 99)
+    cuconv.ndimage.convolve(x[:, 0], kernel)
+    cuconv.match_template(x[:, 0], kernel, pad_input=True)
+    cuconv.nanconvolve(x[:, 0], kernel)
+
+
 def _filter_gradient(device, n):
     x = device.empty((5, n), "float32")
     filter_gradient(x, x, (1, 31), (None, 15))
@@ -201,6 +211,7 @@ CALLS = {
     "resample_poly": (DryTracer, _resample, 2_000_000),
     "upfirdn of a view": (DryTracer, _resample_a_view, 5000),
     "filters": (DryTracer, _filters, 300_000),
+    "images": (DryTracer, _images, 1500),
     "BlockFilter": (DryTracer, _stream, 10_000),
     "sparse_conv": (RunningTracer, _sparse, 600),
     "sparse_conv, staged": (RunningTracer, lambda *given: _sparse(*given, "staged", 2), 600),

@@ -59,6 +59,9 @@ WARM_CALLS = KEEPERS | {
         cuconv.signal.filtfilt, [1], [1, -0.5], put(floats(300)), method="gust"
     ),
     "decimate": _function(cuconv.signal.decimate, LINE, q=2, ftype="fir"),
+    "gaussian_filter": _function(cuconv.ndimage.gaussian_filter, floats(9, 99), sigma=(1, 11)),
+    "match_template": _function(cuconv.match_template, floats(300), TAPS),
+    "nanconvolve": _function(cuconv.nanconvolve, floats(300), TAPS),
     "conv_nd": _function(cuconv.conv_nd, floats(2, 16, 9, 9), floats(16, 16, 3, 3)),
     "conv_transpose_nd": _function(cuconv.conv_transpose_nd, SAMPLES, WEIGHT, stride=3),
     "volterra_convolve": _series,

@@ -17,7 +17,7 @@ from cuconv._runtime.strided_copy import NARROW_LIMIT
 from cuconv._runtime.structs import Struct, divisors, ints, uint
 
 _MOST_MEMBER_BITS = 4  # Each member adds the others' sums one by one.
-_MOST_CHUNKS = 6  # A longer box takes its middle from the chunks' totals.
+_MOST_CHUNKS = 4  # A longer box takes its middle from the chunks' totals.
 _LEAST_ACROSS = 8  # So many rows side by side fill a sector.
 _SUM_BYTES, _TOTAL_BYTES = 16, 32
 

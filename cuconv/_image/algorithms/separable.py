@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -151,13 +152,15 @@ def bind(
 
     second = (stage.downs[1], stage.acrosses[1]) if len(stage.downs) > 1 else (None, None)
     passes = stage.deep, stage.downs[0], stage.acrosses[0], *second
-    kernel = Kernel.instance(
+    instance = partial(
+        Kernel.instance,
         "image/separable_filter.cu",
         *(x.spec.dtype, y.spec.dtype, dtype, template("Tile", *tile)),
         combination.spelling(y.spec.dtype, dtype),
         *(_spelling(each, dtype) for each in passes),
-        *(len(stage.downs), 1 + len(image.batch), blocks),
+        *(len(stage.downs), 1 + len(image.batch)),
     )
+    kernel = Kernel.capped(instance, blocks, blocks - 1) if blocks > 1 else instance(blocks)
     build.plan = f"separable, {tile}" + ", through the planes" * bool(stage.deep)
     build.launch(
         kernel,

@@ -7,11 +7,13 @@ from cuconv._runtime.device import WARP, Limits
 
 THREADS = 256
 _REGISTERS = 65536  # An SM has so many.
-_SPARE_REGISTERS = 19  # A thread needs these beside its samples and sums.
+_SPARE_REGISTERS = 16  # A thread needs these beside its samples and sums.
+_LEAST_REGISTERS = 64
 _LEAST_WIDTH, _MOST_WIDTH = 8, 4096
-_MOST_RUN = 31
 _ALIGNMENT = 8  # Tiles of a multiple of so many pixels store whole sectors.
-_MARCHING_WIDTH, _MARCHING_ROWS = 64, (8, 4)  # A thread keeps the sums of so many rows.
+_MARCHING_WIDTH = 64
+# A thread that marches keeps the sums of so many rows, if it then needs at most so many registers.
+_MARCHING_THREADS = (8, 224), (4, 128)
 
 
 class Shapes(NamedTuple):
@@ -58,7 +60,8 @@ class Tile(NamedTuple):
     def registers(self, shapes: Shapes) -> int:
         width = (self.columns + self.across_taps - 1) * self.channels
         strips = ceil_div(self.strips * width, self.threads) * (self.strip + self.down_taps - 1)
-        run = self.run * shapes.terms + self.across_taps - 1
+        keeps_results = self.across_taps > 24 or shapes.terms > 1
+        run = self.run * (shapes.terms + keeps_results) + self.across_taps - 1
         values = max(strips, run)
         if shapes.deep_taps > 1:  # The next plane's samples arrive during the runs.
             rows = ceil_div(self.rows, self.threads // power_of_two(self.columns * self.channels))
@@ -67,9 +70,8 @@ class Tile(NamedTuple):
 
     def blocks(self, shapes: Shapes) -> int:
         """The blocks that an SM's registers should hold."""
-        return max(
-            min(_REGISTERS // (self.threads * self.registers(shapes)), 1024 // self.threads), 1
-        )
+        registers = max(self.registers(shapes), _LEAST_REGISTERS)
+        return max(_REGISTERS // (self.threads * registers), 1)
 
 
 def choose(shapes: Shapes, limits: Limits) -> Tile | None:
@@ -77,7 +79,7 @@ def choose(shapes: Shapes, limits: Limits) -> Tile | None:
     if shapes.deep_taps > 1:
         return _marching(shapes)
     halo = (shapes.across_taps - 1) * shapes.channels
-    strip = 16 if shapes.down_taps < 25 or shapes.itemsize > 4 else 32
+    strip = _longest_strip(shapes)
     width = THREADS * (1 if halo <= THREADS // 4 else 2)
     while True:
         tile = _fitted(shapes, width, strip)
@@ -86,27 +88,41 @@ def choose(shapes: Shapes, limits: Limits) -> Tile | None:
         strip //= 2
 
 
-def _fitted(shapes: Shapes, width: int, strip: int, threads: int = THREADS) -> Tile:
+def _longest_strip(shapes: Shapes) -> int:
+    """A longer strip loads less halo, but leaves an SM fewer blocks (rows G01 to G07, H100)."""
+    if shapes.itemsize > 4 or shapes.down_taps < 13 or (shapes.terms > 1 and shapes.down_taps < 25):
+        return 16
+    if shapes.down_taps < 25:
+        return 28 if shapes.staged_itemsize < 4 else 24
+    return 32 if shapes.down_taps < 49 else 48
+
+
+def _fitted(shapes: Shapes, width: int, strip: int) -> Tile:
     """A tile of about this width with its halo. A small image's shrinks, or grows the other way."""
     halo = (shapes.across_taps - 1) * shapes.channels
-    threads, widest = max(threads, width), power_of_two(shapes.columns * shapes.channels + halo)
+    threads, widest = max(THREADS, width), power_of_two(shapes.columns * shapes.channels + halo)
     if shapes.rows < strip:
         turns = max(strip // (shapes.rows + shapes.down_taps - 1), 1)
         width, strip = min(width * power_of_two(turns), _MOST_WIDTH), shapes.rows
     width = max(min(width, widest), _LEAST_WIDTH)
-    strips = max(min(threads // width, shapes.rows // strip), 1)
+    strips = min(threads // width or 1, power_of_two(ceil_div(shapes.rows, strip)))
     columns = (width - halo) // shapes.channels
-    columns -= columns % _ALIGNMENT * (columns > 4 * _ALIGNMENT)
-    return _with_best_run(
-        shapes, Tile(threads, shapes.channels, columns, strip, strips, 1, *shapes[4:6])
+    if columns > 4 * _ALIGNMENT and shapes.staged_itemsize >= 4:
+        columns -= columns % _ALIGNMENT
+    tile = Tile(threads, shapes.channels, columns, strip, strips, 1, *shapes[4:6])
+    # Long runs of many taps overflow the instruction cache, and those of few gain floats nothing.
+    takes_long_runs = shapes.across_taps < 49 and (
+        shapes.across_taps > 24 or shapes.staged_itemsize < 4
     )
+    return _with_best_run(shapes, tile, 31 if takes_long_runs and shapes.terms == 1 else 15)
 
 
-def _with_best_run(shapes: Shapes, tile: Tile, most: int = _MOST_RUN) -> Tile:
+def _with_best_run(shapes: Shapes, tile: Tile, most: int) -> Tile:
     def instructions(run: int) -> int:
-        """Those of the thread that has the most runs."""
-        turns = ceil_div(tile.rows * tile.channels * ceil_div(tile.columns, run), tile.threads)
-        return turns * (run * (tile.across_taps + 3) + tile.across_taps + 12)
+        """Those of all warps, and as much again for the wait for the busiest."""
+        runs = tile.rows * tile.channels * ceil_div(tile.columns, run)
+        lanes = round_up(runs, WARP) + round_up(runs, tile.threads)
+        return lanes * (run * (tile.across_taps + 3) + tile.across_taps + 12)
 
     return tile._replace(run=min(range(1, most * 4 // shapes.itemsize + 1, 2), key=instructions))
 
@@ -116,11 +132,11 @@ def _marching(shapes: Shapes) -> Tile | None:
     if halo > _MARCHING_WIDTH // 2:
         return None
     columns = min(_MARCHING_WIDTH // power_of_two(shapes.channels), shapes.columns)
-    for rows_each in _MARCHING_ROWS:
+    for rows_each, most_registers in _MARCHING_THREADS:
         rows = THREADS // power_of_two(columns * shapes.channels) * rows_each
         strips = 1 << max((THREADS // (columns * shapes.channels + halo)).bit_length() - 1, 0)
         tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6])
         tile = _with_best_run(shapes, tile, 9)
-        if rows <= 2 * shapes.rows and tile.blocks(shapes) > 1:
+        if tile.registers(shapes) <= most_registers and rows <= 2 * shapes.rows:
             return tile
     return None
