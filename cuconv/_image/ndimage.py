@@ -37,11 +37,11 @@ def _along(
     convolves: bool, x: Any, weights: Any, axis: int, output: Any, cval: Any, *options: Any
 ) -> Array:
     (taps,), on_gpu = fetched(weights=weights)
-    if taps.ndim != 1 or not taps.size:
-        raise RuntimeError(f"no filter weights given: weights must be 1-D; got shape {taps.shape}.")
     if checked_dtype("weights", taps.dtype).kind == "c":
         axis = one_axis(axis, len(described("input", x)[0]))
         return _dense(convolves, x, weights, output, cval, *options, axis)
+    if taps.ndim != 1 or not taps.size:
+        raise RuntimeError(f"no filter weights given: weights must be 1-D; got shape {taps.shape}.")
     given = taps.astype(FLOAT64).tobytes(), rounding_of(taps.dtype)
     return _separable(
         designs.weighted, x, output, cval, *given, convolves, axis, *options, on_gpu=on_gpu

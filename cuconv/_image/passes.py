@@ -125,8 +125,9 @@ def separable(
         values = outwards(taps, rounding_of(dtype, len(taps))) if is_cut else taps
         return ShortTaps(values.astype(dtype), on_host)
 
-    # Sums of integers wrap alike in any order, and anything else is truncated between passes.
-    is_ordered = is_cut and not (is_exact(arrays.x_dtype) and _are_whole(e.taps for e in lines))
+    # Sums of integers wrap alike in any order, if a double holds them. Anything else is truncated.
+    wraps = is_exact(arrays.x_dtype) and arrays.dtype.itemsize < 8
+    is_ordered = is_cut and not (wraps and _are_whole(each.taps for each in lines))
     passes = tuple(tuple(map(as_pass, term)) for term in terms)
     form = _form(passes, is_magnitude, arrays.dtype, dtype, fill, is_ordered or fill != 0)
     return Separable(form, tuple(map(as_operand, distinct.values())))

@@ -31,7 +31,7 @@ def chains_of(form: Form, inner: int, marches: Callable[[Fused], bool]) -> list[
 
     `inner` is the axis along a tile's rows. `marches` says whether a third axis pays.
     """
-    terms = [term if form.is_ordered else _fusable_last(term, inner) for term in form.terms]
+    terms = [term if form.is_ordered else _fusable_last(term) for term in form.terms]
     chains = []
     while terms:
         rest, last = _last_stage(terms.pop(), inner)
@@ -50,8 +50,8 @@ def chains_of(form: Form, inner: int, marches: Callable[[Fused], bool]) -> list[
     return chains
 
 
-def _fusable_last(term: Term, inner: int) -> Term:
-    return tuple(sorted(term, key=lambda p: (p.is_short, p.axis <= inner, p.axis)))
+def _fusable_last(term: Term) -> Term:
+    return tuple(sorted(term, key=lambda p: (p.is_short, p.axis)))
 
 
 def _last_stage(term: Term, inner: int) -> tuple[Term, Stage]:

@@ -161,7 +161,7 @@ def test_the_bar_counts_finished_chunks(gpu, capsys):
 def test_an_error_midway_leaves_the_next_call_whole(gpu):
     x, h = np.ones(5000, np.float32), np.ones(9, np.float32)
     memory = least_memory(x, h) + 10_000
-    failing = mock.patch.object(Call, "__call__", side_effect=[0] * 3 + [KeyboardInterrupt])
+    failing = mock.patch.object(Call, "run", side_effect=[0] * 3 + [KeyboardInterrupt])
     with failing, pytest.raises(KeyboardInterrupt):
         cuconv.convolve_chunked(x, h, memory=memory)
     np.testing.assert_array_equal(cuconv.convolve_chunked(x, h, memory=memory), np.convolve(x, h))
