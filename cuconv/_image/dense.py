@@ -1,18 +1,17 @@
 """`ndimage.convolve` and `correlate` as one `Op`."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import BYTE, DType, complex_dtype, is_exact, wide_dtype
+from cuconv._base.dtypes import BYTE, DType, complex_dtype
 from cuconv._base.spec import ArraySpec, Shape
 from cuconv._image import host
-from cuconv._image.algorithms.combination import Combination
-from cuconv._image.algorithms.convolution import bind_sums
-from cuconv._image.algorithms.windows import dense_target, laid_out, launch_over, windows_of
+from cuconv._image.algorithms.convolution import bind_dense
+from cuconv._image.algorithms.windows import dense_target, laid_out
 from cuconv._image.arguments import (
+    as_arrays,
     as_boundary,
     checked_dtype,
     each_axis,
@@ -23,10 +22,7 @@ from cuconv._image.passes import sum_dtype_of
 from cuconv._planning.op import Op, Outputs
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
-from cuconv._runtime.program import Buffer
 from cuconv._signal.sums import Sums
-
-_BLOCKS_PER_SM = 8
 
 
 class Problem(NamedTuple):
@@ -39,13 +35,16 @@ class Problem(NamedTuple):
 
 
 class _Dense(Op):
-    """The options are the `Arrays`, whether to convolve, `cval`, `mode`, `origin` and `axes`."""
+    """The options are the output's dtype or None, whether to convolve, `cval`, `mode`, `origin`,
+    `axes`, and the type of `cval`, since a real input refuses 1 + 0j although that equals 1.
+    """
 
     names, varying = ("input", "weights"), (0,)
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
-        (arrays, convolves, cval, mode, origin, axes), (x, weights) = options, specs
-        checked_dtype("weights", weights.dtype)
+        (output, convolves, cval, mode, origin, axes, _), (x, weights) = options, specs
+        is_complex = checked_dtype("weights", weights.dtype).kind == "c"
+        arrays, _ = as_arrays(x[:2], output, cval, is_complex)
         axes = filtered_axes(axes, arrays.rank)
         if len(weights.shape) != len(axes) or 0 in weights.shape:
             raise RuntimeError(
@@ -82,21 +81,7 @@ class _Dense(Op):
         dtype = sum_dtype_of(x.spec.dtype, y.spec.dtype)
         dtype = complex_dtype(dtype) if y.spec.dtype.kind == "c" else dtype
         with dense_target(build, y, BYTE if y.spec.dtype == np.bool else None) as target:
-            bind_sums(build, sums, target, dtype, Combination())
-            may_be_nan = not (is_exact(x.spec.dtype) and np.isfinite(problem.fill))
-            if may_be_nan and not is_exact(y.spec.dtype):
-                _skip_zero_weights(build, sums, target)
+            bind_dense(build, sums, target, dtype)
 
 
 DENSE = _Dense()
-
-
-def _skip_zero_weights(build: Builder, sums: Sums, y: Buffer) -> None:
-    launch_over(
-        build,
-        ("image/skip_zero_weights.cu", *(each.spec.dtype for each in (sums.x, sums.h, y))),
-        windows_of(sums, y.spec.shape),
-        *(sums.x, sums.h, y, np.array(sums.fill, wide_dtype(y.spec.dtype))),
-        *(math.prod(sums.h.spec.shape), sums.correlates),
-        most_blocks=_BLOCKS_PER_SM * build.limits.sm_count,
-    )

@@ -135,6 +135,6 @@ def apply_dense(
             x = x.astype(np.result_type(x.dtype, y.real.dtype))
         is_real = "c" not in (x.dtype.kind, weights.dtype.kind)
         correlate_dense(x, weights, firsts, boundary, fill, target.real if is_real else target)
-        if is_exact(dtype):  # This is `Rounding` of image/combine_sums.cu.
+        if is_exact(dtype):  # This is `Rounding` of image/combination.cuh.
             y = _truncated(y + (error * y).clip(-(2**-6), 2**-6), _held_as(dtype))
         return y.astype(dtype, copy=False)

@@ -28,9 +28,13 @@ def _separable(
 
 
 def _dense(convolves: bool, x: Any, weights: Any, output: Any, cval: Any, *options: Any) -> Array:
-    is_complex = described("weights", weights)[1].kind == "c"
-    arrays, out = as_arrays(described("input", x), output, cval := as_key(cval), is_complex)
-    return run(DENSE, (arrays, convolves, cval, *map(as_key, options)), (x, weights), out)
+    cval, out = as_key(cval), None
+    if output is not None:  # Otherwise the op's own check finds the dtype, and only once.
+        is_complex = described("weights", weights)[1].kind == "c"
+        (_, _, output), out = as_arrays(described("input", x), output, cval, is_complex)
+    return run(
+        DENSE, (output, convolves, cval, *map(as_key, options), type(cval)), (x, weights), out
+    )
 
 
 def _along(

@@ -66,7 +66,8 @@ struct Mean {
 };
 
 template <typename X, typename Y, int kEach, bool kIsNear>
-__global__ __launch_bounds__(kItemThreads, 3) void box_means(const X* __restrict__ x,
+__global__ __launch_bounds__(kItemThreads,
+                             kIsNear ? 3 : 2) void box_means(const X* __restrict__ x,
                                                              Y* __restrict__ y, double* totals,
                                                              const Mean mean,
                                                              const __grid_constant__ BoxJob job) {

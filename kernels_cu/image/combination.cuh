@@ -23,6 +23,17 @@ __device__ inline Y truncated(T value) {
   }
 }
 
+// A bound on a sum's rounding error. A sum that is so little short of a whole number counts as it.
+struct Rounding {
+  double relative;
+  double absolute;
+
+  __device__ double rounded_outwards(double sum) const {
+    const double error = lesser(relative * fabs(sum) + absolute, 0x1p-6);
+    return sum < 0 ? sum - error : sum + error;
+  }
+};
+
 // A pass's result as the next pass reads it.
 template <typename Y, typename T>
 __device__ inline T as_stored(T sum) {

@@ -8,17 +8,6 @@
 
 namespace cuconv {
 
-// A bound on a sum's rounding error. A sum that is so little short of a whole number counts as it.
-struct Rounding {
-  double relative;
-  double absolute;
-
-  __device__ double rounded_outwards(double sum) const {
-    const double error = lesser(relative * fabs(sum) + absolute, 0x1p-6);
-    return sum < 0 ? sum - error : sum + error;
-  }
-};
-
 template <typename T, typename Y, typename Combine, int kRank>
 __global__ __launch_bounds__(kItemThreads) void combine_sums(
     const T* __restrict__ sums, Y* __restrict__ y, const Rounding rounding,

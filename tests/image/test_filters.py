@@ -183,13 +183,14 @@ def test_any_dense_weights(backend, data, name, shape, mode, layout):
         ("float32", "complex64", None),
     ],
 )
-def test_dtypes(backend, dtype, weights, output):
-    x, h = random_array((35, 41), dtype), random_array((3, 4), weights, 1)
-    h = h // 16 if weights == "int8" else abs(h) / 16 if h.dtype.kind == "f" else h
+@pytest.mark.parametrize("sides", [(3, 4), (33, 4)], ids=str)
+def test_dtypes(backend, dtype, weights, output, sides):
+    x, h = random_array((35, 41), dtype), random_array(sides, weights, 1)
+    h = h // 16 if weights == "int8" else abs(h) / (1.4 * h.size) if h.dtype.kind == "f" else h
     options = {"output": output, "mode": "constant", "cval": 1 + 2j if x.dtype.kind == "c" else 2}
     if output == "complex128":  # SciPy rounds one of the four products to the input's dtype.
         options["scale"] = 2**29
-    check(backend, "correlate", x, h, **options)
+    check(backend, "correlate", x, h, **{"scale": 9} | options)
     check(backend, "convolve1d", x, h[0], 0, **options)
 
 

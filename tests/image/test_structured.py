@@ -14,7 +14,9 @@ def smoothings(shape):
     yield from (("gaussian_filter", sigma) for sigma in (1, 2, 11))
     yield from (("uniform_filter", size) for size in (7, 49, 99))
     yield from (
-        ("convolve", each.astype(t)) for each in (bell, np.full((7, 7), 1 / 49)) for t in "fd"
+        ("convolve", each.astype(t))
+        for each in (bell, np.full((7, 7), 1 / 49), np.full((7, 21), 1 / 147))
+        for t in "fd"
     )
 
 

@@ -138,7 +138,7 @@ def test_kernels_compile_side_by_side_and_the_driver_gets_their_arguments(monkey
     monkeypatch.setattr(cupy_device, "cuda", mock.Mock(launchKernel=launch))
     device = object.__new__(cupy_device.CupyDevice)
     device.limits = H100
-    load(device, [ArraySpec.of_bytes(16)], bind)([4096], 1, None)
+    load(device, [ArraySpec.of_bytes(16)], bind).run([4096], 1, None)
     assert launches == [
         ("a", 3, 1, 1, 32, 1, 1, 64, 1, 4096, 5),
         ("b", 4, 1, 1, 96, 1, 1, 0, 1, 4104, 6),

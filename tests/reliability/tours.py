@@ -91,10 +91,12 @@ def _image(backend, limits):
     ndimage.uniform_filter(image, (101, 1499))
     ndimage.correlate(colour, np.full((3, 3), 0.1), axes=(0, 1))
 
+    ndimage.correlate(colour, np.full((12, 12), 0.1), axes=(0, 1))
+
     spoilt = random_array((71, 301), "float32")
     spoilt[9, 11], spoilt[30:, 100:], spoilt[3, 200] = np.nan, np.nan, 1e9
     spoilt = backend.put(spoilt)
-    ndimage.convolve(spoilt, np.eye(3))
+    ndimage.convolve(spoilt, np.eye(12))
     cuconv.match_template(spoilt, image[:9, :17], True, "reflect")
     cuconv.match_template(image.reshape(-1), image.reshape(-1)[:1501])
     cuconv.nanconvolve(spoilt, np.ones((9, 11), "float32"))

@@ -10,6 +10,20 @@ from cuconv._runtime.sources import template
 from cuconv._runtime.structs import Struct
 
 
+class Rounding(NamedTuple):
+    """A bound on the error of a sum that is truncated."""
+
+    relative: float = 0.0
+    absolute: float = 0.0
+
+    @property
+    def struct(self) -> Struct:
+        return Struct(**self._asdict())
+
+
+_EXACT = Rounding()
+
+
 class Combination(NamedTuple):
     """How a launch's terms enter its output. By default they replace it."""
 
@@ -20,11 +34,8 @@ class Combination(NamedTuple):
     def spelling(self, dtype: DType, sum_dtype: DType) -> str:
         return template("Combination", dtype, sum_dtype, *self)
 
-    def bind(
-        self, build: Builder, sums: Buffer, y: Buffer, relative: float = 0.0, absolute: float = 0.0
-    ) -> None:
-        """The last two bound the rounding errors of the dense sums."""
+    def bind(self, build: Builder, sums: Buffer, y: Buffer, rounding: Rounding = _EXACT) -> None:
+        """The sums are dense."""
         dtypes = sums.spec.dtype, y.spec.dtype
         kernel = "image/combine_sums.cu", *dtypes, self.spelling(*dtypes[::-1])
-        rounding = Struct(relative=relative, absolute=absolute)
-        launch_over(build, kernel, elements_of(y), sums, y, rounding)
+        launch_over(build, kernel, elements_of(y), sums, y, rounding.struct)

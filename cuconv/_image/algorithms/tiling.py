@@ -90,10 +90,10 @@ def choose(shapes: Shapes, limits: Limits) -> Tile | None:
 
 def _longest_strip(shapes: Shapes) -> int:
     """A longer strip loads less halo, but leaves an SM fewer blocks (rows G01 to G07, H100)."""
-    if shapes.itemsize > 4 or shapes.down_taps < 13 or (shapes.terms > 1 and shapes.down_taps < 25):
+    if shapes.itemsize > 4 or shapes.down_taps < 13:
         return 16
     if shapes.down_taps < 25:
-        return 28 if shapes.staged_itemsize < 4 else 24
+        return 28 if shapes.staged_itemsize < 4 and shapes.terms == 1 else 16
     return 32 if shapes.down_taps < 49 else 48
 
 

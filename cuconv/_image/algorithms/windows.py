@@ -67,6 +67,7 @@ def launch_over(
     windows: Windows,
     *arguments: Any,
     most_blocks: int | None = None,
+    items_each: int = _ITEMS_EACH,
 ) -> None:
     """`kernel` has a path and the template arguments but for the last, which is the rank."""
     axes = [axis for axis in windows.axes if axis.m > 1 or axis.k > 1 or axis.origin] or [
@@ -79,7 +80,7 @@ def launch_over(
         h_offset=windows.h_offset,
         **ints(boundary=windows.boundary),
     )
-    grid = Grid.of_items(ceil_div(items, _ITEMS_EACH))
+    grid = Grid.of_items(ceil_div(items, items_each))
     if most_blocks:
         grid = grid._replace(blocks=smaller(grid.blocks, most_blocks))
     build.launch(Kernel.instance(str(kernel[0]), *kernel[1:], len(axes)), grid, *arguments, struct)
