@@ -2,16 +2,21 @@
 
     python examples/amplifier.py [recording.npz] [--picture amplifier.png]
 
-A recording holds two aligned 1-D arrays, `x` and `y`. Without one, an amplifier is simulated.
+A recording is a .npz or .mat file with two aligned vectors, `x` and `y`. Without one, an amplifier
+is simulated.
 """
 
 import argparse
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 import scipy.signal
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from scipy.io.matlab import MatReadError
 
 from cuconv._runtime.availability import gpu_problem
 from cuconv.volterra import fit, generalized_memory_polynomial, memory_polynomial
@@ -22,6 +27,9 @@ MODELS = {
     "generalized memory polynomial": generalized_memory_polynomial((7, 12), (3, 6, 3), (3, 6, 3)),
 }
 GUARD = 32  # Outputs near the ends see zeros for samples, and are not scored.
+LEAST_SAMPLES = 4 * (
+    256 + 2 * GUARD
+)  # The quarter that is scored must fill one of Welch's segments.
 
 
 def simulate(samples: int = 40_000) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -36,17 +44,35 @@ def simulate(samples: int = 40_000) -> tuple[NDArray[Any], NDArray[Any]]:
     return x, scipy.signal.lfilter([1, 0.2, -0.1j], 1, amplified) + 1e-4 * noise
 
 
+def read(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
+    try:
+        with path.open("rb") as file:
+            arrays = scipy.io.loadmat(file) if path.suffix == ".mat" else np.lib.npyio.NpzFile(file)
+            x, y = (np.squeeze(arrays[name]) for name in "xy")
+    except KeyError:
+        raise SystemExit(f"{path} needs arrays x and y, but has {', '.join(arrays)}.") from None
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile, MatReadError) as error:
+        raise SystemExit(f"Cannot read {path} as a .npz or .mat file: {error}") from None
+    if not (x.ndim == 1 and x.shape == y.shape and len(x) >= LEAST_SAMPLES):
+        raise SystemExit(
+            f"x and y must be vectors of one length, at least {LEAST_SAMPLES:,}; "
+            f"their shapes are {x.shape} and {y.shape}."
+        )
+    for name, values in ("x", x), ("y", y):
+        if not (values.dtype.kind in "iufc" and np.isfinite(values).all() and values.any()):
+            raise SystemExit(f"{name} must hold finite numbers that are not all zero.")
+    dtype = np.result_type(x, y, np.float32)
+    return x.astype(dtype), y.astype(dtype)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("recording", nargs="?", help="an .npz file with the arrays x and y")
-    parser.add_argument("--picture", default="amplifier.png")
+    parser.add_argument("recording", nargs="?", type=Path, help="a .npz or .mat file of x and y")
+    parser.add_argument("--picture", type=Path, default="amplifier.png")
     options = parser.parse_args()
-    x, y = simulate()
-    if options.recording:
-        with np.load(options.recording) as arrays:
-            if not {"x", "y"} <= set(arrays):
-                parser.error(f"the recording needs arrays x and y, but has {', '.join(arrays)}")
-            x, y = arrays["x"], arrays["y"]
+    if not options.picture.parent.is_dir():
+        parser.error(f"--picture must be in a folder that exists: {options.picture}")
+    x, y = read(options.recording) if options.recording else simulate()
     xp: Any = np
     if gpu_problem() is None:
         import cupy

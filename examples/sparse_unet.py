@@ -1,22 +1,28 @@
 """Run a small U-Net with random weights over a point cloud, and check it against the CPU.
 
-    python examples/sparse_unet.py [points.npy] [--voxel 0.05]
+    python examples/sparse_unet.py [points.npy] [--voxel 0.05] [--decimal-comma]
 
-The file holds a row of x, y and z for each point, as .npy or as text. Further columns are ignored.
-Without one, a scene is generated.
+The file holds a row of x, y and z for each point, as .npy or as text, which may have those
+three letters as a header. Further columns are ignored. Without a file, a scene is generated.
 """
 
 import argparse
+import csv
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
 from numpy.typing import NDArray
 
 from cuconv import sparse_conv, sparse_kernel_map
 from cuconv._runtime.availability import gpu_problem
 
+FORMAT = (
+    "Text must begin each row with three numbers, under no header or under x, y and z. "
+    "Numbers such as 0,5 need --decimal-comma."
+)
 CLASSES = 8
 # The kernel's size, and the input and output channels.
 LAYERS = {
@@ -36,19 +42,35 @@ def generate_scene(points: int = 60_000) -> NDArray[np.float64]:
     return np.concatenate([floor, ball / np.linalg.norm(ball, axis=1, keepdims=True) + [0, 0, 1]])
 
 
-def load_points(path: Path) -> NDArray[np.float64]:
-    """The points that are finite. Depth cameras mark the others as NaN."""
+def load_points(path: Path, has_decimal_commas: bool) -> NDArray[np.float64]:
+    """The points that are finite. Depth cameras mark the others as NaN, and a header reads so."""
     try:
         if path.suffix == ".npy":
             table = np.load(path)
         else:
-            table = np.loadtxt(path.read_text("utf-8-sig").replace(",", " ").splitlines(), ndmin=2)
-    except (OSError, ValueError) as error:
-        raise SystemExit(f"Cannot read {path} as rows of numbers: {error}") from None
+            table = pandas.read_csv(
+                path,
+                sep=r"[;\s]+" if has_decimal_commas else None,
+                decimal="," if has_decimal_commas else ".",
+                header=None,
+                usecols=range(3),
+                na_values={column: [name, name.upper()] for column, name in enumerate("xyz")},
+                dtype=float,
+                comment="#",
+                skipinitialspace=True,
+                encoding="utf-8-sig",
+                engine="python",
+            ).to_numpy()
+    except (OSError, ValueError, EOFError, csv.Error) as error:
+        raise SystemExit(f"Cannot read {path}: {error}\n{FORMAT}") from None
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "iuf":
         raise SystemExit(f"{path} needs rows of x, y and z; it has {table.dtype} {table.shape}.")
-    points: NDArray[np.float64] = table[:, :3].astype(float)
-    return points[np.isfinite(points).all(1)]
+    points: NDArray[np.float64] = table[np.isfinite(table[:, :3]).all(1), :3].astype(float)
+    if not len(points):
+        raise SystemExit(f"{path} has no point that is finite.")
+    if left_out := len(table) - len(points):
+        print(f"Rows left out, as a header or for a missing coordinate: {left_out:,}")
+    return points
 
 
 def voxelise(points: NDArray[np.float64], size: float) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -74,10 +96,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("points", nargs="?", type=Path)
     parser.add_argument("--voxel", type=float, default=0.05, help="a voxel's side, in their unit")
+    parser.add_argument("--decimal-comma", action="store_true", help="the text has 0,5 for 0.5")
     options = parser.parse_args()
     if not options.voxel > 0:
         parser.error("--voxel must be positive")
-    points = load_points(options.points) if options.points else generate_scene()
+    points = (
+        load_points(options.points, options.decimal_comma) if options.points else generate_scene()
+    )
     coords, features = voxelise(points, options.voxel)
     print(f"{len(points):,} points in {len(coords):,} voxels")
 
