@@ -1,5 +1,6 @@
 """`python -m cuconv`: print versions and the GPU, and check one convolution against SciPy."""
 
+import argparse
 import platform
 import sys
 
@@ -14,6 +15,12 @@ __all__ = ["gpu_problem", "main"]
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m cuconv",
+        description="Print versions and the GPU, and check one convolution against SciPy.",
+        epilog="The exit status is 1 if the two differ.",
+    )
+    parser.parse_args()
     print(
         f"cuconv {cuconv.__version__}, Python {platform.python_version()}, "
         f"NumPy {np.__version__}, SciPy {scipy.__version__}"

@@ -62,6 +62,12 @@ def test_an_install_from_git_runs(source, tmp_path):
     install_and_convolve(f"git+{source.as_uri()}", tmp_path)
 
 
+def test_the_command_explains_itself_instead_of_running():
+    report = run(sys.executable, "-m", "cuconv", "--help", cwd=ROOT)
+    assert report.startswith("usage: python -m cuconv")
+    assert "agrees" not in report
+
+
 def test_importing_loads_no_extra_and_the_host_path_needs_none():
     script = """if True:
         import runpy, sys
