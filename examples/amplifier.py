@@ -7,7 +7,6 @@ is simulated.
 """
 
 import argparse
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ import scipy.io
 import scipy.signal
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from scipy.io.matlab import MatReadError
 
 from cuconv._runtime.availability import gpu_problem
 from cuconv.volterra import fit, generalized_memory_polynomial, memory_polynomial
@@ -27,9 +25,8 @@ MODELS = {
     "generalized memory polynomial": generalized_memory_polynomial((7, 12), (3, 6, 3), (3, 6, 3)),
 }
 GUARD = 32  # Outputs near the ends see zeros for samples, and are not scored.
-LEAST_SAMPLES = 4 * (
-    256 + 2 * GUARD
-)  # The quarter that is scored must fill one of Welch's segments.
+# The quarter that is scored must fill one of Welch's segments.
+LEAST_SAMPLES = 4 * (256 + 2 * GUARD)
 
 
 def simulate(samples: int = 40_000) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -51,7 +48,7 @@ def read(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
             x, y = (np.squeeze(arrays[name]) for name in "xy")
     except KeyError:
         raise SystemExit(f"{path} needs arrays x and y, but has {', '.join(arrays)}.") from None
-    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile, MatReadError) as error:
+    except Exception as error:  # Each decoder has its own errors for a damaged file.
         raise SystemExit(f"Cannot read {path} as a .npz or .mat file: {error}") from None
     if not (x.ndim == 1 and x.shape == y.shape and len(x) >= LEAST_SAMPLES):
         raise SystemExit(

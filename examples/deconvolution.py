@@ -2,7 +2,7 @@
 
     python examples/deconvolution.py [blurred.tif] [--psf psf.tif | --sigma 3] [--out sharp.tif]
 
-Files are TIFF stacks, other pictures, or .npy arrays of any rank. Each colour is sharpened alone.
+Files are TIFF stacks, still pictures, or .npy arrays of any rank. Each colour is sharpened alone.
 So is each channel and frame of a TIFF, unless the PSF has those axes too. Without a file, it blurs
 matplotlib's portrait of Grace Hopper and adds photon noise.
 """
@@ -51,7 +51,7 @@ def decode(path: Path) -> tuple[NDArray[Any], str]:
 def read(path: Path) -> tuple[Floats, str]:
     try:
         values, axes = decode(path)
-    except (OSError, ValueError, EOFError, RuntimeError) as error:
+    except Exception as error:  # Each decoder has its own errors for a damaged file.
         raise SystemExit(f"Cannot read {path}: {error}") from None
     is_real = values.ndim and values.dtype.kind in "biuf"
     if not (is_real and values.any() and np.isfinite(values).all() and values.min() >= 0):

@@ -100,9 +100,8 @@ def main() -> None:
     options = parser.parse_args()
     if not options.voxel > 0:
         parser.error("--voxel must be positive")
-    points = (
-        load_points(options.points, options.decimal_comma) if options.points else generate_scene()
-    )
+    path = options.points
+    points = load_points(path, options.decimal_comma) if path else generate_scene()
     coords, features = voxelise(points, options.voxel)
     print(f"{len(points):,} points in {len(coords):,} voxels")
 

@@ -73,6 +73,7 @@ def test_a_stack_is_blurred_along_its_axes_of_space(example, axes, psf, sides):
     [
         (["missing.tif"], "No such file"),
         (["text.png"], "Cannot read text.png"),
+        (["cut.tif"], "Cannot read cut.tif"),
         (["two.tif"], "2 series"),
         (["palette.tif"], "PALETTE"),
         (["a.tif", "--psf", "a.tif"], "odd side"),
@@ -88,6 +89,7 @@ def test_the_deconvolution_refuses_before_it_writes(example, tmp_path, arguments
     tifffile.imwrite("two.tif", values[:5], append=True)
     tifffile.imwrite("palette.tif", values.astype("u1"), colormap=np.ones((3, 256), "u2"))
     (tmp_path / "text.png").write_text("This is no picture.")
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:5])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert cause in example("deconvolution", *arguments).partition("Refused")[2]
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
