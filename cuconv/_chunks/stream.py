@@ -128,13 +128,11 @@ def _shapes_to_keep(
     chunks: Chunks, x: HostArray, h: HostArray, out: HostArray
 ) -> list[Shape] | None:
     """The zeros that pad a chunk would carry a NaN or Inf tap to outputs that it has no part in."""
+    if chunks.extension.boundary is not Boundary.ZERO:
+        return None
     with np.errstate(all="ignore"):
         is_finite = h.dtype.kind in "biuO" or np.isfinite(h.sum(dtype=np.complex128))
-    return (
-        None
-        if is_finite or chunks.extension.boundary is not Boundary.ZERO
-        else [x.shape, h.shape, out.shape]
-    )
+    return None if is_finite else [x.shape, h.shape, out.shape]
 
 
 def _convolve(problem: Problem, in1: Array, in2: Array, out: Array) -> None:

@@ -117,12 +117,6 @@ def filtered_axes(axes: Any, rank: int) -> tuple[int, ...]:
     return tuple(axis % rank for axis in given)
 
 
-def one_axis(axis: Any, rank: int) -> int:
-    if not -rank <= operator.index(axis) < rank:
-        raise np.exceptions.AxisError(axis, rank)
-    return operator.index(axis) % rank
-
-
 def as_boundary(mode: Any) -> Boundary:
     if type(mode) is tuple:
         raise RuntimeError(f"A sequence of modes is not supported here; got mode={mode}.")

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.polynomial.hermite_e import hermeval
 
 from cuconv._base.checks import COUNT_LIMIT, as_count
@@ -17,7 +18,6 @@ from cuconv._image.arguments import (
     each_axis,
     filtered_axes,
     first_sample,
-    one_axis,
 )
 from cuconv._image.passes import Line, Separable, outwards, separable
 
@@ -44,7 +44,7 @@ def weighted(
     if is_exact(arrays.dtype) and arrays.dtype.itemsize <= 2:  # Wider ones would change by units.
         taps = outwards(taps, error)
     first = first_sample(len(taps), origin, convolves)
-    line = Line(one_axis(axis, arrays.rank), taps, first, as_boundary(mode))
+    line = Line(normalize_axis_index(axis, arrays.rank), taps, first, as_boundary(mode))
     return separable(arrays, [[line]], cval)
 
 
@@ -71,7 +71,7 @@ def uniform_along(
         raise RuntimeError(f"incorrect filter size: it must be at least 1; got size={size}.")
     first_sample(size, origin)
     as_boundary(mode)
-    return uniform(arrays, cval, size, mode, origin, one_axis(axis, arrays.rank))
+    return uniform(arrays, cval, size, mode, origin, normalize_axis_index(axis, arrays.rank))
 
 
 @lru_cache(maxsize=256)
@@ -123,7 +123,9 @@ def gaussian(
 
 
 def gaussian_along(arrays: Arrays, cval: Any, *options: Any) -> Separable:
-    return gaussian(arrays, cval, *options[:-1], one_axis(options[-1], arrays.rank))  # type: ignore[call-arg]
+    sigma, order, mode, truncate, radius, axis = options
+    axis = normalize_axis_index(axis, arrays.rank)
+    return gaussian(arrays, cval, sigma, order, mode, truncate, radius, axis)
 
 
 def gaussian_derivatives(
@@ -166,7 +168,7 @@ def laplacian(arrays: Arrays, cval: Any, mode: Any, axes: Any) -> Separable:
 
 def edges(arrays: Arrays, cval: Any, centre: int, axis: Any, mode: Any) -> Separable:
     """A difference along the axis, and then the taps ``[1, centre, 1]`` along the others."""
-    axis, modes = one_axis(axis, arrays.rank), each_axis("mode", mode, arrays.rank)
+    axis, modes = normalize_axis_index(axis, arrays.rank), each_axis("mode", mode, arrays.rank)
     smoothing = np.array([1.0, centre, 1])
     others = [_centred(a, smoothing, modes[a]) for a in range(arrays.rank) if a != axis]
     lines = [_centred(axis, _DIFFERENCE, modes[axis]), *others]

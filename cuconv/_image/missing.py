@@ -10,9 +10,7 @@ from cuconv._base.dtypes import DType, check_dtype, transform_dtype, wide_dtype
 from cuconv._base.spec import ArraySpec, HostArray
 from cuconv._image.algorithms import missing
 from cuconv._image.algorithms.convolution import partition_count, partitions
-from cuconv._image.algorithms.windows import (
-    dense_target,
-)
+from cuconv._image.algorithms.windows import dense_target
 from cuconv._image.pairs import Pair, as_pair
 from cuconv._planning.op import Op, Outputs
 from cuconv._runtime.builder import Builder
@@ -67,15 +65,10 @@ class _Missing(Op):
         with np.errstate(all="ignore"):
             weights = convolved(presence := 1.0 - is_missing, h)
             norms = weights.real if (h == abs(h)).all() else convolved(presence, abs(h))
-            y = (
-                convolved(np.where(is_missing, 0, x), h, False)
-                / weights
-                * h.sum(axes, keepdims=True)
-            )
+            totals = h.sum(axes, keepdims=True)
+            y = convolved(np.where(is_missing, 0, x), h, False) / weights * totals
             is_lost = counts_as_zero(weights, norms, dtype) | (is_missing & problem.preserves_nan)
-            is_lost |= counts_as_zero(
-                *(each.sum(axes, keepdims=True) for each in (h, abs(h))), dtype
-            )  # type: ignore[call-arg]
+            is_lost |= counts_as_zero(totals, abs(h).sum(axes, keepdims=True), dtype)
             return np.where(is_lost, np.nan, y).astype(dtype, order="C")
 
     def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:

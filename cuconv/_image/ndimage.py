@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from numpy.lib.array_utils import normalize_axis_index
+
 from cuconv._base.dtypes import FLOAT64
 from cuconv._base.spec import Array
 from cuconv._image import designs
-from cuconv._image.arguments import as_arrays, as_key, checked_dtype, one_axis
+from cuconv._image.arguments import as_arrays, as_key, checked_dtype
 from cuconv._image.dense import DENSE
 from cuconv._image.passes import Separable, rounding_of
 from cuconv._image.separable import SEPARABLE
@@ -42,7 +44,7 @@ def _along(
 ) -> Array:
     (taps,), on_gpu = fetched(weights=weights)
     if checked_dtype("weights", taps.dtype).kind == "c":
-        axis = one_axis(axis, len(described("input", x)[0]))
+        axis = normalize_axis_index(axis, len(described("input", x)[0]))
         return _dense(convolves, x, weights, output, cval, *options, axis)
     if taps.ndim != 1 or not taps.size:
         raise RuntimeError(f"no filter weights given: weights must be 1-D; got shape {taps.shape}.")
@@ -334,7 +336,7 @@ def uniform_filter(
     *,
     axes: Any = None,
 ) -> Array:
-    """The mean over a box, at a cost that does not grow with the box.
+    """The mean over a box, at a cost that is bounded however large the box is.
 
     Parameters
     ----------

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from cuconv._base.dtypes import is_half, sum_dtype
-from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import Array, ArraySpec, Shape
 from cuconv._planning.op import Op, Outputs
 from cuconv._planning.run import run
@@ -81,11 +81,9 @@ def _bind(
     policy = choose_policy(total, total, total, is_half(dtype), limits)
     lines, coarse = math.prod(axis.taps for axis in outer), ceil_div(inner.taps, _FINE_TAPS)
     widest = 32 if total.itemsize < 16 else 16
-    spread = min(1 << (coarse - 1).bit_length(), widest)
+    spread = min(power_of_two(coarse), widest)
     line_columns = round_up(coarse, spread)
-    tile = Tile(
-        1, 1, 1, min(1 << (ceil_div(lines * line_columns, 8) - 1).bit_length(), widest // 8)
-    )
+    tile = Tile(1, 1, 1, min(power_of_two(ceil_div(lines * line_columns, 8)), widest // 8))
     # Many lines are short, so that many warps still fit an SM.
     tile_lines = tile.columns // spread
     length = 256 if tile_lines <= 4 and total.itemsize == 4 else 128 if tile_lines <= 8 else 64

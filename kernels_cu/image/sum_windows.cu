@@ -2,8 +2,7 @@
 // corner of a round kernel's window does no harm.
 //
 // Mapping  A thread sums a whole output. With kMends, y holds a convolution's results, and the
-// blocks
-//          take turns at stretches of it to sum only those again that are NaN.
+//          blocks take turns at stretches of it to sum only those again that are NaN.
 // Cost     Two cached loads a product, up to the first line that has a NaN. Mending takes one read
 //          of y, and nothing if no weight is zero.
 // Needs    y and the weights are dense.

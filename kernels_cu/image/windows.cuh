@@ -1,8 +1,7 @@
-// Finds the samples and taps of single outputs, for the kernels that finish a convolution's
-// results.
+// Finds the samples and taps of single outputs, for the kernels that finish a convolution.
 //
-// Along each axis, output i is the sum of h[i * h_step + j * h_stride] * x[i + origin + j] over j <
-// k. A batch axis has one tap. The outputs are *items*, which are numbered in C order.
+// Along each axis, output i sums h[i * h_step + j * h_stride] * x[i + origin + j] over the k taps.
+// A batch axis has one tap. The outputs are *items*, which are numbered in C order.
 #pragma once
 
 #include "common/boundary.cuh"

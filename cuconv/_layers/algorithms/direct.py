@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
-from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import gcd, larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
@@ -255,7 +255,7 @@ def plan_pass(geometry: Geometry, rows: int, cols: int, channels: int, copies: b
     """The launch of one phase, with up to this many outputs a thread."""
     *_, row_axis, col_axis = geometry.axes
     rows, cols = (
-        int(smaller(count, 1 << (axis.outputs - 1).bit_length())) if axis.stride <= MAX_STEP else 1
+        int(smaller(count, power_of_two(axis.outputs))) if axis.stride <= MAX_STEP else 1
         for count, axis in ((rows, row_axis), (cols, col_axis))
     )
     total = sum_dtype(geometry.problem.dtype)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
-from cuconv._base.integers import ceil_div, contiguous_strides, even_part, round_up
+from cuconv._base.integers import ceil_div, contiguous_strides, even_part, power_of_two, round_up
 from cuconv._base.symbolic import larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
 from cuconv._planning.buckets import bucket
@@ -160,7 +160,7 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
     patch = Patch(even_part(down.taps, most // columns), columns, run, step * (run > 1), is_dense)
     plan = DirectPlan(geometry, (*outer, down, across), patch, 1)
     if geometry.channels_inner:
-        plan = plan._replace(block_pairs=min(WARP, 1 << (plan.pairs - 1).bit_length()))
+        plan = plan._replace(block_pairs=min(WARP, power_of_two(plan.pairs)))
 
     patches, walkers = math.prod(plan.patch_counts), _THREADS // plan.block_pairs
     waves = 2 if geometry.channels_inner else 4  # A block of many pairs ends slowly.
