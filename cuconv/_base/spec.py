@@ -18,6 +18,10 @@ Array: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
 
 
+def with_length(shape: Sequence[int], axis: int, length: int) -> Shape:
+    return *shape[:axis], length, *shape[axis + 1 :]
+
+
 class ArraySpec(NamedTuple):
     """Strides count bytes. `misalignment` is the array's address modulo `VECTOR_BYTES`."""
 
@@ -67,6 +71,11 @@ class ArraySpec(NamedTuple):
     def transposed(self, axes: Sequence[int]) -> "ArraySpec":
         shape, strides = (tuple(each[axis] for axis in axes) for each in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
+
+    def broadcast(self, shape: Shape) -> "ArraySpec":
+        """A view of this shape, which has the same rank."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self._replace(shape=shape, strides=tuple(0 if n == 1 else step for n, step in pairs))
 
     def copied(self) -> "ArraySpec":
         """A copy in C order and native byte order."""

@@ -19,7 +19,7 @@ from cuconv._base.dtypes import (
     result_dtype,
 )
 from cuconv._base.integers import ceil_div
-from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.spec import ArraySpec, Shape, with_length
 from cuconv._iir.coefficients import Cascade, Coefficients
 
 
@@ -49,10 +49,6 @@ class Problem(NamedTuple):
         y = with_length(x.shape, self.axis, ceil_div(x.shape[self.axis], self.step))
         shapes = (y, self.state_shape) if self.state_shape else (y,)
         return tuple(ArraySpec.dense(shape, self.dtype) for shape in shapes)
-
-
-def with_length(shape: Shape, axis: int, length: int) -> Shape:
-    return *shape[:axis], length, *shape[axis + 1 :]
 
 
 def filtered_axis(x: ArraySpec, axis: int, on_gpu: bool) -> int:

@@ -4,6 +4,7 @@
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
@@ -33,6 +34,20 @@ class Cost(NamedTuple):
             for amounts in (*self.bounds, self.serial)
         )
         return smooth_maximum(bounds) + serial
+
+    @classmethod
+    def total(cls, costs: Iterable["Cost"]) -> "Cost":
+        """That of several launches, whose bounds are those of the same units."""
+        bounds, serial = zip(*costs, strict=True)
+        return cls(tuple(map(_added, zip(*bounds, strict=True))), _added(serial))
+
+
+def _added(parts: Iterable[Amounts]) -> Amounts:
+    amounts: defaultdict[str, float] = defaultdict(float)
+    for part in parts:
+        for name, amount in part.items():
+            amounts[name] += amount
+    return amounts
 
 
 @lru_cache(maxsize=16)

@@ -11,7 +11,7 @@ from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, uints
 
-_GROUP_SIZES = 1, 4, 32
+_GROUP_SIZES = 1, 4, 32  # A whole block reads well only where the splits lie side by side.
 
 
 class ResultAxis(NamedTuple):
@@ -28,9 +28,19 @@ def partials_for(build: Builder, splits: int, stride: int, dtype: DType) -> Buff
 
 
 def reduce_partials(
-    build: Builder, partials: Buffer, result: Buffer, axes: Iterable[ResultAxis]
+    build: Builder,
+    partials: Buffer,
+    result: Buffer,
+    axes: Iterable[ResultAxis],
+    first: int = 0,
+    dtype: DType | None = None,
 ) -> None:
-    (splits, stride), dtypes = partials.spec.shape, (partials.spec.dtype, result.spec.dtype)
+    """The first axis of `partials` is that of the splits.
+
+    The result begins at element `first`, and needs a `dtype` if its buffer is one of bytes.
+    """
+    splits, stride = partials.spec.shape[0], partials.spec.steps[0]
+    dtypes = partials.spec.dtype, result.spec.dtype if dtype is None else dtype
     kept = sorted((a for a in axes if a.extent > 1), key=lambda a: a.source_stride)
     fields = [
         Struct(source_stride=source, target_stride=target, extent=divisor(n))
@@ -39,12 +49,15 @@ def reduce_partials(
     outputs = math.prod(axis.extent for axis in kept)
     # Thread groups shorten the chain of loads, until the GPU has all the threads that it can run.
     room = 2048 * build.limits.sm_count
+    sizes = (*_GROUP_SIZES, ITEM_THREADS) if stride == 1 else _GROUP_SIZES
     group_threads = next(
-        n for n in _GROUP_SIZES[::-1] if n == 1 or (2 * n <= splits and n * outputs <= room)
+        n for n in sizes[::-1] if n == 1 or (2 * n <= splits and n * outputs <= room)
     )
     kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields), group_threads)
     grid = Grid.of_items(outputs * group_threads)._replace(
         shared_bytes=ITEM_THREADS * dtypes[0].itemsize
     )
-    layout = Struct(axes=fields, stride=stride, **uints(count=splits, outputs=outputs))
+    layout = Struct(
+        axes=fields, stride=stride, first_target=first, **uints(count=splits, outputs=outputs)
+    )
     build.launch(kernel, grid, partials, result, layout)

@@ -1,4 +1,6 @@
-"""Adds launches of common/copy_strided.cu to a program."""
+"""Adds launches of common/copy_strided.cu to a program, and lays out common/strided.cuh."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,22 +12,51 @@ from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor
 
 NARROW_LIMIT = 2**31  # A `Divisor` can count fewer elements than this.
-_COPIED_EACH = 4
+_STRIDED_EACH = 4
+
+
+class Strided(NamedTuple):
+    """The kernels' type of that name. Each axis has its extent, and then each array's stride."""
+
+    axes: list[list[int]]
+    elements: int
+
+    @classmethod
+    def of(cls, target: ArraySpec, *others: Shape) -> "Strided":
+        """It has as few axes as will do, from the target's innermost. The others are strides."""
+        axes: list[list[int]] = []
+        given = zip(target.shape, target.strides, *others, strict=True)
+        for n, *strides in sorted(given, key=lambda axis: abs(axis[1])):
+            if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
+                axes[-1][0] *= n
+            elif n > 1:
+                axes.append([n, *strides])
+        return cls(axes or [[1, 0, *[0] * len(others)]], target.size)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.elements >= NARROW_LIMIT
+
+    @property
+    def grid(self) -> Grid:
+        return Grid.of_items(ceil_div(self.elements, _STRIDED_EACH))
+
+    @property
+    def struct(self) -> Struct:
+        axes = [
+            Struct(strides=strides, wide_extent=n, extent=divisor(1 if self.is_wide else n))
+            for n, *strides in self.axes
+        ]
+        return Struct(axes=axes, elements=self.elements)
 
 
 def copy(build: Builder, source: Buffer, target: Buffer, has_source: bool = True) -> None:
     """`target[...] = source` for aligned arrays of one shape. Without `has_source`, zeros."""
-    if not (elements := target.spec.size):
-        return
-    axes = _merged(target.spec.shape, source.spec.strides, target.spec.strides)
-    is_wide, dtypes = elements >= NARROW_LIMIT, (source.spec.dtype, target.spec.dtype)
-    fields = [
-        Struct(source_stride=a, target_stride=b, wide_extent=n, extent=divisor(1 if is_wide else n))
-        for n, a, b in axes
-    ]
-    kernel = Kernel.instance("common/copy_strided.cu", *dtypes, len(axes), is_wide)
-    job = Struct(axes=fields, elements=elements, has_source=has_source)
-    build.launch(kernel, Grid.of_items(ceil_div(elements, _COPIED_EACH)), source, target, job)
+    if target.spec.size:
+        arrays = Strided.of(target.spec, source.spec.strides)
+        shape = source.spec.dtype, target.spec.dtype, len(arrays.axes), arrays.is_wide
+        kernel = Kernel.instance("common/copy_strided.cu", *shape)
+        build.launch(kernel, arrays.grid, target, source, arrays.struct, has_source)
 
 
 def copy_bits(build: Builder, source: Buffer, target: Buffer) -> None:
@@ -36,14 +67,3 @@ def copy_bits(build: Builder, source: Buffer, target: Buffer) -> None:
     shape, word = (*source.spec.shape, itemsize // size), np.dtype(f"u{size}")
     words = (b.viewed(ArraySpec(shape, word, (*b.spec.strides, size))) for b in (source, target))
     copy(build, next(words), next(words))
-
-
-def _merged(shape: Shape, sources: Shape, targets: Shape) -> list[list[int]]:
-    """As few axes as will do, each with its extent and two strides, from the target's innermost."""
-    axes: list[list[int]] = []
-    for n, *strides in sorted(zip(shape, sources, targets, strict=True), key=lambda a: abs(a[2])):
-        if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
-            axes[-1][0] *= n
-        elif n > 1:
-            axes.append([n, *strides])
-    return axes or [[1, 0, 0]]

@@ -48,9 +48,10 @@ def convolve(
     ----------
     in1, in2 : array_like
         Arrays in any layout. `in2` has as many axes as `in1`, or just the `axes`, in their order.
-    mode : {"full", "same", "valid"}
-        Every output that the inputs reach; the central ones, as many as `in1` has; or those that
-        need no padding, for which one input must cover the other.
+    mode : {"full", "same", "valid", "causal"}
+        Every output that the inputs reach; the central ones, as many as `in1` has; those that
+        need no padding, for which one input must cover the other; or the first ones, as many as
+        `in1` has. With ``boundary="wrap"``, "causal" is a circular convolution.
     method : {"auto", "direct", "fft"}
         "auto" takes the plan that should be fastest. Where SciPy would sum directly, each output is
         as accurate as the samples in its own window allow. Integers are exact under every method.

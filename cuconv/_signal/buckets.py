@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cuconv._base.dtypes import transform_dtype
 from cuconv._base.symbolic import decided
 from cuconv._planning.buckets import bucket
 from cuconv._planning.op import planned
@@ -25,6 +26,12 @@ def plan_for(problem: Problem, geometry: Geometry, limits: Limits) -> Any:
     if not plan.is_local and channel and decided(Channel.is_summed_by_scipy, channel):
         return _plan(needs._replace(is_local=True), geometry, limits)
     return plan
+
+
+def local_plan(geometry: Geometry, limits: Limits, method: str = "auto") -> Any:
+    """The plan for floats that another family has laid out, where SciPy or PyTorch sum directly."""
+    needs = planner.Needs(method, geometry.y_dtype, transform_dtype(geometry.y_dtype), True)
+    return _plan(needs, geometry, limits)
 
 
 def _plan(needs: planner.Needs, geometry: Geometry, limits: Limits) -> Any:

@@ -68,6 +68,7 @@ class Geometry:
     conjugate_taps: bool = False
     conjugate_output: bool = False
     cyclic: bool = False  # Whether the first axis is a circle. Only a transform makes such one.
+    whole: tuple[int, ...] = ()  # The taps may be the first piece of a filter of this shape.
     is_guarded: bool = True  # Whether the values are the caller's: of any size, and perhaps NaN.
 
     @property
@@ -114,6 +115,12 @@ class Geometry:
                 axis = axis._replace(n=max(stop - start, 0), origin=axis.origin - start)
             axes.append(axis)
         return replace(self, axes=tuple(axes), x_offset=x_offset)
+
+    def by_filter(self) -> "Geometry":
+        """This geometry with the members that share a filter together, so a cache can serve it."""
+        inner = len(self.batch) - len(self.channels)
+        outer = sorted(self.batch[:inner], key=lambda axis: not axis.h_stride)
+        return replace(self, batch=(*outer, *self.batch[inner:]))
 
     def distinct_signals(self) -> "Geometry":
         """This geometry with each signal once, however many filters it meets."""

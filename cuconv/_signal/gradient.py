@@ -1,9 +1,9 @@
-"""Plans and launches signal/gradient/filter_gradient.cu, the gradient of a short filter's taps."""
+"""The gradient of a filter's taps: by signal/gradient/filter_gradient.cu, or a sum of spectra."""
 
 import math
 from typing import Any, NamedTuple
 
-from cuconv._base.dtypes import is_half, sum_dtype
+from cuconv._base.dtypes import DType, is_half, sum_dtype
 from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import Array, ArraySpec, Shape
 from cuconv._planning.op import Op, Outputs
@@ -16,6 +16,8 @@ from cuconv._runtime.device import WARP, Device
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisors
+from cuconv._signal.algorithms.spectral_gradient import spectral_plan
+from cuconv._signal.geometry import Geometry, SignalAxis, batch_axis, merged
 
 _FINE_TAPS = 16
 
@@ -33,35 +35,56 @@ class GradientAxis(NamedTuple):
     dh_stride: int
 
 
-def filter_gradient(g: Array, x: Array, shape: Shape, firsts: tuple[int | None, ...]) -> Array:
+def filter_gradient(
+    g: Array, x: Array, shape: Shape, firsts: tuple[int | None, ...], method: str = "direct"
+) -> Array:
     """`dh[j] = sum_i g[i] * x[i + first - j]`, for a filter of this shape and x zero outside.
 
     An axis without a first output is not convolved, and is summed if the filter is broadcast along
-    it. The arrays have elements and one float dtype, and are on one GPU.
+    it. The arrays have elements and one float dtype, and are on one GPU. Any method but
+    "direct" allows transforms, which have local accuracy.
     """
-    return run(_FILTER_GRADIENT, (shape, firsts), (g, x))
+    return run(_FILTER_GRADIENT, (shape, firsts, method), (g, x))
 
 
 class _FilterGradient(Op):
     names, varying = ("g", "x"), (0, 1)
 
     def check(self, options: Any, device: Device | None, *specs: ArraySpec) -> tuple[Any, Outputs]:
-        return options[1], (ArraySpec.dense(options[0], specs[1].dtype),)
+        return options[1:], (ArraySpec.dense(options[0], specs[1].dtype),)
 
     def bind(self, build: Builder, problem: Any, *buffers: Buffer) -> None:
-        (g, x, dh), axes = buffers, []
+        (firsts, method), (g, x, dh), axes = problem, buffers, []
         sizes = (each for b in (x, g, dh) for each in (b.spec.shape, b.spec.steps))
-        for first, n, x_stride, m, g_stride, k, dh_stride in zip(problem, *sizes, strict=True):
+        for first, n, x_stride, m, g_stride, k, dh_stride in zip(firsts, *sizes, strict=True):
             strides = x_stride * (n > 1), g_stride
             if first is None:
                 axes.append(GradientAxis(*strides, m, 0, m if k == 1 else 1, 1, k, dh_stride))
             else:  # The kernel correlates, so it finds the taps from the last.
                 axes.append(GradientAxis(*strides, n, first - k + 1, m, k, 1, -dh_stride))
-        dh = dh.flipped([axis for axis, first in enumerate(problem) if first is not None])
-        _bind(build, *_inner_and_outer(axes), x, g, dh)
+        dh = dh.flipped([axis for axis, first in enumerate(firsts) if first is not None])
+        signals = method != "direct" and _as_signals(axes, x.spec.dtype)
+        if plan := signals and spectral_plan(signals, build.limits):
+            build.plan = str(plan)
+            plan.bind(build, x, g, dh)
+        else:
+            _bind(build, *_inner_and_outer(axes), x, g, dh)
 
 
 _FILTER_GRADIENT = _FilterGradient()
+
+
+def _as_signals(axes: list[GradientAxis], dtype: DType) -> Geometry | None:
+    convolved, batch = [], []
+    for a in sorted(axes, key=lambda axis: -abs(axis.g_stride)):
+        strides = a.x_stride, a.dh_stride * (a.taps * a.items > 1), a.g_stride
+        if a.taps == 1 and a.origin == 0 and a.samples == a.outputs * a.items:
+            batch.append(batch_axis(a.samples, *strides))
+        else:
+            convolved.append(SignalAxis(a.samples, a.taps, a.outputs, a.origin, *strides))
+    return (
+        Geometry(tuple(convolved), tuple(merged(batch)), dtype, dtype, dtype) if convolved else None
+    )
 
 
 def _inner_and_outer(axes: list[GradientAxis]) -> tuple[GradientAxis, list[GradientAxis]]:

@@ -19,6 +19,7 @@ from cuconv._signal.algorithms.direct_tile import TilePlan, tile_plans
 from cuconv._signal.algorithms.limbs import LimbPlan, limb_plans
 from cuconv._signal.algorithms.memory import scratch_budget, spare_bytes
 from cuconv._signal.algorithms.overlap_save import OverlapSavePlan, overlap_save_plans
+from cuconv._signal.algorithms.partitioned import PartitionedPlan, partitioned_plans
 from cuconv._signal.algorithms.passes import PassPlan, pass_plans
 from cuconv._signal.algorithms.pieces import PiecePlan, piece_plans
 from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
@@ -31,6 +32,7 @@ __all__ = [
     "LimbPlan",
     "LinePlan",
     "OverlapSavePlan",
+    "PartitionedPlan",
     "PassPlan",
     "PiecePlan",
     "Plan",
@@ -41,7 +43,7 @@ __all__ = [
 ]
 
 DirectPlan: TypeAlias = GeneralPlan | LinePlan | TilePlan | LagPlan
-TransformPlan: TypeAlias = OverlapSavePlan | PassPlan | CufftPlan | LimbPlan
+TransformPlan: TypeAlias = OverlapSavePlan | PartitionedPlan | PassPlan | CufftPlan | LimbPlan
 Plan: TypeAlias = DirectPlan | TransformPlan | PiecePlan
 
 # Below this the host's launch sets the time (row S15, H200). Such plans tie, and the first wins:
@@ -151,7 +153,9 @@ def _large_plans(
     budget = scratch_budget(geometry, dtype, limits)
     if is_exact(problem.dtype):
         plans += limb_plans(geometry, partition, budget, limits)
-    elif not problem.is_local:  # Only the fused kernel guards each output's accuracy.
+    elif problem.is_local:  # Only the fused kernel guards each output's accuracy.
+        plans += partitioned_plans(geometry, partition, dtype, budget, limits)
+    else:
         plans += pass_plans(geometry, partition, dtype, budget, limits)
         plans += cufft_plans(geometry, partition, dtype, budget, limits)
     sizes = [plan.scratch_bytes(geometry.partition(plan.partition)) for plan in plans]

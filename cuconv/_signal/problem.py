@@ -67,7 +67,8 @@ class Channel(NamedTuple):
     def is_summed_by_scipy(self) -> bool:
         """An axis along which an input has one element may as well be part of the batch."""
         convolved = [pair for pair in self.lengths if 1 not in pair]
-        return any(scipy_sums_directly(each, self.mode) for each in (self.lengths, convolved))
+        mode = "full" if self.mode == "causal" else self.mode
+        return any(scipy_sums_directly(each, mode) for each in (self.lengths, convolved))
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +126,8 @@ def output_window(n: int, k: int, mode: str, *, late: bool = False) -> tuple[int
     """
     if mode == "full":
         return max(n + k - 1, 0), 0
+    if mode == "causal":
+        return n, 0
     if mode == "same":
         return n, k // 2 if late else (k - 1) // 2
     return abs(n - k) + 1, min(n, k) - 1
@@ -211,7 +214,7 @@ def state_problem(
     check_dtype("in2", dtype2, on_gpu=on_gpu)
     _check_ranks(function, shape1, shape2, planar)
     if shape1:  # SciPy multiplies two scalars without a look at either option.
-        check_choice("mode", mode, MODES)
+        check_choice("mode", mode, (*MODES, "causal") if function is Function.CONVOLVE else MODES)
         check_choice("method", method, METHODS)
     check_choice("boundary", boundary, _BOUNDARIES_2D if planar else BOUNDARIES)
 

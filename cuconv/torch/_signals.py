@@ -27,6 +27,8 @@ from cuconv.torch._operator import Gradients, Operator
 # The weight-gradient GEMM beats `correlate` at these taps (2^24 float32 samples, H200).
 _SUMMED_TAPS = range(128, 513)
 _SHORT_ROW = 1024
+# The sum of spectra beats it at these, and later takes too many pieces.
+_SPECTRAL_TAPS = range(64, 2**14 + 1)
 
 
 def convolve(
@@ -181,9 +183,13 @@ def operand_gradient(
     )
     # The weight-gradient GEMM also spares 16-bit operands the copies below.
     is_worth_summing |= g.element_size() == 2 and taps < _SUMMED_TAPS.stop
+    # `correlate` would transform an operand that the batch shares only once.
+    is_spectral = len(axes) == 1 and taps in _SPECTRAL_TAPS and not g.is_complex()
+    is_worth_summing |= is_spectral and (is_batch_summed or other.numel() >= g.numel() // 2)
     is_summed = {"direct": True, "auto": is_worth_summing, "fft": False}[method]
     if g.is_cuda and is_summed and taps <= samples:
-        found: Tensor = gradient.filter_gradient(g, other.conj(), tuple(shape), tuple(firsts))
+        options = tuple(shape), tuple(firsts), method
+        found: Tensor = gradient.filter_gradient(g, other.conj(), *options)
         return found
 
     if is_batch_summed:  # A row's sums may overflow 16 bits where the total does not.
@@ -193,9 +199,10 @@ def operand_gradient(
         for n, first in zip(shape, firsts, strict=True)
         if first is not None
     ]
-    options = as_options(Function.CORRELATE, "full", method, axes)
     bounds = tuple(end for each in lags for end in (each.start, each.stop))
-    found = run(CONVOLUTION, options, (g, other), sizes=bounds)
+    found = run(
+        CONVOLUTION, as_options(Function.CORRELATE, "full", method, axes), (g, other), sizes=bounds
+    )
     found = found.sum_to_size([found.shape[a] if a in axes else n for a, n in enumerate(shape)])
     for axis, wanted in zip(axes, lags, strict=True):  # Some samples may reach no output.
         before = max(1 - other.shape[axis] - wanted.start, 0)

@@ -265,4 +265,16 @@ __device__ inline unsigned short float_to_half_bits(float value) {
   return bits;
 }
 
+// Rounds to the nearest bfloat16, ties to even. GPUs before Ampere have no instruction for that.
+__device__ inline unsigned short float_to_bfloat16_bits(float value) {
+#if __CUDA_ARCH__ >= 800
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
+  const unsigned bits = __float_as_uint(value);
+  return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fff;
+#endif
+}
+
 }  // namespace cuconv

@@ -28,7 +28,7 @@ class RadixSort {
         counts_(reinterpret_cast<Counts*>(counts)) {}
 
   // The keys go back and forth between the two arrays. It returns the one that they end in.
-  __device__ __forceinline__ Key* run(Tasks& tasks, Key* source, Key* target, int first_bit,
+  __device__ __forceinline__ Key* run(Tasks<>& tasks, Key* source, Key* target, int first_bit,
                                       int passes) const {
 #pragma unroll 1
     for (int bit = first_bit; bit < first_bit + passes * kDigitBits; bit += kDigitBits) {

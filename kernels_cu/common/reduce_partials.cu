@@ -4,7 +4,7 @@
 // Mapping  kGroupThreads threads per output, which each take every kGroupThreads-th split.
 //          Neighbouring threads have neighbouring outputs.
 // Cost     One pass over the partials, which are mostly still in the cache.
-// Needs    Fewer than 2^31 outputs; shared memory for a sum a thread.
+// Needs    Fewer than 2^31 outputs; shared memory for a sum a thread. y may be the first split.
 #include "common/divisor.cuh"
 #include "common/items.cuh"
 
@@ -21,18 +21,19 @@ template <int kRank>
 struct Partials {
   PartialAxis axes[kRank];  // The innermost axis is first.
   index_t stride;
+  index_t first_target;
   unsigned count;
   unsigned outputs;
 };
 
 template <typename T, typename Y, int kRank, int kGroupThreads>
 __global__ __launch_bounds__(kItemThreads) void reduce_partials(
-    const T* __restrict__ partials, Y* __restrict__ y,
-    const __grid_constant__ Partials<kRank> layout) {
+    const T* partials, Y* y, const __grid_constant__ Partials<kRank> layout) {
   constexpr int kOutputs = kItemThreads / kGroupThreads;
   const unsigned member = threadIdx.x / kOutputs;
   unsigned output = blockIdx.x * kOutputs + threadIdx.x % kOutputs;
   const unsigned count = output < layout.outputs ? layout.count : 0;
+  y += layout.first_target;
 #pragma unroll
   for (const PartialAxis& axis : layout.axes) {
     const unsigned position = axis.extent.peel(output);

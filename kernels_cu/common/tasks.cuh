@@ -4,8 +4,9 @@
 // stages before are finished. Those have lower tickets, so they are already running: unlike a
 // barrier across the grid, this cannot deadlock, however few blocks are resident.
 //
-// The launch needs a block for every task, and a word of shared memory. What an earlier stage
-// writes must not be read through a const __restrict__ pointer or `load_or_zero`.
+// The launch needs a word of shared memory, and a block for every task unless its blocks are
+// persistent. What an earlier stage writes must not be read through a const __restrict__ pointer or
+// `load_or_zero`.
 #pragma once
 
 #include "common/types.cuh"
@@ -27,15 +28,15 @@ __device__ inline unsigned draw_ticket(unsigned& counter, unsigned& shared) {
   return shared;
 }
 
+template <bool kPersistent = false>
 class Tasks {
  public:
-  __device__ explicit Tasks(Progress& progress)
-      : progress_(progress), ticket_(draw_ticket(progress.tickets, *shared_memory<unsigned>())) {}
+  __device__ explicit Tasks(Progress& progress) : progress_(progress), ticket_(draw()) {}
 
   // The next stage. One block calls `run(task)` for each task below `count`.
   template <typename Run>
   __device__ __forceinline__ void stage(unsigned count, const Run& run) {
-    if (ticket_ - first_ < count) {
+    while (ticket_ - first_ < count) {
       if (threadIdx.x == 0) {
         wait_until_at_least(&progress_.finished, first_);
       }
@@ -45,6 +46,10 @@ class Tasks {
       if (threadIdx.x == 0) {
         count_finished(&progress_.finished);
       }
+      if constexpr (!kPersistent) {
+        break;
+      }
+      ticket_ = draw();
     }
     first_ += count;
   }
@@ -53,6 +58,10 @@ class Tasks {
   Progress& progress_;
   unsigned ticket_;
   unsigned first_ = 0;
+
+  __device__ unsigned draw() {
+    return draw_ticket(progress_.tickets, *shared_memory<unsigned>());
+  }
 };
 
 // The tasks for so many items.

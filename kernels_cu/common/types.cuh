@@ -161,13 +161,6 @@ __device__ inline T not_a_number() {
   }
 }
 
-// Rounds to the nearest bfloat16, ties to even.
-__device__ inline BFloat16 to_bfloat16(float value) {
-  const unsigned bits = __float_as_uint(value);
-  const unsigned rounded = bits + 0x7fff + (bits >> 16 & 1);
-  return {static_cast<unsigned short>(value == value ? rounded >> 16 : 0x7fc0)};
-}
-
 // Converts as NumPy does, but a float is rounded to the nearest integer, which then wraps: that
 // recovers an integer sum from a transform.
 template <typename To, typename From>
@@ -185,7 +178,7 @@ __device__ inline To convert(From value) {
   } else if constexpr (kSame<To, Half>) {
     return {float_to_half_bits(static_cast<float>(value))};
   } else if constexpr (kSame<To, BFloat16>) {
-    return to_bfloat16(static_cast<float>(value));
+    return {float_to_bfloat16_bits(static_cast<float>(value))};
   } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
     return static_cast<To>(llrint(value - 0x1p64 * rint(value * 0x1p-64)));
   } else {

@@ -152,7 +152,8 @@ __global__ __launch_bounds__(kThreads) void direct_lags(
       }
     }
   }
-  y[item.offset.y + geometry.output_offset(item.tile) + lane() * axis.y_stride + split] = total;
+  y[item.offset.y + geometry.output_offset(item.tile) + lane() * axis.y_stride + split] =
+      geometry.template output<T>(total);
 }
 
 }  // namespace cuconv

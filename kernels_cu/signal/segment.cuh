@@ -10,6 +10,9 @@
 //
 // A segment too long for that is *split*: laid out in rows of `pitch` samples, with a transform for
 // each column. Once twiddled, every row of bins is a circular convolution of its own.
+//
+// In a partitioned convolution the geometry is that of the filter's first *piece*. Each piece has
+// its own run of blocks, its own spectra and its own partial sums.
 #pragma once
 
 #include "common/block_fft.cuh"
@@ -18,7 +21,16 @@
 
 namespace cuconv {
 
-// cuconv/_signal/algorithms/transform_launches.py fills this.
+// cuconv/_signal/algorithms/transform_launches.py fills these.
+template <int kRank>
+struct Pieces {
+  index_t y_stride;
+  index_t filters;
+  Divisor blocks;
+  Divisor counts[kRank];
+  int last_taps[kRank];
+};
+
 template <int kRank>
 struct Cutting {
   index_t spectrum_stride;  // The bins of neighbouring segments lie this far apart in memory.
@@ -30,12 +42,13 @@ struct Cutting {
   // cannot pass with 0.
   int test_step;
   bool skips_padding;  // Whether that step suffices even without the samples of zero padding.
+  Pieces<kRank> pieces;
 };
 
 // One thread's part of a segment: kHeld samples of type T, evenly spaced along the first axis. A
 // mask has a bit for each.
 template <typename T, int kSegmentRank, int kSize, int kThreadGroups, bool kInterleaved,
-          bool kSplit>
+          bool kSplit, bool kPartitioned = false>
 class Segment {
  public:
   static constexpr int kRank = kSegmentRank;
@@ -55,10 +68,15 @@ class Segment {
   // The other spans multiply to at most kGroupThreads. A split axis has a tile for each column.
   __device__ Segment(const Geometry<kRank>& geometry, const Cutting<kRank>& cutting, unsigned block)
       : geometry(geometry), cutting(cutting) {
+    unsigned piece = block;
+    block = kPartitioned ? cutting.pieces.blocks.peel(piece) : block;
     const unsigned index = block * kThreadGroups + fft.thread_group;
     const Item<kRank> item = geometry.locate(lesser(index, geometry.items - 1));
     is_spare = index >= geometry.items;
     offset = item.offset;
+    if constexpr (kPartitioned) {
+      enter_piece(piece);
+    }
     column = item.tile[0] & ((1 << pitch_bits()) - 1);
     constexpr int kGroupBits = floor_log2(Fft::kGroupThreads);
     spacing_bits = kGroupBits + pitch_bits();
@@ -72,6 +90,11 @@ class Segment {
     }
     tile[0] = item.tile[0] >> pitch_bits();
     place[0] = (member << pitch_bits()) + column;
+  }
+
+  __device__ index_t taps(int a) const {
+    const bool is_last = kPartitioned && pieces[a] + 1 == cutting.pieces.counts[a].value;
+    return is_last ? cutting.pieces.last_taps[a] : geometry.axes[a].k;
   }
 
   template <typename MaybeConstPoints>
@@ -262,6 +285,17 @@ class Segment {
   int place[kRank];  // The first held sample lies here in the segment.
   unsigned column;
   int spacing_bits;
+  unsigned pieces[kRank] = {};  // So many pieces of the filter lie before this one.
+
+  __device__ void enter_piece(unsigned piece) {
+    offset.y += piece * cutting.pieces.y_stride;
+    offset.filter += piece * cutting.pieces.filters;
+#pragma unroll
+    for (int a = kRank - 1; a >= 0; --a) {
+      pieces[a] = cutting.pieces.counts[a].peel(piece);
+      offset.h += pieces[a] * geometry.axes[a].k * geometry.axes[a].h_stride;
+    }
+  }
 
   __device__ int pitch_bits() const {
     return kSplit ? cutting.pitch_bits : 0;
@@ -279,7 +313,7 @@ class Segment {
   // The segment's first sample.
   __device__ index_t start(int a) const {
     const SignalAxis& axis = geometry.axes[a];
-    return first_output(a) + (axis.origin + axis.k - 1 - cutting.overlap[a]);
+    return first_output(a) + (axis.origin + pieces[a] * axis.k + taps(a) - 1 - cutting.overlap[a]);
   }
 
   // The held samples from place `begin` of the segment to before `end`.
@@ -298,6 +332,19 @@ class Segment {
       return reinterpret_cast<T*>(
           fft.slot(fft.member + i % kRadix * Fft::kGroupThreads))[i / kRadix];
     };
+    // Half of a circular convolution lies in the lap before x, so those loads are made together.
+    if (kRank == 1 && !kInterleaved && geometry.boundary == Boundary::kWrap) {
+      const SignalAxis& axis = geometry.axes[0];
+      const int span = kHeld << spacing_bits;
+      const unsigned lap = between(clamp_to(-start(0) - axis.n, span), clamp_to(-start(0), span));
+      const X* const first = x + (start(0) + axis.n + place[0]) * axis.x_stride;
+#pragma unroll 8
+      for (int i = 0; i < kHeld; ++i) {
+        slot(i) =
+            convert<T>(load_or_zero(first + (i << spacing_bits) * axis.x_stride, lap >> i & 1));
+      }
+      wanted &= ~lap;
+    }
 #pragma unroll 1
     for (unsigned left = wanted; left != 0; left &= left - 1) {
       const int i = __ffs(left) - 1;

@@ -85,7 +85,7 @@ class Windows {
   const typename ThreadSegment::Fft& fft;
 
   __device__ int taps(int axis) const {
-    return segment.geometry.axes[axis].k;
+    return segment.taps(axis);
   }
 };
 

@@ -18,7 +18,7 @@ from cuconv._runtime.availability import usable_gpu
 from tests.backends import CPU, EMULATED
 from tests.data import fewer, lay_out, layouts, random_array
 from tests.emulator import EMULATOR, Collector
-from tests.signal.cases import any_shapes, covering, modes
+from tests.signal.cases import any_shapes, convolve_modes, covering
 from tests.signal.oracle import assert_follows_scipy
 
 
@@ -51,7 +51,7 @@ def mapped(path, array, mode="r", **options):
 @fewer(0.75)
 @given(
     st.integers(1, 3).flatmap(lambda rank: any_shapes(rank, shortest=1)),
-    modes,
+    convolve_modes,
     st.sampled_from(["float32", "float32", "complex128", "int32"]),
     st.tuples(layouts, layouts, layouts),
     st.floats(0, 1),

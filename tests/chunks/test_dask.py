@@ -211,3 +211,9 @@ def test_query_planning_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(da, "array_expr_enabled", lambda: True, raising=False)
     with pytest.raises(ImportError, match=r"array\.query-planning"):
         runpy.run_path(cuconv.dask.__file__)
+
+
+def test_a_circular_convolution():
+    x, h = random_array(30, "float64"), random_array(7, "float64", 1)
+    y = lazy.convolve(da.from_array(x, 8), h, "causal", boundary="wrap").compute()
+    np.testing.assert_allclose(y, np.fft.irfft(np.fft.rfft(x) * np.fft.rfft(h, 30)), 0, 1e-13)

@@ -1,5 +1,6 @@
 """Checks and Hypothesis strategies for the signal tests."""
 
+import itertools
 from contextlib import contextmanager
 from unittest import mock
 
@@ -20,6 +21,7 @@ KERNELS = {
     plan.TilePlan: "direct_tile",
     plan.LagPlan: "direct_lags",
     plan.OverlapSavePlan: "overlap_save",
+    plan.PartitionedPlan: "reduce_partials",
     plan.PassPlan: "inverse_pass",
     plan.CufftPlan: "cufft_inverse",
     plan.LimbPlan: "join_limbs",
@@ -35,6 +37,8 @@ EACH_PLAN = [
 ]
 
 modes = st.sampled_from(["full", "same", "valid"])
+convolve_modes = modes | st.just("causal")
+_DIRECTIONS = [*itertools.product(["full", "same", "valid"], [False, True]), ("causal", False)]
 boundaries = st.one_of(
     st.just({}),
     st.sampled_from(
@@ -51,6 +55,10 @@ def operands(x_shape, h_shape, dtypes, seed):
     return random_array(x_shape, x_dtype, seed), random_array(h_shape, h_dtype, seed + 1)
 
 
+def _local(*needs, kind=plan.Needs):
+    return kind(*needs)._replace(is_local=True)
+
+
 @contextmanager
 def forced(kind, where=lambda plan: True, pick=0):
     """Make the planner take a plan of this kind, and check that its kernel ran."""
@@ -61,6 +69,7 @@ def forced(kind, where=lambda plan: True, pick=0):
     # Small cases, too, are to test the kernels in their own precision.
     with (
         mock.patch.object(plan, "TINY_SAMPLES", 0),
+        mock.patch.object(plan, "Needs", _local if kind is plan.PartitionedPlan else plan.Needs),
         forcing(plan, suits, pick, ran(KERNELS[kind])),
     ):
         yield
@@ -85,9 +94,10 @@ def check(
 @st.composite
 def calls(draw):
     """Keyword arguments for `check`: everything about a call but its arrays and method."""
+    mode, correlating = draw(st.sampled_from(_DIRECTIONS))
     return {
-        "mode": draw(modes),
-        "correlating": draw(st.booleans()),
+        "mode": mode,
+        "correlating": correlating,
         "layouts": (draw(layouts), draw(layouts)),
         **draw(boundaries),
     }

@@ -42,7 +42,7 @@ def convolution(a, b, mode="full", axes=None, boundary="fill", fillvalue=0, late
     widths, cuts = [], []
     for n, k in zip(a.shape[-len(axes) :], b.shape[-len(axes) :], strict=True):
         centre = k // 2 if late else (k - 1) // 2
-        windows = {"full": (0, n + k - 1), "same": (centre, centre + n)}
+        windows = {"full": (0, n + k - 1), "same": (centre, centre + n), "causal": (0, n)}
         start, stop = windows.get(mode, (min(n, k) - 1, max(n, k)))
         widths.append((k - 1) * extended)
         cuts.append(slice(start + widths[-1], stop + widths[-1]))

@@ -28,7 +28,10 @@ GUARD_BYTES = {"double overlap-save": 16, "2-D overlap-save": 16, "passes": 24}
 
 def test_the_cases_reach_every_kernel_file():
     reached = {kernel.path for case in CASES.values() for kernel in kernels_of(case)}
-    assert reached == kernel_files("signal") | {"common/copy_strided.cu"}
+    assert reached == kernel_files("signal") | {
+        "common/copy_strided.cu",
+        "common/reduce_partials.cu",
+    }
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])

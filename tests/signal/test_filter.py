@@ -14,12 +14,22 @@ from tests.backends import EMULATED, Backend
 from tests.data import random_array, seeds
 from tests.emulator import H100, Emulator
 from tests.reliability.test_memory import Ledger
-from tests.signal.cases import EACH_PLAN, any_shapes, boundaries, covering, forced, modes, operands
+from tests.signal.cases import (
+    EACH_PLAN,
+    any_shapes,
+    boundaries,
+    convolve_modes,
+    covering,
+    forced,
+    operands,
+)
 from tests.signal.oracle import assert_follows_scipy
 
 
 @pytest.mark.parametrize("method", ["auto", "direct", "fft"])
-@given(data=st.data(), mode=modes, boundary=boundaries, taps_on_host=st.booleans(), seed=seeds)
+@given(
+    data=st.data(), mode=convolve_modes, boundary=boundaries, taps_on_host=st.booleans(), seed=seeds
+)
 def test_every_call_equals_convolve(backend, method, data, mode, boundary, taps_on_host, seed):
     """Either input may be the larger, and so the one whose spectrum serves as the filter's."""
     x_shape, h_shape, axes = data.draw(any_shapes(1))

@@ -67,7 +67,7 @@ def test_partitions_share_their_filters_spectrum():
 
 
 def test_a_bank_is_cut_to_its_scratch(monkeypatch):
-    monkeypatch.setattr(overlap_save_planner, "SPECTRA_BYTES", 4 * 256 * 8)
+    monkeypatch.setattr(overlap_save_planner, "SPECTRA_BYTES", (4 * 256 * 8,) * 2)
     x, h = random_array((3, 1, 90), "float32"), random_array((3, 3, 20), "float32", 1)
     with forced(OverlapSavePlan), cuconv.profile() as run:
         check(EMULATED, x, h, "fft", axes=2)

@@ -15,7 +15,7 @@ import cuconv
 from benchmarks.cases.signals import Case
 from cuconv._chunks import api as chunks
 from cuconv._signal import planner as plan
-from cuconv._signal.planner import CufftPlan, OverlapSavePlan, PassPlan
+from cuconv._signal.planner import CufftPlan, OverlapSavePlan, PartitionedPlan, PassPlan
 from cuconv._signal.scipy_rule import scipy_sums_directly
 from tests.backends import CPU
 from tests.data import fewer, random_array, seeds
@@ -77,6 +77,21 @@ def test_the_fused_kernel(
     with forced(OverlapSavePlan, pick=pick):
         got = device.get(cuconv.convolve(device.put(x), device.put(h), mode, **boundary))
     assert_is_local(got, x, h, mode, **boundary)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "x_shape", "h_shape"),
+    [("float32", (2000,), (3500,)), ("complex64", (40, 30), (50, 41))],
+)
+@fewer(0.2)
+@given(structure=structures, scale=scales, boundary=boundaries, seed=seeds)
+def test_partitioned_convolution(device, dtype, x_shape, h_shape, structure, scale, boundary, seed):
+    x, h = operands(x_shape, h_shape, dtype, structure, scale, seed)
+    boundary = {} if scale and "fillvalue" in boundary else boundary
+    boundary = boundary or {"boundary": "wrap"}  # With zero padding the larger input would be x.
+    with forced(PartitionedPlan):
+        got = device.get(cuconv.convolve(device.put(x), device.put(h), "same", **boundary))
+    assert_is_local(got, x, h, "same", **boundary)
 
 
 @fewer(0.6)

@@ -109,7 +109,7 @@ class CufftPlan(SignalPlan):
         _copy_window(
             build, y_window, dtype, 1, Screening.of(geometry), result, y, *flags, crops=True
         )
-        spread_non_finite(build, geometry, dtype, x, h, y, *flags)
+        spread_non_finite(build, geometry, dtype, "padded", x, h, y, *flags)
 
 
 def cufft_plans(

@@ -1,24 +1,19 @@
 """Plans for signal/direct_general.cu, which takes any problem."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
-import numpy as np
-
-from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import ceil_div
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, WARP
-from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._signal.algorithms.cost import Work, moved_bytes, traffic
 from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
-from cuconv._signal.geometry import Geometry, SignalAxis, batch_axis, merged
+from cuconv._signal.geometry import Geometry
 
 THREADS = 256
 QUAD = 4  # A thread group that shortens the chain of loads in a problem too small to fill the GPU.
@@ -76,25 +71,6 @@ class GeneralPlan(SignalPlan):
         shared_bytes = THREADS * self.types.sum.itemsize if self.group_threads > 1 else 0
         grid = Grid(ceil_div(outputs * self.group_threads, THREADS), THREADS, shared_bytes)
         build.launch(kernel, grid, x, h, y, fill_argument(geometry, self.types.sum), packed)
-
-
-def adding(
-    geometry: Geometry, strides: Sequence[int], terms: int, step: int, dtype: DType
-) -> Geometry:
-    """A convolution with ones, which sums the terms of each output. `strides` follow `shape`."""
-    outputs = zip(geometry.batch + geometry.axes, strides, strict=True)
-    return Geometry(
-        (SignalAxis(terms, terms, 1, 0, step, 0, 0),),
-        tuple(merged(batch_axis(a.m, stride, 0, a.y_stride) for a, stride in outputs)),
-        *(dtype, real_dtype(dtype), geometry.y_dtype),
-        y_offset=geometry.y_offset,
-    )
-
-
-@cache
-def one(dtype: DType) -> Table:
-    """The taps of `adding`."""
-    return Table.of(np.ones(1, dtype))
 
 
 def general_plans(geometry: Geometry, partition: tuple[int, ...]) -> Iterator[GeneralPlan]:

@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part
-from cuconv._base.spec import VECTOR_BYTES
+from cuconv._base.spec import VECTOR_BYTES, ArraySpec
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import WARP, Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, uints
-from cuconv._signal.algorithms import direct_general
 from cuconv._signal.algorithms.cost import Work, moved_bytes
-from cuconv._signal.algorithms.direct_general import GeneralPlan
+from cuconv._signal.algorithms.partials import add_partials, adding_work
 from cuconv._signal.algorithms.plan import SignalPlan
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.algorithms.sums import SumTypes, sum_types
-from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
+from cuconv._signal.geometry import Geometry
 
 THREADS = 128
 SPLITS_BYTES = 4 << 20
@@ -63,15 +62,6 @@ class LagPlan(SignalPlan):
         """The strides of the partial sums, in which those of one output lie together."""
         return contiguous_strides(geometry.shape, self.splits)
 
-    def adding(self, geometry: Geometry) -> tuple[GeneralPlan, Geometry]:
-        """The sum of the splits, as a convolution with ones."""
-        total, strides = self.types.sum, self.split_strides(geometry)
-        sums = direct_general.adding(geometry, strides, self.splits, 1, total)
-        types = SumTypes(total, sums.h_dtype, self.types.y, total)
-        group_threads = direct_general.THREADS if self.splits > 8 * WARP else WARP
-        adder = GeneralPlan(sums.shape, types, group_threads, 0)
-        return adder, replace(sums, conjugate_output=geometry.conjugate_output)
-
     def works(self, geometry: Geometry) -> list[Work]:
         inner, chunks = geometry.axes[-1], math.prod(self.chunks(geometry))
         taps = geometry.members * math.prod(self.tiles(geometry)) * chunks * WARP * self.run
@@ -85,8 +75,7 @@ class LagPlan(SignalPlan):
             elements=taps,
             depth=ceil_div(chunks, self.splits) + 1,
         )
-        adder, sums = self.adding(geometry)
-        return [work, *adder.works(sums)]
+        return [work, adding_work(geometry, self.splits, self.types.sum)]
 
     def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
         types, chunks = self.types, self.chunks(geometry)
@@ -104,8 +93,10 @@ class LagPlan(SignalPlan):
         build.launch(
             kernel, grid, x, h, partials, fill_argument(geometry, types.sum), packed, split_k
         )
-        adder, sums = self.adding(geometry)
-        adder.bind(build, sums, partials, direct_general.one(sums.h_dtype), y)
+        splits = partials.viewed(
+            ArraySpec.dense((self.splits, math.prod(geometry.shape)), types.sum, (1, 0))
+        )
+        add_partials(build, geometry, splits, self.split_strides(geometry), y)
 
 
 def lag_plans(geometry: Geometry, partition: tuple[int, ...], limits: Limits) -> Iterator[LagPlan]:
@@ -121,6 +112,5 @@ def lag_plans(geometry: Geometry, partition: tuple[int, ...], limits: Limits) ->
             and chunks <= limits.max_blocks // 2
             and items * plan.splits <= limits.max_blocks
             and plan.scratch_bytes(part) <= SPLITS_BYTES
-            and len(plan.adding(part)[1].batch) <= MAX_BATCH_RANK
         ):
             yield plan

@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cuconv._base.dtypes import DType
-from cuconv._base.integers import round_up
+from cuconv._base.integers import even_part, round_up
 from cuconv._primitives.twiddles import RADIX
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, Limits
@@ -26,11 +26,13 @@ from cuconv._signal.geometry import Geometry
 
 MAX_RANK = 3
 SIZES = tuple(2**power for power in range(8, 15))
-SPECTRA_BYTES = 4 << 20  # A larger bank of filters is taken in partitions.
+# A bank's spectra may take half of the output's bytes, within these bounds. A larger bank is
+# taken in partitions.
+SPECTRA_BYTES = 4 << 20, 56 << 20
 _SUMMARY_BINS = 16
 _MIN_BOX_SIZE = 1024
 _MIN_ROW = 16  # Samples. A shorter one would use little of each cache line.
-_SPANS = tuple(2**power for power in range(2, 16))
+SPANS = tuple(2**power for power in range(2, 16))
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class OverlapSavePlan(SignalPlan):
         def transform(build: Builder, h: Buffer, spectra: Buffer) -> None:
             filter_spectra(build, self.transform, geometry, 1, h, spectra)
 
+        geometry = geometry.by_filter()
         key = self.transform, geometry.reversed_taps()
         (spectra,) = build.derived(h, key, [self.scratch_bytes(geometry)], transform)
         fused(build, self.transform, geometry, x, h, y, spectra)
@@ -95,8 +98,10 @@ def fused_work(transform: Transform, geometry: Geometry) -> Work:
 def overlap_save_plans(
     geometry: Geometry, partition: tuple[int, ...], dtype: DType, limits: Limits
 ) -> Iterator[OverlapSavePlan]:
+    least, most = SPECTRA_BYTES
+    budget = min(max(math.prod(partition) * geometry.y_dtype.itemsize // 2, least), most)
     for transform in fused_transforms(geometry, dtype, limits):
-        filters = SPECTRA_BYTES // _spectrum_bytes(transform, geometry)
+        filters = budget // _spectrum_bytes(transform, geometry)
         yield OverlapSavePlan(_bank_partition(geometry, partition, filters), transform)
 
 
@@ -119,16 +124,21 @@ def _lines(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
             yield Transform(dtype, (span,), thread_groups, interleaved=True)
 
 
+def is_box(spans: Sequence[int], dtype: DType) -> bool:
+    """Whether a segment of several axes may have these spans. A thread's samples lie down one."""
+    samples = samples_per_point(dtype)
+    is_sized = _MIN_BOX_SIZE <= math.prod(spans) // samples <= SIZES[-1]
+    return is_sized and spans[0] >= RADIX * samples and spans[-1] >= _MIN_ROW
+
+
 def _boxes(geometry: Geometry, dtype: DType) -> Iterator[Transform]:
     """The shape of each size that needs the fewest segments. The widest wins a tie."""
     samples = samples_per_point(dtype)
-    options = [usable_spans(geometry, index, _SPANS) for index in range(len(geometry.axes))]
+    options = [usable_spans(geometry, index, SPANS) for index in range(len(geometry.axes))]
     best: dict[int, tuple[int, int, tuple[int, ...]]] = {}
     for spans in itertools.product(*options):
-        size = math.prod(spans) // samples
-        # A thread's samples lie along the first axis.
-        fits = spans[0] >= RADIX * samples and _MIN_BOX_SIZE <= size <= SIZES[-1]
-        if fits and spans[-1] >= _MIN_ROW:
+        if is_box(spans, dtype):
+            size = math.prod(spans) // samples
             segments = math.prod(each[span] for each, span in zip(options, spans, strict=True))
             shape = segments, -spans[-1], spans
             best[size] = min(best.get(size, shape), shape)
@@ -142,6 +152,6 @@ def _bank_partition(
     shape = list(partition)
     for index in reversed(range(len(geometry.batch))):
         if geometry.batch[index].h_stride:
-            shape[index] = min(shape[index], max(filters, 1))
+            shape[index] = even_part(shape[index], max(filters, 1))
             filters //= shape[index]
     return tuple(shape)

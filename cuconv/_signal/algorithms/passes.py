@@ -141,7 +141,9 @@ class PassPlan(SignalPlan):
             inverse_pass(
                 build, stage.transform, stage.y, targets[level + 1], targets[level], *flags
             )
-        spread_non_finite(build, geometry, self.passes[0].dtype, x, h, y, *flags)
+        spread_non_finite(
+            build, geometry, self.passes[0].dtype, ("bins", turns.y[0]), x, h, y, *flags
+        )
 
 
 def _pass_work(transform: Transform, launch: Pass) -> Work:

@@ -7,22 +7,23 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import FLOAT32, DType, is_half, real_dtype
+from cuconv._base.dtypes import FLOAT32, DType, is_half
 from cuconv._base.integers import ceil_div, contiguous_strides
+from cuconv._base.spec import ArraySpec
+from cuconv._primitives.rows import stretch
 from cuconv._runtime.builder import Builder, Source
 from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer
-from cuconv._signal.algorithms import direct_general
 from cuconv._signal.algorithms.cost import Work, partition_count, predicted_seconds
-from cuconv._signal.algorithms.direct_general import GeneralPlan
 from cuconv._signal.algorithms.limbs import InnerPlan, LimbPlan
+from cuconv._signal.algorithms.partials import add_partials, adding_work
+from cuconv._signal.algorithms.partitioned import PartitionedPlan
 from cuconv._signal.algorithms.plan import SignalPlan
-from cuconv._signal.algorithms.sums import sum_types
 from cuconv._signal.geometry import Geometry
 
-_SLOTS = 3  # The scratch holds the sum so far, the next piece's result, and the sum of both.
+_SLOTS = 2  # The scratch holds the sum so far, and the next piece's result.
 
-Inner: TypeAlias = InnerPlan | LimbPlan
+Inner: TypeAlias = InnerPlan | PartitionedPlan | LimbPlan
 
 
 @dataclass(frozen=True)
@@ -40,31 +41,29 @@ class PiecePlan(SignalPlan):
         return sums + self.inner.scratch_bytes(largest.partition(self.inner.partition))
 
     def works(self, geometry: Geometry) -> list[Work]:
-        largest, adding = _largest(geometry, self.piece), _adding(geometry, [0, 1])
+        largest = _largest(geometry, self.piece)
         inner = self.inner.works(largest.partition(self.inner.partition))
         inner *= partition_count(self.inner.partition, largest)
         pieces = math.prod(map(ceil_div, (axis.k for axis in geometry.axes), self.piece))
-        return [*inner, *_adder(adding).works(adding)] * pieces
+        return [*inner, adding_work(geometry, _SLOTS, largest.y_dtype)] * pieces
 
     def bind(self, build: Builder, geometry: Geometry, x: Buffer, h: Source, y: Buffer) -> None:
-        dtype, size = _sum_dtype(geometry), math.prod(geometry.shape)
-        sums = build.scratch(_SLOTS * size * dtype.itemsize, "pieces")
-        one, held = direct_general.one(real_dtype(dtype)), list[int]()
-        for piece in _pieces(_into_slot(geometry), self.piece):
-            if len(held) == 2:
-                (free,) = set(range(_SLOTS)) - set(held)
-                adding = _adding(replace(_into_slot(geometry), y_offset=free * size), held)
-                _adder(adding).bind(build, adding, sums, one, sums)
-                held = [free]
-            held.append(min(set(range(_SLOTS)) - set(held)))
+        slot = _into_slot(geometry)
+        size, itemsize = math.prod(geometry.shape), slot.y_dtype.itemsize
+        sums = build.scratch(ArraySpec.dense((_SLOTS, size), slot.y_dtype), "pieces")
+        pieces, strides = list(_pieces(slot, self.piece)), contiguous_strides(geometry.shape)
+        for index, piece in enumerate(pieces):
+            target = sums.part(min(index, 1) * size * itemsize, size * itemsize)
             if piece.shape != geometry.shape:
-                build.clear(sums.part(held[-1] * size * dtype.itemsize, size * dtype.itemsize))
-            piece = replace(piece, y_offset=piece.y_offset + held[-1] * size)
+                build.clear(target)
             for part in piece.partitions(self.inner.partition):
                 # As a buffer, the taps keep no spectrum, for which there would be no room.
-                self.inner.bind(build, part, x, build.buffer(h), sums)
-        adding = _adding(geometry, held)
-        _adder(adding).bind(build, adding, sums, one, y)
+                self.inner.bind(build, part, x, build.buffer(h), target)
+            if 0 < index < len(pieces) - 1:
+                add_partials(build, slot, sums, strides, sums)
+        add_partials(
+            build, geometry, stretch(sums, 0, min(len(pieces), _SLOTS), axis=0), strides, y
+        )
 
 
 def _sum_dtype(geometry: Geometry) -> DType:
@@ -96,18 +95,6 @@ def _largest(geometry: Geometry, piece: Sequence[int]) -> Geometry:
     geometry = _into_slot(geometry)
     axes = (a._replace(k=k, origin=0) for a, k in zip(geometry.axes, piece, strict=True))
     return replace(geometry, axes=tuple(a._replace(n=a.window) for a in axes))
-
-
-def _adding(geometry: Geometry, slots: list[int]) -> Geometry:
-    """The sum of one or two slots as a convolution with ones, into the outputs of `geometry`."""
-    size, strides = math.prod(geometry.shape), contiguous_strides(geometry.shape)
-    step = (slots[-1] - slots[0]) * size
-    sums = direct_general.adding(geometry, strides, len(slots), step, _sum_dtype(geometry))
-    return replace(sums, x_offset=slots[0] * size)
-
-
-def _adder(adding: Geometry) -> GeneralPlan:
-    return GeneralPlan(adding.shape, sum_types(adding), 1, 0)
 
 
 def piece_plans(

@@ -1,23 +1,28 @@
 """Screens a large transform's operands for their range and for NaN (signal/range_flags.cuh)."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 from enum import IntEnum
+from typing import Any
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType
-from cuconv._base.symbolic import smaller
-from cuconv._runtime.builder import Builder, Source
-from cuconv._runtime.device import Limits
+from cuconv._base.integers import ceil_div
+from cuconv._base.symbolic import larger, smaller
+from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import WARP, Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.structs import Struct
 from cuconv._signal.algorithms.cost import Work
 from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.geometry import Geometry
 
 FLAGS_BYTES = 8  # `RangeFlags` of signal/range_flags.cuh.
-_THREADS = 512
+_PROGRESS_BYTES = (
+    8  # `Progress` of common/tasks.cuh follows the flags of x, and is cleared with them.
+)
+_THREADS, _SM_BLOCKS, _WORD_BYTES = 512, 2, 4
 
 
 class Screening(IntEnum):
@@ -48,7 +53,7 @@ def flag_sizes(geometry: Geometry) -> tuple[int, int]:
     """The bytes of the flags of x and of h."""
     counts = geometry.distinct_signals().members, geometry.filters
     x_bytes, h_bytes = ((1 + count * geometry.is_guarded) * FLAGS_BYTES for count in counts)
-    return x_bytes, h_bytes
+    return x_bytes + _PROGRESS_BYTES, h_bytes
 
 
 def screening_work() -> Work:
@@ -57,30 +62,39 @@ def screening_work() -> Work:
 
 
 def can_screen(geometry: Geometry, limits: Limits) -> bool:
-    """Whether signal/spread_non_finite.cu can count the samples that it may have to search."""
-    counts = (math.prod(_searched(each)) for each in (geometry, _commuted(geometry)))
-    return not geometry.is_guarded or geometry.members * max(counts) <= limits.max_blocks
+    """Whether signal/spread_non_finite.cu can count the words of its masks."""
+    return _mask_words(geometry) <= limits.max_blocks
 
 
-def spread_non_finite(build: Builder, geometry: Geometry, dtype: DType, *buffers: Source) -> None:
-    """The buffers are x, h, y, and the flags of x and of h."""
-    if geometry.is_guarded:
-        types = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, dtype
-        kernel = Kernel.instance(
-            "signal/spread_non_finite.cu", *types, len(geometry.axes), _THREADS
-        )
-        constants = fill_argument(geometry, dtype), _search(geometry), _search(_commuted(geometry))
-        build.launch(kernel, Grid(build.limits.sm_count, _THREADS), *buffers, *constants)
+def spread_non_finite(
+    build: Builder, geometry: Geometry, dtype: DType, spare: Hashable, *buffers: Any
+) -> None:
+    """The buffers are x, h, y, and the flags of x and of h. The masks take the `spare` scratch."""
+    if not geometry.is_guarded:
+        return
+    types = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, dtype
+    kernel = Kernel.instance("signal/spread_non_finite.cu", *types, len(geometry.axes), _THREADS)
+    progress = buffers[3].part(flag_sizes(geometry)[0] - _PROGRESS_BYTES, _PROGRESS_BYTES)
+    masks = build.scratch(2 * _WORD_BYTES * _mask_words(geometry), spare)
+    operands = (pack(each, _mask_shape(each))[0] for each in (geometry, _commuted(geometry)))
+    grid = Grid(_SM_BLOCKS * build.limits.sm_count, _THREADS, _WORD_BYTES)
+    build.launch(kernel, grid, *buffers, progress, masks, fill_argument(geometry, dtype), *operands)
 
 
-def _search(geometry: Geometry) -> Struct:
-    return pack(geometry, _searched(geometry))[0]
+def _mask_words(geometry: Geometry) -> int:
+    counts = (math.prod(_mask_shape(each)) for each in (geometry, _commuted(geometry)))
+    return geometry.is_guarded * geometry.members * larger(*counts)
 
 
-def _searched(geometry: Geometry) -> list[int]:
-    if geometry.boundary is Boundary.ZERO:
-        return [axis.n for axis in geometry.trimmed().axes]
-    return [axis.window for axis in geometry.axes]
+def _mask_shape(geometry: Geometry) -> list[int]:
+    """The places along each axis, in words along the last. Zeros before a row follow the last."""
+    *outer, last = (
+        larger(a.m, smaller(a.n - a.origin, a.window), a.window - a.lead)
+        if geometry.boundary is Boundary.ZERO
+        else a.window
+        for a in geometry.axes
+    )
+    return [*outer, ceil_div(last, WARP)]
 
 
 def _commuted(geometry: Geometry) -> Geometry:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, complex_dtype
-from cuconv._base.integers import ceil_div, round_up
+from cuconv._base.integers import ceil_div, even_part, round_up
 from cuconv._primitives.twiddles import RADIX
 from cuconv._runtime.device import WARP, Limits
 from cuconv._signal.geometry import Geometry, SignalAxis
@@ -85,11 +85,16 @@ def cut(geometry: Geometry, index: int, span: int) -> Cut:
     overlap = axis.k - 1
     if geometry.cyclic and index == 0:
         overlap = 0
-    elif geometry.boundary is Boundary.ZERO and axis.wrapped <= span:
+    elif geometry.boundary is Boundary.ZERO and not geometry.whole and axis.wrapped <= span:
         overlap -= axis.lead
     elif len(geometry.axes) == 1 and is_contiguous(axis) and axis.window > span > overlap + WARP:
         overlap = round_up(overlap, WARP)  # Segments then start on whole cache lines.
     return Cut(overlap, span - overlap, ceil_div(axis.m, span - overlap))
+
+
+def piece_taps(taps: int, span: int) -> int:
+    """Pieces of half the span take the fewest transforms, unless one piece will do."""
+    return taps if 4 * taps <= 3 * span else even_part(taps, span // 2)
 
 
 def is_contiguous(axis: SignalAxis) -> bool:

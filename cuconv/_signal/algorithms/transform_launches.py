@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from cuconv._runtime.device import WARP
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel
-from cuconv._runtime.structs import Struct, ints, uints
+from cuconv._runtime.structs import Struct, divisor, ints, uints
 from cuconv._signal.algorithms.screening import Screening, screenings
 from cuconv._signal.algorithms.stages import Pass
 from cuconv._signal.algorithms.structs import fill_argument, pack
@@ -56,14 +58,19 @@ def filter_spectra(
     scale: float,
     h: Buffer,
     spectra: Buffer,
+    pieces: Sequence[SignalAxis] = (),
 ) -> None:
-    """Fill the spectra for `fused`, with its transforms' scale and a further one."""
+    """Fill the spectra for `fused`, with its transforms' scale and a further one.
+
+    `pieces` are further batch axes, whose y strides count spectra.
+    """
     # A transform's result does not depend on the block's size, so the smallest block will do.
     transform = transform._replace(
         thread_groups=ceil_div(WARP * RADIX, transform.size), interleaved=False
     )
     taps, rank = geometry.reversed_taps(), len(geometry.axes)
     taps = taps.writing([*contiguous_strides(taps.shape[:-rank]), *[0] * rank], transform.point)
+    taps = replace(taps, batch=(*pieces, *taps.batch))
     kernel = Kernel.instance(
         "signal/filter_spectrum.cu",
         *(taps.x_dtype, transform.dtype, rank, transform.size, transform.thread_groups),
@@ -81,7 +88,7 @@ def fused(build: Builder, transform: Transform, geometry: Geometry, *buffers: So
         *(geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, transform.dtype),
         *(len(geometry.axes), transform.size, transform.thread_groups, transform.interleaved),
         geometry.axes[0].x_stride == geometry.axes[0].y_stride == 1,
-        *(geometry.is_guarded, transform.min_blocks),
+        *(geometry.is_guarded, bool(geometry.whole), transform.min_blocks),
     )
     arguments = *buffers, _twiddles(transform), fill_argument(geometry, transform.dtype)
     _launch(build, kernel, transform, geometry, transform.cuts(geometry), arguments)
@@ -105,18 +112,35 @@ def _launch(
     overlaps, hops, (first, *others) = zip(*cuts, strict=True)
     packed, count = pack(geometry, [first * transform.pitch, *others])
     *span_bits, pitch_bits = (n.bit_length() - 1 for n in (*transform.spans, transform.pitch))
-    step = _test_step(transform, [axis.k for axis in geometry.axes])
-    present_step = step and _test_step(transform, list(map(_present, geometry.axes)))
+    blocks = screening.blocks(ceil_div(count, transform.thread_groups), build.limits)
+    if whole := geometry.whole:
+        counts = [ceil_div(k, axis.k) for k, axis in zip(whole, geometry.axes, strict=True)]
+        lasts = [(k - 1) % axis.k + 1 for k, axis in zip(whole, geometry.axes, strict=True)]
+        pieces = _pieces(math.prod(geometry.shape), geometry.filters, blocks, counts, lasts)
+        blocks, step, present_step = blocks * math.prod(counts), _test_step(transform, lasts), 0
+    else:
+        pieces, step = _no_pieces(len(cuts)), _test_step(transform, [a.k for a in geometry.axes])
+        present_step = step and _test_step(transform, list(map(_present, geometry.axes)))
     cutting = Struct(
         spectrum_stride=spectrum_stride,
         **uints(hop=hops),
         **ints(overlap=overlaps, span_bits=span_bits, pitch_bits=pitch_bits),
         **ints(test_step=present_step or step),
         skips_padding=present_step > 0,
+        pieces=pieces,
     )
-    blocks = screening.blocks(ceil_div(count, transform.thread_groups), build.limits)
     grid = Grid(blocks, transform.threads, transform.shared_bytes)
     build.launch(kernel, grid, *arguments, packed, cutting)
+
+
+def _pieces(outputs: int, filters: int, blocks: int, counts: list[int], lasts: list[int]) -> Struct:
+    numbers = {"blocks": divisor(blocks), "counts": list(map(divisor, counts))}
+    return Struct(y_stride=outputs, filters=filters, **numbers, **ints(last_taps=lasts))
+
+
+@cache
+def _no_pieces(rank: int) -> Struct:
+    return _pieces(0, 0, 1, [1] * rank, [0] * rank)
 
 
 def _test_step(transform: Transform, window: Sequence[int]) -> int:

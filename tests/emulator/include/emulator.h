@@ -190,6 +190,10 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
   return (static_cast<unsigned long long>(high) << 32 | low) << shift >> 32;
 }
 
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) >> shift % 32;
+}
+
 template <typename R>
 inline R fabs(R value) {
   return __builtin_fabs(value);
@@ -230,6 +234,10 @@ inline void sincospif(float half_turns, float* sine, float* cosine) {
 #define __clz(bits) ((bits) ? __builtin_clz(bits) : 32)
 #define __ffs __builtin_ffs
 #define copysignf __builtin_copysignf
+#define erfc __builtin_erfc
+#define exp __builtin_exp
+#define __expf __builtin_expf
+#define __fdividef(a, b) ((a) / (b))
 #define isfinite __builtin_isfinite
 #define llrint __builtin_llrint
 #define round __builtin_round

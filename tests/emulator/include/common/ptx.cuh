@@ -139,4 +139,9 @@ inline unsigned short float_to_half_bits(float value) {
   return __builtin_bit_cast(unsigned short, static_cast<HostHalf>(value));
 }
 
+inline unsigned short float_to_bfloat16_bits(float value) {
+  const unsigned bits = __float_as_uint(value);
+  return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fff;
+}
+
 }  // namespace cuconv
