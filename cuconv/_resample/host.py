@@ -1,6 +1,7 @@
 """The same results on the host: SciPy's, but for the outputs that it would get wrong."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import real_dtype
@@ -10,6 +11,11 @@ from cuconv._base.spec import HostArray
 from cuconv._resample.extension import beyond
 from cuconv._resample.problem import Problem
 from cuconv._runtime.profile import stage
+from cuconv._signal.sums import Sums
+
+_LONG = 64  # SciPy's own loop is as good for a phase with fewer taps.
+_DOT_SPEEDUP = 4  # A dot makes so many products while SciPy makes one.
+_TRANSFORM_PRODUCTS = 100  # An output of a transform takes as long as so many of SciPy's products.
 
 
 def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
@@ -19,6 +25,8 @@ def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     with stage(None, "host_polyphase", "polyphase, on the CPU"), np.errstate(all="ignore"):
         h = h.astype(dtype if h.dtype.kind == "c" else real_dtype(dtype)) * gain
         x = x.astype(dtype, copy=False)
+        if problem.bank or _is_long(problem, len(h)):
+            return _by_phases(x, h, problem)
         # SciPy cannot extend one sample, and here its zeros in h would be nearly all the work.
         if x.shape[axis] < 2 or max(up, -shift % down) > 8 * (len(h) + x.size):
             y, left = np.empty(shape, dtype), np.arange(outputs)
@@ -32,8 +40,56 @@ def resample(problem: Problem, x: HostArray, h: HostArray) -> HostArray:
     return y
 
 
+def _is_long(problem: Problem, taps: int) -> bool:
+    """SciPy is slow on a long filter, and computes every output of x, however few are wanted."""
+    phase_taps = taps // problem.up
+    is_mostly_waste = problem.outputs * problem.down < taps
+    return phase_taps >= _LONG and (is_mostly_waste or _suits_convolution(problem, phase_taps))
+
+
+def _suits_convolution(problem: Problem, phase_taps: int) -> bool:
+    return problem.advance <= _DOT_SPEEDUP or phase_taps >= _TRANSFORM_PRODUCTS * problem.advance
+
+
+def _by_phases(x: HostArray, h: HostArray, problem: Problem) -> HostArray:
+    """Each phase is every `advance`-th output of a convolution."""
+    y = np.zeros(problem.shape(x.shape), problem.dtype)
+    rows, results = x.swapaxes(problem.axis, -1), y.swapaxes(problem.axis, -1)
+    h = h.swapaxes(problem.axis, -1) if problem.bank else h.reshape(*[1] * (x.ndim - 1), -1)
+    first, count = problem.reach(h.shape[-1])
+    before, after = max(-first, 0), max(first + count - rows.shape[-1], 0)
+    # Only a convolution keeps zero padding from a tap that is not finite.
+    convolves = _suits_convolution(problem, h.shape[-1] // problem.up) or not np.isfinite(h).all()
+    if convolves and problem.is_zero_padded:
+        before = 0
+    elif before or after:
+        rows = _extend(rows, before, after, problem)
+    for phase in range(min(problem.period, problem.outputs)):
+        newest, tap = divmod(problem.shift + phase * problem.down, problem.up)
+        taps, target = h[..., tap :: problem.up], results[..., phase :: problem.period]
+        origin, span = (
+            before + newest + 1 - taps.shape[-1],
+            (target.shape[-1] - 1) * problem.advance + 1,
+        )
+        if not taps.size:
+            continue
+        if convolves:
+            sums = Sums(rows, taps, {x.ndim - 1: origin}).on_host(
+                (*target.shape[:-1], span), y.dtype
+            )
+            target[...] = sums[..., :: problem.advance]
+        else:
+            windows = sliding_window_view(rows, taps.shape[-1], -1)[
+                ..., origin : origin + span : problem.advance, :
+            ]
+            target[...] = np.einsum(
+                "...ij,...j->...i", windows, np.ascontiguousarray(taps[..., ::-1])
+            )
+    return y
+
+
 def _by_scipy(x: HostArray, h: HostArray, problem: Problem) -> HostArray:
-    up, down, axis, outputs, _, shift, _, extension, fill, _ = problem
+    up, down, axis, outputs, _, shift, _, extension, fill, *_ = problem
     # Zeros before the filter put the first output on SciPy's grid; those after it reach the last.
     first, delay = ceil_div(shift, down), -shift % down
     least = (first + outputs - 1) * down - (x.shape[axis] - 1) * up + 1

@@ -8,12 +8,14 @@ from cuconv._base.spec import Array, ArraySpec, HostArray
 from cuconv._planning.op import Op, Outputs, planned
 from cuconv._planning.run import run
 from cuconv._resample import host, planner
+from cuconv._resample.algorithms import convolution
 from cuconv._resample.algorithms.polyphase_general import bind_general
-from cuconv._resample.algorithms.rows import rows_of
+from cuconv._resample.algorithms.polyphase_planes import planes_plan
+from cuconv._resample.algorithms.rows import Rows
 from cuconv._resample.design import designed
 from cuconv._resample.problem import Problem, check_positions, state_poly, state_upfirdn
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import SECTOR_BYTES, Device
+from cuconv._runtime.device import SECTOR_BYTES, Device, Limits
 
 
 class Resampling(Op):
@@ -32,17 +34,26 @@ class Resampling(Op):
 
     def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
         x, h, y = buffers
-        rows = rows_of(build, problem, x, designed(problem.design) if h is None else h, y)
-        (_, h_dtype, dtype), plan = rows.dtypes, None
-        # Tiles read along a row. Where rows lie side by side, threads that span them read better.
-        if rows.inner * dtype.itemsize <= SECTOR_BYTES:
-            tap_bytes = (dtype if h_dtype.kind == "c" else real_dtype(dtype)).itemsize
-            sizes = rows.filter.fields["taps"], problem.up, problem.down, tap_bytes, dtype.itemsize
-            plan = planned(planner, planner.Filtering(*sizes), build.limits)
-        if plan and 4 * ceil_div(problem.outputs, plan.filtering.period) >= plan.tile_cycles:
+        rows = Rows.of(build, problem, x, designed(problem.design) if h is None else h, y)
+        if convolution.gains(rows, build.limits):
+            convolution.bind_convolution(build, rows)
+        elif plan := _tile_plan(rows, build.limits) or planes_plan(rows):
             plan.bind(build, rows)
         else:
+            build.plan = "polyphase, a thread an output"
             bind_general(build, rows)
+
+
+def _tile_plan(rows: Rows, limits: Limits) -> planner.TilePlan | None:
+    problem, (_, h_dtype, dtype) = rows.problem, rows.dtypes
+    # Tiles read along a row. Where rows lie side by side, threads that span them read better.
+    if rows.x.spec.shape[2] * dtype.itemsize > SECTOR_BYTES:
+        return None
+    tap_bytes = (dtype if h_dtype.kind == "c" else real_dtype(dtype)).itemsize
+    sizes = rows.taps.shape[1], problem.up, problem.down, tap_bytes, dtype.itemsize
+    plan: planner.TilePlan | None = planned(planner, planner.Filtering(*sizes), limits)
+    is_filled = plan and 4 * ceil_div(problem.outputs, problem.period) >= plan.tile_cycles
+    return plan if is_filled else None
 
 
 class _Upfirdn(Resampling):

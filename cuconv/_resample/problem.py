@@ -1,5 +1,6 @@
 """Checks the arguments of a resampling, and states it in one form for every function."""
 
+import math
 import operator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from cuconv._base.boundary import Boundary
 from cuconv._base.checks import COUNT_LIMIT, check_axis
 from cuconv._base.dtypes import CUDA_TYPES, FLOAT32, FLOAT64, DType, is_exact, is_half
 from cuconv._base.integers import ceil_div
-from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.spec import ArraySpec, Shape, with_length
 from cuconv._interop.arrays import as_array
 from cuconv._resample.design import Design
 
@@ -37,13 +38,34 @@ class Problem(NamedTuple):
     extension: Boundary = Boundary.CONSTANT
     fill: Any = 0
     design: Design | None = None  # This describes h if the caller gave none.
+    bank: Shape = ()  # This is the shape of an h that has the rank of x.
+
+    @property
+    def period(self) -> int:
+        """The taps repeat after a *cycle* of so many outputs."""
+        return self.up // math.gcd(self.up, self.down)
+
+    @property
+    def advance(self) -> int:
+        """A cycle moves on by so many samples."""
+        return self.down // math.gcd(self.up, self.down)
 
     @property
     def is_zero_padded(self) -> bool:
         return self.extension == Boundary.CONSTANT and not self.fill
 
+    def reach(self, taps: int) -> tuple[int, int]:
+        """The first sample that the outputs meet, and their number. Some may lie outside x."""
+        newest = (self.shift + (self.outputs - 1) * self.down) // self.up
+        first = self.shift // self.up - (ceil_div(taps, self.up) - 1)
+        return first, newest + 1 - first
+
     def shape(self, x_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (*x_shape[: self.axis], self.outputs, *x_shape[self.axis + 1 :])
+        """The result's."""
+        pairs = zip(x_shape, self.bank or x_shape, strict=True)
+        return with_length(
+            [k if k != 1 and n == 1 else n for n, k in pairs], self.axis, self.outputs
+        )
 
 
 def full_length(n: int, taps: int, up: int, down: int) -> int:

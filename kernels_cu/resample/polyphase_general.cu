@@ -16,7 +16,9 @@ __global__ __launch_bounds__(kItemThreads) void polyphase_general(
   if (line >= rows.outer * rows.m) {
     return;
   }
-  x += line / rows.m * rows.outer_stride + item_index() % rows.inner * rows.inner_stride;
+  const index_t outer = line / rows.m, column = item_index() % rows.inner;
+  x += outer * rows.outer_stride + column * rows.inner_stride;
+  h += outer * filter.outer_stride + column * filter.inner_stride;
   y[item_index()] = plain_output(x, h, fill, rows, filter, line % rows.m);
 }
 

@@ -1,8 +1,6 @@
 // Resampling of long rows from shared memory; see rows.cuh.
 //
-// The taps repeat after a *cycle* of `period` outputs, which moves on by `advance` samples. A
-// tile's samples are staged in `advance` planes, by their remainder. One phase of consecutive
-// cycles then reads consecutive samples of a plane, as an ordinary filter does.
+// A tile's samples are staged plane by plane (planes.cuh).
 //
 // Mapping  One block per tile of phases and cycles. A thread has one phase of kCycles cycles, and
 //          one split of the planes; or a *bundle* of kBundle neighbouring phases.
@@ -11,7 +9,7 @@
 // Needs    Shared memory for the taps, and after them for the samples or the sums.
 #include "common/divisor.cuh"
 #include "common/vector.cuh"
-#include "resample/rows.cuh"
+#include "resample/planes.cuh"
 
 namespace cuconv {
 
@@ -38,38 +36,6 @@ struct Tiling {
   }
 };
 
-// Adds kPatch taps, `step` apart. The first meets window[0], and each next the sample before.
-template <int kPatch, int kCycles, typename T, typename A>
-__device__ __forceinline__ void add_patch(T (&sums)[kCycles], const T* window, const A* taps,
-                                          int step) {
-  T samples[kCycles + kPatch - 1];
-#pragma unroll
-  for (int i = 0; i < kCycles + kPatch - 1; ++i) {
-    samples[i] = window[i - (kPatch - 1)];
-  }
-#pragma unroll
-  for (int j = 0; j < kPatch; ++j) {
-    const A factor = taps[j * step];
-#pragma unroll
-    for (int i = 0; i < kCycles; ++i) {
-      sums[i] = multiply_add(factor, samples[i + kPatch - 1 - j], sums[i]);
-    }
-  }
-}
-
-// Adds the taps of one plane from `tap` on, in ever smaller patches.
-template <int kPatch, int kCycles, typename T, typename A>
-__device__ __forceinline__ void add_plane(T (&sums)[kCycles], const T* window, const A* taps,
-                                          int tap, int step, int count) {
-#pragma unroll 1
-  for (; tap + (kPatch - 1) * step < count; tap += kPatch * step, window -= kPatch) {
-    add_patch<kPatch>(sums, window, taps + tap, step);
-  }
-  if constexpr (kPatch > 1) {
-    add_plane<kPatch / 2>(sums, window, taps, tap, step, count);
-  }
-}
-
 // Adds one split of the taps of the phase at `position`, which counts from the tile's first sample.
 template <int kPatch, int kCycles, typename T, typename A>
 __device__ __forceinline__ void add_phase(T (&sums)[kCycles], const T* planes, const A* taps,
@@ -88,7 +54,7 @@ __device__ __forceinline__ void add_phase(T (&sums)[kCycles], const T* planes, c
     if constexpr (kPatch == 1) {
       add_patch<1>(sums, window, taps + tap, 0);
     } else {
-      add_plane<kPatch>(sums, window, taps, tap, advance * up, count);
+      add_plane<kPatch>(sums, window, taps, tap, advance * int(up), count);
     }
   }
 }
@@ -201,8 +167,8 @@ __device__ inline bool has_non_finite(const A* taps, int count, int threads) {
 template <typename X, typename H, typename T, int kBundle, int kCycles, int kPatch, int kMaxThreads>
 __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
     const X* __restrict__ x, const H* __restrict__ h, T* __restrict__ y, const T fill,
-    const __grid_constant__ Rows rows, const Divisor inner, const Divisor cycle_tiles,
-    const __grid_constant__ Filter filter, const __grid_constant__ Tiling tiling) {
+    const __grid_constant__ Rows rows, const __grid_constant__ Filter filter, const Divisor inner,
+    const Divisor cycle_tiles, const __grid_constant__ Tiling tiling) {
   static_assert(kCycles % 2 == 1, "an odd stride keeps neighbouring groups on different banks");
   const int tile_cycles = tiling.groups.value * kCycles;
   // Blocks that read the same sectors are neighbours, and so find them in the cache.
@@ -217,6 +183,7 @@ __global__ __launch_bounds__(kMaxThreads, 1) void polyphase_tile(
   Tap<H, T>* const taps = shared_memory<Tap<H, T>>();
   T* const planes = reinterpret_cast<T*>(shared_memory<char>() + tiling.taps_bytes);
   x += outer * rows.outer_stride + column * rows.inner_stride;
+  h += outer * filter.outer_stride + column * filter.inner_stride;
   const index_t oldest = newest - (tiling.phase_taps - 1);
   stage_samples(planes, x, oldest, rows, fill, tiling);
   stage_taps(taps, h, filter, tiling.threads);

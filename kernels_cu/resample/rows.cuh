@@ -12,9 +12,12 @@
 
 namespace cuconv {
 
+// h is [outer][taps][inner]. Unless it is a bank, its outer and inner strides are zero.
 struct Filter {
   index_t taps;
+  index_t outer_stride;
   index_t stride;
+  index_t inner_stride;
   index_t gain;
   index_t up;
   index_t down;

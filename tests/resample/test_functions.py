@@ -64,6 +64,28 @@ def test_every_tile(device, ratio, width, dtypes, channels, mode, pick):
     assert_close(device.get(y), want, np.result_type(x, h))
 
 
+@pytest.mark.parametrize(
+    ("kernel", "shape", "taps", "up", "down"),
+    [
+        ("polyphase_planes", (60_001,), 20_001, 1, 1000),
+        ("polyphase_planes", (701, 37), 241, 1, 12),
+        ("polyphase_planes", (301, 9), 50, 3, 2),
+        ("overlap_save", (100_001,), 3000, 1, 1),
+        ("overlap_save", (30_001, 2), 5001, 2, 3),
+    ],
+)
+@fewer(0.15)
+@given(mode=modes, layout=layouts, dtype=st.sampled_from(["float32", "float32", "complex128"]))
+def test_long_filters_and_many_channels(
+    backend, kernel, shape, taps, up, down, mode, layout, dtype
+):
+    x, h = random_array(shape, dtype), random_array(taps, dtype, 1)
+    with cuconv.profile() as run:
+        y = cuconv.upfirdn(h, lay_out(backend, x, layout), up, down, 0, mode)
+    assert_close(backend.get(y), scipy.signal.upfirdn(wide(h), wide(x), up, down, 0, mode), dtype)
+    assert backend.name == "cpu" or kernel in [stage.name for stage in run.stages]
+
+
 @given(
     signals(most=300),
     factors,

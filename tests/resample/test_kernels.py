@@ -19,6 +19,8 @@ def test_kernels_compile(architecture):
     cuconv.resample_poly(collector.empty((10**5,), "float32"), 160, 147)
     cuconv.upfirdn(np.ones(127, "float32"), collector.empty((10**5,), "complex64"), down=8)
     cuconv.resample_poly(collector.empty((100, 100), "int16"), 2, 3)
+    cuconv.resample_poly(collector.empty((10**6,), "float32"), 1, 1000)
+    cuconv.resample_poly(collector.empty((5, 5), "float64"), 2, 3)
     assert {kernel.path for kernel in collector.kernels} == kernel_files("resample")
     assert_compiles(collector.kernels, architecture)
 

@@ -147,13 +147,13 @@ class TilePlan(NamedTuple):
         return reach * step
 
     def bind(self, build: Builder, rows: Rows) -> None:
-        tiles = ceil_div(ceil_div(rows.outputs, self.filtering.period), self.tile_cycles)
+        outer, outputs, inner = rows.y.spec.shape
+        tiles = ceil_div(ceil_div(outputs, self.filtering.period), self.tile_cycles)
         shape = self.bundle, self.cycles, self.patch, MAX_THREADS
         kernel = Kernel.instance("resample/polyphase_tile.cu", *rows.dtypes, *shape)
         threads, shared_bytes, tiling, build.plan = _constants(self)
-        grid = Grid(rows.outer * rows.inner * tiles * self.phase_tiles, threads, shared_bytes)
-        counts = divisor(rows.inner), divisor(tiles)
-        build.launch(kernel, grid, *rows.arguments, *counts, rows.filter, tiling)
+        grid = Grid(outer * inner * tiles * self.phase_tiles, threads, shared_bytes)
+        build.launch(kernel, grid, *rows.arguments, divisor(inner), divisor(tiles), tiling)
 
 
 @lru_cache(maxsize=256)
