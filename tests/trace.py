@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 import cuconv
-from benchmarks.cases.random_rows import random_rows
+from benchmarks.cases.random_rows import GENERATORS, random_rows
 from benchmarks.cases.rows import FAMILIES
 from cuconv._runtime.program import Buffer, Mapped
 from tests.backends import Backend
@@ -104,7 +104,8 @@ def _tour(name, device):
 def scenarios(group):
     """Each one's name, its kind of device, and a function that makes calls on one."""
     if group in FAMILIES:
-        for name, row in [*FAMILIES[group].items(), *enumerate(random_rows(group))]:
+        drawn = random_rows(group) if group in GENERATORS else ()
+        for name, row in [*FAMILIES[group].items(), *enumerate(drawn)]:
             yield f"{group} {name}", DryTracer, partial(dry_run, row)
         return
     yield "out", DryTracer, _with_out

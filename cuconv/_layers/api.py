@@ -23,6 +23,7 @@ def conv_nd(
     *,
     padding_mode: str = "zeros",
     precision: str = "fp32",
+    activation: str | tuple[str, float] | None = None,
     out: Array | None = None,
 ) -> Array:
     """Apply a convolutional layer over 1 to 6 spatial axes, as PyTorch's ``conv2d`` does over 2.
@@ -50,6 +51,8 @@ def conv_nd(
     padding_mode : {"zeros", "reflect", "replicate", "circular"}
     precision : {"fp32", "tf32"}
         "tf32" lets a GPU round float32 operands to 11 bits. Other dtypes ignore it.
+    activation : {"relu", "silu", "gelu", ("leaky_relu", slope)}, optional
+        Applied to each output after its bias, for real floats. "gelu" is the form with erf.
     out : array, optional
         Receives the result.
 
@@ -65,7 +68,9 @@ def conv_nd(
     >>> cuconv.conv_nd([[1.0, 2.0, 4.0, 8.0]], [[[-1.0, 1.0]]], padding="causal")
     array([[1., 1., 2., 4.]])
     """
-    options = checked_options(False, stride, padding, 0, dilation, groups, padding_mode, precision)
+    options = checked_options(
+        False, stride, padding, 0, dilation, groups, padding_mode, precision, activation
+    )
     return run(LAYER, options, (x, weight, bias), out)
 
 
@@ -81,6 +86,7 @@ def conv_transpose_nd(
     dilation: PerAxis = 1,
     *,
     precision: str = "fp32",
+    activation: str | tuple[str, float] | None = None,
     out: Array | None = None,
 ) -> Array:
     """Apply a transposed layer over 1 to 6 spatial axes: the adjoint of `conv_nd`, plus a bias.
@@ -91,7 +97,7 @@ def conv_transpose_nd(
 
     Parameters
     ----------
-    x, bias, stride, groups, dilation, precision, out
+    x, bias, stride, groups, dilation, precision, activation, out
         As for `conv_nd`.
     weight : array_like
         ``(in_channels, out_channels // groups, *kernel)``.
@@ -113,6 +119,6 @@ def conv_transpose_nd(
     array([[1., 2., 3., 4., 2.]])
     """
     options = checked_options(
-        True, stride, padding, output_padding, dilation, groups, "zeros", precision
+        True, stride, padding, output_padding, dilation, groups, "zeros", precision, activation
     )
     return run(LAYER, options, (x, weight, bias), out)

@@ -26,7 +26,10 @@ def apply(
         if not problem.channel_axis:
             x, y = x[None], y[None]
         if problem.has_gaps:
-            y[...] = 0 if bias is None else bias.reshape(-1, *[1] * len(problem.sweeps))
+            alone = np.zeros(1, y.dtype) if bias is None else bias
+            if problem.activation:
+                alone = problem.activation.on_host(alone.astype(_product_dtype(problem)))
+            y[...] = alone.reshape(-1, *[1] * len(problem.sweeps))
         if problem.has_products:
             for bundles in itertools.product(*map(Sweep.bundles, problem.sweeps)):
                 _apply_phases(problem, bundles, x, weight, bias, y)
@@ -73,7 +76,7 @@ def _apply_phases(
             sums = sums.astype(np.int64)  # Integers wrap in the cast to int32, as on a GPU.
         if bias is not None:
             sums += bias.astype(sums.dtype).reshape(-1, *[1] * (sums.ndim - 1))
-        target[...] = sums
+        target[...] = problem.activation.on_host(sums)
 
 
 def _product_dtype(problem: Problem) -> DType:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
+from cuconv._layers.algorithms.convolution import ConvolutionPlan, convolution_descents
 from cuconv._layers.algorithms.direct import DirectPlan, direct_plans
 from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.gemm_search import gemm_descents, layer_plans
@@ -13,9 +14,17 @@ from cuconv._planning.cost import HOST_LAUNCH_SECONDS, smooth_maximum
 from cuconv._planning.descent import Descent, descend
 from cuconv._runtime.device import Limits
 
-__all__ = ["DirectPlan", "GemmPlan", "PipelinePlan", "Plan", "candidates", "choose"]
+__all__ = [
+    "ConvolutionPlan",
+    "DirectPlan",
+    "GemmPlan",
+    "PipelinePlan",
+    "Plan",
+    "candidates",
+    "choose",
+]
 
-Plan: TypeAlias = DirectPlan | GemmPlan | PipelinePlan
+Plan: TypeAlias = DirectPlan | GemmPlan | PipelinePlan | ConvolutionPlan
 
 _HOST_CALL_SECONDS = 5e-6  # The host takes this long to find a call's plan.
 _HOST_STEP_SECONDS = 1.5 * HOST_LAUNCH_SECONDS  # To allocate an array, and launch what fills it.
@@ -27,6 +36,7 @@ def choose(geometry: Geometry, limits: Limits) -> Plan:
         (geometry.phase_count, [Descent(0, lambda: direct_plans(geometry))]),
         (1, pipeline_descents(geometry, limits)),
         (2, gemm_descents(geometry, limits)),
+        (2, convolution_descents(geometry, limits)),
     ]
     descents = [
         each._replace(floor=_with_host(each.floor, least_launches))
@@ -55,3 +65,4 @@ def candidates(geometry: Geometry, limits: Limits) -> Iterator[Plan]:
     yield from direct_plans(geometry)
     yield from layer_plans(geometry, limits)
     yield from pipeline_plans(geometry, limits)
+    yield from (plan for each in convolution_descents(geometry, limits) for plan in each.starts())

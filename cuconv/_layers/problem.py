@@ -14,6 +14,7 @@ from cuconv._base.spec import ArraySpec, Shape
 from cuconv._base.symbolic import fixed
 from cuconv._layers import sweeps
 from cuconv._layers.sweeps import Sweep
+from cuconv._primitives.activation import IDENTITY, Activation, as_activation
 
 MAX_RANK = 6
 PADDINGS = ("valid", "same", "causal")
@@ -36,6 +37,7 @@ class Options(NamedTuple):
     groups: Any
     padding_mode: str
     precision: str
+    activation: Activation = IDENTITY
 
 
 def checked_options(transposed: bool, *options: Any) -> Options:
@@ -46,7 +48,7 @@ def checked_options(transposed: bool, *options: Any) -> Options:
 
 @lru_cache(maxsize=256)
 def _checked(transposed: bool, *options: Any) -> Options:
-    stride, padding, output_padding, dilation, groups, mode, precision = options
+    stride, padding, output_padding, dilation, groups, mode, precision, *activation = options
     check_choice("padding_mode", mode, PADDING_MODES)
     check_choice("precision", precision, PRECISIONS)
     if isinstance(padding, str) and not transposed:
@@ -62,6 +64,7 @@ def _checked(transposed: bool, *options: Any) -> Options:
         as_integers("groups", groups, 1, depth=0),
         mode,
         precision,
+        *map(as_activation, activation),
     )
 
 
@@ -90,6 +93,7 @@ class Problem:
     transposed: bool
     boundary: Boundary
     tf32: bool
+    activation: Activation
 
     @property
     def channel_axis(self) -> int:
@@ -189,6 +193,7 @@ def state_problem(
         transposed=options.transposed,
         boundary=PADDING_MODES[options.padding_mode],
         tf32=options.precision == "tf32",
+        activation=options.activation,
     )
 
 
@@ -209,6 +214,7 @@ def outline(x: ArraySpec, weight: ArraySpec, bias: ArraySpec | None, options: Op
     x_shape, weight_shape = x.shape, weight.shape
     x_dtype, weight_dtype = x.dtype.newbyteorder("="), weight.dtype.newbyteorder("=")
     _check_dtypes(x_dtype, weight_dtype, bias.dtype.newbyteorder("=") if bias else None)
+    options.activation.check(x_dtype)
 
     shapes = f"x has shape {x_shape} and weight has shape {weight_shape}"
     rank = _spatial_rank(x_shape, weight_shape, shapes)

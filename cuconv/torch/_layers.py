@@ -1,6 +1,6 @@
 """`conv_nd` and `conv_transpose_nd`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,9 +20,10 @@ from cuconv._layers.problem import (
     state_problem,
 )
 from cuconv._planning.run import run
+from cuconv._primitives.activation import IDENTITY, as_activation
 from cuconv.torch._arguments import as_list, as_operands, autocast, from_list, tensor_spec
 from cuconv.torch._extension import extend, fold
-from cuconv.torch._operator import Gradients, Operator, is_eager
+from cuconv.torch._operator import Gradients, Operator, is_eager, records_graph
 
 # `padding` is a name such as "same", or None for `before` and `after`.
 PLACEMENT = "int[] stride, str? padding, int[] before, int[] after, int[] dilation, int groups"
@@ -39,6 +40,7 @@ def conv_nd(
     *,
     padding_mode: str = "zeros",
     precision: str = "fp32",
+    activation: str | tuple[str, float] | None = None,
 ) -> Tensor:
     """`cuconv.conv_nd`, with gradients for `x`, `weight` and `bias`.
 
@@ -53,12 +55,11 @@ def conv_nd(
     """
     operands = autocast(as_operands("conv_nd", x, weight, bias))
     if is_eager(operands):
-        options = checked_options(
-            False, stride, padding, 0, dilation, groups, padding_mode, precision
-        )
-        return _CONV.eager(operands, options)
+        settings = stride, padding, 0, dilation, groups, padding_mode, precision, activation
+        return _eager(_CONV, operands, checked_options(False, *settings))
     placement = as_placement(stride, padding, dilation, groups)
-    return _CONV.dispatch(operands, *placement, [0], padding_mode, precision)
+    finish = _as_function(activation, operands[0])
+    return finish(_CONV.dispatch(operands, *placement, [0], padding_mode, precision))
 
 
 def conv_transpose_nd(
@@ -72,6 +73,7 @@ def conv_transpose_nd(
     dilation: PerAxis = 1,
     *,
     precision: str = "fp32",
+    activation: str | tuple[str, float] | None = None,
 ) -> Tensor:
     """`cuconv.conv_transpose_nd`, with gradients for `x`, `weight` and `bias`.
 
@@ -86,11 +88,31 @@ def conv_transpose_nd(
     """
     operands = autocast(as_operands("conv_transpose_nd", x, weight, bias))
     if is_eager(operands):
-        sizes = stride, padding, output_padding, dilation, groups
-        return _CONV_TRANSPOSE.eager(operands, checked_options(True, *sizes, "zeros", precision))
+        settings = stride, padding, output_padding, dilation, groups, "zeros", precision, activation
+        return _eager(_CONV_TRANSPOSE, operands, checked_options(True, *settings))
     placement = as_placement(stride, as_list("padding", padding), dilation, groups)
     extra = as_list("output_padding", output_padding)
-    return _CONV_TRANSPOSE.dispatch(operands, *placement, extra, "zeros", precision)
+    finish = _as_function(activation, operands[0])
+    return finish(_CONV_TRANSPOSE.dispatch(operands, *placement, extra, "zeros", precision))
+
+
+def _eager(operator: Operator, operands: list[Tensor], options: Options) -> Tensor:
+    """An activation's derivative needs the sums, so a pass that records a graph keeps it apart."""
+    if not (options.activation and records_graph(operands)):
+        return operator.eager(operands, options)
+    finish = _as_function(options.activation, operands[0])
+    return finish(operator.eager(operands, options._replace(activation=IDENTITY)))
+
+
+def _as_function(activation: Any, x: Tensor) -> Callable[[Tensor], Tensor]:
+    """PyTorch's own function for an activation, which a compiler may fuse with others."""
+    if activation is None:
+        return lambda y: y
+    name, slope = checked = as_activation(activation)
+    if not x.is_floating_point():
+        checked.check(tensor_spec(x).dtype)
+    function = getattr(torch.nn.functional, name)
+    return partial(function, negative_slope=slope) if name == "leaky_relu" else function
 
 
 def as_placement(stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:

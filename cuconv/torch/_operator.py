@@ -70,7 +70,7 @@ class Operator:
 
     def eager(self, operands: list[Tensor], *options: Any) -> Tensor:
         """Passes the operator by, whose dispatch takes longer than many layers."""
-        if torch.is_grad_enabled() and any(map(_needs_gradient, operands)):
+        if records_graph(operands):
             result: Tensor = _Eager.apply(self, options, *operands)  # type: ignore[no-untyped-call]
             return result
         return self.forward(operands, *options)
@@ -145,6 +145,10 @@ def check_derivatives(operands: Sequence[Tensor]) -> None:
     if may_be_transformed():
         for operand in operands:
             check_untransformed("an operand", operand)
+
+
+def records_graph(operands: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(map(_needs_gradient, operands))
 
 
 def is_eager(operands: list[Tensor]) -> bool:

@@ -42,6 +42,7 @@ def kernels_in_use(limits):
     sparse.weight_gradient(rows, rows, neighbors, False, False)
     x = device.upload(np.ones((9, 500), np.float32))
     filter_gradient(x, x, (3, 31), (1, 15))
+    filter_gradient(x, x, (1, 500), (None, 0), "auto")
     kernel_gradients(x, x, ((), (16,), None, (16, 16, 16)), 16, 1, range(500))
     return device.kernels
 

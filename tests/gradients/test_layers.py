@@ -160,6 +160,8 @@ def test_the_pipeline(device, across, x_shape, weight_shape, options):
         ((2, 33, 19, 9), (33, 1, 7, 7), "float16", {"padding": 3, "groups": 33}),
         ((1, 6, 29, 21), (4, 3, 9, 11), "float32", {"stride": 2, "groups": 2, "padding": 1}),
         ((3, 2, 4, 13, 8), (2, 1, 2, 3, 3), "float64", {"dilation": 2, "groups": 2}),
+        ((3, 2, 64), (2, 1, 4), "float16", {"padding": "causal", "groups": 2}),
+        ((2, 2, 11, 24), (2, 1, 3, 11), "float32", {"padding": "same", "groups": 2}),
         ((5, 3, 9000), (6, 1, 17), "float32", {"padding": "causal", "groups": 3}),
     ],
 )

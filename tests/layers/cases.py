@@ -22,6 +22,8 @@ layouts = st.sampled_from(("contiguous", "channels-last") * 3 + LAYOUTS[1:])
 def kernel_of(candidate):
     if isinstance(candidate, plan.DirectPlan):
         return "direct_layer"
+    if isinstance(candidate, plan.ConvolutionPlan):
+        return "overlap_save"
     if isinstance(candidate, plan.PipelinePlan):
         return "pipelined_gemm"
     return "implicit_gemm" if candidate.taps else "resident_phases"

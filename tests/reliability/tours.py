@@ -33,6 +33,7 @@ def _signal(backend, limits):
         (signal_plans.TilePlan, "float32", (9, 21, 132), (3, 3, 3)),
         (signal_plans.OverlapSavePlan, "complex64", (1001, 19), (70, 1)),
         (signal_plans.OverlapSavePlan, "float64", (90, 101), (7, 9)),
+        (signal_plans.PartitionedPlan, "float32", (4001,), (3501,)),
         (signal_plans.PassPlan, "float64", (9001,), (3001,)),
     ]
     for kind, dtype, *shapes in cases:
@@ -46,6 +47,11 @@ def _signal(backend, limits):
     with signals.forced(signal_plans.GeneralPlan, lambda plan: plan.group_threads == 4):
         cuconv.convolve(x, x[:7, :3])
     filter_gradient(x, x, (3, 31), (1, 15))
+    spoilt = random_array((3, 1001), "float32")
+    spoilt[0, 990], spoilt[1, 700] = np.inf, 1e9
+    filter_gradient(
+        backend.put(np.ones_like(spoilt)), backend.put(spoilt), (1, 900), (None, 0), "auto"
+    )
 
 
 def _resample(backend, limits):
@@ -55,6 +61,7 @@ def _resample(backend, limits):
     with tiled(0, lambda tile: tile.bundle == 3):
         cuconv.resample_poly(backend.put(random_array(100_003, "float32")), 7, 9)
     cuconv.resample_poly(backend.put(random_array((37, 41), "float64")), 2, 3)
+    cuconv.resample_poly(backend.put(random_array((5, 3), "float64")), 2, 3)
 
 
 def _iir(backend, limits):
@@ -129,6 +136,9 @@ def _layers(backend, limits):
                 x, weight = put((3, 24, 9, 12)), put((24, 24 // groups, 3, 3))
                 options = checked_options(False, 1, 1, 0, 1, groups, "zeros", "fp32")
                 gradients(x, x, weight, options, (False, True, True))
+    with layers.forced("overlap_save"):
+        x, weight = (backend.put(random_array(n, "float16")) for n in [(3, 5, 301), (5, 1, 41)])
+        cuconv.conv_nd(x, weight, padding="causal", groups=5, activation="silu")
     if limits.has_warpgroups:
         x, weight = (backend.put(random_array(n, "float32")) for n in [(3, 72, 36), (72, 72, 3)])
         for pick in 0, -1:

@@ -84,6 +84,11 @@ CASES = {
         [(2, 5), (4, 1, 3)],
         "complex128",
     ),
+    "convolve causal": Case(plain("convolve", "causal", axes=1, boundary="wrap"), [(2, 6), (1, 5)]),
+    "conv_nd activated": Case(
+        plain("conv_nd", padding="causal", groups=2, activation="silu"),
+        [(2, 2, 5), (2, 1, 3), (2,)],
+    ),
     "conv_transpose_nd": Case(
         plain("conv_transpose_nd", stride=2, padding=1, output_padding=(1, 0)),
         [(2, 2, 3, 3), (2, 3, 3, 2), (3,)],

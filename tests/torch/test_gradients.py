@@ -50,6 +50,32 @@ def test_any_layer(place, call, dtype):
     assert_derivatives_follow(lambda *operands: function(*operands, **call), operands)
 
 
+@pytest.mark.parametrize(("length", "taps"), [(64, 4), (5000, 200), (3000, 3000), (9000, 9000)])
+def test_long_filters_for_each_channel(place, length, taps):
+    """On a GPU these are vectors, segments, one transform, and partitions."""
+    if place == "cpu":
+        length, taps = length // 8 + 8, taps // 8 + 4
+    x, weight = tensor((4, 3, length), place), tensor((3, 1, taps), place, seed=1)
+    for function in (
+        lambda x, weight: ct.conv_nd(x, weight, padding="causal", groups=3),
+        lambda x, weight: ct.convolve(x, weight.swapaxes(0, 1), "causal", axes=2),
+        lambda x, weight: ct.convolve(x, weight.swapaxes(0, 1), "causal", axes=2, boundary="wrap"),
+    ):
+        assert_derivatives_follow(function, [x, weight])
+        assert torch.autograd.gradcheck(function, [x, weight], fast_mode=True)
+
+
+@pytest.mark.parametrize("activation", ["relu", "silu", "gelu", ("leaky_relu", 0.2)], ids=str)
+def test_an_activation_is_the_same_with_and_without_a_graph(place, activation):
+    x, weight = tensor((2, 3, 9), place), tensor((3, 2, 4), place, seed=1)
+    name, *slope = (activation,) if isinstance(activation, str) else activation
+    want = getattr(F, name)(F.conv_transpose1d(x, weight), *slope)
+    got = ct.conv_transpose_nd(x, weight, activation=activation)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), [x, weight]) for y in (got, want)))
+    with torch.no_grad():
+        torch.testing.assert_close(ct.conv_transpose_nd(x, weight, activation=activation), want)
+
+
 @st.composite
 def signal_calls(draw):
     rank, mode = draw(st.integers(1, 3)), draw(st.sampled_from(["full", "same", "valid"]))

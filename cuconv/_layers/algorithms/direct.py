@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import gcd, larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
-from cuconv._planning.cost import Amounts, Cost, slowdowns
+from cuconv._planning.cost import Cost, slowdowns
 from cuconv._primitives.gemm import SCHEDULERS, product_cycles
 from cuconv._runtime.device import WARP, Limits
 
@@ -185,15 +184,8 @@ class DirectPlan:
         return len(self.passes) + self.copies_weights
 
     def cost(self, limits: Limits) -> Cost:
-        def total(parts: Iterable[Amounts]) -> Amounts:
-            amounts: defaultdict[str, float] = defaultdict(float)
-            for name, amount in itertools.chain(*(part.items() for part in parts)):
-                amounts[name] += amount
-            return amounts
-
-        bounds, serial = zip(*(each.cost(limits) for each in self.passes), strict=True)
-        launching = {"launch": self.launches}
-        return Cost(tuple(map(total, zip(*bounds, strict=True))), total([*serial, launching]))
+        total = Cost.total(each.cost(limits) for each in self.passes)
+        return total._replace(serial={**total.serial, "launch": self.launches})
 
 
 def direct_plans(geometry: Geometry) -> Iterator[DirectPlan]:

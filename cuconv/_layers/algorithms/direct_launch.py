@@ -50,6 +50,7 @@ def _launch(build: Builder, plan: Pass, x: Buffer, weight: Buffer, bias: Buffer,
         axes[-1].taps > plan.cols.taps,
         axes[-1].taps % plan.cols.taps,
         template("Access", *plan.access, problem.boundary.spelling),
+        plan.geometry.epilogue.activation.spelling,
         THREADS,
     )
     kernel = Kernel.capped(instance, plan.min_blocks, max(plan.min_blocks - 2, 2))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cuconv._base.dtypes import DType, sum_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides, even_part, power_of_two, round_up
+from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import larger, smaller
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
 from cuconv._planning.buckets import bucket
@@ -31,6 +32,8 @@ class Patch(NamedTuple):
     run: int
     step: int
     is_dense: bool
+    width: int
+    lead: int
 
 
 class DirectPlan(NamedTuple):
@@ -42,7 +45,7 @@ class DirectPlan(NamedTuple):
 
     def __str__(self) -> str:
         rows, columns, run = self.patch[:3]
-        return f"direct sum, {rows}x{columns} taps by {run} positions"
+        return f"direct sum, {rows}x{columns} taps by {run}x{self.patch.width} positions"
 
     @property
     def total(self) -> DType:
@@ -54,7 +57,7 @@ class DirectPlan(NamedTuple):
 
     @property
     def patch_counts(self) -> list[int]:
-        return self._counts([axis.m for axis in self.axes], self.patch.run, 1)
+        return self._counts([axis.m for axis in self.axes], self.patch.run, self.patch.width)
 
     @property
     def tap_tiles(self) -> list[int]:
@@ -144,6 +147,15 @@ def suits(geometry: Geometry) -> bool:
     return is_narrow and problem.dtype.kind != "c"
 
 
+def _width(geometry: Geometry, across: LayerAxis) -> int:
+    """The positions in the longest vector that can be read anywhere in x and in g."""
+    if geometry.channels_inner or across.stride != 1 or across.dilation != 1:
+        return 1
+    return geometry.y_column_run(
+        geometry.x_column_run(VECTOR_BYTES // geometry.problem.dtype.itemsize)
+    )
+
+
 def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
     *outer, down, across = [pointwise_axis(1)] * (2 - len(geometry.axes)) + [*geometry.axes]
     if geometry.channels_inner and down.taps == 1:
@@ -152,12 +164,17 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
         down = down._replace(dilation=down.stride)
 
     most = _SUM_BYTES // sum_dtype(geometry.problem.dtype).itemsize
+    width = _width(geometry, across)
     columns = even_part(across.taps, 16 if down.taps == 1 else 8)
+    if columns < across.taps:  # Each tile's window then begins at the same place in a vector.
+        columns = round_up(columns, width)
     step, rest = divmod(down.stride, down.dilation)
     longest = most // (7 if down.taps == 1 else 4)
+    longest = min(longest, ceil_div(2 * longest, width))
     run = 1 if rest or step > 2 else int(even_part(bucket(down.m), longest))
     is_dense = across.x_stride * across.dilation == 1
-    patch = Patch(even_part(down.taps, most // columns), columns, run, step * (run > 1), is_dense)
+    rows, lead = even_part(down.taps, most // columns), across.phases[0].origin % width
+    patch = Patch(rows, columns, run, step * (run > 1), is_dense, width, lead)
     plan = DirectPlan(geometry, (*outer, down, across), patch, 1)
     if geometry.channels_inner:
         plan = plan._replace(block_pairs=min(WARP, power_of_two(plan.pairs)))

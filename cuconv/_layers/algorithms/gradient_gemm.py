@@ -12,6 +12,7 @@ from cuconv._base.integers import ceil_div, contiguous_strides, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import gcd, larger
 from cuconv._layers.algorithms import gradient_direct as direct
+from cuconv._layers.algorithms.convolution import as_signals
 from cuconv._layers.geometry import Geometry
 from cuconv._primitives.gemm import (
     MmaPolicy,
@@ -27,6 +28,7 @@ from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel, template
 from cuconv._runtime.structs import Struct, divisor, divisors, ints, uints
+from cuconv._signal.algorithms.spectral_gradient import SpectralPlan, spectral_plan
 
 _PIPELINE_THREADS = 512
 _PIPELINE_ROWS = 128
@@ -207,12 +209,14 @@ def _weight_axes(plan: Plan) -> Iterator[ResultAxis]:
     yield from map(ResultAxis, taps, strides, geometry.weight_strides[2:])
 
 
-def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan:
+def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan | SpectralPlan:
     problem, (x, g) = geometry.problem, operands(geometry)
     check_count(math.prod(axis.positions for axis in g.axes), "output positions")
     check_count(math.prod(problem.weight_shape), "weights")
     for axis in x.axes:
         check_count(larger(axis.last_sample, axis.samples) - axis.origin, "samples on an axis")
+    if (signals := as_signals(geometry)) and (spectral := spectral_plan(signals, limits)):
+        return spectral
     if direct.suits(geometry):
         return direct.choose(geometry, limits)
     policy = choose_policy(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)

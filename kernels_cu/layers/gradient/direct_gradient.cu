@@ -3,11 +3,11 @@
 //
 // Mapping  A block takes kPairs pairs, a tile of taps and a split of the positions. Each thread has
 //          a sum for each tap, and walks over *patches*: runs of positions down the last axis but
-//          one, whose windows overlap. It writes  partials[split][tap][pair]  for
-//          reduce_partials.cu.
+//          one, whose windows overlap, each a vector wide. It writes  partials[split][tap][pair]
+//          for reduce_partials.cu.
 // Cost     A 7x7 filter has four multiply-adds to each load, which the cache serves.
 // Needs    Real numbers; at least kRun positions on that axis; fewer than 2^31 positions; shared
-//          memory for each warp's sums.
+//          memory for each warp's sums; aligned vectors that lie wholly inside or outside x.
 #include "common/divisor.cuh"
 #include "common/vector.cuh"
 #include "common/warp.cuh"
@@ -45,18 +45,31 @@ struct PatchSum {
 
 // A tile has kRows by kColumns taps. Each position of a run starts kStep taps after the one before.
 // With kDense, the samples under neighbouring columns are neighbours in memory.
-template <int kOwnRows, int kOwnColumns, int kOwnRun, int kOwnStep, bool kOwnDense>
+// Only then may kWidth positions lie side by side, whose window begins kLead samples into a vector.
+template <int kOwnRows, int kOwnColumns, int kOwnRun, int kOwnStep, bool kOwnDense, int kOwnWidth,
+          int kOwnLead>
 struct Patch {
   static constexpr int kRows = kOwnRows, kColumns = kOwnColumns, kRun = kOwnRun, kStep = kOwnStep;
   static constexpr bool kDense = kOwnDense;
+  static constexpr int kWidth = kOwnWidth, kLead = kOwnLead;
 };
+
+// Converts a vector of kWidth elements, or gives zeros.
+template <int kWidth, typename T, typename E>
+__device__ __forceinline__ void load_run(T* values, const E* source, bool present = true) {
+  const auto vector = load_or_zero(reinterpret_cast<const Vector<E, kWidth>*>(source), present);
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    values[i] = convert<T>(vector.items[i]);
+  }
+}
 
 // Adds one patch. `first_taps` are the tile's, and `x` and `g` are at this thread's channels.
 template <typename Shape, typename E, typename T, int kRank>
 __device__ __forceinline__ void add_patch(T (&sums)[Shape::kRows][Shape::kColumns], const E* x,
                                           const E* g, const PatchAxis (&axes)[kRank],
                                           const unsigned (&first_taps)[kRank], unsigned patch) {
-  constexpr int kDown = kRank - 2, kAcross = kRank - 1;
+  constexpr int kDown = kRank - 2, kAcross = kRank - 1, kWidth = Shape::kWidth;
   int corner[kRank];
   unsigned repeated = 0;
   bool inside = true;
@@ -68,7 +81,9 @@ __device__ __forceinline__ void add_patch(T (&sums)[Shape::kRows][Shape::kColumn
       position = lesser(wanted, axes[a].positions - Shape::kRun);
       repeated = wanted - position;
     }
+    position *= a == kAcross ? kWidth : 1;
     corner[a] = axes[a].origin + position * axes[a].step + first_taps[a] * axes[a].dilation;
+    corner[a] -= a == kAcross ? Shape::kLead : 0;
     inside &= a >= kDown || static_cast<unsigned>(corner[a]) < axes[a].samples;
     x = add_bytes(x, corner[a] * axes[a].x_stride);
     g = add_bytes(g, position * axes[a].g_stride);
@@ -77,26 +92,33 @@ __device__ __forceinline__ void add_patch(T (&sums)[Shape::kRows][Shape::kColumn
     return corner[a] + taps * axes[a].dilation < axes[a].samples;
   };
 
-  T factors[Shape::kRun];
+  T factors[Shape::kRun][kWidth];
 #pragma unroll
   for (unsigned i = 0; i < Shape::kRun; ++i) {
-    factors[i] = convert<T>(load_or_zero(g));
+    load_run<kWidth>(factors[i], g);
     g = opaque(add_bytes(g, axes[kDown].g_stride));
   }
   const index_t pitch = Shape::kDense ? sizeof(E) : axes[kAcross].dilation * axes[kAcross].x_stride;
 #pragma unroll
   for (int row = 0; row < (Shape::kRun - 1) * Shape::kStep + Shape::kRows; ++row) {
     const bool has_row = inside & holds(kDown, row);
+    constexpr int kWindow = round_up(Shape::kLead + kWidth + Shape::kColumns - 1, kWidth);
+    T window[kWindow];
 #pragma unroll
-    for (int column = 0; column < Shape::kColumns; ++column) {
-      const bool present = has_row & holds(kAcross, column);
-      const T sample = convert<T>(load_or_zero(add_bytes(x, column * pitch), present));
+    for (int column = 0; column < kWindow; column += kWidth) {
+      load_run<kWidth>(window + column, add_bytes(x, column * pitch),
+                       has_row & holds(kAcross, column));
+    }
 #pragma unroll
-      for (int i = 0; i < Shape::kRun; ++i) {
-        if (const int tap = row - i * Shape::kStep; tap >= 0 && tap < Shape::kRows) {
-          // A factor of zero for a repeated position would make NaN of an infinite sample.
-          if (i >= repeated) {
-            sums[tap][column] += factors[i] * sample;
+    for (int i = 0; i < Shape::kRun; ++i) {
+      const int tap = row - i * Shape::kStep;
+      // A factor of zero for a repeated position would make NaN of an infinite sample.
+      if (tap >= 0 && tap < Shape::kRows && i >= repeated) {
+#pragma unroll
+        for (int place = 0; place < kWidth; ++place) {
+#pragma unroll
+          for (int column = 0; column < Shape::kColumns; ++column) {
+            sums[tap][column] += factors[i][place] * window[Shape::kLead + place + column];
           }
         }
       }
