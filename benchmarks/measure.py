@@ -31,6 +31,7 @@ class Trial(NamedTuple):
     without_bias: tuple[Callable[[], Any], Callable[[], Any]] | None = None  # Ours, and a peer's.
     is_host_bound: bool = False  # In part at least, however long the peers take.
     remark: str = ""  # On the data, if they are not the row's own.
+    beside: tuple[str, ...] = ()  # These peers have a remark, and the target is not against them.
 
 
 def describe_setup(bandwidth: float) -> str:
@@ -52,6 +53,8 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     with cuconv.profile() as run:
         trial.ours()
     plan = run.stages[-1].plan
+    # PyTorch's own pool holds the scratch of a call on tensors.
+    scratch_bytes = max(scratch_bytes, *(stage.scratch_bytes for stage in run.stages))
     seconds = seconds_per_call(trial.ours)
 
     peer_seconds, failures = {}, {}
@@ -71,12 +74,14 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
     best = min(peer_seconds.values(), default=0)
     if best and (trial.is_host_bound or best < HOST_BOUND_SECONDS):
         rivals = [peer for peer, taken in peer_seconds.items() if taken < HOST_DRIFT * best]
-        seconds, *others = in_turns([trial.ours, *map(calls.__getitem__, rivals)], rounds=27)
-        peer_seconds.update(zip(rivals, others, strict=True))
+        seconds, *times = in_turns([trial.ours, *map(calls.__getitem__, rivals)], rounds=27)
+        peer_seconds.update(zip(rivals, times, strict=True))
     unbiased = None
     if trial.without_bias and peer_seconds:
         ours, theirs = map(seconds_per_call, trial.without_bias)
         unbiased = theirs / ours
+    others = {peer: peer_seconds.pop(peer) for peer in trial.beside if peer in peer_seconds}
+    remarks = (f"{taken / seconds:.2f}x {peer}" for peer, taken in others.items())
     floor = trial.floor_seconds(plan)
     return Result(
         name,
@@ -88,7 +93,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
         peer_seconds,
         failures,
         unbiased,
-        trial.remark,
+        trial.remark or ", ".join(remarks),
     )
 
 

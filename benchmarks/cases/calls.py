@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 import cuconv
@@ -22,6 +23,17 @@ def laid_out(
     return make((*shape[:-1], shape[-1] + 1))[..., 1:] if is_sliced else make(shape)
 
 
+def resampling(row: rows.ResamplingRow, library: Any, x: Array, h: Array) -> Callable[[], Any]:
+    """cupyx has no streams, and convolves the block alone."""
+    if not row.taps:
+        return partial(library.resample_poly, x, row.up, row.down)
+    if not row.is_stream:
+        return partial(library.upfirdn, h, x, row.up, row.down, 0)
+    if library is cuconv:
+        return partial(cuconv.BlockFilter(h, row.up, row.down, 0).push, x)
+    return partial(library.fftconvolve, x, h)
+
+
 def call_of(row: rows.Row, device: Device) -> Callable[[], Any]:
     def unset(shape: Shape, dtype: Any, is_sliced: bool = False, last: bool = False) -> Array:
         return laid_out(partial(device.empty, dtype=np.dtype(dtype)), shape, is_sliced, last)
@@ -31,11 +43,8 @@ def call_of(row: rows.Row, device: Device) -> Callable[[], Any]:
             x, h = unset(row.x_shape, row.dtype, row.is_sliced), unset(row.h_shape, row.dtype)
             return lambda: cuconv.convolve(x, h, "same", axes=row.axes)
         case rows.ResamplingRow():
-            x = unset((row.samples,), row.dtype, row.is_sliced)
-            if not row.taps:
-                return lambda: cuconv.resample_poly(x, row.up, row.down)
-            h = unset((row.taps,), x.real.dtype)
-            return lambda: cuconv.upfirdn(h, x, row.up, row.down)
+            x = unset(row.shape, row.dtype, row.is_sliced)
+            return resampling(row, cuconv, x, unset((row.taps,), x.real.dtype))
         case rows.FilterRow(call):
             x = unset(row.shape, row.dtype, row.is_sliced)
             if call.function == "whiten":  # Its other steps are the array library's.
@@ -56,6 +65,9 @@ def call_of(row: rows.Row, device: Device) -> Callable[[], Any]:
             bias = unset(layer.problem.shape[1:2], layer.dtype)
             function = cuconv.conv_transpose_nd if layer.transposed else cuconv.conv_nd
             return partial(function, x, weight, bias, precision=layer.precision, **layer.keywords)
+        case rows.SequenceRow(shape, taps):
+            x, weight = (unset(each, ml_dtypes.bfloat16) for each in (shape, (shape[1], 1, taps)))
+            return partial(row.call, cuconv, x, weight)
         case rows.VolterraRow():
             x = unset((row.samples,), row.dtype, row.is_sliced)
             if row.is_polynomial:

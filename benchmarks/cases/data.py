@@ -38,7 +38,8 @@ def signal_operands(row: SignalRow) -> tuple[Any, Any]:
 
 
 def random_signal(row: ResamplingRow | VolterraRow) -> Any:
-    return laid_out(partial(random_array, dtype=row.dtype), (row.samples,), row.is_sliced)
+    shape = row.shape if isinstance(row, ResamplingRow) else (row.samples,)
+    return laid_out(partial(random_array, dtype=row.dtype), shape, row.is_sliced)
 
 
 def lut_operands(case: LutLayer, is_sliced: bool = False) -> tuple[Any, Any]:

@@ -19,6 +19,7 @@ from benchmarks.cases.rows import (
     LutRow,
     ResamplingRow,
     Row,
+    SequenceRow,
     SignalRow,
     SparseRow,
     VolterraRow,
@@ -223,4 +224,5 @@ def _vary(row: Row, index: int) -> Row:
     """Every fourth input is a slice, which misaligns it. Clouds take turns in four sizes."""
     if isinstance(row, SparseRow):
         return row._replace(coarsening=2 ** (index % 4))
+    assert not isinstance(row, SequenceRow)
     return row._replace(is_sliced=index % 4 == 3)

@@ -1,7 +1,7 @@
 """The benchmark problems. A target is the fastest peer's time over cuconv's, in the same run."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,10 @@ class SignalRow(NamedTuple):
 
 
 class ResamplingRow(NamedTuple):
-    """`upfirdn` with so many real taps on random data, or with none `resample_poly`."""
+    """`upfirdn` with so many real taps on random data, or with none `resample_poly`.
+
+    A stream is one push of a `BlockFilter` that has had samples before. Channels lie side by side.
+    """
 
     dtype: str
     samples: int
@@ -38,10 +41,17 @@ class ResamplingRow(NamedTuple):
     target: float
     taps: int = 0
     is_sliced: bool = False
+    channels: tuple[int, ...] = ()
+    is_stream: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.samples, *self.channels
 
     def __str__(self) -> str:
-        call = f"upfirdn of {self.taps} taps" if self.taps else "resample_poly"
-        return f"{self.dtype} {spell((self.samples,))}, {call}, up {self.up}, down {self.down}"
+        function = "BlockFilter" if self.is_stream else "upfirdn"
+        call = f"{function} of {self.taps} taps" if self.taps else "resample_poly"
+        return f"{self.dtype} {spell(self.shape)}, {call}, up {self.up}, down {self.down}"
 
 
 class FilterRow(NamedTuple):
@@ -84,6 +94,28 @@ class LayerRow(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.layer)
+
+
+class SequenceRow(NamedTuple):
+    """A causal filter for each channel of bfloat16 (batch, channels, length), without a bias."""
+
+    shape: tuple[int, ...]
+    taps: int
+    target: float
+    activation: str | None = None
+    trains: bool = False
+    is_circular: bool = False
+
+    def __str__(self) -> str:
+        notes = [self.activation, "training" * self.trains, "circular" * self.is_circular]
+        return ", ".join([f"{spell(self.shape)} by {self.taps}", *filter(None, notes)])
+
+    def call(self, library: Any, x: Any, weight: Any) -> Any:
+        """`library` is cuconv or cuconv.torch, and the weight is (channels, 1, taps)."""
+        if self.is_circular:
+            return library.convolve(x, weight.swapaxes(0, 1), "causal", axes=2, boundary="wrap")
+        options = {"padding": "causal", "groups": self.shape[1], "activation": self.activation}
+        return library.conv_nd(x, weight, **options)
 
 
 class VolterraRow(NamedTuple):
@@ -147,23 +179,26 @@ SIGNAL_ROWS = {
     "S01": SignalRow("float32", (2**26,), (31,), 7),
     "S02": SignalRow("float32", (2**26,), (255,), 10),
     "S03": SignalRow("float32", (2**26,), (1023,), 9),
-    "S04": SignalRow("float32", (2**24,), (65535,), 3),
+    "S04": SignalRow("float32", (2**24,), (65535,), 7.5),
     "S05": SignalRow("float64", (2**25,), (255,), 6),
     "S06": SignalRow("complex64", (4096, 8192), (1, 511), 4, axes=(1,)),
-    "S07": SignalRow("float32", (300000, 384), (301, 1), 8, axes=(0,)),
+    "S07": SignalRow("float32", (300000, 384), (301, 1), 16, axes=(0,)),
     "S08": SignalRow("float32", (8192, 8192), (5, 5), 6),
-    "S09": SignalRow("float32", (8192, 8192), (15, 15), 7),
-    "S10": SignalRow("float32", (4096, 4096), (127, 127), 3),
+    "S09": SignalRow("float32", (8192, 8192), (15, 15), 18),
+    "S10": SignalRow("float32", (4096, 4096), (127, 127), 8.5),
     "S11": SignalRow("float32", (256, 512, 512), (5, 5, 5), 12),
-    "S12": SignalRow("float32", (128, 512, 512), (31, 63, 63), 2.5),
+    "S12": SignalRow("float32", (128, 512, 512), (31, 63, 63), 5),
     "S13": SignalRow("int32", (2**26,), (63,), 9),
-    "S14": SignalRow("float32", (2**22,), (2**22 - 1,), 2),
+    "S14": SignalRow("float32", (2**22,), (2**22 - 1,), 3.7),
     "S15": SignalRow("float32", (1000,), (31,), 1),
     "S18": SignalRow("int32", (2**21,), (65535,), 40),
 }
 RESAMPLING_ROWS = {
     "S16": ResamplingRow("float32", 2**24, 160, 147, 20),
     "S17": ResamplingRow("complex64", 2**25, 1, 8, 9, taps=127),
+    "F08": ResamplingRow("float32", 2**22, 1, 1, 2.5, taps=48000, is_stream=True),
+    "F09": ResamplingRow("float32", 2**24, 1, 1000, 50),
+    "F10": ResamplingRow("float32", 300000, 1, 12, 35, channels=(384,)),
 }
 # This is 300 to 6,000 Hz of 30,000 samples a second.
 _SPIKE_BAND = Design("butter", 5, (0.02, 0.4))
@@ -223,6 +258,16 @@ LAYER_ROWS = {
     for (precision, variant), target in zip(precisions(layer).items(), targets, strict=True)
     if target
 }
+SEQUENCE_ROWS = {
+    "Q01": SequenceRow((8, 4096, 4096), 4, 10.5, "silu"),
+    "Q02": SequenceRow((8, 4096, 4096), 4, 9, trains=True),
+    "Q03": SequenceRow((1, 4096, 8192), 128, 14),
+    "Q04": SequenceRow((1, 4096, 8192), 128, 25, trains=True),
+    "Q05": SequenceRow((16, 768, 8192), 8192, 4.5),
+    "Q06": SequenceRow((16, 768, 8192), 8192, 4.5, trains=True),
+    "Q07": SequenceRow((64, 768, 1024), 1024, 5, trains=True),
+    "Q08": SequenceRow((16, 768, 4096), 4096, 5, is_circular=True),
+}
 VOLTERRA_ROWS = {
     "V01": VolterraRow("float64", 10**4, 3, 100, 5),
     "V02": VolterraRow("float64", 10**6, 3, 100, 8),
@@ -246,7 +291,15 @@ SPARSE_ROWS = {
     "P06": SparseRow("indoor_rgbd", 2, 2, 64, "float16", 4, with_map=True),
 }
 Row: TypeAlias = (
-    SignalRow | ResamplingRow | FilterRow | ImageRow | LayerRow | VolterraRow | LutRow | SparseRow
+    SignalRow
+    | ResamplingRow
+    | FilterRow
+    | ImageRow
+    | LayerRow
+    | SequenceRow
+    | VolterraRow
+    | LutRow
+    | SparseRow
 )
 FAMILIES: dict[str, Mapping[str, Row]] = {
     "signals": SIGNAL_ROWS,
@@ -254,6 +307,7 @@ FAMILIES: dict[str, Mapping[str, Row]] = {
     "filters": FILTER_ROWS,
     "images": IMAGE_ROWS,
     "layers": LAYER_ROWS,
+    "sequences": SEQUENCE_ROWS,
     "volterra": VOLTERRA_ROWS,
     "lut": LUT_ROWS,
     "sparse": SPARSE_ROWS,

@@ -1,11 +1,10 @@
 """A resampling row beside cupyx."""
 
-from typing import Any
-
 import cupy
 import cupyx.scipy.signal
 
 import cuconv
+from benchmarks.cases.calls import resampling
 from benchmarks.cases.data import random_array, random_signal
 from benchmarks.cases.rows import ResamplingRow
 from benchmarks.measure import Trial
@@ -15,16 +14,14 @@ def resampling_trial(row: ResamplingRow, bandwidth: float) -> Trial:
     x = random_signal(row)
     h = random_array((row.taps,), x.real.dtype.name, 1)
 
-    def call(library: Any, signal: Any = x) -> Any:
-        if row.taps:
-            return library.upfirdn(h, signal, row.up, row.down)
-        return library.resample_poly(signal, row.up, row.down)
-
-    want = call(cupyx.scipy.signal, x.astype(cupy.result_type(x, cupy.float64)))
+    wide = x.astype(cupy.result_type(x, cupy.float64))
+    want = resampling(row, cupyx.scipy.signal, wide, h.astype(wide.real.dtype))()
     tolerance = 500 * cupy.finfo(x.dtype).eps * abs(want).max()
+    # A stream's first outputs depend on the block before, and its last wait for the next.
+    shared = slice(row.taps, row.samples) if row.is_stream else slice(None)
     return Trial(
-        lambda: call(cuconv),
-        [("cupyx", lambda: call(cupyx.scipy.signal))],
-        lambda got: bool(abs(got - want).max() < tolerance),
+        resampling(row, cuconv, x, h),
+        [("cupyx" + " fftconvolve" * row.is_stream, resampling(row, cupyx.scipy.signal, x, h))],
+        lambda got: bool(abs(got[shared] - want[shared]).max() < tolerance),
         lambda plan: float((x.size + want.size) * x.itemsize / bandwidth),
     )

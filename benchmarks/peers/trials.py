@@ -10,6 +10,7 @@ from benchmarks.peers.images import image_trial
 from benchmarks.peers.layers import layer_trial
 from benchmarks.peers.lut import lut_trial
 from benchmarks.peers.resampling import resampling_trial
+from benchmarks.peers.sequences import sequence_trial
 from benchmarks.peers.signals import signal_trial
 from benchmarks.peers.sparse import sparse_trial
 from benchmarks.peers.volterra import volterra_trial
@@ -20,6 +21,7 @@ _TRIALS: dict[type, Callable[[Any, float], Trial]] = {
     rows.FilterRow: filter_trial,
     rows.ImageRow: image_trial,
     rows.LayerRow: layer_trial,
+    rows.SequenceRow: sequence_trial,
     rows.VolterraRow: volterra_trial,
     rows.LutRow: lut_trial,
     rows.SparseRow: sparse_trial,

@@ -23,7 +23,7 @@ def enlarged(row: rows.Row) -> rows.Row:
     match row:
         case rows.SignalRow():
             return row._replace(x_shape=longer(row.x_shape))
-        case rows.FilterRow() | rows.ImageRow():
+        case rows.FilterRow() | rows.ImageRow() | rows.SequenceRow():
             return row._replace(shape=longer(row.shape))
         case rows.LayerRow(layer):
             return row._replace(layer=batched(layer))

@@ -1,4 +1,4 @@
-"""Time what no peer has: `Filter`, accuracy and NaN that stay local, and `max_lag`."""
+"""Time what no peer has: `Filter`, accuracy and NaN that stay local, `max_lag`, a short push."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +17,7 @@ TRANSFORM_ROWS = "S02", "S09", "S04", "S10", "S12", "S14"
 MARKER, MARKER_SPACING, SECOND = -1e30, 10**6, 48000
 # The most that such data may cost in row S02, as a multiple of the time on noise.
 TARGETS = {"Markers": 1.5, "Silences": 2}
+PUSH_SAMPLES, PUSH_TARGET = 256, 40
 LAG_SAMPLES = 2**24
 LAGS = 3, 10, 100, 1000, None
 
@@ -32,6 +33,7 @@ def structured(noise: Any) -> dict[str, Any]:
         "Times 1e-20": noise * 1e-20,
         "One NaN": cupy.where(place == noise.size // 2, cupy.nan, noise),
         "1% NaN": cupy.where(noise > 2.326, cupy.nan, noise),
+        "Half NaN": cupy.where(noise > 0, cupy.nan, noise),
     }
 
 
@@ -91,10 +93,32 @@ def lag_table() -> Iterator[str]:
     yield f"| Over one reading of both | {' | '.join(f'{s / one_pass:.1f}x' for s in times)} |"
 
 
+def push_line() -> str:
+    import cuconv
+    from benchmarks.cases.data import random_array
+    from benchmarks.timing import queued_seconds, seconds_per_call
+
+    stream = cuconv.BlockFilter(random_array((SECOND,), "float32", 1))
+    push = partial(stream.push, random_array((PUSH_SAMPLES,), "float32"))
+    whole, on_gpu = (1e6 * timer(push) for timer in (seconds_per_call, queued_seconds))
+    return (
+        f"A push of {PUSH_SAMPLES} samples through {SECOND:,} taps takes {whole:.0f} µs, and "
+        f"keeps the GPU busy for {on_gpu:.0f}. The target is {PUSH_TARGET}."
+    )
+
+
 def measure(path: Path) -> None:
     from cuconv._runtime.cupy_device import gpu_device
 
-    lines = [f"{gpu_device(0).name}; times in ms.", "", *transform_table(), "", *lag_table()]
+    lines = [
+        f"{gpu_device(0).name}; times in ms.",
+        "",
+        *transform_table(),
+        "",
+        *lag_table(),
+        "",
+        push_line(),
+    ]
     path.write_text("\n".join(lines))
 
 

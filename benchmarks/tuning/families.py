@@ -103,7 +103,12 @@ class TunedLayer(Tuned):
 
     def candidates(self, limits: Limits) -> Iterable[Any]:
         """The plans that need Hopper have a fit of their own."""
-        return layer_planner.candidates(self.layer.geometry, limits._replace(has_warpgroups=False))
+        return self._fitted(limits._replace(has_warpgroups=False))
+
+    def _fitted(self, limits: Limits) -> Iterable[Any]:
+        """Transforms have the rates of signals."""
+        plans = layer_planner.candidates(self.layer.geometry, limits)
+        return (plan for plan in plans if not isinstance(plan, layer_planner.ConvolutionPlan))
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
         layer_op.bind_plan(build, plan, *buffers)
@@ -113,7 +118,7 @@ class TunedHopperLayer(TunedLayer):
     plans_of_a_kind = 2
 
     def candidates(self, limits: Limits) -> Iterable[Any]:
-        return layer_planner.candidates(self.layer.geometry, limits)
+        return self._fitted(limits)
 
     def kind(self, plan: Any) -> Hashable:
         if isinstance(plan, layer_planner.PipelinePlan):
