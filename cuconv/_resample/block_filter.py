@@ -6,10 +6,10 @@ import numpy as np
 
 from cuconv._base.checks import as_count, check_axis
 from cuconv._base.dtypes import FLOAT32
-from cuconv._base.spec import Array
-from cuconv._interop.adapter import Keeper, Origin
-from cuconv._interop.arrays import as_array, common_device, on_device, to_host
-from cuconv._interop.exchange import current_origin, exchanges
+from cuconv._base.spec import Array, HostArray
+from cuconv._interop.adapter import ADAPTERS, Keeper, Origin
+from cuconv._interop.arrays import as_array, on_device, to_host
+from cuconv._interop.exchange import current_origin, described, exchanges, fetched, untraced
 from cuconv._planning.run import run
 from cuconv._resample.op import resample
 from cuconv._resample.problem import Problem, as_factor, check_taps, full_length, result_dtype
@@ -18,7 +18,9 @@ from cuconv._runtime.memory import Table, keep_if_captured, upload
 
 
 class _Stream(NamedTuple):
-    history: Array  # The last samples, at most twice a phase's taps. They are never written.
+    # The last samples, at most twice a phase's taps, are an array of the results' library. Copies
+    # of the filter share them, so they are never written.
+    history: Array
     samples: int  # The stream has had this many samples so far.
     outputs: int
 
@@ -56,35 +58,33 @@ class BlockFilter(Keeper):
         check_taps("h", (h.shape[check_axis(axis, h.shape)],) if h.ndim > 1 else h.shape)
         result_dtype(FLOAT32, h.dtype)
         factors = as_factor("up", up, whole=True), as_factor("down", down, whole=True)
-        self._op = Push(Table.of(to_host(h, device)), *factors, axis)
-        self._h_origin = current_origin()
+        self._op = Push(Table.of(to_host(h, device)), *factors, axis, current_origin())
         self.reset()
 
-    @exchanges("block", "self")
+    @untraced
     def push(self, block: Any) -> Array:
         """Take the next samples, and return the outputs that they complete.
 
         After n samples that makes ``ceil(min(n * up, (n - 1) * up + len(h)) / down)`` in all. The
         first block fixes the dtype, the device and the other axes. A refused block changes nothing.
         """
-        (block, source), op, stream = as_array("block", block), self._op, self._stream
-        device = self._origin.device if stream else common_device(source, self._origin.device)
-        if source not in (None, device):
+        op, stream = self._op, self._stream
+        source = ADAPTERS[type(block)].origin_of("block", block).device
+        if stream and source not in (None, self._origin.device):
             raise ValueError(
-                f"block is on {source}, but the stream is on {device or 'the host'}. Move it, "
-                "or call reset() to begin another stream."
+                f"block is on {source}, but the stream is on {self._origin.device or 'the host'}. "
+                "Move it, or call reset() to begin another stream."
             )
         history, seen, done = stream or (None, 0, 0)
-        if device and not (source or stream):
-            with device.make_current():
-                block = upload(device, "block", block)
         y, latest = run(op, None, (block, history), sizes=(done * op.down - seen * op.up,))
+        if not stream:
+            self._origin = ADAPTERS[type(y)].origin_of("the result", y)
+        library, device = self._origin
         if device:
             with device.make_current():
-                keep_if_captured(device, device.stream(), stream, latest)
-        if not stream:
-            self._origin = current_origin()
-        self._stream = _Stream(latest, seen + block.shape[op.axis], done + y.shape[op.axis])
+                keep_if_captured(device, library.stream(device), stream, latest)
+        samples = described("block", block)[0][op.axis]
+        self._stream = _Stream(latest, seen + samples, done + y.shape[op.axis])
         return y
 
     @exchanges("self")
@@ -94,7 +94,7 @@ class BlockFilter(Keeper):
         if self._stream is None:
             with on_device(device):
                 return (device or np).empty((0,), result_dtype(FLOAT32, op.h.spec.dtype))
-        history, samples, done = self._stream
+        (history, _), (_, samples, done) = as_array("history", self._stream.history), self._stream
         axis, dtype = op.axis % history.ndim, result_dtype(history.dtype, op.h.spec.dtype)
         left = full_length(samples, op.taps, op.up, op.down) - done
         shift = done * op.down - (samples - history.shape[axis]) * op.up
@@ -105,29 +105,36 @@ class BlockFilter(Keeper):
     def reset(self) -> None:
         """Forget the stream. The next block begins a new one, of any dtype, device and shape."""
         self._stream = None
-        self._origin = self._h_origin
+        self._origin = self._op._origin
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin
 
-    @exchanges("self")
     def __getstate__(self) -> dict[str, Any]:
         op, stream = self._op, self._stream
         return {
             "arguments": [op.h.host, op.up, op.down, op.axis],
-            "places": [self._h_origin.place, self._origin.place],
-            "stream": stream and [to_host(stream.history, self._origin.device), *stream[1:]],
+            "places": [op._origin.place, self._origin.place],
+            "stream": stream and [*fetched(history=stream.history)[0], *stream[1:]],
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        h, *options = state["arguments"]
-        self._op = Push(Table.of(h), *options)
-        self._stream = state["stream"] and _Stream(*state["stream"])
-        self._h_origin, self._origin = map(Origin.at, state["places"])
-        if self._stream and (device := self._origin.device):
-            with device.make_current():
-                history = upload(device, "the stream", self._stream.history)
-                device.synchronize()  # The next push may come from any stream.
-            self._stream = self._stream._replace(history=history)
+        h, up, down, axis = state["arguments"]
+        h_origin, self._origin = map(Origin.at, state["places"])
+        self._op = Push(Table.of(h), up, down, axis, h_origin)
+        self._stream = None
+        if state["stream"]:
+            history, *counts = state["stream"]
+            self._stream = _Stream(self._placed(history), *counts)
+
+    @exchanges("self")
+    def _placed(self, history: HostArray) -> Array:
+        """The samples as an array of the stream's library and device."""
+        if (device := self._origin.device) is None:
+            return history
+        with device.make_current():
+            placed = upload(device, "the stream", history)
+            device.synchronize()  # The next push may come from any stream.
+        return placed

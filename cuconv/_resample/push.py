@@ -8,6 +8,7 @@ from cuconv._base.checks import check_axis
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec, HostArray, Shape, with_length
 from cuconv._base.symbolic import larger, smaller
+from cuconv._interop.adapter import Origin
 from cuconv._planning.op import Op, Outputs
 from cuconv._primitives.rows import stretch
 from cuconv._resample import host
@@ -28,8 +29,8 @@ class Push(Op):
     names, varying = ("block", "history"), (0, 1)
     remedy, kept_calls = RESAMPLING.remedy, 64
 
-    def __init__(self, h: Table, up: int, down: int, axis: int) -> None:
-        super().__init__()
+    def __init__(self, h: Table, up: int, down: int, axis: int, origin: Origin) -> None:
+        super().__init__(origin)
         self.h, self.up, self.down, self.axis = h, up, down, axis
         self.bank: Shape = h.spec.shape if h.host.ndim > 1 else ()
         self.taps: int = h.spec.shape[axis if self.bank else 0]

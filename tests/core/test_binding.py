@@ -93,11 +93,13 @@ def _filters(device, n):
     cuconv.signal.savgol_filter(x, 7, 2)
 
 
+_STREAM = cuconv.BlockFilter(np.ones(31, "float32"), 3, 2)
+
+
 def _stream(device, n):
-    stream = cuconv.BlockFilter(np.ones(31, "float32"), 3, 2)
     for size in n, n // 2 + 1:
-        stream.push(device.empty((size,), "float32"))
-    stream.flush()
+        _STREAM.push(device.empty((size,), "float32"))
+    _STREAM.flush()
 
 
 def _sparse(device, n, method="fused", stride=1):
