@@ -169,8 +169,8 @@ def choose(geometry: Geometry, limits: Limits) -> DirectPlan:
     if columns < across.taps:  # Each tile's window then begins at the same place in a vector.
         columns = round_up(columns, width)
     step, rest = divmod(down.stride, down.dilation)
-    longest = most // (7 if down.taps == 1 else 4)
-    longest = min(longest, ceil_div(2 * longest, width))
+    longest = most // (7 if down.taps == 1 else 4)  # A run's factors take registers too.
+    longest = min(longest, ceil_div(longest * (1 + (down.taps == 1)), width))
     run = 1 if rest or step > 2 else int(even_part(bucket(down.m), longest))
     is_dense = across.x_stride * across.dilation == 1
     rows, lead = even_part(down.taps, most // columns), across.phases[0].origin % width
