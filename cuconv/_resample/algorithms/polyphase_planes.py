@@ -37,11 +37,11 @@ class PlanesPlan(NamedTuple):
             "phases": smaller(problem.period, problem.outputs),
             "cycle_tiles": ceil_div(ceil_div(problem.outputs, problem.period), block_cycles),
         }
-        bits = ints(column_bits=_log2(self.columns), split_bits=_log2(self.splits))
+        bits = ints(column_bits=_log2(self.columns))
         sharing = Struct(
             period=problem.period, advance=problem.advance, **divisors(**tiles), **bits
         )
-        shape = self.cycles, self.patch, THREADS
+        shape = self.cycles, self.patch, self.splits, THREADS
         kernel = Kernel.instance("resample/polyphase_planes.cu", *rows.dtypes, *shape)
         grid = Grid(math.prod(tiles.values(), start=outer), THREADS, THREADS * _SUM_BYTES)
         build.launch(kernel, grid, *rows.arguments, sharing)
