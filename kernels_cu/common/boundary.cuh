@@ -33,7 +33,11 @@ __device__ inline index_t extended_source(index_t index, index_t n, Boundary bou
   }
   const bool symmetric = boundary == Boundary::kSymmetric;
   const index_t period = boundary == Boundary::kWrap ? n : symmetric ? 2 * n : 2 * n - 2;
-  index_t phase = index % period;
+  // A 64-bit remainder is slow, and most indices lie within a period of the axis.
+  index_t phase = index < period ? index : index - period;
+  if (phase < -period || phase >= period) {
+    phase %= period;
+  }
   phase += phase < 0 ? period : 0;
   return phase < n ? phase : period - phase - symmetric;
 }
