@@ -53,7 +53,8 @@ def test_every_kernel_compiles(architecture):
     files = {str(path.relative_to(KERNEL_ROOT)) for path in KERNEL_ROOT.glob("*/gradient/*.cu")}
     unused = set() if architecture == 90 else {"layers/gradient/pipelined_gradient.cu"}
     assert {kernel.path for kernel in kernels} == files - unused | {"common/reduce_partials.cu"}
-    assert_compiles(kernels, architecture)
+    for kernel in kernels:  # The search for infinities takes a copy of its arguments.
+        assert_compiles([kernel], architecture, 56 * ("spectral" in kernel.path))
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])

@@ -26,7 +26,7 @@ from cuconv._signal.geometry import MAX_BATCH_RANK, Geometry
 LEAST_TAPS = 32
 _SIZES = tuple(2**power for power in range(9, 14))  # The least is a warp's.
 _SAMPLE_PRODUCTS = 24  # A sample of a step's transforms takes as long as so many direct products.
-_WAVES = 4
+_WAVES = 2
 
 
 class SpectralPlan(NamedTuple):
@@ -72,8 +72,9 @@ class SpectralPlan(NamedTuple):
 
 
 def _resident_blocks(transform: Transform) -> int:
-    """A thread has the registers for two transforms."""
-    return most_threads(transform.dtype) // 2 // transform.threads
+    """A thread has the registers for two transforms, and where blocks are small a third more."""
+    most = most_threads(transform.dtype) // 2
+    return min(most // transform.threads, ceil_div(3 * most // 4, transform.threads))
 
 
 def _shared_bytes(transform: Transform) -> int:
