@@ -78,7 +78,7 @@ def test_the_sweep_shows_its_losses_and_missed_targets(tmp_path):
     run = Run("A GPU", [MET._replace(row=name, seconds=3e-3 / r) for name, r in ratios.items()])
     text = sweep.summary(run, rows)
     assert "| Signals | 2 | 1.00x | 1.15x | 2.50x | 3.85x | 2.00x | 0 | each 1x |" in text
-    assert "| 1.00x | 1 | mean 1.5x missed, each 0.6x missed by 1 |" in text
+    assert "| 1.00x | 1 | mean 1.5x missed, each 0.85x missed by 1 |" in text
     assert str(rows[singles[0]]) in text.splitlines()[-1]
     sweep.draw_spread(run, rows, tmp_path / "sweep.png")
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")

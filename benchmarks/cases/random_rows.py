@@ -29,7 +29,7 @@ from benchmarks.cases.rows import (
 COUNT = 200
 NO_TARGET = 0
 SIGNAL_TARGET = 1
-LAYER_TARGET = 0.6
+LAYER_TARGET = 0.85
 
 _FLOATS = ["float32"] * 3 + ["float64", "complex64", "complex128"]
 

@@ -14,6 +14,7 @@ from cuconv._planning.run import run
 from cuconv._resample.op import resample
 from cuconv._resample.problem import Problem, as_factor, check_taps, full_length, result_dtype
 from cuconv._resample.push import Push
+from cuconv._runtime.device import LEGACY_STREAM
 from cuconv._runtime.memory import Table, keep_if_captured, upload
 
 
@@ -80,9 +81,9 @@ class BlockFilter(Keeper):
         if not stream:
             self._origin = ADAPTERS[type(y)].origin_of("the result", y)
         library, device = self._origin
-        if device:
+        if device and (queue := library.stream(device)) != LEGACY_STREAM:
             with device.make_current():
-                keep_if_captured(device, library.stream(device), stream, latest)
+                keep_if_captured(device, queue, stream, latest)
         samples = described("block", block)[0][op.axis]
         self._stream = _Stream(latest, seen + samples, done + y.shape[op.axis])
         return y
