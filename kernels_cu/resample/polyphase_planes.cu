@@ -132,7 +132,7 @@ __device__ __forceinline__ bool add_planes(T (&sums)[kCycles], const X* row, con
 }
 
 template <typename X, typename H, typename T, int kCycles, int kPatch, int kSplits, int kThreads>
-__global__ __launch_bounds__(kThreads, 4) void polyphase_planes(
+__global__ __launch_bounds__(kThreads, 3) void polyphase_planes(
     const X* __restrict__ x, const H* __restrict__ h, T* __restrict__ y, const T fill,
     const __grid_constant__ Rows rows, const __grid_constant__ Filter filter,
     const __grid_constant__ Sharing sharing) {

@@ -22,8 +22,7 @@ def test_kernels_compile(architecture):
     cuconv.resample_poly(collector.empty((10**6,), "float32"), 1, 1000)
     cuconv.resample_poly(collector.empty((5, 5), "float64"), 2, 3)
     assert {kernel.path for kernel in collector.kernels} == kernel_files("resample")
-    for kernel in collector.kernels:  # Counters of the outer loop over planes may spill.
-        assert_compiles([kernel], architecture, 80 * ("planes" in kernel.path))
+    assert_compiles(collector.kernels, architecture)
 
 
 @pytest.mark.gpu

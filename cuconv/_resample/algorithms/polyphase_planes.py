@@ -13,7 +13,7 @@ from cuconv._runtime.program import Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisors, ints
 
-THREADS, _SUM_BYTES = 128, 128
+THREADS, _SUM_BYTES = 128, 192
 _LONGEST_PATCH, _PATCH = 24, 16  # A plane with more taps than the first takes several patches.
 # With fewer cycles, and fewer taps, than these, most of a thread's work would be wasted.
 _LEAST_CYCLES, _LEAST_TAPS = 8, 256
