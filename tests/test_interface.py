@@ -13,14 +13,12 @@ CONVOLVE = f"in1, in2, mode='full', method='auto', *, axes=None, {EDGES}"
 CORRELATE = f"{CONVOLVE}, max_lag=None"
 UPFIRDN = "h, x, up=1, down=1, axis=-1, mode='constant', cval=0"
 LAYER = "bias=None, stride=1, padding=0"
-FINISH = "precision='fp32', activation=None"
+FINISH = "precision='fp32', activation=None, residual=None"
 CONV = f"x, weight, {LAYER}, dilation=1, groups=1, *, padding_mode='zeros', {FINISH}"
 TRANSPOSED = f"x, weight, {LAYER}, output_padding=0, groups=1, dilation=1, *, {FINISH}"
 LUT = f"x, weight, table, {LAYER}, dilation=1, groups=1, *, encoding=None, inv_scale=None"
 VOLTERRA = "x, kernels, mode='full', *, band=None, axis=-1"
-SPARSE = (
-    "features, weights, kmap, *, bias=None, flip=False, method='auto', parallel=4, precision='fp32'"
-)
+SPARSE = f"features, weights, kmap, *, bias=None, flip=False, method='auto', parallel=4, {FINISH}"
 ATTRIBUTE = None
 
 INTERFACE = {

@@ -21,6 +21,7 @@ from cuconv._layers import planner as layer_planner
 from cuconv._lut import planner as lut_planner
 from cuconv._lut.algorithms.operands import Operands
 from cuconv._planning.cost import Cost
+from cuconv._primitives.epilogue import Addends
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device, Limits
 from cuconv._runtime.program import Buffer
@@ -111,7 +112,8 @@ class TunedLayer(Tuned):
         return (plan for plan in plans if not isinstance(plan, layer_planner.ConvolutionPlan))
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
-        layer_op.bind_plan(build, plan, *buffers)
+        x, weight, bias, y = buffers
+        layer_op.bind_plan(build, plan, x, weight, Addends(bias, y), y)
 
 
 class TunedHopperLayer(TunedLayer):
@@ -161,7 +163,7 @@ class TunedSparse(Tuned):
 
     def bind(self, build: Builder, plan: Any, *buffers: Buffer) -> None:
         x, weights, y = buffers
-        plan.bind(build, lambda _: self.schedule, _STREAMS, x, weights, weights, y)
+        plan.bind(build, lambda _: self.schedule, _STREAMS, x, weights, Addends(y, y), y)
 
     def kind(self, plan: Any) -> Hashable:
         return plan.method, plan.tiling.policy

@@ -81,6 +81,11 @@ class ArraySpec(NamedTuple):
         """A copy in C order and native byte order."""
         return self.dense(self.shape, self.dtype.newbyteorder("="))
 
+    def dense_like(self, dtype: DType) -> "ArraySpec":
+        """A new array whose axes have the same order in memory."""
+        order = sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+        return self.dense(self.shape, dtype, order)
+
     def empty(self) -> HostArray:
         """A new host array of a `dense` spec."""
         return np.ndarray(self.shape, self.dtype, strides=self.strides if self.size else None)

@@ -24,6 +24,7 @@ def conv_nd(
     padding_mode: str = "zeros",
     precision: str = "fp32",
     activation: str | tuple[str, float] | None = None,
+    residual: Any = None,
     out: Array | None = None,
 ) -> Array:
     """Apply a convolutional layer over 1 to 6 spatial axes, as PyTorch's ``conv2d`` does over 2.
@@ -52,7 +53,9 @@ def conv_nd(
     precision : {"fp32", "tf32"}
         "tf32" lets a GPU round float32 operands to 11 bits. Other dtypes ignore it.
     activation : {"relu", "silu", "gelu", ("leaky_relu", slope)}, optional
-        Applied to each output after its bias, for real floats. "gelu" is the form with erf.
+        Applied to each output last, for real floats. "gelu" is the form with erf.
+    residual : array_like, optional
+        Added before the activation. It has the result's shape and dtype.
     out : array, optional
         Receives the result.
 
@@ -71,7 +74,7 @@ def conv_nd(
     options = checked_options(
         False, stride, padding, 0, dilation, groups, padding_mode, precision, activation
     )
-    return run(LAYER, options, (x, weight, bias), out)
+    return run(LAYER, options, (x, weight, bias, residual), out)
 
 
 @untraced
@@ -87,6 +90,7 @@ def conv_transpose_nd(
     *,
     precision: str = "fp32",
     activation: str | tuple[str, float] | None = None,
+    residual: Any = None,
     out: Array | None = None,
 ) -> Array:
     """Apply a transposed layer over 1 to 6 spatial axes: the adjoint of `conv_nd`, plus a bias.
@@ -97,7 +101,7 @@ def conv_transpose_nd(
 
     Parameters
     ----------
-    x, bias, stride, groups, dilation, precision, activation, out
+    x, bias, stride, groups, dilation, precision, activation, residual, out
         As for `conv_nd`.
     weight : array_like
         ``(in_channels, out_channels // groups, *kernel)``.
@@ -121,4 +125,4 @@ def conv_transpose_nd(
     options = checked_options(
         True, stride, padding, output_padding, dilation, groups, "zeros", precision, activation
     )
-    return run(LAYER, options, (x, weight, bias), out)
+    return run(LAYER, options, (x, weight, bias, residual), out)

@@ -57,7 +57,7 @@ class _Gradients(Op):
         (layer, _), (g, x, weight) = problem, arrays
         dx, dw = (spec and spec.empty() for spec in outputs[:2])
         if dx is not None and dx.size:
-            host.apply(adjoint_of(layer), g, weight, None, dx)
+            host.apply(adjoint_of(layer), g, weight, None, None, dx)
         if dw is not None:
             dw[...] = 0
             if x.size and g.size:
@@ -67,7 +67,7 @@ class _Gradients(Op):
     def bind(self, build: Builder, problem: Any, *buffers: Any) -> None:
         (layer, plan), (g, x, weight, dx, dw, db) = problem, buffers
         if dx and dx.spec.size:
-            LAYER.bind(build, adjoint_of(layer), g, weight, None, dx)
+            LAYER.bind(build, adjoint_of(layer), g, weight, None, None, dx)
         if plan:
             build.plan = str(plan)
             plan.bind(build, *_as_forward(layer, x, g)[1:], dw, db)

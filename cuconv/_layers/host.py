@@ -11,6 +11,7 @@ from cuconv._base.dtypes import FLOAT32, FLOAT64, DType, is_half, sum_dtype
 from cuconv._base.spec import HostArray
 from cuconv._layers.problem import Problem
 from cuconv._layers.sweeps import Phase, Sweep
+from cuconv._primitives.epilogue import finished
 from cuconv._primitives.host_blocks import boxes, window
 from cuconv._runtime.profile import stage
 
@@ -19,20 +20,34 @@ _RUN = 256  # np.einsum adds in one chain, and a longer one would lose accuracy.
 
 
 def apply(
-    problem: Problem, x: HostArray, weight: HostArray, bias: HostArray | None, y: HostArray
+    problem: Problem,
+    x: HostArray,
+    weight: HostArray,
+    bias: HostArray | None,
+    residual: HostArray | None,
+    y: HostArray,
 ) -> None:
     """Fill `y`, a new array."""
     with stage(None, "host_layer", "matrix products, on the CPU"), np.errstate(all="ignore"):
         if not problem.channel_axis:
-            x, y = x[None], y[None]
+            x, y, residual = x[None], y[None], None if residual is None else residual[None]
         if problem.has_gaps:
-            alone = np.zeros(1, y.dtype) if bias is None else bias
-            if problem.activation:
-                alone = problem.activation.on_host(alone.astype(_product_dtype(problem)))
-            y[...] = alone.reshape(-1, *[1] * len(problem.sweeps))
+            dtype = _product_dtype(problem) if problem.activation else y.dtype
+            offsets = None if bias is None else bias.reshape(-1, *[1] * len(problem.sweeps))
+            shape = y.shape if residual is not None else (y.shape[1], *[1] * len(problem.sweeps))
+            y[...] = finished(np.zeros(shape, dtype), problem.activation, offsets, residual)
         if problem.has_products:
             for bundles in itertools.product(*map(Sweep.bundles, problem.sweeps)):
-                _apply_phases(problem, bundles, x, weight, bias, y)
+                _apply_phases(problem, bundles, x, weight, bias, residual, y)
+
+
+def _by_phases(problem: Problem, bundles: Sequence[list[Phase]], y: HostArray) -> HostArray:
+    """A view of the bundles' outputs, as (channel, *phase, batch, *position)."""
+    phases, counts = [bundle[0] for bundle in bundles], map(len, bundles)
+    y = y[:, :, *(slice(phase.first, None) for phase in phases)]
+    steps = [sweep.step * n for sweep, n in zip(problem.sweeps, y.strides[2:], strict=True)]
+    shape = [y.shape[1], *counts, len(y), *map(Sweep.outputs_of, problem.sweeps, phases)]
+    return np.lib.stride_tricks.as_strided(y, shape, [*y.strides[1:], y.strides[0], *steps])
 
 
 def _apply_phases(
@@ -41,6 +56,7 @@ def _apply_phases(
     x: HostArray,
     weight: HostArray,
     bias: HostArray | None,
+    residual: HostArray | None,
     y: HostArray,
 ) -> None:
     dtype, groups, rank = _product_dtype(problem), problem.groups, len(bundles)
@@ -50,16 +66,12 @@ def _apply_phases(
             weight = weight.take([list(phase.taps) for phase in bundles[axis]], 3 + axis)
         weight = weight.transpose(0, 2, *range(3, weight.ndim, 2), 1, *range(4, weight.ndim, 2))
     # The weights are now (group, out, *phase, in, *tap).
-    weight, counts = weight.astype(dtype, copy=False), [len(bundle) for bundle in bundles]
-    phases = [bundle[0] for bundle in bundles]
-    weight = weight.reshape(groups, -1, *weight.shape[-1 - rank :])
-    y = y[:, :, *(slice(phase.first, None) for phase in phases)]
-    steps = [sweep.step * n for sweep, n in zip(problem.sweeps, y.strides[2:], strict=True)]
-    shape = [y.shape[1], *counts, len(y), *map(Sweep.outputs_of, problem.sweeps, phases)]
-    y = np.lib.stride_tricks.as_strided(y, shape, [*y.strides[1:], y.strides[0], *steps])
+    weight = weight.astype(dtype, copy=False).reshape(groups, -1, *weight.shape[-1 - rank :])
+    phases, y = [bundle[0] for bundle in bundles], _by_phases(problem, bundles, y)
+    residual = None if residual is None else _by_phases(problem, bundles, residual)
 
     matrices = None
-    for windows, box in _blocks(problem, phases, x, shape[1 + rank :], weight.shape[1], dtype):
+    for windows, box in _blocks(problem, phases, x, y.shape[1 + rank :], weight.shape[1], dtype):
         target = y[(..., *box)]
         # A depthwise layer needs no copy of the windows, if its channels make the inner loop.
         if weight.shape[1:3] == (1, 1) and _is_channels_last(windows) and weight[0].size <= _RUN:
@@ -74,9 +86,9 @@ def _apply_phases(
         sums = sums.reshape(target.shape)
         if problem.x_dtype.itemsize == 1:
             sums = sums.astype(np.int64)  # Integers wrap in the cast to int32, as on a GPU.
-        if bias is not None:
-            sums += bias.astype(sums.dtype).reshape(-1, *[1] * (sums.ndim - 1))
-        target[...] = problem.activation.on_host(sums)
+        offsets = None if bias is None else bias.reshape(-1, *[1] * (sums.ndim - 1))
+        skipped = None if residual is None else residual[(..., *box)]
+        target[...] = finished(sums, problem.activation, offsets, skipped)
 
 
 def _product_dtype(problem: Problem) -> DType:

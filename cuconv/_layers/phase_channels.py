@@ -21,8 +21,8 @@ def gains(problem: Problem) -> bool:
 
 
 def as_channels(
-    problem: Problem, weight: Buffer, bias: Buffer | None, y: Buffer
-) -> Iterator[tuple[Problem, Buffer, Buffer | None, Buffer]]:
+    problem: Problem, weight: Buffer, bias: Buffer | None, residual: Buffer | None, y: Buffer
+) -> Iterator[tuple[Problem, Buffer, Buffer | None, Buffer | None, Buffer]]:
     """Layers with a last stride of 1, and their views of the arrays. Together they write y."""
     sweep, axis = problem.sweeps[-1], problem.channel_axis
     (ins, _, *kernel, _), (in_step, out_step, *tap_steps, tap_step) = (
@@ -46,11 +46,13 @@ def as_channels(
             problem, placements=placements, out_channels=count, weight_shape=weight_shape
         )
         for channel in range(problem.out_channels):
+            view = channel * y_steps[axis] + first * y_step, shape, strides
             yield (
                 layer.over(problem.x_shape, shape),
                 weight.shifted(
                     channel * out_step + taps[-1] * tap_step, weight_shape, weight_strides
                 ),
                 bias and bias.shifted(channel * bias.spec.strides[0], (count,), (0,)),
-                y.shifted(channel * y_steps[axis] + first * y_step, shape, strides),
+                residual and residual.shifted(*view),
+                y.shifted(*view),
             )

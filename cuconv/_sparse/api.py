@@ -5,6 +5,7 @@ from typing import Any
 from cuconv._base.checks import PerAxis, as_count
 from cuconv._base.spec import Array
 from cuconv._interop.exchange import exchanges, untraced
+from cuconv._primitives.activation import as_activation
 from cuconv._sparse.kernel_map import KernelMap, check_map, make_map
 
 
@@ -71,6 +72,8 @@ def sparse_conv(
     method: str = "auto",
     parallel: int = 4,
     precision: str = "fp32",
+    activation: str | tuple[str, float] | None = None,
+    residual: Any = None,
     out: Array | None = None,
 ) -> Array:
     """Apply a convolutional layer to the features of a point cloud.
@@ -98,6 +101,8 @@ def sparse_conv(
         The streams over which "staged" spreads its GEMMs. It does not change the result.
     precision : {"fp32", "tf32"}
         "tf32" lets a GPU round float32 operands to 11 bits. Other dtypes ignore it.
+    activation, residual
+        As for `conv_nd`.
     out : array, optional
         Receives the result. It may overlap an input.
 
@@ -115,4 +120,4 @@ def sparse_conv(
     """
     check_map(kmap)
     options = bool(flip), method, precision, as_count("parallel", parallel)
-    return kmap._op(options, (features, weights, bias), out)
+    return kmap._op((*options, as_activation(activation)), (features, weights, bias, residual), out)

@@ -4,6 +4,8 @@ import numpy as np
 
 from cuconv._base.dtypes import FLOAT32, is_half, sum_dtype
 from cuconv._base.spec import HostArray
+from cuconv._primitives.activation import Activation
+from cuconv._primitives.epilogue import finished
 from cuconv._runtime.profile import stage
 from cuconv._sparse.problem import Problem
 
@@ -12,10 +14,12 @@ _BLOCK_ELEMENTS = 2**20  # The rows that one product gathers then stay in the CP
 
 def apply(
     problem: Problem,
+    activation: Activation,
     neighbors: HostArray,
     features: HostArray,
     weights: HostArray,
     bias: HostArray | None,
+    residual: HostArray | None,
     y: HostArray,
 ) -> None:
     """Fill `y`, a new array."""
@@ -31,7 +35,8 @@ def apply(
             for rows, matrix in zip(neighbors[:, first : first + block], matrices, strict=True):
                 (outputs,) = (rows >= 0).nonzero()
                 sums[outputs] += features[rows[outputs]].astype(dtype, copy=False) @ matrix
-            target[...] = sums if bias is None else sums + bias.astype(dtype)
+            skipped = None if residual is None else residual[first : first + block]
+            target[...] = finished(sums, activation, bias, skipped)
 
 
 def weight_gradient(g: HostArray, x: HostArray, neighbors: HostArray) -> HostArray:

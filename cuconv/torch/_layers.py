@@ -1,6 +1,6 @@
 """`conv_nd` and `conv_transpose_nd`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -20,8 +20,9 @@ from cuconv._layers.problem import (
     state_problem,
 )
 from cuconv._planning.run import run
-from cuconv._primitives.activation import IDENTITY, as_activation
+from cuconv._primitives.activation import IDENTITY
 from cuconv.torch._arguments import as_list, as_operands, autocast, from_list, tensor_spec
+from cuconv.torch._epilogue import apart, arrays_of
 from cuconv.torch._extension import extend, fold
 from cuconv.torch._operator import Gradients, Operator, is_eager, records_graph
 
@@ -41,8 +42,9 @@ def conv_nd(
     padding_mode: str = "zeros",
     precision: str = "fp32",
     activation: str | tuple[str, float] | None = None,
+    residual: Tensor | None = None,
 ) -> Tensor:
-    """`cuconv.conv_nd`, with gradients for `x`, `weight` and `bias`.
+    """`cuconv.conv_nd`, with gradients for `x`, `weight`, `bias` and `residual`.
 
     Examples
     --------
@@ -53,13 +55,13 @@ def conv_nd(
     >>> weight.grad
     tensor([[[3., 7.]]])
     """
-    operands = autocast(as_operands("conv_nd", x, weight, bias))
+    operands = autocast(as_operands("conv_nd", x, weight, bias, residual))
     if is_eager(operands):
         settings = stride, padding, 0, dilation, groups, padding_mode, precision, activation
-        return _eager(_CONV, operands, checked_options(False, *settings))
+        return _eager(_CONV, operands, checked_options(False, *settings), residual)
     placement = as_placement(stride, padding, dilation, groups)
-    finish = _as_function(activation, operands[0])
-    return finish(_CONV.dispatch(operands, *placement, [0], padding_mode, precision))
+    options = *placement, [0], padding_mode, precision
+    return apart(lambda plain: _CONV.dispatch(plain, *options), operands, activation, residual)
 
 
 def conv_transpose_nd(
@@ -74,8 +76,9 @@ def conv_transpose_nd(
     *,
     precision: str = "fp32",
     activation: str | tuple[str, float] | None = None,
+    residual: Tensor | None = None,
 ) -> Tensor:
-    """`cuconv.conv_transpose_nd`, with gradients for `x`, `weight` and `bias`.
+    """`cuconv.conv_transpose_nd`, with gradients for `x`, `weight`, `bias` and `residual`.
 
     Examples
     --------
@@ -86,33 +89,25 @@ def conv_transpose_nd(
     >>> x.grad
     tensor([[2., 2.]])
     """
-    operands = autocast(as_operands("conv_transpose_nd", x, weight, bias))
+    operands = autocast(as_operands("conv_transpose_nd", x, weight, bias, residual))
     if is_eager(operands):
         settings = stride, padding, output_padding, dilation, groups, "zeros", precision, activation
-        return _eager(_CONV_TRANSPOSE, operands, checked_options(True, *settings))
+        return _eager(_CONV_TRANSPOSE, operands, checked_options(True, *settings), residual)
     placement = as_placement(stride, as_list("padding", padding), dilation, groups)
-    extra = as_list("output_padding", output_padding)
-    finish = _as_function(activation, operands[0])
-    return finish(_CONV_TRANSPOSE.dispatch(operands, *placement, extra, "zeros", precision))
+    options = *placement, as_list("output_padding", output_padding), "zeros", precision
+    return apart(
+        lambda plain: _CONV_TRANSPOSE.dispatch(plain, *options), operands, activation, residual
+    )
 
 
-def _eager(operator: Operator, operands: list[Tensor], options: Options) -> Tensor:
-    """An activation's derivative needs the sums, so a pass that records a graph keeps it apart."""
-    if not (options.activation and records_graph(operands)):
+def _eager(operator: Operator, operands: list[Tensor], options: Options, residual: Any) -> Tensor:
+    if not options.activation and residual is None:
         return operator.eager(operands, options)
-    finish = _as_function(options.activation, operands[0])
-    return finish(operator.eager(operands, options._replace(activation=IDENTITY)))
-
-
-def _as_function(activation: Any, x: Tensor) -> Callable[[Tensor], Tensor]:
-    """PyTorch's own function for an activation, which a compiler may fuse with others."""
-    if activation is None:
-        return lambda y: y
-    name, slope = checked = as_activation(activation)
-    if not x.is_floating_point():
-        checked.check(tensor_spec(x).dtype)
-    function = getattr(torch.nn.functional, name)
-    return partial(function, negative_slope=slope) if name == "leaky_relu" else function
+    if not records_graph(operands):
+        y: Tensor = run(LAYER, options, arrays_of(operands, residual))
+        return y
+    plain, activation = options._replace(activation=IDENTITY), options.activation
+    return apart(lambda others: operator.eager(others, plain), operands, activation, residual)
 
 
 def as_placement(stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:
@@ -200,7 +195,7 @@ def _read(transposed: bool, *options: Any) -> tuple[Options]:
 
 
 def _forward(operands: Sequence[Tensor], options: Options) -> Tensor:
-    y: Tensor = run(LAYER, options, (*operands, None)[:3])
+    y: Tensor = run(LAYER, options, arrays_of(operands))
     return y
 
 

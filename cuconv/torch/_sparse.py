@@ -8,11 +8,13 @@ from torch import Tensor
 
 from cuconv._base.checks import as_count
 from cuconv._interop.handles import target_of
+from cuconv._primitives.activation import IDENTITY, Activation, as_activation
 from cuconv._sparse.gradient import weight_gradient
 from cuconv._sparse.kernel_map import KernelMap, check_map
 from cuconv._sparse.op import SparseLayer
 from cuconv.torch._arguments import as_operands, autocast
-from cuconv.torch._operator import Gradients, Operator
+from cuconv.torch._epilogue import apart, arrays_of
+from cuconv.torch._operator import Gradients, Operator, is_eager, records_graph
 
 
 def sparse_conv(
@@ -25,8 +27,10 @@ def sparse_conv(
     method: str = "auto",
     parallel: int = 4,
     precision: str = "fp32",
+    activation: str | tuple[str, float] | None = None,
+    residual: Tensor | None = None,
 ) -> Tensor:
-    """`cuconv.sparse_conv`, with gradients for `features`, `weights` and `bias`.
+    """`cuconv.sparse_conv`, with gradients for `features`, `weights`, `bias` and `residual`.
 
     Examples
     --------
@@ -39,25 +43,33 @@ def sparse_conv(
     tensor([1., 7., 2.])
     """
     check_map(kmap)
-    operands = autocast(as_operands("sparse_conv", features, weights, bias))
+    operands = autocast(as_operands("sparse_conv", features, weights, bias, residual))
     parallel = parallel if isinstance(parallel, int) else as_count("parallel", parallel)
     options = bool(flip), method, parallel, precision
-    return _SPARSE(operands, torch.from_numpy(kmap._handle), kmap._outputs, *options)
+    if is_eager(operands) and not records_graph(operands):
+        return _run(kmap._op, arrays_of(operands, residual), *options, as_activation(activation))
+    settings = torch.from_numpy(kmap._handle), kmap._outputs, *options
+    return apart(lambda plain: _SPARSE(plain, *settings), operands, activation, residual)
 
 
 def _forward(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options: Any) -> Tensor:
-    layer = target_of(int(handle))
-    if layer.map.device and operands[0].is_cpu:
-        raise ValueError(
-            f"kmap is on {layer.map.device}, but features is on the CPU. Move it there."
-        )
-    return _run(layer, (*operands, None)[:3], *options)
+    return _run(target_of(int(handle)), arrays_of(operands), *options)
 
 
 def _run(
-    layer: SparseLayer, arrays: Any, flip: bool, method: str, parallel: int, precision: str
+    layer: SparseLayer,
+    arrays: Any,
+    flip: bool,
+    method: str,
+    parallel: int,
+    precision: str,
+    activation: Activation = IDENTITY,
 ) -> Tensor:
-    y: Tensor = layer((flip, method, precision, as_count("parallel", parallel)), arrays)
+    if layer.map.device and arrays[0].is_cpu:
+        raise ValueError(
+            f"kmap is on {layer.map.device}, but features is on the CPU. Move it there."
+        )
+    y: Tensor = layer((flip, method, precision, as_count("parallel", parallel), activation), arrays)
     return y
 
 
@@ -77,7 +89,7 @@ def _backward(
     dx = dw = None
     if wanted[0]:  # A symmetric map saves making the transposed one, which waits.
         back, flips = (layer, not flip) if layer.map.is_symmetric else (layer.transposed(), flip)
-        dx = _run(back, (g, weights.swapaxes(-1, -2), None), flips, *others)
+        dx = _run(back, arrays_of([g, weights.swapaxes(-1, -2)]), flips, *others)
     if wanted[1]:
         dw = weight_gradient(g, x, layer.map, flip, options[-1] == "tf32").reshape(weights.shape)
     return dx, dw, g.sum(0) if len(wanted) > 2 and wanted[2] else None

@@ -1,4 +1,6 @@
-// What a layer does to its finished sums. cuconv/_primitives/epilogue.py fills this.
+// What a layer does to its finished sums:  y = activation(sum + bias + residual).
+//
+// cuconv/_primitives/epilogue.py fills `Epilogue` and spells `OutputOp`.
 #pragma once
 
 #include "common/vector.cuh"
@@ -24,25 +26,69 @@ struct Epilogue {
   __device__ B load_bias(const B* bias, index_t channel, bool exists = true) const {
     return load_or_zero(from_channel(bias, channel), has_bias && exists);
   }
+};
 
-  // The output for a sum that includes its bias. NaN passes through every activation.
-  template <typename Y, Activation kActivation, typename T>
-  __device__ Y result(T sum) const {
+// The part of the epilogue that follows the bias. It is compiled in, so that a plain layer pays
+// nothing for it. The residual has the strides and the alignment of y, and so needs no addresses
+// of its own.
+template <Activation kActivation = Activation::kIdentity, bool kResidual = false>
+class OutputOp {
+ public:
+  static constexpr bool kHasResidual = kResidual;
+
+  __device__ explicit OutputOp(const Epilogue& epilogue, const void* residual = nullptr,
+                               const void* y = nullptr)
+      : epilogue_(epilogue),
+        distance_(reinterpret_cast<index_t>(residual) - reinterpret_cast<index_t>(y)) {}
+
+  // The residual of an element or a vector of y.
+  template <typename V>
+  __device__ V residual_of(const V* target, bool exists) const {
+    if constexpr (kResidual) {
+      return load_or_zero(add_bytes(target, distance_), exists);
+    } else {
+      return {};
+    }
+  }
+
+  // An output before it is rounded to Y. NaN passes through every activation.
+  template <typename T, typename Y>
+  __device__ T operator()(T sum, Y residual) const {
+    if constexpr (kResidual) {
+      sum = sum + convert<T>(residual);
+    }
     if constexpr (kActivation == Activation::kRelu) {
-      sum = sum < 0 ? 0 : sum;
+      return sum < 0 ? 0 : sum;
     } else if constexpr (kActivation == Activation::kLeakyRelu) {
-      sum = sum < 0 ? static_cast<T>(slope) * sum : sum;
+      return sum < 0 ? static_cast<T>(epilogue_.slope) * sum : sum;
     } else if constexpr (kActivation == Activation::kSilu && sizeof(Y) == 2) {
       // The special function unit's error is far below the rounding to 16 bits.
-      sum = __fdividef(sum, 1 + __expf(-sum));
+      return __fdividef(sum, 1 + __expf(-sum));
     } else if constexpr (kActivation == Activation::kSilu) {
-      sum = sum / (1 + exp(-sum));
+      return sum / (1 + exp(-sum));
     } else if constexpr (kActivation == Activation::kGelu) {
       // The complement keeps its relative accuracy for negative sums, where 1 + erf cancels.
-      sum = T(0.5) * sum * erfc(T(-0.7071067811865476) * sum);
+      return T(0.5) * sum * erfc(T(-0.7071067811865476) * sum);
+    } else {
+      return sum;
     }
-    return convert<Y>(sum);
   }
+
+  // Stores neighbouring outputs as one vector.
+  template <typename Y, typename T, int kLength>
+  __device__ __forceinline__ void store(Y* first, const T (&sums)[kLength], bool exists) const {
+    auto* const target = reinterpret_cast<Vector<Y, kLength>*>(first);
+    Vector<Y, kLength> outputs = residual_of(target, exists);
+#pragma unroll
+    for (int i = 0; i < kLength; ++i) {
+      outputs.items[i] = convert<Y>((*this)(sums[i], outputs.items[i]));
+    }
+    store_whole(target, outputs, exists);
+  }
+
+ private:
+  const Epilogue& epilogue_;
+  const index_t distance_;
 };
 
 }  // namespace cuconv

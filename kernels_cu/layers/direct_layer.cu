@@ -2,7 +2,7 @@
 //
 //   y[o][i] = f(bias[o] + sum_{c, j} w[o][c][j] * x[c][origin + i * stride + j * dilation]),
 //
-// where f is the activation.
+// where f adds any residual and applies the activation.
 //
 // Mapping  A thread sums a small tile of rows and columns, the last two axes, for one or a few
 //          output channels. It takes the taps a patch at a time, and slides a window of samples
@@ -179,10 +179,10 @@ __device__ inline unsigned locate(int (&tile)[kRank], unsigned index,
   return channel_tile;
 }
 
-template <typename Io, Activation kActivation, typename Y, typename T, int kRows, int kCount>
-__device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
-                                           const Epilogue& epilogue, int rows_left, int cols_left,
-                                           index_t row_stride, index_t col_stride) {
+template <typename Io, typename Op, typename Y, typename T, int kRows, int kCount>
+__device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount], const Op& op,
+                                           int rows_left, int cols_left, index_t row_stride,
+                                           index_t col_stride) {
   constexpr int kLength = Io::kChannels * Io::kStoreRun;
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
@@ -190,15 +190,14 @@ __device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
 #pragma unroll
     for (int i = 0; i < kCount; i += kLength) {
       const int col = i / Io::kChannels;
-      Vector<Y, kLength> outputs;
+      T run[kLength];
 #pragma unroll
       for (int k = 0; k < kLength; ++k) {
-        outputs.items[k] = epilogue.result<Y, kActivation>(sums[row][i + k]);
+        run[k] = sums[row][i + k];
       }
       Y* const target =
           add_bytes(line, col * (Io::kStoreRun > 1 ? index_t{sizeof(Y)} : col_stride));
-      store_whole(reinterpret_cast<Vector<Y, kLength>*>(target), outputs,
-                  row < rows_left && col < cols_left);
+      op.store(target, run, row < rows_left && col < cols_left);
     }
   }
 }
@@ -206,10 +205,11 @@ __device__ __forceinline__ void store_sums(Y* y, const T (&sums)[kRows][kCount],
 // A row of taps is one patch or, with kLongRows, several and then kTailTaps more. Without
 // kManyRounds there is one row of patches in all. A loop that compiles away frees registers.
 template <typename X, typename W, typename Y, typename T, int kRank, typename Rows, typename Cols,
-          bool kManyRounds, bool kLongRows, int kTailTaps, typename Io, Activation kActivation,
-          int kThreads, int kMinBlocks>
+          bool kManyRounds, bool kLongRows, int kTailTaps, typename Io, typename Op, int kThreads,
+          int kMinBlocks>
 __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
-    const X* __restrict__ x, const W* __restrict__ w, const Y* __restrict__ bias, Y* __restrict__ y,
+    const X* __restrict__ x, const W* __restrict__ w, const Y* __restrict__ bias,
+    const Y* __restrict__ residual, Y* __restrict__ y,
     const __grid_constant__ DirectLayer<kRank> layer) {
   static_assert(kRank >= 3, "the host adds axes of one sample");
   constexpr int kRow = kRank - 2, kCol = kRank - 1;
@@ -271,14 +271,14 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
     }
   }
 
+  const Op op(layer.epilogue, residual, y);
   y = add_bytes(y, layer.y_offset + channel * layer.y_channel_stride);
 #pragma unroll
   for (int a = 0; a < kRank; ++a) {
     y = add_bytes(y, index_t{first[a]} * layer.axes[a].y_stride);
   }
-  store_sums<Io, kActivation>(opaque(y), sums, layer.epilogue, rows.outputs - first[kRow],
-                              cols.outputs - first[kCol], rows.y_stride,
-                              Io::template pitch<Y>(cols.y_stride));
+  store_sums<Io>(opaque(y), sums, op, rows.outputs - first[kRow], cols.outputs - first[kCol],
+                 rows.y_stride, Io::template pitch<Y>(cols.y_stride));
 }
 
 }  // namespace cuconv

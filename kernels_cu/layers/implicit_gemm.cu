@@ -10,23 +10,24 @@
 
 namespace cuconv {
 
-template <typename MmaPolicy, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
-          int kStages, bool kSplitK>
+template <typename MmaPolicy, typename Y, typename Op, typename Copy, int kRank, int kChannelRun,
+          int kMinBlocks, int kStages, bool kSplitK>
 __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void implicit_gemm(
     const typename MmaPolicy::Left* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Select<kSplitK, typename MmaPolicy::Sum, Y>* __restrict__ y,
+    const Y* __restrict__ bias, const Y* __restrict__ residual,
+    Select<kSplitK, typename MmaPolicy::Sum, Y>* __restrict__ y,
     const Phase<kRank>* __restrict__ phases, const TapBox<kRank>* __restrict__ boxes,
     const int* __restrict__ terms, const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename MmaPolicy::Tile;
   using Loader = HaloLoader<MmaPolicy, Copy, kRank, kStages>;
   using T = typename MmaPolicy::Sum;
-  using Writer = OutputWriter<Select<kSplitK, T, Y>, T, Tile, kChannelRun, kRank>;
+  using Writer = OutputWriter<Select<kSplitK, T, Y>, T, Tile, kChannelRun, kRank, Op>;
   const Block<kRank> block = layer.locate(blockIdx.x, true, kSplitK);
   const Phase<kRank>& phase = phases[block.phase];
 
   Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);
   gemm<MmaPolicy, kStages>(loader, [&](const typename Writer::ThreadAccumulators& accumulators) {
-    Writer(y, bias, layer, block).store(phase, accumulators);
+    Writer(y, bias, layer, block, residual).store(phase, accumulators);
   });
 }
 

@@ -1,4 +1,4 @@
-// The layers' epilogue: it adds the bias and stores a thread's sums straight from its registers.
+// The layers' epilogue: it finishes a thread's sums and stores them straight from its registers.
 #pragma once
 
 #include "layers/tiled_layer.cuh"
@@ -6,7 +6,8 @@
 namespace cuconv {
 
 // Channels are stored kChannelRun at a time, which needs them adjacent and aligned in y.
-template <typename Y, typename T, typename Tile, int kChannelRun, int kRank>
+template <typename Y, typename T, typename Tile, int kChannelRun, int kRank,
+          typename Op = OutputOp<>>
 class OutputWriter {
  public:
   using ThreadAccumulators = Accumulators<T, Tile>;
@@ -14,8 +15,8 @@ class OutputWriter {
 
   template <typename Bias>
   __device__ OutputWriter(Y* y, const Bias* bias, const TiledLayer<kRank>& layer,
-                          const Block<kRank>& block)
-      : layer_(layer), block_(block) {
+                          const Block<kRank>& block, const Bias* residual = nullptr)
+      : layer_(layer), block_(block), op_(layer.epilogue, residual, y) {
     const unsigned channel = block.column_tile * Tile::kColumns + Tile::warp_column() +
                              result_column<kChannelRun>(quad_member(), 0);
     const unsigned channel_in_y = block.group * layer.out_channels + channel;
@@ -42,7 +43,6 @@ class OutputWriter {
                                         const More&... accumulators) const {
     constexpr int kPhases = sizeof...(More);
     static_assert(kPhases == 1 || kChannelRun == 1, "a vector runs along one axis");
-    using Outputs = Vector<Y, kChannelRun * kPhases>;
     unsigned row_ends[kRank];
     Y* first = y_;
 #pragma unroll
@@ -66,14 +66,14 @@ class OutputWriter {
       Y* const row = opaque(add_bytes(first, layer_.y_rows.template of<Tile::kRows>(8 * i)));
 #pragma unroll
       for (int j = 0; j < ThreadAccumulators::kColumns; j += kChannelRun) {
-        Outputs outputs;
+        T sums[kChannelRun * kPhases];
         int slot = 0;
 #pragma unroll
         for (int k = j; k < j + kChannelRun; ++k) {
-          ((outputs.items[slot++] = convert<Y>(accumulators.at(i, k) + bias_[k])), ...);
+          ((sums[slot++] = accumulators.at(i, k) + bias_[k]), ...);
         }
-        store_whole(reinterpret_cast<Outputs*>(add_bytes(row, column(j) * channel_stride)), outputs,
-                    exists && column(j) < channels_left_);
+        op_.store(add_bytes(row, column(j) * channel_stride), sums,
+                  exists && column(j) < channels_left_);
       }
     }
   }
@@ -94,6 +94,7 @@ class OutputWriter {
 
   const TiledLayer<kRank>& layer_;
   const Block<kRank> block_;
+  const Op op_;
   Y* y_;
   int channels_left_;
   T bias_[ThreadAccumulators::kColumns];

@@ -24,7 +24,7 @@ __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule
   Ring<kGroups * Products::kParts> weights(layer.weights, schedule.shared);
   schedule.for_each_task([&](const Task& task) {
     const Task part = task.part_of(warpgroup, layer);
-    const auto bias = writer.load_bias(part);
+    const auto addends = writer.load_addends(part);
     Products products;
     schedule.for_each_halo(task, [&](int, const TapBox& box) {
       const unsigned halo = halos.front();
@@ -36,7 +36,7 @@ __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule
                      {weights.pop(), is_last ? halos.pop() : 0});
       });
     });
-    writer.store(products.result(), bias, part);
+    writer.store(products.result(), addends, part);
   });
 }
 
@@ -78,11 +78,12 @@ namespace cuconv {
 // A block has kGroups consumer warpgroups. The producer's threads keep kLoaderRegisters each, and
 // the consumers divide the rest.
 template <typename Products, typename Halos, int kGroups, int kLoaderRegisters,
-          pipeline::Store kStore>
+          pipeline::Store kStore, typename Op>
 __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks<kGroups>)
     pipelined_gemm(const __grid_constant__ typename Halos::Input x,
                    const __grid_constant__ TensorMap w,
                    const typename Products::Element* __restrict__ bias,
+                   const typename Products::Element* __restrict__ residual,
                    typename Products::Element* __restrict__ y, const unsigned* __restrict__ tables,
                    const __grid_constant__ pipeline::Layer layer,
                    const __grid_constant__ pipeline::Partition partition) {
@@ -111,9 +112,9 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
   } else {
     take_registers<kLaunchRegisters + (kLaunchRegisters - kLoaderRegisters) / kGroups>();
     const unsigned warpgroup = role / 4 - 1;
-    using Output = Writer<typename Products::Element, kStore>;
-    multiply<Products, kGroups>(Output(y, bias, layer, schedule.shared, warpgroup), schedule,
-                                warpgroup);
+    using Output = Writer<typename Products::Element, Products::kAcross, kStore, Op>;
+    multiply<Products, kGroups>(Output(y, bias, residual, layer, schedule.shared, warpgroup),
+                                schedule, warpgroup);
   }
 }
 

@@ -10,16 +10,16 @@
 
 namespace cuconv {
 
-template <typename MmaPolicy, typename Y, typename Copy, int kRank, int kChannelRun, int kMinBlocks,
-          bool kPaired>
+template <typename MmaPolicy, typename Y, typename Op, typename Copy, int kRank, int kChannelRun,
+          int kMinBlocks, bool kPaired>
 __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void resident_phases(
     const typename MmaPolicy::Left* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Y* __restrict__ y, const Phase<kRank>* __restrict__ phases,
-    const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ terms,
-    const __grid_constant__ TiledLayer<kRank> layer) {
+    const Y* __restrict__ bias, const Y* __restrict__ residual, Y* __restrict__ y,
+    const Phase<kRank>* __restrict__ phases, const TapBox<kRank>* __restrict__ boxes,
+    const int* __restrict__ terms, const __grid_constant__ TiledLayer<kRank> layer) {
   using Tile = typename MmaPolicy::Tile;
   using Loader = HaloLoader<MmaPolicy, Copy, kRank, 1>;
-  using Writer = OutputWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun, kRank>;
+  using Writer = OutputWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun, kRank, Op>;
   const Block<kRank> block = layer.locate(blockIdx.x, false);
 
   Loader loader(x, weights, terms, boxes, 1, layer, block);
@@ -27,7 +27,7 @@ __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void residen
   everything.mma_steps = layer.mma_steps;
   loader.begin(everything);
   loader.fetch_chunk(0, 0);
-  const Writer writer(y, bias, layer, block);
+  const Writer writer(y, bias, layer, block, residual);
   wait_for_copies();
   __syncthreads();
 

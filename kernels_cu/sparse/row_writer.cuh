@@ -1,4 +1,4 @@
-// The sparse layers' epilogue: it adds the bias, and stores each sum in its own output row.
+// The sparse layers' epilogue: it finishes each sum, and stores it in its own output row.
 #pragma once
 
 #include "sparse/gather_loader.cuh"
@@ -6,16 +6,16 @@
 namespace cuconv {
 
 // Channels are stored kChannelRun at a time, which needs them adjacent and aligned in y.
-template <typename Y, typename T, typename Tile, int kChannelRun>
+template <typename Y, typename T, typename Tile, int kChannelRun, typename Op>
 class RowWriter {
  public:
   using ThreadAccumulators = Accumulators<T, Tile>;
   static_assert(ThreadAccumulators::kColumns % kChannelRun == 0, "a thread holds whole runs");
 
   // `order` begins with the tile's first row.
-  __device__ RowWriter(Y* y, const Y* bias, const int* order, const SparseLayer& layer,
-                       unsigned column_tile)
-      : layer_(layer), order_(order) {
+  __device__ RowWriter(Y* y, const Y* bias, const Y* residual, const int* order,
+                       const SparseLayer& layer, unsigned column_tile)
+      : layer_(layer), order_(order), op_(layer.epilogue, residual, y) {
     const int channel = column_tile * Tile::kColumns + Tile::warp_column() +
                         result_column<kChannelRun>(quad_member(), 0);
     y_ = add_bytes(y, channel * layer.y_channel_stride);
@@ -24,7 +24,6 @@ class RowWriter {
   }
 
   __device__ __forceinline__ void store(const ThreadAccumulators& accumulators) const {
-    using Outputs = Vector<Y, kChannelRun>;
     int outputs[ThreadAccumulators::kRows];
 #pragma unroll
     for (int i = 0; i < ThreadAccumulators::kRows; ++i) {
@@ -39,13 +38,12 @@ class RowWriter {
       }
 #pragma unroll
       for (int i = 0; i < ThreadAccumulators::kRows; ++i) {
-        Outputs run;
+        T sums[kChannelRun];
 #pragma unroll
         for (int k = 0; k < kChannelRun; ++k) {
-          run.items[k] = convert<Y>(accumulators.at(i, j + k) + biases[k]);
+          sums[k] = accumulators.at(i, j + k) + biases[k];
         }
-        store_whole(reinterpret_cast<Outputs*>(address(outputs[i], j)), run,
-                    outputs[i] >= 0 && exists(j));
+        op_.store(address(outputs[i], j), sums, outputs[i] >= 0 && exists(j));
       }
     }
   }
@@ -85,8 +83,8 @@ class RowWriter {
       if (((s < 64 ? suspects[0] : suspects[1]) >> s % 64 & 1) && order_[row(i)] >= 0 &&
           exists(j)) {
         const unsigned column = Tile::warp_column() + j / 2 * 8 + 2 * quad_member() + j % 2;
-        const T sum = loader.template sum_over_neighbors<T>(row(i), column);
-        store_whole(address(order_[row(i)], j), convert<Y>(sum + bias(j)));
+        const T sums[] = {loader.template sum_over_neighbors<T>(row(i), column) + bias(j)};
+        op_.store(address(order_[row(i)], j), sums, true);
       }
     }
   }
@@ -116,6 +114,7 @@ class RowWriter {
 
   const SparseLayer& layer_;
   const int* const order_;
+  const Op op_;
   Y* y_;
   const Y* bias_;
   int channels_left_;

@@ -20,10 +20,11 @@ struct Scattering {
   Epilogue epilogue;
 };
 
-template <typename T, typename Y, int kBatch>
+template <typename T, typename Y, typename Op, int kBatch>
 __global__ __launch_bounds__(kItemThreads) void scatter(
     const Vector<T, kVectorLength<T>>* __restrict__ products, const int* __restrict__ slots,
-    const Y* __restrict__ bias, Y* __restrict__ y, const index_t outputs, const Scattering rows) {
+    const Y* __restrict__ bias, const Y* __restrict__ residual, Y* __restrict__ y,
+    const index_t outputs, const Scattering rows) {
   const index_t output = item_index() / rows.vectors;
   const index_t vector = item_index() % rows.vectors;
   if (output >= outputs) {
@@ -41,14 +42,13 @@ __global__ __launch_bounds__(kItemThreads) void scatter(
       }
     }
   }
+  const Op op(rows.epilogue, residual, y);
 #pragma unroll
   for (int i = 0; i < kVectorLength<T>; ++i) {
     const index_t channel = vector * kVectorLength<T> + i;
-    if (channel < rows.channels) {
-      const Y offset = rows.epilogue.load_bias(bias, channel);
-      *add_bytes(y, output * rows.row_stride + channel * rows.channel_stride) =
-          convert<Y>(sums[i] + convert<T>(offset));
-    }
+    const bool exists = channel < rows.channels;
+    const T total[] = {sums[i] + convert<T>(rows.epilogue.load_bias(bias, channel, exists))};
+    op.store(add_bytes(y, output * rows.row_stride + channel * rows.channel_stride), total, exists);
   }
 }
 

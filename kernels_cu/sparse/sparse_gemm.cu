@@ -10,12 +10,13 @@
 
 namespace cuconv {
 
-template <typename MmaPolicy, typename Y, typename Copy, int kChannelRun, int kMinBlocks,
-          int kStages>
+template <typename MmaPolicy, typename Y, typename Op, typename Copy, int kChannelRun,
+          int kMinBlocks, int kStages>
 __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void sparse_gemm(
     const typename MmaPolicy::Left* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Y* __restrict__ y, const int* __restrict__ turns,
-    const int* __restrict__ records, const __grid_constant__ SparseLayer layer) {
+    const Y* __restrict__ bias, const Y* __restrict__ residual, Y* __restrict__ y,
+    const int* __restrict__ turns, const int* __restrict__ records,
+    const __grid_constant__ SparseLayer layer) {
   using Tile = typename MmaPolicy::Tile;
   constexpr int kTilesABand = kBandRows / Tile::kRows;
   constexpr int kBatch = lesser(MmaPolicy::kBatch, Copy::kMmaSteps);
@@ -39,8 +40,8 @@ __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void sparse_
       });
 
   const auto& accumulators = policy.result();
-  const RowWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun> writer(
-      y, bias, record.order + first_row, layer, column_tile);
+  const RowWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun, Op> writer(
+      y, bias, residual, record.order + first_row, layer, column_tile);
   writer.store(accumulators);
   writer.mend(accumulators, loader);
 }

@@ -48,7 +48,7 @@ def check(backend, x_shape, weight_shape, dtype="float32", *, wanted=(False, Tru
     settings = stride, padding, call.get("output_padding", 0), dilation, groups
     options = checked_options(transposing, *settings, "zeros", precision or "fp32")
     x, weight = random_array(x_shape, dtype), random_array(weight_shape, dtype, 1)
-    g = random_array(run(LAYER, options, (x, weight, None)).shape, dtype, 2)
+    g = random_array(run(LAYER, options, (x, weight, None, None)).shape, dtype, 2)
 
     layout, axis = call.get("layout", "contiguous"), x.ndim - rank - 1
     placed = (

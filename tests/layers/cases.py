@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import cuconv
 from cuconv._layers import planner as plan
 from cuconv._layers.op import bind_plan
+from cuconv._primitives.epilogue import Addends
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.emulator import H100, Collector
 from tests.layers.oracle import assert_follows_reference
@@ -136,5 +137,9 @@ def kernels_of(layer, limits=H100):
 
 def kernels_of_plan(layer, choice, limits=H100):
     collector = Collector(limits)
-    load(collector, layer.specs, lambda build, *buffers: bind_plan(build, choice, *buffers))
+
+    def bind(build, x, weight, bias, y):
+        bind_plan(build, choice, x, weight, Addends(bias, y), y)
+
+    load(collector, layer.specs, bind)
     return collector.kernels

@@ -8,6 +8,7 @@ from benchmarks.cases.calls import call_of
 from benchmarks.cases.rows import SparseRow
 from benchmarks.cases.sparse import SparseLayer
 from cuconv._base.spec import ArraySpec
+from cuconv._primitives.epilogue import Addends
 from cuconv._runtime.memory import Table
 from cuconv._sparse import planner
 from cuconv._sparse.algorithms.pair_lists import PairLists
@@ -31,4 +32,8 @@ def load_sparse(device, plan):
     table = Table.of(np.zeros(1, "int32"))
     schedule = mock.Mock(turns=table, records=table, lists=PairLists(*[table] * 4, 1))
     specs = [ArraySpec.of_bytes(1)] * 4
-    load(device, specs, lambda build, *buffers: plan.bind(build, lambda _: schedule, 2, *buffers))
+
+    def bind(build, x, weights, bias, y):
+        plan.bind(build, lambda _: schedule, 2, x, weights, Addends(bias, y), y)
+
+    load(device, specs, bind)

@@ -129,7 +129,10 @@ def _layers(backend, limits):
 
             for kernel, function, *shapes in cases:
                 with layers.forced(kernel, pick=-pick):
-                    function(*map(put, shapes), padding=1)
+                    y = function(*map(put, shapes), padding=1)
+                if dtype == "float16":
+                    with layers.forced(kernel, pick=-pick):
+                        function(*map(put, shapes), padding=1, activation="relu", residual=y)
             with layers.forced("implicit_gemm", lambda plan: plan.splits > 1, -pick):
                 cuconv.conv_nd(put((3, 77, 5, 7)), put((19, 77, 3, 3)))
             for groups in 1, 24:
@@ -184,6 +187,7 @@ def _sparse(backend, limits):
             for pick in 0, -1:
                 with sparse.forced(pick=pick):
                     y = cuconv.sparse_conv(x, weights, kmap, bias=bias, method=method)
+            cuconv.sparse_conv(x, weights, kmap, method=method, activation="relu", residual=y)
         weight_gradient(y, x, kmap._op.map, False, False)
 
 

@@ -42,6 +42,12 @@ def plain(name, *arguments, **options):
     return bind
 
 
+def skipping(module, place):
+    return lambda x, weight, residual: module.conv_nd(
+        x, weight, activation="silu", residual=residual
+    )
+
+
 def series(orders, mode, **options):
     def bind(module, place):
         def call(x, *kernels):
@@ -59,7 +65,9 @@ def sparse(size, stride=1, transposed=False, **options):
         coords = torch.tensor(random_cloud(20, (6, 6)), device=place)
         kmap = cuconv.sparse_kernel_map(coords, size, stride=stride)
         kmap = kmap.T if transposed else kmap
-        return lambda x, w, bias=None: module.sparse_conv(x, w, kmap, bias=bias, **options)
+        return lambda x, w, bias=None, residual=None: module.sparse_conv(
+            x, w, kmap, bias=bias, residual=residual, **options
+        )
 
     return bind
 
@@ -89,6 +97,7 @@ CASES = {
         plain("conv_nd", padding="causal", groups=2, activation="silu"),
         [(2, 2, 5), (2, 1, 3), (2,)],
     ),
+    "conv_nd with a residual": Case(skipping, [(2, 2, 5), (3, 2, 3), (2, 3, 3)]),
     "conv_transpose_nd": Case(
         plain("conv_transpose_nd", stride=2, padding=1, output_padding=(1, 0)),
         [(2, 2, 3, 3), (2, 3, 3, 2), (3,)],
@@ -98,6 +107,9 @@ CASES = {
         series([3], "valid", band=2, axis=0), [(7, 2), (3, 4, 3)], "complex128"
     ),
     "sparse_conv": Case(sparse(3), [(20, 2), (3, 3, 2, 3), (3,)]),
+    "sparse_conv finished": Case(
+        sparse(3, activation="gelu"), [(20, 2), (3, 3, 2, 3), (3,), (20, 3)]
+    ),
     "sparse_conv flipped": Case(sparse(2, flip=True), [(20, 3), (2, 2, 3, 2)]),
     "sparse_conv transposed": Case(sparse(3, 2, transposed=True), [(16, 2), (3, 3, 2, 2)]),
 }

@@ -66,14 +66,18 @@ def test_long_filters_for_each_channel(place, length, taps):
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu", "gelu", ("leaky_relu", 0.2)], ids=str)
-def test_an_activation_is_the_same_with_and_without_a_graph(place, activation):
-    x, weight = tensor((2, 3, 9), place), tensor((3, 2, 4), place, seed=1)
+def test_an_epilogue_is_the_same_with_and_without_a_graph(place, activation):
+    shapes = (2, 3, 9), (3, 2, 4), (2,), (2, 2, 12)
+    *arrays, residual = leaves = [tensor(shape, place, seed=n) for n, shape in enumerate(shapes)]
     name, *slope = (activation,) if isinstance(activation, str) else activation
-    want = getattr(F, name)(F.conv_transpose1d(x, weight), *slope)
-    got = ct.conv_transpose_nd(x, weight, activation=activation)
-    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), [x, weight]) for y in (got, want)))
+    want = getattr(F, name)(F.conv_transpose1d(*arrays) + residual, *slope)
+    got = ct.conv_transpose_nd(*arrays, activation=activation, residual=residual)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), leaves) for y in (got, want)))
     with torch.no_grad():
-        torch.testing.assert_close(ct.conv_transpose_nd(x, weight, activation=activation), want)
+        got = ct.conv_transpose_nd(*arrays, activation=activation, residual=residual)
+    torch.testing.assert_close(got, want)
+    with pytest.raises(ValueError, match="residual has shape"):
+        ct.conv_transpose_nd(*arrays, residual=residual[0])
 
 
 @st.composite

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import is_exact, sum_dtype
-from cuconv._base.spec import ArraySpec
 from cuconv._layers.geometry import Geometry
 from cuconv._planning.cost import Cost, slowdowns
 from cuconv._planning.descent import Descent
-from cuconv._primitives.epilogue import Epilogue, apply_epilogue
+from cuconv._primitives.epilogue import Addends, apply_epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer
@@ -74,7 +73,7 @@ class ConvolutionPlan:
 
     @property
     def has_epilogue(self) -> bool:
-        return self.geometry.epilogue != Epilogue()
+        return bool(self.geometry.epilogue)
 
     @property
     def launches(self) -> int:
@@ -101,16 +100,14 @@ def convolution_descents(geometry: Geometry, limits: Limits) -> Iterator[Descent
 
 
 def bind_convolution(
-    build: Builder, plan: ConvolutionPlan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer
+    build: Builder, plan: ConvolutionPlan, x: Buffer, weight: Buffer, addends: Addends, y: Buffer
 ) -> None:
     geometry, sums = plan.geometry, y
     if plan.has_epilogue and (total := sum_dtype(y.spec.dtype)) != y.spec.dtype:
         # A result is rounded to 16 bits only once, so its sums wait in scratch.
-        order = sorted(range(len(y.spec.shape)), key=lambda axis: -abs(y.spec.strides[axis]))
-        sums = build.scratch(ArraySpec.dense(y.spec.shape, total, order))
+        sums = build.scratch(y.spec.dense_like(total))
         geometry = geometry.dense(total)
     signals = as_signals(geometry)
     assert signals
     bind_plan(build, local_plan(signals, build.limits, "fft"), signals, x, weight, sums)
-    if plan.has_epilogue:
-        apply_epilogue(build, geometry.epilogue, geometry.problem.channel_axis, sums, bias, y)
+    apply_epilogue(build, geometry.epilogue, geometry.problem.channel_axis, sums, addends, y)

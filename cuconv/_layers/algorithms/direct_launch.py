@@ -9,6 +9,7 @@ from cuconv._base.dtypes import FLOAT32, is_half
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec
 from cuconv._layers.algorithms.direct import THREADS, DirectPlan, Pass
+from cuconv._primitives.epilogue import Addends
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel, template
@@ -17,7 +18,7 @@ from cuconv._runtime.structs import Struct, divisors, ints, uints
 
 
 def bind_direct(
-    build: Builder, plan: DirectPlan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer
+    build: Builder, plan: DirectPlan, x: Buffer, weight: Buffer, addends: Addends, y: Buffer
 ) -> None:
     passes, given = list(plan.passes), weight
     if plan.copies_weights:
@@ -31,10 +32,12 @@ def bind_direct(
         steps = weight.spec.steps
         passes = [p._replace(geometry=replace(p.geometry, weight_strides=steps)) for p in passes]
     for each in passes:
-        _launch(build, each, x, weight, bias, y)
+        _launch(build, each, x, weight, addends, y)
 
 
-def _launch(build: Builder, plan: Pass, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer) -> None:
+def _launch(
+    build: Builder, plan: Pass, x: Buffer, weight: Buffer, addends: Addends, y: Buffer
+) -> None:
     problem, axes, weight_dtype = plan.geometry.problem, plan.geometry.axes, weight.spec.dtype
     instance = partial(
         Kernel.instance,
@@ -50,12 +53,12 @@ def _launch(build: Builder, plan: Pass, x: Buffer, weight: Buffer, bias: Buffer,
         axes[-1].taps > plan.cols.taps,
         axes[-1].taps % plan.cols.taps,
         template("Access", *plan.access, problem.boundary.spelling),
-        plan.geometry.epilogue.activation.spelling,
+        plan.geometry.epilogue.output_op,
         THREADS,
     )
     kernel = Kernel.capped(instance, plan.min_blocks, max(plan.min_blocks - 2, 2))
     grid = Grid(ceil_div(plan.threads, THREADS), THREADS)
-    build.launch(kernel, grid, x, weight, bias, y, _layer(plan, weight_dtype.itemsize))
+    build.launch(kernel, grid, x, weight, *addends, y, _layer(plan, weight_dtype.itemsize))
 
 
 def _layer(plan: Pass, w_size: int) -> Struct:

@@ -5,6 +5,7 @@ import math
 from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.gemm_structs import tiled_layer
 from cuconv._layers.algorithms.gemm_tables import make_tables
+from cuconv._primitives.epilogue import Addends, Epilogue, apply_epilogue
 from cuconv._primitives.gemm import resident_blocks
 from cuconv._primitives.packing import Packing, Weights
 from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
@@ -16,7 +17,7 @@ from cuconv._runtime.sources import Kernel, template
 
 
 def bind_gemm(
-    build: Builder, plan: GemmPlan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer
+    build: Builder, plan: GemmPlan, x: Buffer, weight: Buffer, addends: Addends, y: Buffer
 ) -> None:
     problem, target = plan.geometry.problem, y
     if plan.splits > 1:
@@ -24,7 +25,7 @@ def bind_gemm(
     packed, tables = pack_weights(build, plan, weight)
     grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
     build.launch(
-        _kernel(plan, build.limits), grid, x, packed, bias, target, *tables, tiled_layer(plan)
+        _kernel(plan, build.limits), grid, x, packed, *addends, target, *tables, tiled_layer(plan)
     )
     if plan.splits > 1:
         written, given = plan.written, plan.geometry
@@ -32,7 +33,13 @@ def bind_gemm(
         axes = [ResultAxis(channels, written.y_channel_stride, given.y_channel_stride)]
         for source, axis in zip(written.axes, given.axes, strict=True):
             axes.append(ResultAxis(source.m, source.y_stride, axis.y_stride))
-        reduce_partials(build, target, y, axes)
+        if not (rest := given.epilogue.after_bias):
+            reduce_partials(build, target, y, axes)
+            return
+        # A result is rounded only once, so the totals wait in the place of the first split.
+        sums = target.viewed(y.spec.dense_like(plan.policy.sum))
+        reduce_partials(build, target, sums, [a._replace(target_stride=a[1]) for a in axes])
+        apply_epilogue(build, rest, problem.channel_axis, sums, addends, y)
 
 
 def pack_weights(build: Builder, plan: GemmPlan, weight: Buffer) -> tuple[Buffer, list[Table]]:
@@ -58,6 +65,7 @@ def _kernel(plan: GemmPlan, limits: Limits) -> Kernel:
         "layers/implicit_gemm.cu" if plan.taps else "layers/resident_phases.cu",
         plan.policy.spelling(plan.tile, plan.mma_steps_of(max(plan.boxes)), blocks),
         plan.geometry.problem.dtype,
+        (plan.geometry.epilogue if plan.splits == 1 else Epilogue()).output_op,
         halo_copy(plan),
         len(plan.outputs),
         plan.channel_run,

@@ -9,6 +9,7 @@ from cuconv._base.spec import VECTOR_BYTES, Shape
 from cuconv._layers.algorithms import pipeline_structs as structs
 from cuconv._layers.algorithms.pipeline import GROUP_ROWS, PipelinePlan
 from cuconv._layers.algorithms.sources import AXES, Source
+from cuconv._primitives.epilogue import Addends
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid, Mapped
@@ -21,7 +22,7 @@ _REPACK_THREADS, _REPACK_POSITIONS = 256, 128  # A block of repack.cu has these.
 
 
 def bind_pipeline(
-    build: Builder, plan: PipelinePlan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer
+    build: Builder, plan: PipelinePlan, x: Buffer, weight: Buffer, addends: Addends, y: Buffer
 ) -> None:
     weights = plan.weights
     if plan.repacks_weights:
@@ -29,7 +30,7 @@ def bind_pipeline(
         weights, weight = _repack(build, plan, weights, whole, weight, target), target
     weight_layout, tap_steps = _weight_map(plan, weights)
     layer, host_tables, shared_bytes = structs.describe(plan, tap_steps)
-    others = Mapped(weight, weight_layout), bias, y, Table.of(host_tables), layer
+    others = Mapped(weight, weight_layout), *addends, y, Table.of(host_tables), layer
     kernel, threads = _kernel(plan), (1 + plan.consumers.warpgroups) * _WARPGROUP_THREADS
 
     def bind_partitions(stream: int) -> None:
@@ -109,6 +110,7 @@ def _kernel(plan: PipelinePlan) -> Kernel:
         plan.consumers.warpgroups,
         plan.loader_registers,
         f"cuconv::pipeline::Store::{plan.store}",
+        plan.geometry.epilogue.output_op,
     )
     kernel = Kernel.instance("layers/pipelined_gemm.cu", products, halos, *block)
     return kernel._replace(architecture="90a")

@@ -19,9 +19,9 @@ class FusedPlan(SparsePlan):
         return self.tiling.cost(self.statistics, self.geometry.x, self.geometry.y, longest, limits)
 
     def bind(self, build: Builder, schedule_of: ScheduleOf, streams: int, *buffers: Any) -> None:
-        (x, weights, bias, y), (_, x_rows, y_rows, _, epilogue) = buffers, self.geometry
+        (x, weights, addends, y), (_, x_rows, y_rows, _, epilogue) = buffers, self.geometry
         turns = build.given(lambda op: schedule_of(op).turns)
         records = build.given(lambda op: schedule_of(op).records)
         packed = self.tiling.packing(self.geometry, y_rows).pack(build, weights)
         gemm = self.tiling.gemm(x_rows, y_rows, epilogue, self.limits)
-        gemm.launch(build, turns.spec.size, x, packed, bias, y, turns, records)
+        gemm.launch(build, turns.spec.size, x, packed, *addends, y, turns, records)

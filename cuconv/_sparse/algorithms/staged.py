@@ -65,7 +65,7 @@ class StagedPlan(SparsePlan):
         def listed(field: int) -> Callable[[Any], Any]:
             return lambda op: schedule_of(op).lists[field]
 
-        (x, weights, bias, y), (_, x_rows, y_rows, _, epilogue) = buffers, self.geometry
+        (x, weights, addends, y), (_, x_rows, y_rows, _, epilogue) = buffers, self.geometry
         tables: list[Any] = [build.given(listed(field)) for field in range(4)]
         lists = PairLists(*tables, build.tape.called(listed(4), build.tape.subject))  # type: ignore[call-arg]
         in_vectors = self.gathered.row_stride // VECTOR_BYTES
@@ -93,7 +93,7 @@ class StagedPlan(SparsePlan):
             for gemm, (rows, start, stop) in zip(gemms, parts, strict=True):
                 turns = build.buffer(lists.turns).part(4 * start, 4 * (stop - start))
                 gemm.launch(
-                    build, stop - start, rows, packed, packed, products, turns, lists.records
+                    build, stop - start, rows, packed, *addends, products, turns, lists.records
                 )
 
         count = max(min(streams, MAX_STREAMS, bands), 1)
@@ -101,7 +101,11 @@ class StagedPlan(SparsePlan):
         build.fork([partial(multiply, *each) for each in itertools.pairwise(cuts)], "gemm")
 
         kernel = Kernel.instance(
-            "sparse/scatter.cu", self.products.dtype, y_rows.dtype, _TAPS_IN_FLIGHT
+            "sparse/scatter.cu",
+            self.products.dtype,
+            y_rows.dtype,
+            epilogue.output_op,
+            _TAPS_IN_FLIGHT,
         )
         scattering = Struct(
             vectors=out_vectors,
@@ -113,4 +117,4 @@ class StagedPlan(SparsePlan):
         )
         outputs = y.spec.shape[0]
         grid = Grid.of_items(outputs * out_vectors)
-        build.launch(kernel, grid, products, lists.slots, bias, y, outputs, scattering)
+        build.launch(kernel, grid, products, lists.slots, *addends, y, outputs, scattering)

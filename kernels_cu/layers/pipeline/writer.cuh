@@ -1,4 +1,4 @@
-// The pipeline's epilogue: a warpgroup adds the bias to its 64 channels, and stores them in y.
+// The pipeline's epilogue: a warpgroup finishes the sums of its 64 channels, and stores them in y.
 #pragma once
 
 #include "common/gemm/tile.cuh"
@@ -21,43 +21,64 @@ constexpr int kRoundColumns = 32;
 // Each warpgroup has this much.
 constexpr int kStagingBytes = kRoundColumns * kGroupRows * sizeof(float);
 
-template <typename Y, Store kStore>
+// The accumulators are kAcross fragments of eight columns.
+template <typename Y, int kAcross, Store kStore, typename Op>
 class Writer {
+  using Words = Vector16<unsigned>;
+  // Only 16-bit layers have the registers to hold a whole tile's residual.
+  static constexpr bool kLoadsAhead = Op::kHasResidual && kStore == Store::kChannels;
+
  public:
-  __device__ Writer(Y* y, const Y* bias, const Layer& layer, unsigned shared, unsigned warpgroup)
+  struct Addends {
+    Vector<Y, 2> bias;                              // This is for the thread's two rows.
+    Words residual[kLoadsAhead ? kAcross / 2 : 1];  // A vector of channels for every 16 columns.
+  };
+
+  __device__ Writer(Y* y, const Y* bias, const Y* residual, const Layer& layer, unsigned shared,
+                    unsigned warpgroup)
       : y_(y),
         bias_(bias),
+        op_(layer.epilogue, residual, y),
         layer_(layer),
         columns_(shared_at<const Column>(shared + layer.tables.columns)),
         staging_(shared + layer.staging),
         warpgroup_(warpgroup) {}
 
-  // Loads the bias of this thread's two rows. A task calls this first, so that the load has arrived
-  // by its end.
-  __device__ Vector<Y, 2> load_bias(const Task& task) const {
-    Vector<Y, 2> bias;
+  // A task calls this first, so that the loads have arrived by its end.
+  __device__ __forceinline__ Addends load_addends(const Task& task) const {
+    Addends addends{};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int channel = task.first_channel + row(half);
-      bias.items[half] = layer_.epilogue.load_bias(
+      addends.bias.items[half] = layer_.epilogue.load_bias(
           bias_, task.group * layer_.out_channels + channel, channel < layer_.out_channels);
     }
-    return bias;
+    if constexpr (kLoadsAhead) {
+      const Target target = locate(task);
+#pragma unroll
+      for (int i = 0; i < kAcross / 2; ++i) {
+        const Column column = columns_[16 * i + matrix_column()];
+        const Y* const channels = target.first + 8 * matrix_vector() + column.y_offset;
+        addends.residual[i] =
+            op_.residual_of(reinterpret_cast<const Words*>(channels),
+                            target.has(column) && 8 * matrix_vector() < target.channels);
+      }
+    }
+    return addends;
   }
 
-  template <int kAcross>
-  __device__ __forceinline__ void store(const float (&accumulators)[kAcross][4], Vector<Y, 2> bias,
-                                        const Task& task) {
+  __device__ __forceinline__ void store(const float (&accumulators)[kAcross][4],
+                                        const Addends& addends, const Task& task) {
     const Target target = locate(task);
-    const auto output = [&](int across, int half, int j) {
-      return accumulators[across][2 * half + j] + convert<float>(bias.items[half]);
+    const auto sum = [&](int across, int half, int j) {
+      return accumulators[across][2 * half + j] + convert<float>(addends.bias.items[half]);
     };
     if constexpr (kStore == Store::kChannels) {
-      store_channels<kAcross>(output, target);
+      store_channels(sum, addends, target);
     } else if constexpr (kStore == Store::kSingles) {
-      store_singles<kAcross>(output, target);
+      store_singles(sum, target);
     } else {
-      store_positions<kAcross>(output, target);
+      store_positions(sum, target);
     }
   }
 
@@ -79,6 +100,15 @@ class Writer {
     return warp() % 4 * 16 + 8 * half + quad();
   }
 
+  // Of 16 staged columns, a lane names this vector of this one to `stmatrix` and `ldmatrix`.
+  __device__ static int matrix_column() {
+    return lane() / 16 * 8 + lane() % 8;
+  }
+
+  __device__ static int matrix_vector() {
+    return warp() % 4 * 2 + lane() / 8 % 2;
+  }
+
   __device__ Target locate(const Task& task) const {
     index_t offset =
         (task.group * layer_.out_channels + task.first_channel) * layer_.y_channel_stride;
@@ -94,8 +124,8 @@ class Writer {
     return {y_ + offset, layer_.out_channels - task.first_channel, ends, layer_.guards};
   }
 
-  template <int kAcross, typename Output>
-  __device__ __forceinline__ void store_singles(Output output, const Target& target) const {
+  template <typename Sum>
+  __device__ __forceinline__ void store_singles(Sum sum, const Target& target) const {
     Y* const rows[2] = {opaque(target.first + row(0) * layer_.y_channel_stride),
                         opaque(target.first + row(1) * layer_.y_channel_stride)};
 #pragma unroll
@@ -103,15 +133,16 @@ class Writer {
       const Column column = columns_[j / 2 * 8 + 2 * quad_member() + j % 2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        store_whole(rows[half] + column.y_offset, convert<Y>(output(j / 2, half, j % 2)),
-                    target.has(column) && row(half) < target.channels);
+        const float sums[] = {sum(j / 2, half, j % 2)};
+        op_.store(rows[half] + column.y_offset, sums,
+                  target.has(column) && row(half) < target.channels);
       }
     }
   }
 
   // A warp stages its 16 rows. In a pair it and its twin each store 8 rows of both phases.
-  template <int kAcross, typename Output>
-  __device__ __forceinline__ void store_positions(Output output, const Target& target) const {
+  template <typename Sum>
+  __device__ __forceinline__ void store_positions(Sum sum, const Target& target) const {
     constexpr int kPhases = kStore == Store::kPairs ? 2 : 1;
     constexpr int kRows = 16 / kPhases;
     const auto staged = [&](unsigned warpgroup, unsigned row, unsigned column) {
@@ -134,23 +165,30 @@ class Writer {
         if (part < count) {
           const int across = (first + part) / 8;
           float* const place = staged(warpgroup_, row(half), part + 2 * quad_member());
-          *reinterpret_cast<Vector<float, 2>*>(place) = {output(across, half, 0),
-                                                         output(across, half, 1)};
+          *reinterpret_cast<Vector<float, 2>*>(place) = {sum(across, half, 0),
+                                                         sum(across, half, 1)};
         }
       }
       sync();
       const Column column = columns_[first + lane() % count];
       const int present = lane() < count && target.has(column) ? target.channels - first_row : 0;
+      using Run = Vector<Y, kPhases>;
+      const auto run_at = [&](int i) {
+        return reinterpret_cast<Run*>(channels + column.y_offset + i * layer_.y_channel_stride);
+      };
+      Run runs[kRows];  // The residual's loads all start before the first store waits for one.
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        Vector<Y, kPhases> run;
+        runs[i] = op_.residual_of(run_at(i), i < present);
+      }
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
 #pragma unroll
         for (int phase = 0; phase < kPhases; ++phase) {
-          run.items[phase] =
-              convert<Y>(*staged(warpgroup_ - own_phase + phase, first_row + i, lane()));
+          const float total = *staged(warpgroup_ - own_phase + phase, first_row + i, lane());
+          runs[i].items[phase] = convert<Y>(op_(total, runs[i].items[phase]));
         }
-        Y* const next = channels + column.y_offset + i * layer_.y_channel_stride;
-        store_whole(reinterpret_cast<decltype(run)*>(next), run, i < present);
+        store_whole(run_at(i), runs[i], i < present);
       }
       sync();
     }
@@ -158,11 +196,11 @@ class Writer {
 
   // Eight threads store the 128 bytes of one position. Rounds use the halves of the staging in
   // turn, and so need one barrier each.
-  template <int kAcross, typename Output>
-  __device__ __forceinline__ void store_channels(Output output, const Target& target) {
+  template <typename Sum>
+  __device__ __forceinline__ void store_channels(Sum sum, const Addends& addends,
+                                                 const Target& target) {
     static_assert(sizeof(Y) == 2, "stmatrix transposes 16-bit elements");
     constexpr int kRowBytes = kGroupRows * sizeof(Y);
-    using Words = Vector16<unsigned>;
     const auto staged = [&](unsigned column, unsigned vector) {
       return shared_at<Words>(staging_ + warpgroup_ * kStagingBytes + buffer_ + column * kRowBytes +
                               (vector ^ column % 8) * sizeof(Words));
@@ -174,14 +212,22 @@ class Writer {
       const int count = lesser(kRoundColumns, 8 * kAcross - first);
 #pragma unroll
       for (int part = 0; part < count; part += 16) {
-        unsigned words[4];
+        Words* const place = staged(part + matrix_column(), matrix_vector());
+        unsigned words[4] = {};
+        if constexpr (kLoadsAhead) {  // The residual takes the sums' way backwards.
+          *place = addends.residual[(first + part) / 16];
+          __syncwarp();
+          load_matrices<true>(words, place);
+        }
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const int across = (first + part) / 8 + i / 2;
-          words[i] = round_to_word<Y>(output(across, i % 2, 0), output(across, i % 2, 1));
+          Y residual[2];
+          memcpy(residual, &words[i], sizeof(residual));
+          words[i] = round_to_word<Y>(op_(sum(across, i % 2, 0), residual[0]),
+                                      op_(sum(across, i % 2, 1), residual[1]));
         }
-        store_matrices_transposed(
-            staged(part + lane() / 16 * 8 + lane() % 8, warp() % 4 * 2 + lane() / 8 % 2), words);
+        store_matrices_transposed(place, words);
       }
       sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
 #pragma unroll
@@ -198,6 +244,7 @@ class Writer {
 
   Y* const y_;
   const Y* const bias_;
+  const Op op_;
   const Layer& layer_;
   const Column* const columns_;
   const unsigned staging_;
