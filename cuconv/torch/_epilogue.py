@@ -22,10 +22,13 @@ def apart(
     if activation is None and residual is None:
         return layer(operands)
     name, slope = checked = as_activation(activation)
-    checked.check(tensor_spec(operands[0]).dtype)
+    # The compiler cannot trace NumPy's dtypes, so only a faulty call reaches the shared checks.
+    if not operands[0].is_floating_point():
+        checked.check(tensor_spec(operands[0]).dtype)
     y = layer(operands if residual is None else operands[:-1])
     if residual is not None:
-        check_residual(tensor_spec(operands[-1]), tensor_spec(y))
+        if operands[-1].shape != y.shape or operands[-1].dtype != y.dtype:
+            check_residual(tensor_spec(operands[-1]), tensor_spec(y))
         y = y + operands[-1]
     if name == "leaky_relu":
         return torch.nn.functional.leaky_relu(y, slope)

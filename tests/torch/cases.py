@@ -23,11 +23,15 @@ def tensor(shape, place, dtype="float64", seed=0):
 
 
 class Case(NamedTuple):
-    """`bind(module, place)` gives a function of the operands, from `cuconv` or `cuconv.torch`."""
+    """`bind(module, place)` gives a function of the operands, from `cuconv` or `cuconv.torch`.
+
+    A graph applies an activation by PyTorch's own function, which may differ by `rounding`.
+    """
 
     bind: Callable
     shapes: list
     dtypes: str = "float64"
+    rounding: float = 0
 
     def operands(self, place, dtypes=None):
         names = (dtypes or self.dtypes).split() * len(self.shapes)
@@ -96,8 +100,9 @@ CASES = {
     "conv_nd activated": Case(
         plain("conv_nd", padding="causal", groups=2, activation="silu"),
         [(2, 2, 5), (2, 1, 3), (2,)],
+        rounding=1e-14,
     ),
-    "conv_nd with a residual": Case(skipping, [(2, 2, 5), (3, 2, 3), (2, 3, 3)]),
+    "conv_nd with a residual": Case(skipping, [(2, 2, 5), (3, 2, 3), (2, 3, 3)], rounding=1e-14),
     "conv_transpose_nd": Case(
         plain("conv_transpose_nd", stride=2, padding=1, output_padding=(1, 0)),
         [(2, 2, 3, 3), (2, 3, 3, 2), (3,)],
@@ -108,7 +113,7 @@ CASES = {
     ),
     "sparse_conv": Case(sparse(3), [(20, 2), (3, 3, 2, 3), (3,)]),
     "sparse_conv finished": Case(
-        sparse(3, activation="gelu"), [(20, 2), (3, 3, 2, 3), (3,), (20, 3)]
+        sparse(3, activation="gelu"), [(20, 2), (3, 3, 2, 3), (3,), (20, 3)], rounding=1e-14
     ),
     "sparse_conv flipped": Case(sparse(2, flip=True), [(20, 3), (2, 2, 3, 2)]),
     "sparse_conv transposed": Case(sparse(3, 2, transposed=True), [(16, 2), (3, 3, 2, 2)]),

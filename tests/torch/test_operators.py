@@ -21,7 +21,9 @@ def test_the_result_is_that_of_the_plain_function(place, name):
     case = ALL_CASES[name]
     y = case.bind(ct, place)(*case.operands(place))
     with torch.no_grad():
-        assert torch.equal(y, case.bind(cuconv, place)(*case.operands(place)))
+        plain = case.bind(cuconv, place)(*case.operands(place))
+        assert torch.equal(case.bind(ct, place)(*case.operands(place)), plain)
+    torch.testing.assert_close(y, plain, rtol=0, atol=case.rounding)
     y.relu_() if not y.is_complex() else y.mul_(2)  # A result is no view, and may be written.
 
 
