@@ -92,9 +92,9 @@ def check(
 
 
 @st.composite
-def calls(draw):
+def calls(draw, directions=_DIRECTIONS):
     """Keyword arguments for `check`: everything about a call but its arrays and method."""
-    mode, correlating = draw(st.sampled_from(_DIRECTIONS))
+    mode, correlating = draw(st.sampled_from(directions))
     return {
         "mode": mode,
         "correlating": correlating,

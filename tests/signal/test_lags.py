@@ -21,7 +21,7 @@ from tests.signal.cases import (
     picks,
 )
 
-correlations = calls().map(lambda call: {**call, "correlating": True})
+correlations = calls([(mode, True) for mode in ("full", "same", "valid")])
 
 
 @pytest.mark.parametrize("method", ["auto", "direct", "fft"])
