@@ -53,11 +53,10 @@ def reduce_partials(
     group_threads = next(
         n for n in sizes[::-1] if n == 1 or (2 * n <= splits and n * outputs <= room)
     )
-    kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields), group_threads)
+    kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields))
     grid = Grid.of_items(outputs * group_threads)._replace(
         shared_bytes=ITEM_THREADS * dtypes[0].itemsize
     )
-    layout = Struct(
-        axes=fields, stride=stride, first_target=first, **uints(count=splits, outputs=outputs)
-    )
+    counts = uints(count=splits, outputs=outputs, log2_group_threads=group_threads.bit_length() - 1)
+    layout = Struct(axes=fields, stride=stride, first_target=first, **counts)
     build.launch(kernel, grid, partials, result, layout)

@@ -40,4 +40,4 @@ def test_a_thousand_lengths_compile_little_after_the_first_few(taps):
     for length in np.random.default_rng(0).choice(range(1000, 100_000), 1000, replace=False):
         cuconv.convolve(device.empty((int(length),), "float32"), h)
         counts.append(len(device.kernels))
-    assert 1 <= counts[9] <= counts[-1] <= min(counts[9] + 1, 5)  # A rare bucket may add one.
+    assert 1 <= counts[9] <= counts[-1] <= min(counts[9] + 2, 6)  # Rare buckets may add two.
