@@ -25,14 +25,17 @@ GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py demo.png
 
-# The workers fill the cores already, so BLAS threads would only spin.
+# The workers fill the cores already, and BLAS threads that contend for them slow a reference's
+# long dot products by hundreds of times.
+test test-gpu: export OMP_NUM_THREADS = 1
+
 test: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Installs nothing, so that it works offline. FAMILY=layers narrows it to the tests of that name.
 test-gpu:
