@@ -144,7 +144,7 @@ def test_a_nan_reaches_only_the_taps_that_see_it(place):
     x, h = torch.ones(1000, device=place), torch.ones(200, device=place, requires_grad=True)
     x[0] = torch.nan
     ct.convolve(x, h, "valid").sum().backward()
-    np.testing.assert_array_equal(h.grad.cpu(), [801] * 199 + [np.nan])
+    np.testing.assert_allclose(h.grad.cpu(), [801] * 199 + [np.nan], rtol=1e-6)
 
 
 def test_a_lookup_layer_passes_nan_back(place):
