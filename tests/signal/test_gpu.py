@@ -100,7 +100,8 @@ def test_direct_and_fused_plans_need_little_scratch(x_dtype, x_shape, h_shape, a
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
         y = cuconv.convolve(x, h, axes=axes)
-    assert pool.total_bytes() - y.nbytes <= 8 << 20
+    is_bank = axes == 1
+    assert pool.total_bytes() - y.nbytes <= (y.nbytes // 2 if is_bank else 8 << 20)
 
 
 @pytest.mark.parametrize("row", ["S04", "S10", "S12", "S14", "S18"])

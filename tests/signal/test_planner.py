@@ -105,6 +105,22 @@ def test_large_transforms_keep_to_their_memory(x_shape, h_shape, most, mode):
     assert scratch + 4 * math.prod(case.problem.shape) <= max(most * full, 256 << 20)
 
 
+@pytest.mark.parametrize(
+    ("x_shape", "h_shape", "most"),
+    [
+        ((2048, 8192), (1, 511), 4 << 20),
+        ((1024, 2048), (1024, 511), 4 << 20),
+        ((2048, 8192), (2048, 511), 32 << 20),
+        ((32768, 8192), (32768, 511), 56 << 20),
+    ],
+)
+def test_only_a_large_bank_takes_more_than_4_mib(x_shape, h_shape, most):
+    case = Case("float32", x_shape, h_shape, (1,), "same")
+    chosen = plan.choose(case.problem, case.geometry, H100)
+    assert isinstance(chosen, plan.OverlapSavePlan)
+    assert chosen.scratch_bytes(case.geometry.partition(chosen.partition)) <= most
+
+
 def test_a_repeated_call_is_not_planned_again():
     x = EMULATED.put([1.0, 2.0, 3.0])
     cuconv.convolve(x, [1.0, 1.0], axes=[0], fillvalue=[2.0])
