@@ -24,12 +24,22 @@ class Cascade:
         return Cascade(self.b[sections], self.a[sections])
 
     @cached_property
-    def steady(self) -> HostArray:
-        """The state that an input of ones ends in. A pole at 1 leaves it with no finite value."""
-        b, a = (each.astype(np.result_type(each, np.longdouble)) for each in (self.b, self.a))
+    def _gains(self) -> HostArray:
+        """Each section's final output for an input of ones. A pole at 1 has no finite one."""
+        wide = np.result_type(self.b, np.longdouble)
         with np.errstate(all="ignore"):
-            outputs = np.cumprod(b.sum(axis=1) / a.sum(axis=1))[:, None]
-            terms = b * np.vstack([[1], outputs[:-1]]) - a * outputs
+            return np.cumprod(self.b.sum(1, wide) / self.a.sum(1, wide))[:, None]
+
+    @property
+    def gain(self) -> HostArray:
+        with np.errstate(over="ignore"):
+            return self._gains[-1].astype(self.b.dtype)
+
+    @cached_property
+    def steady(self) -> HostArray:
+        """The state that an input of ones ends in."""
+        with np.errstate(all="ignore"):
+            terms = self.b * np.vstack([[1], self._gains[:-1]]) - self.a * self._gains
             return np.cumsum(terms[:, :0:-1], axis=1)[:, ::-1].astype(self.b.dtype)
 
 

@@ -58,11 +58,15 @@ def _forward(cascade: Cascade, x: HostArray, zi: Any = None) -> tuple[HostArray,
 
 def _padded(problem: Problem, x: HostArray) -> HostArray:
     cascade, edge, n = problem.cascade, problem.edge, x.shape[-1]
-    x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(edge, edge)], **_PAD_MODES[problem.padding])
+    y = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(edge, edge)], **_PAD_MODES[problem.padding])
     steady = np.expand_dims(cascade.steady, tuple(range(1, x.ndim)))
     for _ in range(2):
-        x = _forward(cascade, x, steady * x[..., :1])[0][..., ::-1]
-    return x[..., edge : edge + n]
+        y = _forward(cascade, y, steady * y[..., :1])[0][..., ::-1]
+    y = y[..., edge : edge + n]
+    # A narrow filter magnifies the rounding of the steady state, which a flat row need not bear.
+    is_flat = (x == x[..., :1]).all(axis=-1)
+    y[is_flat] = x[is_flat] * cascade.gain * cascade.gain
+    return y
 
 
 def _gust(problem: Problem, x: HostArray) -> HostArray:

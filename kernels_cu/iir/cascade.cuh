@@ -20,6 +20,15 @@ struct State {
     return all;
   }
 
+  __device__ Real<T> norm1() const {
+    Real<T> sum = 0;
+#pragma unroll
+    for (const T value : values) {
+      sum += magnitude(value);
+    }
+    return sum;
+  }
+
   __device__ void spoil() {
 #pragma unroll
     for (T& value : values) {
@@ -41,7 +50,10 @@ template <typename C, int kSections, int kOrder>
 struct Cascade {
   C b[kSections][kOrder + 1];
   C minus_a[kSections][kOrder];  // This begins with -a[1].
-  C steady[kSections * kOrder];  // An input that has always been 1 leaves this state.
+  // An input that has always been 1 leaves this state, also in the scan's basis, and this output.
+  C steady[kSections * kOrder];
+  C steady_coordinates[kSections * kOrder];
+  C gain;
 
   // Takes one sample through all sections, and returns the output.
   template <typename T>

@@ -14,6 +14,8 @@ namespace cuconv {
 
 enum class Start : int { kAtRest, kGiven, kSteady };
 
+constexpr float kSettledFraction = 0x1p-10f;
+
 // cuconv/_iir/algorithms/scan.py fills this struct.
 struct ScanJob {
   Staging staging;
@@ -93,6 +95,14 @@ __device__ inline index_t state_offset(const Rows& rows, index_t row, int i) {
   return line + i % kOrder * rows.inner + row % rows.inner;
 }
 
+template <typename T>
+__device__ inline void add_to_samples(T* chunk, int count, T level) {
+#pragma unroll 4
+  for (int i = 0; i < count; ++i) {
+    chunk[i] = chunk[i] + level;
+  }
+}
+
 // `table` has the weights of a chunk's samples, the basis of the scan, and the powers from a
 // chunk's on. The weights and the powers are in that basis.
 template <typename X, typename T, typename C, int kSections, int kOrder, int kMinBlocks>
@@ -124,15 +134,21 @@ __global__ __launch_bounds__(kMostThreads, kMinBlocks) void scan_filter(
   const Matrix* const basis = reinterpret_cast<const Matrix*>(table + job.matrices_at);
   const Powers<Matrix> powers = {basis + 1, job.powers};
 
-  const auto initial_state = [&] {
+  const auto given_state = [&] {
+    S given;
+#pragma unroll
+    for (int i = 0; i < S::kSize; ++i) {
+      given.values[i] = zi[state_offset<kOrder>(staging.target, staged.row, i)];
+    }
+    return given;
+  };
+  const auto initial_coordinates = [&] {
     S initial = {};
     if (job.start == Start::kSteady) {
-      add_multiple(initial, cascade.steady, chunk[0]);
+      add_multiple(initial, cascade.steady_coordinates, chunk[0]);
     } else if (job.start == Start::kGiven) {
-#pragma unroll
-      for (int i = 0; i < S::kSize; ++i) {
-        initial.values[i] = zi[state_offset<kOrder>(staging.target, staged.row, i)];
-      }
+      initial = given_state();
+      basis->to_coordinates(initial);
     }
     return initial;
   };
@@ -145,8 +161,7 @@ __global__ __launch_bounds__(kMostThreads, kMinBlocks) void scan_filter(
     add_multiple(state, weights[i], chunk[i]);
   }
   if (begins_row && job.start != Start::kAtRest) {
-    S initial = initial_state();
-    basis->to_coordinates(initial);
+    const S initial = initial_coordinates();
     if (powers.count > 0) {
       powers.matrices->add_product(state, initial);
     } else if (!initial.is_finite()) {
@@ -158,14 +173,33 @@ __global__ __launch_bounds__(kMostThreads, kMinBlocks) void scan_filter(
   const Tree<S> tree = {nodes, job.tiles, job.levels, lesser(tiling.member_bits, kWarpBits)};
   state = scan_row(state, powers, tree, block / staging.row_groups, tiling.member_bits,
                    header->of_warps);
-  basis->from_coordinates(state);
-
   if (begins_row) {
-    state = initial_state();
+    state = initial_coordinates();
   }
+
+  // A constant input can hold the plain recursion at a fixed point, where it has no error, while a
+  // narrow filter would magnify the rounding of this state. So a chunk that begins close to the
+  // steady state of its first sample is filtered as its difference from that level.
+  const T level = count > 0 ? chunk[0] : T{};
+  S difference = state;
+  add_multiple(difference, cascade.steady_coordinates, T{} - level);
+  const bool is_settled = difference.norm1() < kSettledFraction * state.norm1();
+  if (is_settled) {
+    state = difference;
+    add_to_samples(chunk, count, T{} - level);
+  }
+  basis->from_coordinates(state);
+  if (begins_row && job.start == Start::kGiven && !is_settled) {
+    state = given_state();
+  }
+
 #pragma unroll 8
   for (int i = 0; i < count; ++i) {
     chunk[i] = cascade.step(state, chunk[i]);
+  }
+  if (is_settled) {
+    add_to_samples(chunk, count, cascade.gain * level);
+    add_multiple(state, cascade.steady, level);
   }
   if (job.keeps_state && count > 0 && staged.start + first + count == staging.source.rows.n) {
 #pragma unroll

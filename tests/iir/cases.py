@@ -25,6 +25,12 @@ def predictor(order):
     return np.array([0.5, 0.25]), np.poly([*poles, *poles.conj()]).real
 
 
+# Their early sections all but remove frequencies that the later ones restore.
+STEEP = {
+    "eight sections": (cheby1(16, 0.5, 0.2, output="sos"),),
+    "twelve sections": (cheby1(24, 0.5, 0.6, "high", output="sos"),),
+    "wide band stop": (butter(12, (0.05, 0.4), "stop", output="sos"),),
+}
 # Their coefficients may be rounded to single precision.
 ROBUST = {
     "one pole": ([0.05], [1, -0.95]),
@@ -35,7 +41,7 @@ ROBUST = {
     "high pass": (butter(7, 0.004, "high", output="sos"),),
     "band pass": (butter(4, (0.02, 0.4), "band", output="sos"),),
     "narrow elliptic band": (ellip(4, 0.1, 80, (0.01, 0.012), "band", output="sos"),),
-    "eight sections": (cheby1(16, 0.5, 0.2, output="sos"),),
+    **STEEP,
     "taps alone": (firwin(41, 0.2), [1.0]),
     "sections without feedback": ([[1, 2, 1, 1, 0, 0], [0, 0.5, 0.25, 1, 0, 0]],),
     "long b": (firwin(61, 0.3), [1, -0.9]),

@@ -31,6 +31,18 @@ def test_every_filter_keeps_the_accuracy_rule(backend, name, dtype):
         check(backend, coefficients_of(name, dtype), signal_of(kind, (5003,), dtype), 0, "odd", 77)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["notch", "low pass", "narrow low pass", "high pass"])
+def test_a_flat_channel_keeps_its_level(backend, name, dtype):
+    """SciPy may rest at a fixed point here, and then has no error to compare with."""
+    coefficients = coefficients_of(name, dtype)
+    x = np.outer([1, 3, -1.7, 1000], np.ones(1500)).astype(dtype)
+    function = signal.filtfilt if len(coefficients) == 2 else signal.sosfiltfilt
+    exact = oracle.both_ways(tuple(map(extended, coefficients)), extended(x))
+    error = backend.get(function(*coefficients, backend.put(x))) - exact
+    assert (abs(error) <= 16 * np.finfo(dtype).eps * abs(x)).all()
+
+
 @given(
     data=st.data(),
     name=st.sampled_from(["notch", "band pass", "eight sections", "taps alone", "long b"]),

@@ -9,12 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuconv import signal
+from cuconv._iir.algorithms.grouping import scan_groups
 from cuconv._iir.algorithms.scan import MAX_ORDER
+from cuconv._iir.coefficients import Cascade
 from tests.data import LAYOUTS, lay_out, random_array
 from tests.iir import oracle
 from tests.iir.cases import (
     FILTERS,
     KINDS,
+    STEEP,
     chunks_of,
     coefficients_of,
     forward,
@@ -25,10 +28,10 @@ from tests.iir.cases import (
 from tests.iir.oracle import assert_accurate, extended
 
 
-def check(backend, coefficients, x, axis=-1, layout="contiguous"):
+def check(backend, coefficients, x, axis=-1, layout="contiguous", peak=0):
     got = backend.get(forward(coefficients, lay_out(backend, x, layout), axis))
     exact = oracle.forward(tuple(map(extended, coefficients)), extended(x), axis)
-    assert_accurate(got, oracle.forward(coefficients, x, axis), exact)
+    assert_accurate(got, oracle.forward(coefficients, x, axis), exact, peak)
     return got
 
 
@@ -48,18 +51,22 @@ def test_a_tree_of_three_levels(device, name, shape):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", ["order 8", "narrow low pass", "band pass", "eight sections"])
-def test_a_tone_that_fades_in_far_above_the_band(device, name, dtype):
+@pytest.mark.parametrize("name", ["order 8", "narrow low pass", "band pass", *STEEP])
+def test_a_tone_that_fades_in_outside_the_band(device, name, dtype):
     """SciPy never meets a transient here, but each chunk of a scan begins with one."""
-    coefficients = coefficients_of(name, dtype)
-    x = (np.sin(2.5 * np.arange(20_011)) * np.hanning(20_011)).astype(dtype)
-    if name != "eight sections":
-        check(device, coefficients, x)
-    exact = oracle.forward(tuple(map(extended, coefficients)), extended(x))
-    assert (
-        abs(device.get(forward(coefficients, device.put(x))) - exact).max()
-        <= 32 * np.finfo(dtype).eps
-    )
+    for frequency in 0.7, 2.5:
+        x = (np.sin(frequency * np.arange(5003)) * np.hanning(5003)).astype(dtype)
+        check(device, coefficients_of(name, dtype), x, peak=name in STEEP)
+
+
+def test_a_cascade_is_cut_only_where_it_would_magnify_a_scans_errors():
+    def sizes(sos):
+        return [each.sections for each in scan_groups(Cascade(sos[:, :3], sos[:, 3:]))]
+
+    assert sizes(scipy.signal.cheby1(8, 0.05, 0.1, output="sos")) == [4]
+    assert sizes(scipy.signal.butter(16, 0.2, output="sos")) == [4, 4]
+    assert sizes(np.array([[1, 0, 0, 1, -1, 0]] * 3)) == [3]
+    assert sizes(*FILTERS["eight sections"]) == [1] * 8
 
 
 def test_a_wildly_unstable_filter_is_right_until_it_overflows(device):

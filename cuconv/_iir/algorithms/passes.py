@@ -10,9 +10,10 @@ from cuconv._base.spec import ArraySpec
 from cuconv._base.symbolic import larger, smaller
 from cuconv._iir import gust
 from cuconv._iir.algorithms import rows
+from cuconv._iir.algorithms.grouping import scan_groups
 from cuconv._iir.algorithms.long_section import LongSection
 from cuconv._iir.algorithms.rows import PaddedRows, Target, length_of, like, reverse
-from cuconv._iir.algorithms.scan import MAX_SECTIONS, Scan, Start, States, max_order
+from cuconv._iir.algorithms.scan import Scan, Start, States, max_order
 from cuconv._iir.coefficients import KEPT_FILTERS, Cascade
 from cuconv._iir.problem import Problem
 from cuconv._primitives.rows import stretch
@@ -27,8 +28,7 @@ _SPARE_BYTES = 56 << 20  # The scratch of a padded filter may pass its output's 
 def _stages(cascade: Cascade, dtype: DType) -> list[Scan | LongSection]:
     if not cascade.has_feedback or cascade.order > max_order(dtype):
         return [LongSection(cascade[s : s + 1], dtype) for s in range(cascade.sections)]
-    each = even_part(cascade.sections, MAX_SECTIONS)
-    return [Scan(cascade[s : s + each], dtype) for s in range(0, cascade.sections, each)]
+    return [Scan(group, dtype) for group in scan_groups(cascade)]
 
 
 def _bind_pass(

@@ -131,10 +131,31 @@ def _one_step(b: HostArray, a: HostArray, basis: HostArray) -> tuple[HostArray, 
         for k, later in enumerate([*state[1:], silence], start=1):
             moved.append(later + sample * b[section, k] - out * a[section, k])
         sample = out
-    for i in reversed(range(len(moved))):
+    coordinates = _coordinates(moved, basis, order)
+    return coordinates[:, :-1], coordinates[:, -1]
+
+
+def _coordinates(state: list[Any], basis: HostArray, order: int) -> HostArray:
+    for i in reversed(range(len(state))):
         for j in range(i + 1, (i // order + 1) * order):
-            moved[i] = moved[i] - moved[j] * basis[i, j]
-    return np.array(moved)[:, :-1], np.array(moved)[:, -1]
+            state[i] = state[i] - state[j] * basis[i, j]
+    return np.array(state)
+
+
+def steady_coordinates(cascade: Cascade, basis: HostArray) -> HostArray:
+    """`Cascade.steady` in that basis."""
+    if not np.isfinite(cascade.steady).all():
+        return cascade.steady.ravel()
+    with decimal.localcontext(decimal.Context(_DIGITS)):
+        state, level = [], _exact(basis)[0, 0]
+        for b, a in zip(_exact(cascade.b), _exact(cascade.a), strict=True):
+            total = a.sum()
+            out = level * b.sum() * total.conjugate() * (1 / (total * total.conjugate()).real)
+            state += list((b * level - a * out)[:0:-1].cumsum()[::-1])
+            level = out
+        coordinates = _coordinates(state, _exact(basis), cascade.order)
+    with np.errstate(over="ignore"):
+        return coordinates.astype(wide_dtype(basis.dtype)).astype(basis.dtype)
 
 
 def _rounded(power: HostArray, peak: Decimal, dtype: DType) -> tuple[HostArray, float]:

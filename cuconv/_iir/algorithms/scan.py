@@ -9,7 +9,7 @@ from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import decided, larger
-from cuconv._iir.algorithms.powers import scan_tables
+from cuconv._iir.algorithms.powers import scan_tables, steady_coordinates
 from cuconv._iir.algorithms.rows import PaddedRows, Target
 from cuconv._iir.coefficients import Cascade
 from cuconv._primitives.rows import struct_of
@@ -23,7 +23,7 @@ from cuconv._runtime.structs import Struct, ints, uint
 MOST_THREADS = 256
 THREADS_ALONG = 128  # Smaller blocks wait less for their look-back (F06, H200).
 # A scan's work grows with the square of its state, which a thread holds three times over.
-MAX_SECTIONS, MAX_ORDER, MAX_COMPLEX_ORDER = 6, 32, 16
+MAX_ORDER, MAX_COMPLEX_ORDER = 32, 16
 CHUNK_BYTES = 256
 ACROSS_BYTES = 128  # A block takes this much of each step in time, if rows lie side by side.
 _STAGED_MATRIX_BYTES = 16 << 10
@@ -132,7 +132,13 @@ class Scan:
         while self._chunk > 1 and np.isinf(self._responses[: self._chunk]).any():
             self._chunk //= 2
         self._tables: dict[int, Table] = {}
-        self._coefficients = Struct(b=cascade.b, minus_a=-cascade.a[:, 1:], steady=cascade.steady)
+        self._coefficients = Struct(
+            b=cascade.b,
+            minus_a=-cascade.a[:, 1:],
+            steady=cascade.steady,
+            steady_coordinates=steady_coordinates(cascade, self._matrices["entries"][0]),
+            gain=cascade.gain,
+        )
 
     def _weight_bytes(self, chunk: int) -> int:
         return round_up(self._responses[:chunk].nbytes, VECTOR_BYTES)
