@@ -1,5 +1,6 @@
 """The same results on the host: NumPy takes a bounded block of entries at a time."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from cuconv._lut.factor import signed
 from cuconv._lut.problem import Problem
 from cuconv._runtime.profile import stage
 
-_BLOCK_LOOKUPS = 2**17  # Their indices and entries then stay in the CPU's cache.
+_BLOCK_LOOKUPS = 2**16  # Their entries then stay in the CPU's cache.
 
 
 def apply(
@@ -31,7 +32,7 @@ def apply(
         table = signed(in_order(entries, x_encoding, weight_encoding), weight_encoding.by_magnitude)
         table = signed(table.T, x_encoding.by_magnitude).T.copy()
         weight_scales = np.reshape(scales[1], (-1, *[1] * (weight.ndim - 1)))
-        rows = weight_encoding.quantise(weight, weight_scales) * table.shape[1]
+        rows = weight_encoding.quantise(weight, weight_scales)
         rows = rows.reshape(layer.groups, layer.out_channels, weight[0].size)
         if not layer.channel_axis:
             x, y = x[None], y[None]
@@ -39,7 +40,7 @@ def apply(
         for windows, target in unfolded(layer, x, y):
             columns = x_encoding.quantise(windows, scales[0])
             columns = columns.reshape(layer.groups, rows.shape[2], target[:, 0].size)
-            sums = _sums(table.ravel(), rows, columns)
+            sums = _sums(table, rows, columns)
             sums = sums.reshape(-1, len(target), *target.shape[2:]).swapaxes(0, 1)
             if y.dtype != sums.dtype:
                 sums = sums / (scales[0] * weight_scales[:, 0])
@@ -61,14 +62,20 @@ def _spread_nan(sums: HostArray, windows: HostArray, weight: HostArray, groups: 
 
 
 def _sums(table: HostArray, rows: HostArray, columns: HostArray) -> HostArray:
-    """`sum_k table[rows[group, out, k] + columns[group, k, position]]`."""
-    (groups, outs, depth), positions = rows.shape, columns.shape[2]
-    sums = np.zeros((groups, outs, positions), np.int64)
-    some_depth = max(min(_BLOCK_LOOKUPS // (groups * positions), depth), 1)
-    some_outs = max(_BLOCK_LOOKUPS // (groups * positions * some_depth), 1)
-    for k in range(0, depth, some_depth):
-        block = columns[:, None, k : k + some_depth].astype(np.intp)
-        for out in range(0, outs, some_outs):
-            indices = rows[:, out : out + some_outs, k : k + some_depth, None] + block
-            sums[:, out : out + some_outs] += table.take(indices, mode="clip").sum(2)
+    """`sum_k table[rows[group, out, k], columns[group, k, position]]`.
+
+    Single entries are slow to gather, so the shorter side picks a slice of the table, and the
+    longer one then takes whole rows of that.
+    """
+    if rows.shape[1] < columns.shape[2]:
+        return _sums(table.T.copy(), columns.swapaxes(1, 2), rows.swapaxes(1, 2)).swapaxes(1, 2)
+    (groups, longer, depth), shorter = rows.shape, columns.shape[2]
+    sums = np.zeros((groups, longer, shorter), np.int64)
+    each = max(_BLOCK_LOOKUPS // (max(longer, len(table)) * shorter), 1)
+    for group, first in itertools.product(range(groups), range(0, depth, each)):
+        terms = slice(first, first + each)
+        slices = table.take(columns[group, terms], axis=1)
+        picks = rows[group, :, terms].T * (count := slices.shape[1]) + np.arange(count)[:, None]
+        entries = slices.reshape(-1, shorter).take(picks, axis=0)
+        sums[group] += entries.sum(axis=0) if count > 1 else entries[0]
     return sums

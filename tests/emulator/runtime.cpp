@@ -2,10 +2,8 @@
 //
 // Kernels are compiled with sanitizer instrumentation, whose hooks are defined here: every load
 // and store is checked against the arrays of the launch and the block's shared memory.
-#undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
 #include "runtime.h"
 
-#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -24,7 +22,8 @@ namespace {
 
 constexpr int kWarp = 32;
 constexpr int kMaxThreads = 1024;
-constexpr size_t kStackBytes = 64 << 10;
+// With a power of two, the tops of all stacks would compete for one set of the cache.
+constexpr size_t kStackBytes = (64 << 10) + 576;
 constexpr size_t kSharedBytes = 256 << 10;
 constexpr int kSites = 4096;
 constexpr int kPoison = 0xff;  // NaN in every float type.
@@ -56,8 +55,10 @@ struct Offer {
 
 enum class State : char { kReady, kWaiting, kAtWarpBarrier, kAtBlockBarrier, kFinished };
 
+using Context = void* [5];
+
 struct Fiber {
-  jmp_buf context;
+  Context context;
   std::vector<Copy> copies;
   int copy_groups;
   std::vector<Product> products;
@@ -71,7 +72,7 @@ alignas(16) unsigned char shared[kSharedBytes];
 Fiber fibers[kMaxThreads];
 State states[kMaxThreads];  // Apart from the fibers, since each barrier counts them.
 int started_fibers;
-jmp_buf scheduler;
+Context scheduler;
 
 const Entry* entry;
 void** arguments;
@@ -93,11 +94,16 @@ Fiber& current() {
   return fibers[thread_index.x];
 }
 
+// g++'s own jumps take a fraction of the C library's time, but need a function of their own.
+[[noreturn]] __attribute__((noinline)) void jump_to(Context context) {
+  __builtin_longjmp(context, 1);
+}
+
 void yield(State state) {
   states[thread_index.x] = state;
   progressed |= state != State::kWaiting;
-  if (!_setjmp(current().context)) {
-    _longjmp(scheduler, 1);
+  if (!__builtin_setjmp(current().context)) {
+    jump_to(scheduler);
   }
 }
 
@@ -108,7 +114,7 @@ void fiber_main() {
   }
 }
 
-// makecontext gives a fiber its stack. After that setjmp switches, which needs no system call.
+// makecontext gives a fiber its stack. After that a jump switches, which needs no system call.
 void start_fiber(int thread) {
   ucontext_t context;
   getcontext(&context);
@@ -116,15 +122,15 @@ void start_fiber(int thread) {
   context.uc_link = nullptr;
   makecontext(&context, fiber_main, 0);
   thread_index.x = thread;
-  if (!_setjmp(scheduler)) {
+  if (!__builtin_setjmp(scheduler)) {
     setcontext(&context);
   }
 }
 
 void resume(int thread) {
   thread_index.x = thread;
-  if (!_setjmp(scheduler)) {
-    _longjmp(current().context, 1);
+  if (!__builtin_setjmp(scheduler)) {
+    jump_to(current().context);
   }
 }
 
@@ -222,7 +228,7 @@ void run_block(int threads, bool backwards) {
 
 void fail(const char* message) {
   fault = message;
-  _longjmp(scheduler, 1);
+  jump_to(scheduler);
 }
 
 bool block_barrier(bool vote) {

@@ -19,9 +19,7 @@ from cuconv._signal.algorithms.structs import fill_argument, pack
 from cuconv._signal.geometry import Geometry
 
 FLAGS_BYTES = 8  # `RangeFlags` of signal/range_flags.cuh.
-_PROGRESS_BYTES = (
-    8  # `Progress` of common/tasks.cuh follows the flags of x, and is cleared with them.
-)
+_PROGRESS_BYTES = 8  # `Progress` of common/tasks.cuh follows x's flags, and is cleared with them.
 _THREADS, _SM_BLOCKS, _WORD_BYTES = 512, 2, 4
 
 
@@ -77,7 +75,9 @@ def spread_non_finite(
     progress = buffers[3].part(flag_sizes(geometry)[0] - _PROGRESS_BYTES, _PROGRESS_BYTES)
     masks = build.scratch(2 * _WORD_BYTES * _mask_words(geometry), spare)
     operands = (pack(each, _mask_shape(each))[0] for each in (geometry, _commuted(geometry)))
-    grid = Grid(_SM_BLOCKS * build.limits.sm_count, _THREADS, _WORD_BYTES)
+    # Each block takes a warp's worth of words before any takes more.
+    blocks = smaller(_SM_BLOCKS * build.limits.sm_count, ceil_div(_mask_words(geometry), WARP))
+    grid = Grid(blocks, _THREADS, _WORD_BYTES)
     build.launch(kernel, grid, *buffers, progress, masks, fill_argument(geometry, dtype), *operands)
 
 
