@@ -76,5 +76,5 @@ def searches(planner):
 @contextmanager
 def no_work():
     """Fails if a call gets past its checks, on the host or on a GPU."""
-    with mock.patch.object(Call, "__call__", side_effect=AssertionError):
+    with mock.patch.object(Call, "run", side_effect=AssertionError):
         yield

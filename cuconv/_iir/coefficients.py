@@ -28,7 +28,8 @@ class Cascade:
         """Each section's final output for an input of ones. A pole at 1 has no finite one."""
         wide = np.result_type(self.b, np.longdouble)
         with np.errstate(all="ignore"):
-            return np.cumprod(self.b.sum(1, wide) / self.a.sum(1, wide))[:, None]
+            gains: HostArray = np.cumprod(self.b.sum(1, wide) / self.a.sum(1, wide))
+        return gains[:, None]
 
     @property
     def gain(self) -> HostArray:

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from cuconv._base.spec import Array, ArraySpec, HostArray
-from cuconv._layers import host
+from cuconv._layers import gradient_planner, host
 from cuconv._layers.algorithms import gradient_gemm
 from cuconv._layers.geometry import lay_out
 from cuconv._layers.op import LAYER
@@ -41,7 +41,7 @@ class _Gradients(Op):
         dx, dw = (laid_out_like(a, len(layer.sweeps), shape, layer.dtype) for a, shape in shapes)
         if device and of_weight and x.size and g.size:
             forward, samples, results = _as_forward(layer, as_launched(x), as_launched(g))
-            plan = gradient_gemm.choose(
+            plan = gradient_planner.choose(
                 lay_out(forward, samples, dw, Epilogue(), results), device.limits
             )
             if (

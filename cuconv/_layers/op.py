@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from cuconv._base.spec import Array
+from cuconv._base.spec import Array, HostArray
 from cuconv._interop.arrays import as_array
 from cuconv._layers import host, phase_channels, planner
 from cuconv._layers.algorithms.convolution import ConvolutionPlan, bind_convolution
@@ -25,6 +25,7 @@ from cuconv._primitives.epilogue import (
 )
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
+from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer
 
 
@@ -69,6 +70,26 @@ class Layer(Op):
 
 
 LAYER = Layer()
+
+
+class OwnedLayer(Layer):
+    """A layer that owns its weights, and so packs them only once. A call passes None for them."""
+
+    def __init__(self, weight: HostArray) -> None:
+        super().__init__()
+        self._weight = Table.of(weight)
+
+    def check(
+        self, options: Options, device: Device | None, *specs: Any
+    ) -> tuple[Problem, Outputs]:
+        return super().check(options, device, specs[0], self._weight.spec, *specs[2:])
+
+    def host(self, problem: Problem, outputs: Any, *arrays: Any) -> Array:
+        return super().host(problem, outputs, arrays[0], self._weight.host, *arrays[2:])
+
+    def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
+        super().bind(build, problem, buffers[0], build.buffer(self._weight), *buffers[2:])
+
 
 _BINDERS: dict[type, Callable[..., None]] = {
     ConvolutionPlan: bind_convolution,

@@ -64,6 +64,8 @@ class Packing:
         )
 
     def pack(self, build: Builder, weights: Buffer) -> Buffer:
-        packed = build.scratch(self._nbytes)
-        build.launch(self._kernel, self._grid, weights, packed, self._sources, self._struct)
-        return packed
+        def fill(build: Builder, weights: Buffer, packed: Buffer) -> None:
+            build.launch(self._kernel, self._grid, weights, packed, self._sources, self._struct)
+
+        key = self._kernel, self._struct.content, self._sources.host.tobytes()
+        return build.derived(weights, key, [self._nbytes], fill)[0]

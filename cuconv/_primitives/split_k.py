@@ -34,10 +34,12 @@ def reduce_partials(
     axes: Iterable[ResultAxis],
     first: int = 0,
     dtype: DType | None = None,
+    skip: Buffer | None = None,
 ) -> None:
     """The first axis of `partials` is that of the splits.
 
-    The result begins at element `first`, and needs a `dtype` if its buffer is one of bytes.
+    The result begins at element `first`, and needs a `dtype` if its buffer is one of bytes. Nothing
+    is done if `skip`, a bool on the GPU, is set.
     """
     splits, stride = partials.spec.shape[0], partials.spec.steps[0]
     dtypes = partials.spec.dtype, result.spec.dtype if dtype is None else dtype
@@ -59,4 +61,4 @@ def reduce_partials(
     )
     counts = uints(count=splits, outputs=outputs, log2_group_threads=group_threads.bit_length() - 1)
     layout = Struct(axes=fields, stride=stride, first_target=first, **counts)
-    build.launch(kernel, grid, partials, result, layout)
+    build.launch(kernel, grid, partials, result, skip, layout)

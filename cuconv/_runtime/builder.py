@@ -111,29 +111,33 @@ class Builder:
     ) -> list[Buffer]:
         """Buffers of these sizes that `fill(builder, source, *buffers)` makes, as `key` says.
 
-        Those of a `Table` are made once. Otherwise they are scratch, which the next request reuses.
+        Those of a `Table`, or of a view of one, are made once. Otherwise they are scratch, which
+        the next request reuses.
         """
-        if isinstance(source, Buffer):
+        view = source if isinstance(source, Buffer) else Buffer(0, source.spec)
+        table = self._memory[source.item] if isinstance(source, Buffer) else source
+        if not isinstance(table, Table):
             buffers = [self.scratch(size, ("derived", n)) for n, size in enumerate(sizes)]
             if self._latest_derived != (source, key):
                 fill(self, source, *buffers)
                 self._latest_derived = source, key
             return buffers
 
-        key, sizes = fixed((key, tuple(sizes)))
+        key, sizes, view = fixed((key, tuple(sizes), view._replace(item=0)))
         *starts, end = itertools.accumulate(
             (round_up(size, SCRATCH_ALIGNMENT) for size in sizes), initial=0
         )
 
         def make() -> Table:
             build = Builder(self.device, [ArraySpec.of_bytes(end)], self.plan)
-            fill(build, build.buffer(source), *map(build.operands[0].part, starts, sizes))
+            own = view._replace(item=build.buffer(table).item)
+            fill(build, own, *map(build.operands[0].part, starts, sizes))
             for launch in (program := build.program()).launches():
                 # These then compile beside the caller's kernels.
                 self.device.compile(launch.kernel)
             return Table(ArraySpec.of_bytes(end), partial(_computed, program))
 
-        return list(map(self.buffer(source.derived(key, make)).part, starts, sizes))
+        return list(map(self.buffer(table.derived((key, view), make)).part, starts, sizes))
 
 
 def _computed(program: Program, device: Device) -> Array:

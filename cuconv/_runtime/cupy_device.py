@@ -118,6 +118,8 @@ class CupyDevice:
 
     def launcher(self, launch: Launch, parameters: int) -> Callable[[int, Stream], None]:
         function, (_, threads, shared_bytes) = self.compile(launch.kernel)().ptr, launch.grid
+        if launch.kernel.starts_early:
+            return driver.early_launcher(function, launch.grid, parameters)
         return lambda blocks, stream: cuda.launchKernel(
             function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters, 0
         )

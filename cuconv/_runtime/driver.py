@@ -2,11 +2,13 @@
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from cuconv._runtime.tensor_map import MAP_BYTES, MAP_RANK, TensorMap
+from cuconv._runtime.device import Stream
+from cuconv._runtime.program import Grid
+from cuconv._runtime.tensor_map import MAP_BYTES, TensorMap
 
 _MAP_ALIGNMENT = 64
 # Values of the driver's enumerations.
@@ -14,6 +16,7 @@ _UINT16, _UINT32, _TFLOAT32 = 1, 2, 11
 _SWIZZLES = {32: 1, 64: 2, 128: 3}
 _NO_INTERLEAVING, _FETCH_128_BYTES, _FILL_WITH_ZEROS = 0, 2, 0
 _RELAXED_CAPTURE = 2
+_PROGRAMMATIC_SERIALIZATION = 6
 
 
 def encode_map(layout: TensorMap, address: int) -> bytes:
@@ -21,10 +24,10 @@ def encode_map(layout: TensorMap, address: int) -> bytes:
     room = ctypes.create_string_buffer(MAP_BYTES + _MAP_ALIGNMENT)
     start = -ctypes.addressof(room) % _MAP_ALIGNMENT
     _call(
-        "cuTensorMapEncodeTiled",
+        "cuTensorMapEncodeIm2col" if layout.lower else "cuTensorMapEncodeTiled",
         ctypes.byref(room, start),
         _TFLOAT32 if layout.tf32 else {2: _UINT16, 4: _UINT32}[itemsize],
-        MAP_RANK,
+        len(layout.shape),
         ctypes.c_void_p(address + layout.offset),
         *_axes(layout),
         _NO_INTERLEAVING,
@@ -41,7 +44,38 @@ def _axes(layout: TensorMap) -> list[Any]:
         return (integer * len(values))(*reversed(values))
 
     wide = [innermost_first(ctypes.c_uint64, each) for each in (layout.shape, layout.strides)]
-    return wide + [innermost_first(ctypes.c_uint32, each) for each in (layout.spans, layout.steps)]
+    box = [innermost_first(ctypes.c_uint32, layout.spans)]
+    if layout.lower:
+        bounds = [innermost_first(ctypes.c_int, each) for each in (layout.lower, layout.upper)]
+        box = [*bounds, layout.box[-1], layout.box[0]]
+    return [*wide, *box, innermost_first(ctypes.c_uint32, layout.steps)]
+
+
+class _LaunchAttribute(ctypes.Structure):
+    _fields_ = ("name", ctypes.c_uint64), ("value", ctypes.c_int * 16)
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("blocks", ctypes.c_uint),
+        ("other_sizes", ctypes.c_uint * 6),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.POINTER(_LaunchAttribute)),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+def early_launcher(function: int, grid: Grid, parameters: int) -> Callable[[int, Stream], None]:
+    """`Device.launcher` with programmatic dependent launch. Its calls must take turns."""
+    attribute = ctypes.pointer(_LaunchAttribute(_PROGRAMMATIC_SERIALIZATION, (1,)))
+    config = _LaunchConfig(0, (1, 1, grid.threads, 1, 1, grid.shared_bytes), None, attribute, 1)
+    arguments = ctypes.byref(config), ctypes.c_void_p(function), ctypes.c_void_p(parameters), None
+
+    def launch(blocks: int, stream: Stream) -> None:
+        config.blocks, config.stream = blocks, stream
+        _call("cuLaunchKernelEx", *arguments)
+
+    return launch
 
 
 def primary_context(index: int) -> int:

@@ -15,7 +15,7 @@ from cuconv._runtime.memory import DeviceBuffer, Table, keep_if_captured, note_r
 from cuconv._runtime.profile import RECORDERS, stage
 from cuconv._runtime.program import Buffer, ByValue, Clear, Fft, Launch, Mapped, Program, Step
 from cuconv._runtime.structs import encode
-from cuconv._runtime.tensor_map import MAP_BYTES, MAP_RANK, TensorMap
+from cuconv._runtime.tensor_map import MAP_BYTES, TensorMap
 
 SCRATCH_ALIGNMENT = 512  # A memory pool aligns its blocks so.
 
@@ -157,18 +157,19 @@ class Executable:
             return self._slot(argument).buffer_info()[0]
         if type(argument) is Mapped:
             index, offset = self._place(argument.buffer)
-            assert index is not None
             layout = argument.layout
             numbers = self._cell(offset, layout.offset, *layout.shape, *layout.strides)
             # A descriptor holds an address and the layout, and a pool has few addresses.
             encoded = lru_cache(maxsize=16)(partial(_encode_map, self._device, layout))
-            storage = array("B", bytes(MAP_BYTES))
-            self._values.append((memoryview(storage), index, lambda at: encoded(at, *numbers)))
+            # A table's address is its offset, and never changes.
+            storage = array("B", encoded(0, *numbers) if index is None else bytes(MAP_BYTES))
+            if index is not None:
+                self._values.append((memoryview(storage), index, lambda at: encoded(at, *numbers)))
         elif type(argument) is ByValue:
             storage = array("B", bytes(argument.buffer.spec.nbytes))
             self._values.append((memoryview(storage), argument.buffer.item, bytes))
         else:
-            content, _, varying = encode(argument)
+            content, _, varying = encode(0 if argument is None else argument)
             storage = array("B", content)
             for offset, code, size in varying:
                 self._patches.append((partial(code.pack_into, storage, offset), size.index))
@@ -207,7 +208,8 @@ def _run(device: Device, scratch_bytes: list[int], steps: _Linked, stream: Strea
 
 def _encode_map(device: Device, layout: TensorMap, address: int, *numbers: int) -> bytes:
     """The numbers are the buffer's offset, and the layout's own offset, shape and strides."""
-    shape, strides = numbers[2 : 2 + MAP_RANK], numbers[2 + MAP_RANK :]
+    rank = len(layout.shape)
+    shape, strides = numbers[2 : 2 + rank], numbers[2 + rank :]
     layout = TensorMap(layout.dtype, numbers[1], shape, strides, *layout[4:])
     return device.encode_map(layout, address + numbers[0])
 

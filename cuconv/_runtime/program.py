@@ -65,7 +65,10 @@ class Grid(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """An argument is a `Buffer`, `Mapped`, `ByValue`, or a constant for `structs.encode`."""
+    """An argument is a `Buffer`, `Mapped`, `ByValue`, or a constant for `structs.encode`.
+
+    None is a null pointer.
+    """
 
     kernel: Kernel
     grid: Grid

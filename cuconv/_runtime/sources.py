@@ -32,6 +32,8 @@ class Kernel(NamedTuple):
     # A kernel that needs features which later GPUs lack names one, as "90a".
     architecture: str = ""
     fallback: "Kernel | None" = None  # The fallback runs instead if this instance spills much.
+    # Whether it waits for earlier kernels itself (common/tma.cuh), and so may overlap their end.
+    starts_early: bool = False
 
     @classmethod
     def instance(cls, path: str, *arguments: TemplateArgument) -> "Kernel":

@@ -22,6 +22,13 @@ __device__ inline MatrixDescriptor describe_rows(unsigned address,
          (1 << 16 | address % (1 << 18) / 16);
 }
 
+// Describes a transposed 16-bit operand, in which a swizzled row of shared memory is one term of
+// the sum. It is as wide as several such boxes, which begin `box_pitch` bytes apart.
+template <int kRowBytes>
+__device__ inline MatrixDescriptor describe_terms(unsigned address, unsigned box_pitch) {
+  return describe_rows<kRowBytes>(address) + ((box_pitch / 16 - 1) << 16);
+}
+
 // Moves a descriptor on by some bytes. No carry leaves the low word, which saves an instruction.
 __device__ inline MatrixDescriptor advanced(MatrixDescriptor rows, unsigned bytes) {
   return rows >> 32 << 32 | (static_cast<unsigned>(rows) + bytes / 16);

@@ -1,4 +1,4 @@
-// One step of 3xTF32 by wgmma, added to float32 sums by CUDA cores.
+// One step of three products of split floats by wgmma, added to float32 sums by CUDA cores.
 //
 // Tensor cores round towards zero as they add, which over a long sum loses many bits. So the main
 // products gather there for one step only. The cross products carry the low parts' factor
@@ -12,7 +12,7 @@ namespace cuconv {
 
 // With kKept the cross products gather to the end in registers of their own, which they may as they
 // are 2^-11 as large. Otherwise they follow the main ones through the same registers in each step.
-template <int kAcross, bool kKept>
+template <int kAcross, bool kKept, typename Part = float>
 class CrossProducts {
  public:
   using Fragments = float[kAcross][4];
@@ -40,17 +40,18 @@ class CrossProducts {
     wait_for_product_groups<0>();
     release();
     if constexpr (!kKept) {
-      add(sums, products, 1 / kLowScale);
+      add(sums, products, kCrossWeight);
     }
   }
 
   __device__ __forceinline__ void finish(Fragments& sums) {
     if constexpr (kKept) {
-      add(sums, kept, 1 / kLowScale);
+      add(sums, kept, kCrossWeight);
     }
   }
 
  private:
+  static constexpr float kCrossWeight = 1 / (kSame<Part, BFloat16> ? kBFloatLowScale : kLowScale);
   float kept[kKept ? kAcross : 1][4] = {};
 
   // The cross products are always added second, since alone their sum could be flushed to zero.

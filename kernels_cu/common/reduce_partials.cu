@@ -5,6 +5,7 @@
 //          threads have neighbouring outputs.
 // Cost     One pass over the partials, which are mostly still in the cache.
 // Needs    Fewer than 2^31 outputs; shared memory for a sum a thread. y may be the first split.
+//          A fallback passes `skip`, which is otherwise null.
 #include "common/divisor.cuh"
 #include "common/items.cuh"
 
@@ -29,7 +30,10 @@ struct Partials {
 
 template <typename T, typename Y, int kRank>
 __global__ __launch_bounds__(kItemThreads) void reduce_partials(
-    const T* partials, Y* y, const __grid_constant__ Partials<kRank> layout) {
+    const T* partials, Y* y, const bool* skip, const __grid_constant__ Partials<kRank> layout) {
+  if (skip && *skip) {
+    return;
+  }
   const unsigned group_threads = 1u << layout.log2_group_threads;
   const unsigned block_outputs = kItemThreads >> layout.log2_group_threads;
   const unsigned member = (threadIdx.x << layout.log2_group_threads) / kItemThreads;

@@ -62,6 +62,21 @@ class Ring {
     advance();
   }
 
+  // A whole warp has the TMA fill the next slot. Lane i calls load(target, barrier) for box i.
+  template <typename Load>
+  __device__ __forceinline__ void push_by_lanes(Load load) {
+    const unsigned target = back();
+    if (lane() == 0) {
+      arrive_announcing(full_barrier(), kBoxes * layout_.box_bytes);
+    }
+    __syncwarp();
+    if (lane() < kBoxes) {
+      load(target + lane() * layout_.box_pitch, full_barrier());
+    }
+    __syncwarp();
+    advance();
+  }
+
   // Waits until the next slot is full, and returns its address.
   __device__ unsigned front() const {
     wait_for_round(full_barrier(), parity_);

@@ -10,6 +10,7 @@ namespace cuconv {
 
 // The scaled low part is still smaller than the whole, so its products overflow no sooner.
 constexpr float kLowScale = 0x1p10f;
+constexpr float kBFloatLowScale = 0x1p7f;
 
 __device__ inline float to_tf32(float value) {
   return __uint_as_float(round_to_tf32(__float_as_uint(value)));
@@ -37,6 +38,13 @@ __device__ inline float joined(float high, float low) {
 __device__ inline void split_float(float whole, float& high, float& low) {
   high = is_finite(whole) ? high_part(whole) : copysignf(1, whole);
   low = scaled_difference(whole, high, kLowScale);
+}
+
+// The same with a high part in bfloat16, and a low part that is scaled by kBFloatLowScale.
+__device__ inline void split_to_bfloat16(float whole, float& high, float& low) {
+  const float cut = __uint_as_float(__float_as_uint(whole) & 0xffff0000);
+  high = is_finite(whole) ? cut : copysignf(1, whole);
+  low = scaled_difference(whole, high, kBFloatLowScale);
 }
 
 }  // namespace cuconv

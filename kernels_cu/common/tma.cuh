@@ -18,6 +18,15 @@ struct Corner {
   int at[kMapRank];  // Outermost axis first.
 };
 
+// Where a box of an im2col map begins: the window of one output, and one tap of that window.
+template <int kRank>
+struct Pixel {
+  int channel;
+  int image;
+  int at[kRank];  // Outermost axis first.
+  unsigned short tap[kRank];
+};
+
 // A barrier ends a round when it has had so many arrivals, and all the bytes announced to it.
 __device__ inline void init_barrier(unsigned barrier, unsigned arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
@@ -55,6 +64,39 @@ __device__ inline void load_box(unsigned target, const TensorMap& map, Corner co
       "l"(&map), "r"(barrier), "r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]),
       "r"(corner.at[3]), "r"(corner.at[4])
       : "memory");
+}
+
+// Starts to copy that tap's sample for a run of outputs, which goes on from line to line and from
+// image to image.
+template <int kRank>
+__device__ inline void load_box(unsigned target, const TensorMap& map, const Pixel<kRank>& first,
+                                unsigned barrier) {
+  const auto at = [&](int inner) { return first.at[inner < kRank ? kRank - 1 - inner : 0]; };
+  const auto tap = [&](int inner) { return first.tap[inner < kRank ? kRank - 1 - inner : 0]; };
+#define CUCONV_IM2COL(rank, coordinates, offsets)                                           \
+  asm volatile("cp.async.bulk.tensor." rank                                                 \
+               ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes "               \
+               "[%0], [%1, {%3, " coordinates ", %4}], [%2], {" offsets "};" ::"r"(target), \
+               "l"(&map), "r"(barrier), "r"(first.channel), "r"(first.image), "r"(at(0)),   \
+               "r"(at(1)), "r"(at(2)), "h"(tap(0)), "h"(tap(1)), "h"(tap(2))                \
+               : "memory")
+  if constexpr (kRank == 1) {
+    CUCONV_IM2COL("3d", "%5", "%8");
+  } else if constexpr (kRank == 2) {
+    CUCONV_IM2COL("4d", "%5, %6", "%8, %9");
+  } else {
+    static_assert(kRank == 3, "an im2col map has up to three spatial axes");
+    CUCONV_IM2COL("5d", "%5, %6, %7", "%8, %9, %10");
+  }
+#undef CUCONV_IM2COL
+}
+
+// Programmatic dependent launch: a kernel that is launched so may begin while the one before it in
+// the stream still runs. It calls this before it touches any memory that kernels write, and so
+// lets the next one begin in turn.
+__device__ inline void wait_for_earlier_kernels() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
 }
 
 }  // namespace cuconv

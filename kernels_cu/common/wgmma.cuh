@@ -78,49 +78,54 @@ __device__ inline void take_registers() {
   "+f"(accumulators[i][0]), "+f"(accumulators[i][1]), "+f"(accumulators[i][2]), \
       "+f"(accumulators[i][3])
 #define CUCONV_SUMS(i, ...) , CUCONV_FRAGMENT(i), CUCONV_FRAGMENT(i + 1)
+// Only 16-bit operands can be transposed. The two flags for that are the operands after the sums.
+#define CUCONV_TRANSPOSES(first, second) ", %" #first ", %" #second
+#define CUCONV_NO_TRANSPOSES(first, second)
 // clang-format off
-#define CUCONV_WIDTH(across, columns, types, flags)                                           \
+#define CUCONV_WIDTH(across, columns, first, second, types, flags)                            \
   if constexpr (kAcross == across) {                                                          \
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; "                                     \
                  "wgmma.mma_async.sync.aligned.m64n" #columns types                           \
                  " {%3, %4, %5, %6, %7, %8, %9, %10" CUCONV_TO_##across(CUCONV_NAMES) "}, "   \
-                 "%0, %1, p, " flags "; }"                                                    \
+                 "%0, %1, p, 1, 1" flags(first, second) "; }"                                 \
                  : "+l"(left), "+l"(right), "+r"(adding)                                      \
-                   CUCONV_SUMS(0, 0) CUCONV_TO_##across(CUCONV_SUMS));                        \
+                   CUCONV_SUMS(0, 0) CUCONV_TO_##across(CUCONV_SUMS)                          \
+                 : "n"(int{kLeftByTerms}), "n"(int{kRightByTerms}));                          \
   }
 // clang-format on
-#define CUCONV_ANY_WIDTH(types, flags) \
-  CUCONV_WIDTH(4, 32, types, flags)    \
-  CUCONV_WIDTH(6, 48, types, flags)    \
-  CUCONV_WIDTH(8, 64, types, flags)    \
-  CUCONV_WIDTH(10, 80, types, flags)   \
-  CUCONV_WIDTH(12, 96, types, flags)   \
-  CUCONV_WIDTH(14, 112, types, flags)  \
-  CUCONV_WIDTH(16, 128, types, flags)  \
-  CUCONV_WIDTH(18, 144, types, flags)  \
-  CUCONV_WIDTH(20, 160, types, flags)  \
-  CUCONV_WIDTH(22, 176, types, flags)  \
-  CUCONV_WIDTH(24, 192, types, flags)  \
-  CUCONV_WIDTH(26, 208, types, flags)  \
-  CUCONV_WIDTH(28, 224, types, flags)  \
-  CUCONV_WIDTH(30, 240, types, flags)  \
-  CUCONV_WIDTH(32, 256, types, flags)
+#define CUCONV_ANY_WIDTH(types, flags)          \
+  CUCONV_WIDTH(4, 32, 19, 20, types, flags)     \
+  CUCONV_WIDTH(6, 48, 27, 28, types, flags)     \
+  CUCONV_WIDTH(8, 64, 35, 36, types, flags)     \
+  CUCONV_WIDTH(10, 80, 43, 44, types, flags)    \
+  CUCONV_WIDTH(12, 96, 51, 52, types, flags)    \
+  CUCONV_WIDTH(14, 112, 59, 60, types, flags)   \
+  CUCONV_WIDTH(16, 128, 67, 68, types, flags)   \
+  CUCONV_WIDTH(18, 144, 75, 76, types, flags)   \
+  CUCONV_WIDTH(20, 160, 83, 84, types, flags)   \
+  CUCONV_WIDTH(22, 176, 91, 92, types, flags)   \
+  CUCONV_WIDTH(24, 192, 99, 100, types, flags)  \
+  CUCONV_WIDTH(26, 208, 107, 108, types, flags) \
+  CUCONV_WIDTH(28, 224, 115, 116, types, flags) \
+  CUCONV_WIDTH(30, 240, 123, 124, types, flags) \
+  CUCONV_WIDTH(32, 256, 131, 132, types, flags)
 
 // Starts to add a k-step of 64 rows times 8 * kAcross columns to `accumulators`, or if not `adding`
-// to replace them. The columns are stored as rows, and floats are taken as TF32. Each warp gets 16
-// of the rows, in fragments as `mma` has them.
-template <typename E, int kAcross>
+// to replace them. The columns are stored as rows, unless `describe_terms` has described them, and
+// floats are taken as TF32. Each warp gets 16 of the rows, in fragments as `mma` has them.
+template <typename E, bool kLeftByTerms = false, bool kRightByTerms = false, int kAcross>
 __device__ inline void start_product(float (&accumulators)[kAcross][4], MatrixDescriptor left,
                                      MatrixDescriptor right, unsigned adding = true) {
   static_assert(kAcross % 2 == 0 && kAcross >= 4 && kAcross <= 32,
                 "a product has 32 to 256 columns, in steps of 16");
   if constexpr (kSame<E, Half>) {
-    CUCONV_ANY_WIDTH("k16.f32.f16.f16", "1, 1, 0, 0")
+    CUCONV_ANY_WIDTH("k16.f32.f16.f16", CUCONV_TRANSPOSES)
   } else if constexpr (kSame<E, BFloat16>) {
-    CUCONV_ANY_WIDTH("k16.f32.bf16.bf16", "1, 1, 0, 0")
+    CUCONV_ANY_WIDTH("k16.f32.bf16.bf16", CUCONV_TRANSPOSES)
   } else {
-    static_assert(kSame<E, float>, "warpgroups take only floats of 16 and 32 bits");
-    CUCONV_ANY_WIDTH("k8.f32.tf32.tf32", "1, 1")
+    static_assert(kSame<E, float> && !kLeftByTerms && !kRightByTerms,
+                  "besides 16-bit floats, warpgroups take only rows of TF32");
+    CUCONV_ANY_WIDTH("k8.f32.tf32.tf32", CUCONV_NO_TRANSPOSES)
   }
 }
 
@@ -155,6 +160,8 @@ __device__ inline void start_product_of_words(float (&accumulators)[kAcross][4],
 #undef CUCONV_NAMES
 #undef CUCONV_FRAGMENT
 #undef CUCONV_SUMS
+#undef CUCONV_TRANSPOSES
+#undef CUCONV_NO_TRANSPOSES
 #undef CUCONV_WIDTH
 #undef CUCONV_ANY_WIDTH
 

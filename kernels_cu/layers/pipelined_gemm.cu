@@ -6,37 +6,44 @@
 //          halo that they share, and stores the sums.
 // Cost     A halo is copied once for all the taps of its box. Tensor cores read it where it lies.
 // Needs    sm_90a; maps of channels-last operands or of their copies from repack.cu, though x may
-//          be gathered instead; y overlaps no input.
+//          be gathered instead; y overlaps no input; a task for every block.
 #include "layers/pipeline/loaders.cuh"
 #include "layers/pipeline/products.cuh"
+#include "layers/pipeline/scale.cuh"
 #include "layers/pipeline/writer.cuh"
 
 namespace cuconv::pipeline {
 
 template <typename Products, int kGroups, typename Output>
 __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule,
-                                         unsigned warpgroup) {
+                                         unsigned warpgroup, float factor) {
   constexpr int kRowBytes = Products::kRowBytes;
   // One warpgroup reads this much of each part.
   constexpr int kWeightBytes = kGroupRows * kRowBytes;
   const Layer& layer = schedule.layer;
   Ring<Products::kParts> halos(layer.halos, schedule.shared);
   Ring<kGroups * Products::kParts> weights(layer.weights, schedule.shared);
+  const auto own_part = [&](unsigned index) {
+    return schedule.task(index).part_of(warpgroup, layer);
+  };
+  writer.load_residual(own_part(blockIdx.x));
   schedule.for_each_task([&](const Task& task) {
     const Task part = task.part_of(warpgroup, layer);
-    const auto addends = writer.load_addends(part);
+    const auto bias = writer.load_bias(part);
     Products products;
     schedule.for_each_halo(task, [&](int, const TapBox& box) {
       const unsigned halo = halos.front();
       schedule.for_each_tap(box, [&](const Tap& tap, bool is_last) {
         const unsigned window = halo + tap.window[warpgroup];
         const unsigned rows = weights.front() + warpgroup * Products::kParts * kWeightBytes;
-        products.add({describe_rows<kRowBytes>(rows), kWeightBytes},
+        products.add({describe_rows<Products::kWeightRowBytes>(rows), kWeightBytes},
                      {describe_rows<kRowBytes>(window, layer.set_pitch), layer.halos.box_pitch},
-                     {weights.pop(), is_last ? halos.pop() : 0});
+                     {weights.pop(), is_last ? halos.pop() : 0}, schedule.in_halves);
       });
     });
-    writer.store(products.result(), addends, part);
+    const unsigned next = task.index + gridDim.x;
+    writer.store(products.result(factor), bias, part, own_part(next),
+                 next < schedule.partition.tasks);
   });
 }
 
@@ -85,23 +92,26 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
                    const typename Products::Element* __restrict__ bias,
                    const typename Products::Element* __restrict__ residual,
                    typename Products::Element* __restrict__ y, const unsigned* __restrict__ tables,
-                   const __grid_constant__ pipeline::Layer layer,
+                   const pipeline::Scale* scale, const __grid_constant__ pipeline::Layer layer,
                    const __grid_constant__ pipeline::Partition partition) {
   using namespace pipeline;
   static_assert(kGroups == 1 || kGroups == 2, "the registers hold the sums of two warpgroups");
   constexpr int kLaunchRegisters = 65536 / (kThreads<kGroups> * kBlocks<kGroups>) / 8 * 8;
-  const Schedule schedule{layer, partition, shared_address(shared_memory<char>())};
+  const unsigned shared = shared_address(shared_memory<char>());
   if (threadIdx.x == kWarpgroupThreads) {
     Halos::prepare(x);
     prefetch_map(w);
   }
-  Ring<Products::kParts>(layer.halos, schedule.shared).init(Halos::kArrivals, 4 * kGroups);
-  Ring<kGroups * Products::kParts>(layer.weights, schedule.shared).init(1, 4 * kGroups);
-  copy_tables<kThreads<kGroups>>(tables, layer, schedule.shared);
+  Ring<Products::kParts>(layer.halos, shared).init(Halos::kArrivals, 4 * kGroups);
+  Ring<kGroups * Products::kParts>(layer.weights, shared).init(1, 4 * kGroups);
+  copy_tables<kThreads<kGroups>>(tables, layer, shared);
+  wait_for_earlier_kernels();
   __syncthreads();
 
   // After a shuffle the compiler knows that a warp agrees, and can use its uniform registers.
   const unsigned role = shuffle(warp(), 0);
+  const bool in_halves = Products::kTriesHalves && shuffle(int{scale->fits}, 0);
+  const Schedule schedule{layer, partition, shared, in_halves};
   if (role < 4) {
     give_up_registers<kLoaderRegisters>();
     if (role < kHaloWarps) {
@@ -113,8 +123,8 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
     take_registers<kLaunchRegisters + (kLaunchRegisters - kLoaderRegisters) / kGroups>();
     const unsigned warpgroup = role / 4 - 1;
     using Output = Writer<typename Products::Element, Products::kAcross, kStore, Op>;
-    multiply<Products, kGroups>(Output(y, bias, residual, layer, schedule.shared, warpgroup),
-                                schedule, warpgroup);
+    multiply<Products, kGroups>(Output(y, bias, residual, layer, shared, warpgroup), schedule,
+                                warpgroup, in_halves ? scale->inverse : 1);
   }
 }
 

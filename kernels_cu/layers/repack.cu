@@ -1,81 +1,45 @@
-// Copies a box of samples, or the weights, into the form that the TMA reads:
+// Copies a box of samples, or the weights, into a form that the TMA reads:
 //
 //   copy[position][group][chunk][part][channel],   with zeros past a group's last channel.
 //
 // Mapping  One block per chunk of channels and run of positions. Unless the channels already lie
 //          together, it transposes them in shared memory, so that both sides move whole lines.
 // Cost     One read, and one write of each part.
-// Needs    Fewer than 2^31 positions; `copy` aligned to 16 bytes.
-#include "layers/pipeline/sample_box.cuh"
+// Needs    Fewer than 2^31 positions; `copy` aligned to 16 bytes; for HalfPair, the scale that
+//          find_range.cu has begun.
+#include "layers/pipeline/forms.cuh"
+#include "layers/pipeline/repack_tile.cuh"
 
 namespace cuconv {
 
-constexpr int kRepackThreads = 256;
-constexpr int kRepackPositions = 128;
-
-// cuconv/_layers/algorithms/pipeline_launch.py fills this struct.
-struct Repacking {
-  pipeline::SampleBox box;
-  int corner[pipeline::kAxes];
-  Divisor chunks;
-  Divisor groups;
-};
-
-template <typename E, int kRowBytes, int kParts, bool kChannelsInner, Boundary kBoundary>
-__global__ __launch_bounds__(kRepackThreads) void repack(const E* __restrict__ operand,
-                                                         pipeline::Vector16<E>* __restrict__ copy,
-                                                         const __grid_constant__ Repacking job) {
-  using Vector16 = pipeline::Vector16<E>;
-  constexpr int kVectors = kRowBytes / sizeof(Vector16);
-  constexpr int kEach = kRepackPositions * kVectors / kRepackThreads;
-
-  unsigned run = blockIdx.x;
-  const unsigned chunk = job.chunks.peel(run);
-  const unsigned group = job.groups.peel(run);
-  const unsigned first_position = run * kRepackPositions;
-  const auto sample = [&](unsigned position) {
-    return pipeline::Sample<E, kBoundary>(operand, job.box, job.corner, first_position + position,
-                                          group);
-  };
-  const auto channel_of = [&](unsigned vector) {
-    return (chunk * kVectors + vector) * kVectorLength<E>;
-  };
-  // This thread writes one vector of every so many positions.
-  const unsigned vector = threadIdx.x % kVectors;
-  const auto position_of = [](int i) { return (i * kRepackThreads + threadIdx.x) / kVectors; };
-
-  Vector16 vectors[kEach];
-  if constexpr (kChannelsInner) {
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      sample(position_of(i)).template read<1>(vectors + i, channel_of(vector));
-    }
-  } else {
-    auto* const rows =
-        shared_memory<Vector16[kVectors + 1]>();  // An odd pitch avoids bank conflicts.
-    const unsigned position = threadIdx.x % kRepackPositions;
-    const unsigned first_vector = threadIdx.x / kRepackPositions * kEach;
-    sample(position).template read<kEach>(vectors, channel_of(first_vector));
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      rows[position][first_vector + i] = vectors[i];
-    }
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      vectors[i] = rows[position_of(i)][vector];
-    }
+// The groups of the copy lie `group_vectors` apart, which may leave room for another form.
+template <typename Form, int kRowBytes, bool kChannelsInner, Boundary kBoundary>
+__global__ __launch_bounds__(pipeline::kRepackThreads) void repack(
+    const typename Form::Element* __restrict__ operand, pipeline::Vector16<unsigned>* copy,
+    pipeline::Scale* scale, const __grid_constant__ pipeline::TiledBox job,
+    const pipeline::HalfLimits limits, const unsigned group_vectors) {
+  using E = typename Form::Element;
+  using Words = pipeline::Vector16<unsigned>;
+  constexpr int kPartBytes = sizeof(typename Form::Part);
+  constexpr int kPieceVectors = sizeof(E) / kPartBytes;
+  using Tile =
+      pipeline::RepackTile<E, kRowBytes / kPartBytes, kPieceVectors, kChannelsInner, kBoundary>;
+  Form form(scale, limits);
+  if (!form.is_needed()) {
+    return;
   }
-
+  Tile tile(operand, job, blockIdx.x);
+  tile.put_channels_inner();
+  copy += tile.chunk * Form::kParts * Tile::kPieces + Tile::piece();
 #pragma unroll
-  for (int i = 0; i < kEach; ++i) {
-    const unsigned position = first_position + position_of(i);
-    const index_t row = (index_t{position} * job.groups.value + group) * job.chunks.value + chunk;
-    pipeline::for_each_part<kParts, E>(vectors[i], [&](int part, Vector16 value) {
-      store_whole(copy + (row * kParts + part) * kVectors + vector, value,
-                  position < job.box.positions);
+  for (int i = 0; i < Tile::kEach; ++i) {
+    const unsigned position = tile.first_position + Tile::position(i);
+    auto* const row = copy + (index_t{position} * job.groups.value + tile.group) * group_vectors;
+    form.for_each_part(tile.vectors + i * kPieceVectors, [&](int part, Words value) {
+      store_whole(row + part * Tile::kPieces, value, position < job.box.positions);
     });
   }
+  form.finish();
 }
 
 }  // namespace cuconv

@@ -55,7 +55,7 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void factored_gemm(
   HaloLoader<BytePolicy<0, Tile>, Copy, kRank, kStages> loader(x, weights, word_terms, boxes,
                                                                phase->boxes, layer, block);
   Accumulators<index_t, Tile> totals;
-  pipeline<kStages>(loader, [&](unsigned step, int stage, int mma_steps) {
+  run_stages<kStages>(loader, [&](unsigned step, int stage, int mma_steps) {
     add_step<kKinds>(totals, loader, stage, mma_steps, terms[layer.chunks.peel(step)]);
   });
 

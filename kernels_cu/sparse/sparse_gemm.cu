@@ -29,7 +29,7 @@ __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void sparse_
 
   GatherLoader<MmaPolicy, Copy> loader(x, weights, record, layer, first_row, column_tile);
   MmaPolicy policy;
-  pipeline<kStages, MmaPolicy::kWarpgroups, MmaPolicy::kAsync>(
+  run_stages<kStages, MmaPolicy::kWarpgroups, MmaPolicy::kAsync>(
       loader, [&](unsigned, int stage, int mma_steps) {
         if (mma_steps > 0) {
 #pragma unroll

@@ -307,7 +307,9 @@ def _as_it_stands(argument):
 def _size_of(argument):
     if type(argument) is ByValue:
         return argument.buffer.spec.nbytes
-    return {Buffer: 8, Mapped: MAP_BYTES}.get(type(argument)) or len(encode(argument)[0])
+    return {Buffer: 8, type(None): 8, Mapped: MAP_BYTES}.get(type(argument)) or len(
+        encode(argument)[0]
+    )
 
 
 def _check_maps(arguments, values):
@@ -322,7 +324,7 @@ def _check_arguments(entry, arguments, values):
         raise KernelFault(f"{len(arguments)} arguments for {entry.argument_count} parameters")
     for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
         size = entry.argument_sizes[index]
-        if size != (-1 if type(argument) is Buffer else len(value)):
+        if size != (-1 if argument is None or type(argument) is Buffer else len(value)):
             raise KernelFault(f"argument {index} does not match its parameter of size {size}")
     _check_maps(arguments, values)
 

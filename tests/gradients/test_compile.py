@@ -8,8 +8,9 @@ import pytest
 from benchmarks.cases.networks import resnet50, unet3d
 from benchmarks.cases.rows import LAYER_ROWS, precisions
 from cuconv._layers import gradient
-from cuconv._layers.algorithms import gradient_gemm as plan
+from cuconv._layers import gradient_planner as plan
 from cuconv._layers.algorithms.gradient_direct import DirectPlan
+from cuconv._layers.algorithms.gradient_im2col import Im2colPlan
 from cuconv._layers.geometry import lay_out
 from cuconv._primitives.epilogue import Epilogue
 from cuconv._primitives.wgrad_gemm import SCRATCH_BYTES
@@ -51,8 +52,12 @@ def kernels_in_use(limits):
 def test_every_kernel_compiles(architecture):
     kernels = kernels_in_use(limits_of(architecture))
     files = {str(path.relative_to(KERNEL_ROOT)) for path in KERNEL_ROOT.glob("*/gradient/*.cu")}
-    unused = set() if architecture == 90 else {"layers/gradient/pipelined_gradient.cu"}
-    assert {kernel.path for kernel in kernels} == files - unused | {"common/reduce_partials.cu"}
+    unused = (
+        set()
+        if architecture == 90
+        else {f"layers/gradient/{name}_gradient.cu" for name in ("pipelined", "im2col")}
+    )
+    assert {kernel.path for kernel in kernels if "gradient" in kernel.path} == files - unused
     for kernel in kernels:  # The search for infinities takes a copy of its arguments.
         assert_compiles([kernel], architecture, 56 * ("spectral" in kernel.path))
 
@@ -63,7 +68,10 @@ def test_plans_fit_the_gpu_and_fill_it(architecture):
     typical = [*resnet50(), *unet3d(), *(row.layer for row in LAYER_ROWS.values())]
     for layer in (variant for each in typical for variant in precisions(each).values()):
         chosen = plan.choose(geometry_of(layer), limits)
-        assert chosen.shared_bytes <= limits.shared_bytes
+        if isinstance(chosen, Im2colPlan):
+            assert chosen.slots(limits) >= 3
+        else:
+            assert chosen.shared_bytes <= limits.shared_bytes
         cut = chosen if isinstance(chosen, DirectPlan) else chosen.sum
         assert 4 * cut.splits * cut.split_stride <= SCRATCH_BYTES
         assert cut.blocks >= 0.7 * limits.sm_count

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 import cuconv
-from cuconv._layers import gradient
+from cuconv._layers import gradient, gradient_planner
 from cuconv._layers.algorithms import gradient_gemm as plan
+from cuconv._layers.algorithms import gradient_im2col
 from cuconv._layers.op import LAYER
 from cuconv._layers.problem import Options, checked_options
 from cuconv._planning.run import run
@@ -88,7 +89,19 @@ def forced(tile, is_pipelined=False):
             pytest.skip("needs a Hopper GPU")
         return plan.plan_with(geometry, tile, limits, is_pipelined)
 
-    return planned_by(choose, plan)
+    return planned_by(choose, gradient_planner)
+
+
+def by_im2col(where=lambda plan: True, pick=0):
+    def choose(geometry, limits):
+        if not limits.has_warpgroups:
+            pytest.skip("needs a Hopper GPU")
+        found = list(filter(where, gradient_im2col.plans(geometry, limits)))
+        if not found:
+            reject()
+        return gradient_im2col.cut(found[pick % len(found)], limits)
+
+    return planned_by(choose, gradient_planner)
 
 
 any_call = st.sampled_from([1, 2, 2, 3, 5]).flatmap(

@@ -31,6 +31,7 @@ WAYS = {
     "warpgroups": ("implicit_gemm", lambda plan: plan.policy.on_warpgroups),
     "split-K": ("implicit_gemm", lambda plan: plan.splits > 1),
     "pipeline": ("pipelined_gemm", lambda plan: True),
+    "gathering pipeline": ("pipelined_gemm", lambda plan: plan.gathers),
 }
 KINDS = ["zero-mean", "positive", "wide", "wide, balanced"]
 

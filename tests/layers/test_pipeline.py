@@ -194,6 +194,20 @@ def test_channels_last_operands_are_read_where_they_lie(hopper):
     assert run.stages[0].scratch_bytes < 4096
 
 
+@pytest.mark.parametrize("row_bytes", [64, 128])
+@pytest.mark.parametrize(("kind", "groups"), [("float16", 1), ("bfloat16", 2)])
+def test_transposed_weights_are_read_where_they_lie(hopper, kind, groups, row_bytes):
+    options = {"transposing": True, "stride": 2, "groups": groups, **LAST, **KINDS[kind]}
+    with pipelined(lambda plan: plan.row_bytes == row_bytes), cuconv.profile() as run:
+        check(
+            hopper,
+            (2, 128 if groups > 1 else 88, 3, 5),
+            (128 if groups > 1 else 88, 72, 3, 2),
+            **options,
+        )
+    assert [stage.name for stage in run.stages] == ["pipelined_gemm"]
+
+
 @pytest.mark.parametrize(
     "layer",
     [

@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cuconv
+from cuconv._layers.op import LAYER, OwnedLayer
+from cuconv._layers.problem import Options
+from cuconv._planning.run import run
 from tests.backends import TURING
-from tests.data import fewer
+from tests.data import fewer, random_array
 from tests.layers.cases import DTYPES, calls, check, forced, operands, place
 from tests.layers.oracle import assert_follows_reference
 
@@ -148,3 +151,33 @@ def test_a_bucket_s_plan_serves_each_of_its_lengths(device, kernel, data, rank, 
     with forced(kernel, pick=pick):
         for n in data.draw(st.lists(st.integers(65, 80), min_size=3, max_size=3)):
             check(device, (*others, max(n, shortest)), dtype=dtype, **call)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "weight_shape", "options"),
+    [
+        ("implicit_gemm", "float32", (16, 16, 3), {}),
+        ("pipelined_gemm", "float16", (16, 16, 3), {}),
+        ("pipelined_gemm", "float32", (16, 16, 3), {}),
+        ("direct_layer", "float16", (16, 1, 3), {"groups": 16}),
+        ("implicit_gemm", "float32", (16, 2, 32), {"transposed": True, "stride": 16}),
+    ],
+)
+def test_a_layer_that_owns_its_weights_packs_them_once(
+    device, kernel, dtype, weight_shape, options
+):
+    x = place(device, random_array((2, 16, 40), dtype), "channels-last")
+    weight = random_array(weight_shape, dtype, 1)
+    settings = Options(False, 1, 0, 0, 1, 1, "zeros", "fp32")._replace(**options)
+    launches = []
+    with forced(kernel, lambda plan: getattr(plan, "copies_weights", True)):
+        for op, given in (LAYER, device.put(weight)), (OwnedLayer(weight), None):
+            run(op, settings, (x, given, None, None))
+            with cuconv.profile() as profile:
+                y = device.get(run(op, settings, (x, given, None, None)))
+            launches.append((y, [stage.name for stage in profile.stages]))
+    (want, every), (got, kept) = launches
+    np.testing.assert_array_equal(got, want)
+    assert len(kept) < len(every)
+    assert kept[-1] == kernel
+    assert "pack_weights" not in kept

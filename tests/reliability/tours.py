@@ -150,6 +150,13 @@ def _layers(backend, limits):
         options = checked_options(False, 1, 1, 0, 1, 1, "zeros", "fp32")
         with layer_gradients.forced(Tile(8, 1, 1, 16), is_pipelined=True):
             gradients(x, x, weight, options, (False, True, True))
+        with layer_gradients.by_im2col():
+            gradients(x, x, weight, options, (False, True, True))
+            x, weight = (
+                layers.place(backend, backend.get(a).astype("f2"), "channels-last")
+                for a in (x, weight)
+            )
+            gradients(x, x, weight, options, (False, True, True))
 
 
 def _volterra(backend, limits):

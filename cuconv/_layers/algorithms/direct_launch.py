@@ -20,16 +20,21 @@ from cuconv._runtime.structs import Struct, divisors, ints, uints
 def bind_direct(
     build: Builder, plan: DirectPlan, x: Buffer, weight: Buffer, addends: Addends, y: Buffer
 ) -> None:
-    passes, given = list(plan.passes), weight
+    passes = list(plan.passes)
     if plan.copies_weights:
         # Neighbouring threads take neighbouring channels, so the copy has them innermost.
         geometry = passes[0].geometry
         shape, dtype = geometry.problem.weight_shape, geometry.problem.weight_dtype
         held = FLOAT32 if is_half(geometry.problem.dtype) else dtype
-        weight = build.scratch(ArraySpec.dense(shape, held, [*range(1, len(shape)), 0]))
+        spec = ArraySpec.dense(shape, held, [*range(1, len(shape)), 0])
         strides = tuple(step * dtype.itemsize for step in geometry.weight_strides)
-        copy(build, given.viewed(ArraySpec(shape, dtype, strides)), weight)
-        steps = weight.spec.steps
+        (weight,) = build.derived(
+            weight.viewed(ArraySpec(shape, dtype, strides)),
+            spec,
+            [spec.nbytes],
+            lambda build, given, target: copy(build, given, target.viewed(spec)),
+        )
+        weight, steps = weight.viewed(spec), spec.steps
         passes = [p._replace(geometry=replace(p.geometry, weight_strides=steps)) for p in passes]
     for each in passes:
         _launch(build, each, x, weight, addends, y)

@@ -1,4 +1,4 @@
-"""Chooses how a GPU sums the gradient of a forward layer's weights. Pure.
+"""Plans for the weight-gradient GEMMs whose threads stage the operands as they lie.
 
 In the geometry, y stands for the output's gradient and the weights for theirs.
 """
@@ -10,9 +10,7 @@ from typing import NamedTuple
 from cuconv._base.dtypes import FLOAT32, DType
 from cuconv._base.integers import ceil_div, contiguous_strides, round_up
 from cuconv._base.spec import VECTOR_BYTES
-from cuconv._base.symbolic import gcd, larger
-from cuconv._layers.algorithms import gradient_direct as direct
-from cuconv._layers.algorithms.convolution import as_signals
+from cuconv._base.symbolic import gcd
 from cuconv._layers.geometry import Geometry
 from cuconv._primitives.gemm import (
     MmaPolicy,
@@ -22,13 +20,12 @@ from cuconv._primitives.gemm import (
     shared_bytes_each,
 )
 from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
-from cuconv._primitives.wgrad_gemm import ROW_BYTES, Panel, WgradGemm, check_count, choose_tile
+from cuconv._primitives.wgrad_gemm import ROW_BYTES, Panel, WgradGemm, choose_tile
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel, template
 from cuconv._runtime.structs import Struct, divisor, divisors, ints, uints
-from cuconv._signal.algorithms.spectral_gradient import SpectralPlan, spectral_plan
 
 _PIPELINE_THREADS = 512
 _PIPELINE_ROWS = 128
@@ -168,8 +165,16 @@ class Plan(NamedTuple):
         least = 1 + (is_light and self.shared_bytes <= shared_bytes_each(2, limits))
         return max(resident_blocks(self.policy, self.sum.tile, self.shared_bytes, limits), least)
 
-    def bind(self, build: Builder, x: Buffer, g: Buffer, dw: Buffer, db: Buffer | None) -> None:
-        """Only the pipelined kernel can fill `db`."""
+    def bind(
+        self,
+        build: Builder,
+        x: Buffer,
+        g: Buffer,
+        dw: Buffer,
+        db: Buffer | None,
+        skip: Buffer | None = None,
+    ) -> None:
+        """Only the pipelined kernel can fill `db`. A fallback has a `skip`, a bool on the GPU."""
         cut, tile, outs = self.sum, self.sum.tile, self.g.channels
         sides = self.x.spelling(tile.rows), self.g.spelling(tile.columns), self.stages
         if self.is_pipelined:
@@ -185,8 +190,10 @@ class Plan(NamedTuple):
             threads, arrays = tile.threads, [x, g]
         partials = cut.partials(build, self.policy.sum)
         grid = Grid(cut.blocks, threads, self.shared_bytes)
-        build.launch(kernel, grid, *arrays, partials, cut.struct, self.x.struct, self.g.struct)
-        reduce_partials(build, partials, dw, _weight_axes(self))
+        structs = cut.struct, self.x.struct, self.g.struct
+        build.launch(kernel, grid, *arrays, partials, skip, *structs)
+        axes = weight_axes(self.geometry, cut, self.x.channels)
+        reduce_partials(build, partials, dw, axes, skip=skip)
         if db:
             reduce_partials(
                 build,
@@ -196,29 +203,21 @@ class Plan(NamedTuple):
             )
 
 
-def _weight_axes(plan: Plan) -> Iterator[ResultAxis]:
-    """Where each weight's sums lie among the partials."""
-    geometry, pitch = plan.geometry, plan.sum.row_stride
+def weight_axes(geometry: Geometry, cut: WgradGemm, tap_rows: int) -> Iterator[ResultAxis]:
+    """Where each weight's sums lie among the partials, which have so many rows for each tap."""
+    pitch = cut.row_stride
     ins, outs = geometry.problem.in_channels, geometry.problem.out_channels
     group_stride, out_stride, in_stride = geometry.weight_channel_strides
-    yield ResultAxis(plan.sum.items, plan.sum.item_stride, group_stride)
+    yield ResultAxis(cut.items, cut.item_stride, group_stride)
     yield ResultAxis(outs, 1, out_stride)
     yield ResultAxis(ins, pitch, in_stride)
     taps = geometry.problem.weight_shape[2:]
-    strides = contiguous_strides(taps, plan.x.channels * pitch)
+    strides = contiguous_strides(taps, tap_rows * pitch)
     yield from map(ResultAxis, taps, strides, geometry.weight_strides[2:])
 
 
-def choose(geometry: Geometry, limits: Limits) -> Plan | direct.DirectPlan | SpectralPlan:
+def choose(geometry: Geometry, limits: Limits) -> Plan:
     problem, (x, g) = geometry.problem, operands(geometry)
-    check_count(math.prod(axis.positions for axis in g.axes), "output positions")
-    check_count(math.prod(problem.weight_shape), "weights")
-    for axis in x.axes:
-        check_count(larger(axis.last_sample, axis.samples) - axis.origin, "samples on an axis")
-    if (signals := as_signals(geometry)) and (spectral := spectral_plan(signals, limits)):
-        return spectral
-    if direct.suits(geometry):
-        return direct.choose(geometry, limits)
     policy = choose_policy(problem.dtype, problem.dtype, problem.dtype, problem.tf32, limits)
     if suits_pipeline(x, g, policy, limits):
         tiles = (Tile(8, 1, 1, across) for across in (16, 8, 4))

@@ -11,6 +11,7 @@ from cuconv._base.spec import VECTOR_BYTES
 from cuconv._base.symbolic import larger, smaller
 from cuconv._layers.algorithms import sources
 from cuconv._layers.algorithms.pipeline_cost import pipeline_cost
+from cuconv._layers.algorithms.repacking import Repacking
 from cuconv._layers.algorithms.sources import AXES, Partition, Source
 from cuconv._layers.algorithms.tiling import Tiling
 from cuconv._layers.geometry import Geometry, LayerAxis
@@ -60,7 +61,7 @@ class PipelinePlan:
     def __str__(self) -> str:
         rings, partitions, phases = self.rings, len(self.partitions), self.geometry.phase_count
         return (
-            f"pipelined GEMM, {self.products}, {self.tiling}, "
+            f"pipelined GEMM, {'3xFP16 or ' * self.tries_halves}{self.products}, {self.tiling}, "
             f"{self.consumers.blocks}x{self.rows} output by {self.chunk_channels} input channels, "
             f"{rings.halos}+{rings.weights} slots"
             + f", {phases} phases" * (phases > 1)
@@ -79,6 +80,11 @@ class PipelinePlan:
         if self.x.dtype != FLOAT32:
             return "16-bit products"
         return "3xTF32" if self.parts > 1 else "TF32 products"
+
+    @property
+    def tries_halves(self) -> bool:
+        """Whether floats run as float16 products if they fit (layers/pipeline/scale.cuh)."""
+        return self.parts > 1 and not self.gathers and self.chunks > 1
 
     @property
     def rows(self) -> int:
@@ -102,9 +108,24 @@ class PipelinePlan:
         return ceil_div(self.x.channels, self.chunk_channels)
 
     @property
+    def group_chunks(self) -> int:
+        """The room for a group in a copy. Two chunks of floats make one of float16."""
+        return round_up(self.chunks, 1 + self.tries_halves)
+
+    @property
+    def group_bytes(self) -> int:
+        return self.group_chunks * self.parts * self.row_bytes
+
+    @property
     def position_bytes(self) -> int:
-        """The bytes at each position of a repacked operand."""
-        return self.x.groups * self.chunks * self.parts * self.row_bytes
+        """The bytes at each position of x's copy."""
+        return self.x.groups * self.group_bytes
+
+    @property
+    def weight_repacking(self) -> Repacking:
+        """Float16 parts follow the TF32 ones, since some partitions of x may need either."""
+        group_bytes = self.group_bytes + self.tries_halves * self.group_bytes // 2
+        return Repacking.whole(self.weights, self.row_bytes, group_bytes)
 
     @property
     def sample_copy_bytes(self) -> int:
@@ -114,7 +135,7 @@ class PipelinePlan:
 
     @property
     def weight_copy_bytes(self) -> int:
-        return self.repacks_weights * math.prod(self.weights.shape) * self.position_bytes
+        return self.repacks_weights * self.weight_repacking.nbytes
 
     @cached_property
     def repacks_x(self) -> bool:
@@ -124,7 +145,13 @@ class PipelinePlan:
 
     @cached_property
     def repacks_weights(self) -> bool:
-        return self.parts > 1 or not self.weights.is_mappable
+        return self.parts > 1 or not (self.weights.is_mappable or self.reads_weights_by_terms)
+
+    @cached_property
+    def reads_weights_by_terms(self) -> bool:
+        """wgmma can transpose 16-bit weights whose output channels lie together."""
+        weights = self.weights
+        return is_half(weights.dtype) and not weights.is_mappable and weights.swapped.is_mappable
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -138,7 +165,8 @@ class PipelinePlan:
 
     @property
     def launches(self) -> int:
-        return self.repacks_weights + len(self.partitions) * (1 + self.repacks_x)
+        each = 3 if self.tries_halves else 1
+        return each * self.repacks_weights + len(self.partitions) * (1 + each * self.repacks_x)
 
     def tasks(self, partition: Partition) -> int:
         tiles = math.prod(partition.tiles)

@@ -24,14 +24,15 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     tasks = ceil_div(total * sharing, blocks)
 
     # These amounts are those of one task.
-    steps = plan.chunks * tiling.tap_count / plan.phase_tasks
-    halos = plan.chunks * tiling.box_count / plan.phase_tasks
+    chunks = plan.group_chunks // (1 + plan.tries_halves)
+    steps = chunks * tiling.tap_count / plan.phase_tasks
+    halos = chunks * tiling.box_count / plan.phase_tasks
     products = steps * (3 if plan.parts > 1 else 1) * plan.row_bytes / _MMA_STEP_BYTES
     weights, samples = steps * plan.weight_bytes, halos * plan.halo_bytes * (not plan.gathers)
     mapped = plan.parts * (weights + samples)
     # The TMA is slow to fill up a row with zeros. Repacked operands have whole ones.
     in_place = weights * (not plan.repacks_weights) + samples * (not plan.repacks_x)
-    filled = in_place / plan.chunks * (plan.x.channels % plan.chunk_channels > 0)
+    filled = in_place / chunks * (plan.x.channels % plan.chunk_channels > 0)
     batches, gathered = (halos * each for each in _gathering(plan))
     split_loads = plan.loads_in_flight * (plan.parts - 1)
     stored = _stored_sectors(plan)
@@ -73,7 +74,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             f"pipeline {exposure} tasks": turns,
             "pipeline first halo": batches / halos,
             "pipeline start": len(plan.partitions),
-            repacking: copied * plan.position_bytes,
+            repacking: copied * plan.position_bytes * (2 / 3 if plan.tries_halves else 1),
             "pipeline weight repacking": plan.weight_copy_bytes,
             "pipeline repacking launch": plan.launches - len(plan.partitions),
         },
@@ -83,7 +84,9 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
 def _memory_bytes(plan: "PipelinePlan") -> float:
     """The kernel reads the copy of x, if there is one, and not the samples that a stride skips."""
     problem, x = plan.geometry.problem, plan.x
-    each = plan.position_bytes if plan.repacks_x else x.groups * x.channels * x.dtype.itemsize
+    each = x.groups * x.channels * x.dtype.itemsize
+    if plan.repacks_x:
+        each = plan.position_bytes // (1 + plan.tries_halves)
     return math.prod(x.shape) * each + math.prod(problem.shape) * problem.dtype.itemsize
 
 

@@ -102,9 +102,10 @@ def pipeline_plans(geometry: Geometry, limits: Limits) -> Iterator[PipelinePlan]
 
 def pipeline_descents(geometry: Geometry, limits: Limits) -> Iterator[Descent]:
     def first(consumers: Consumers, phases: int) -> Iterator[PipelinePlan]:
-        """The most promising plan with the longest rows that fit."""
-        plans = (space.fitting(consumers, phases, n, space.ways[-1]) for n in space.row_bytes)
-        return itertools.islice(itertools.chain(*plans), 1)
+        """The most promising plan with the longest rows that fit, for each kind of product."""
+        for gathers in space.ways if space.parts > 1 else space.ways[-1:]:
+            plans = (space.fitting(consumers, phases, n, gathers) for n in space.row_bytes)
+            yield from itertools.islice(itertools.chain(*plans), 1)
 
     def starts() -> Iterator[PipelinePlan]:
         return itertools.chain(*(first(*block) for block in space.blocks))
@@ -129,7 +130,7 @@ def pipeline_descents(geometry: Geometry, limits: Limits) -> Iterator[Descent]:
         columns *= (
             problem.groups * ceil_div(problem.out_channels, GROUP_ROWS) * (2 * space.parts - 1)
         )
-        columns *= 2 * ceil_div(problem.in_channels * space.x.dtype.itemsize, 64)
+        columns *= 2 * ceil_div(problem.in_channels * space.x.dtype.itemsize, 64 * space.parts)
         floor = rates["pipeline start"] + columns * rates["pipeline 3xTF32"]
         # Each number of columns is a kernel to compile, and lengths in buckets tend to vary.
         if floor < _BRIEF_SECONDS and any(sweep.m > LARGEST_EXACT for sweep in problem.sweeps):

@@ -1,7 +1,6 @@
 """Fills the structs and the tables of layers/pipeline/."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,8 @@ from cuconv._base.dtypes import BYTE
 from cuconv._base.integers import contiguous_strides
 from cuconv._base.spec import Shape
 from cuconv._layers.algorithms.pipeline import GROUP_ROWS, SLOT_BARRIER_BYTES, PipelinePlan
-from cuconv._layers.algorithms.sources import AXES, Partition, Source
+from cuconv._layers.algorithms.repacking import sample_box
+from cuconv._layers.algorithms.sources import AXES, Partition
 from cuconv._layers.algorithms.tiling import Tiling, spacing
 from cuconv._layers.sweeps import Phase
 from cuconv._runtime.structs import Struct, as_bytes, divisor, divisors, ints, uints
@@ -60,7 +60,8 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
         weights=_ring(weights, weight_barriers, rings.weights, *[GROUP_ROWS * plan.row_bytes] * 2),
         tables=Struct(**uints(**dict(zip(names, starts, strict=True)), end=end)),
         **uints(staging=staging, set_pitch=tiling.set_pitch * plan.row_bytes, guards=guards),
-        **ints(chunks=plan.chunks, out_channels=geometry.problem.out_channels),
+        **ints(chunks=plan.chunks, group_chunks=plan.group_chunks),
+        **ints(out_channels=geometry.problem.out_channels),
         y_channel_stride=geometry.y_channel_stride,
         epilogue=geometry.epilogue.struct,
         **divisors(phases=plan.phase_tasks, channel_tiles=plan.channel_tiles, groups=plan.x.groups),
@@ -75,20 +76,6 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
 def _ring(*sizes: int) -> Struct:
     names = "first_slot", "first_barrier", "slots", "box_bytes", "box_pitch"
     return Struct(**uints(**dict(zip(names, sizes, strict=True))))
-
-
-def sample_box(source: Source, shape: Shape, steps: Shape = (1,) * AXES) -> Struct:
-    axes = zip(source.strides, source.shape, steps, shape, strict=True)
-    return Struct(
-        axes=[
-            Struct(stride=s, **ints(n=n, step=step), samples=divisor(k)) for s, n, step, k in axes
-        ],
-        offset=source.offset,
-        group_stride=source.group_stride,
-        channel_stride=source.channel_stride,
-        **uints(positions=math.prod(shape)),
-        channels=np.int32(source.channels),
-    )
 
 
 def partition(plan: PipelinePlan, part: Partition) -> Struct:

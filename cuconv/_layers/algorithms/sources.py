@@ -16,9 +16,7 @@ from cuconv._runtime.tensor_map import MAP_RANK, MAX_STRIDE_BYTES
 
 AXES = MAP_RANK - 1
 COPY_BYTES = 500 << 20  # With this much for copies of x, a call's scratch stays within 512 MiB.
-STREAMS = (
-    2  # Streams that take partitions in turn, so that one fills the other's last wave of tasks.
-)
+STREAMS = 2  # They take partitions in turn, so that one fills the other's last wave of tasks.
 
 
 class Source(NamedTuple):
@@ -53,6 +51,16 @@ class Source(NamedTuple):
             and all(0 < step < MAX_STRIDE_BYTES for step in steps)
         )
 
+    @property
+    def swapped(self) -> "Source":
+        """The same operand, with its first axis and its channels in each other's place."""
+        return self._replace(
+            shape=(self.channels, *self.shape[1:]),
+            strides=(self.channel_stride, *self.strides[1:]),
+            channels=self.shape[0],
+            channel_stride=self.strides[0],
+        )
+
     def repacked(self, shape: Shape, channels: int) -> "Source":
         """The copy of a box of this shape, in which each group has so many channels."""
         *strides, _ = contiguous_strides((*shape, self.groups * channels))
@@ -82,6 +90,14 @@ def sample_source(geometry: Geometry) -> tuple[Source, tuple[LayerAxis, ...]]:
     start = geometry.x_address, offset
     source = Source(problem.x_dtype, *start, *positions, *groups, *channels, problem.boundary)
     return source, tuple(axes)
+
+
+def result_source(geometry: Geometry, axes: tuple[LayerAxis, ...]) -> Source:
+    """y, whose gradient is an operand of the weights'."""
+    problem, stride = geometry.problem, geometry.y_channel_stride
+    positions = tuple(axis.m for axis in axes), tuple(axis.y_stride for axis in axes)
+    channels = problem.groups, problem.out_channels * stride, problem.out_channels, stride
+    return Source(problem.dtype, geometry.y_address, 0, *positions, *channels)
 
 
 def weight_source(geometry: Geometry, axes: tuple[LayerAxis, ...]) -> Source:

@@ -40,7 +40,7 @@ __device__ __forceinline__ void multiply_mma_steps(MmaPolicy& policy, const Load
 // those of an MMA policy: with kAsync, a stage may be read until the next step has been consumed.
 template <int kStages, bool kWarpgroups = false, bool kAsync = false, typename Loader,
           typename Consumer>
-__device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume) {
+__device__ __forceinline__ void run_stages(Loader& loader, const Consumer& consume) {
   constexpr int kAhead = kStages - 1 - kAsync;
   static_assert(kAhead >= 1, "one stage is filled while the others are read");
   const unsigned steps = loader.steps();
@@ -76,7 +76,7 @@ __device__ __forceinline__ void pipeline(Loader& loader, const Consumer& consume
 template <typename MmaPolicy, int kStages, typename Loader, typename Epilogue>
 __device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
   MmaPolicy policy;
-  pipeline<kStages, MmaPolicy::kWarpgroups>(loader, [&](unsigned, int stage, int mma_steps) {
+  run_stages<kStages, MmaPolicy::kWarpgroups>(loader, [&](unsigned, int stage, int mma_steps) {
     multiply_mma_steps(policy, loader, stage, 0, mma_steps);
   });
   epilogue(policy.result());
@@ -85,7 +85,7 @@ __device__ __forceinline__ void gemm(Loader& loader, const Epilogue& epilogue) {
 // A product for each step, whose epilogue is told the step and its stage too.
 template <typename MmaPolicy, int kStages, typename Loader, typename Epilogue>
 __device__ __forceinline__ void gemm_each_step(Loader& loader, const Epilogue& epilogue) {
-  pipeline<kStages>(loader, [&](unsigned step, int stage, int mma_steps) {
+  run_stages<kStages>(loader, [&](unsigned step, int stage, int mma_steps) {
     MmaPolicy policy;
     multiply_mma_steps(policy, loader, stage, 0, mma_steps);
     epilogue(policy.result(), step, stage);

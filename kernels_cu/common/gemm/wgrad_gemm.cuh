@@ -48,13 +48,14 @@ struct SplitKBlock {
            (index_t{index} * sum.items.value + item) * tiles * Tile::kRows * Tile::kColumns;
   }
 
-  template <typename T>
-  __device__ void store(T* partials, const Accumulators<T, Tile>& accumulators,
+  // `Part` is the block's tile, or its rows from `first_row` on.
+  template <typename T, typename Part>
+  __device__ void store(T* partials, const Accumulators<T, Part>& accumulators,
                         const WgradGemm& sum) const {
     constexpr int kRun = lesser(2, kVectorLength<T>);
     const index_t pitch = sum.column_tiles.value * Tile::kColumns;
-    T* const first = matrix(partials, sum) + (first_row + Tile::warp_row() + quad()) * pitch +
-                     first_column + Tile::warp_column() + 2 * quad_member();
+    T* const first = matrix(partials, sum) + (first_row + Part::warp_row() + quad()) * pitch +
+                     first_column + Part::warp_column() + 2 * quad_member();
 #pragma unroll
     for (int i = 0; i < accumulators.kRows; ++i) {
 #pragma unroll
@@ -112,7 +113,7 @@ struct PanelLoader {
 template <typename Left, typename Right, int kStages, typename MmaPolicy, typename Fill>
 __device__ __forceinline__ void add_panels(MmaPolicy& policy, unsigned steps, const Fill& fill) {
   const PanelLoader<MmaPolicy, Left, Right, Fill> loader{fill, steps};
-  pipeline<kStages>(loader, [&](unsigned, int stage, int mma_steps) {
+  run_stages<kStages>(loader, [&](unsigned, int stage, int mma_steps) {
     multiply_mma_steps(policy, loader, stage, 0, mma_steps);
   });
 }

@@ -102,7 +102,7 @@ __device__ __forceinline__ void multiply_steps(Accumulators<float, Tile>& accumu
 template <typename Left, typename Right, int kSlots, bool kSumsColumns>
 __global__ __launch_bounds__(4 * kWarpgroupThreads, 1) void pipelined_gradient(
     const float* __restrict__ x, const float* __restrict__ g, float* __restrict__ column_partials,
-    float* __restrict__ partials, const __grid_constant__ WgradGemm sum,
+    float* __restrict__ partials, const bool* skip, const __grid_constant__ WgradGemm sum,
     const __grid_constant__ typename Left::Layout x_layout,
     const __grid_constant__ typename Right::Layout g_layout) {
   using Rows = typename Left::Panel;
@@ -116,6 +116,9 @@ __global__ __launch_bounds__(4 * kWarpgroupThreads, 1) void pipelined_gradient(
                          kSlotBytes};
   const Ring<1> ring(slots, shared_address(shared_memory<char>()));
 
+  if (skip && *skip) {
+    return;
+  }
   const SplitKBlock<Tile> block(sum);
   unsigned char* const tables = shared_memory<unsigned char>() + kTables;
   const Left left(x, x_layout, block.item, block.first_row, tables);

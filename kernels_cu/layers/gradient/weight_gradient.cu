@@ -6,6 +6,7 @@
 // Mapping  One block per tile and split. Each operand is staged as it lies, by rows or by terms.
 // Cost     Each tap reads x again, from the cache.
 // Needs    Shared memory for the stages and both operands' tables; fewer than 2^31 positions.
+//          As the fallback of im2col_gradient.cu it has a `skip`, which is otherwise null.
 #include "layers/gradient/windows.cuh"
 
 namespace cuconv {
@@ -13,12 +14,15 @@ namespace cuconv {
 template <typename MmaPolicy, typename Left, typename Right, int kStages, int kMinBlocks>
 __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void weight_gradient(
     const typename Left::E* __restrict__ x, const typename Right::E* __restrict__ g,
-    typename MmaPolicy::Sum* __restrict__ partials, const __grid_constant__ WgradGemm sum,
-    const __grid_constant__ typename Left::Layout x_layout,
+    typename MmaPolicy::Sum* __restrict__ partials, const bool* skip,
+    const __grid_constant__ WgradGemm sum, const __grid_constant__ typename Left::Layout x_layout,
     const __grid_constant__ typename Right::Layout g_layout) {
   using Rows = typename Left::Panel;
   using Columns = typename Right::Panel;
   constexpr int kThreads = MmaPolicy::Tile::kThreads;
+  if (skip && *skip) {
+    return;
+  }
   const SplitKBlock<typename MmaPolicy::Tile> split(sum);
   unsigned char* const tables = after_panels<Rows, Columns, kStages>();
   const Left left(x, x_layout, split.item, split.first_row, tables);

@@ -80,6 +80,7 @@ struct Layer {
   unsigned set_pitch;  // Bytes of the halo from one set of eight columns to the next.
   unsigned guards;
   int chunks;
+  int group_chunks;  // The groups of x lie this many chunks apart.
   int out_channels;  // The channels are those of one group.
   index_t y_channel_stride;
   Epilogue epilogue;
@@ -101,13 +102,15 @@ struct Partition {
 
 // One tile of positions, for one phase or pair, and one tile of a group's channels.
 struct Task {
+  unsigned index;
   const Phase* phase;
   int first_channel;
   int group;
   int tile[kAxes];
 
   // Tasks that read the same samples are neighbours, and so find them in the cache.
-  __device__ Task(unsigned index, const Layer& layer, const Partition& partition, unsigned shared) {
+  __device__ Task(unsigned index, const Layer& layer, const Partition& partition, unsigned shared)
+      : index(index) {
     phase = shared_at<const Phase>(shared + layer.tables.phases) +
             (layer.phases.peel(index) << layer.phase_step);
     first_channel = layer.channel_tiles.peel(index) * layer.tile_channels;
@@ -131,11 +134,18 @@ struct Schedule {
   const Layer& layer;
   const Partition& partition;
   const unsigned shared;  // The address at which shared memory begins.
+  // Whether floats run as float16 products. Those take half the chunks, which in x's copy come in
+  // the place of the TF32 ones, and in the weights' copy after them.
+  const bool in_halves;
+
+  __device__ Task task(unsigned index) const {
+    return Task(index, layer, partition, shared);
+  }
 
   template <typename Visit>
   __device__ __forceinline__ void for_each_task(Visit visit) const {
     for (unsigned index = blockIdx.x; index < partition.tasks; index += gridDim.x) {
-      visit(Task(index, layer, partition, shared));
+      visit(task(index));
     }
   }
 
@@ -144,7 +154,7 @@ struct Schedule {
   __device__ __forceinline__ void for_each_halo(const Task& task, Visit visit) const {
     const TapBox* const boxes = shared_at<const TapBox>(shared + layer.tables.boxes);
 #pragma unroll 1
-    for (int chunk = 0; chunk < layer.chunks; ++chunk) {
+    for (int chunk = 0; chunk < (in_halves ? layer.group_chunks / 2 : layer.chunks); ++chunk) {
 #pragma unroll 1
       for (int box = task.phase->first_box; box < task.phase->end_box; ++box) {
         visit(chunk, boxes[box]);

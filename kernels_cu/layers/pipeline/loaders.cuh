@@ -15,10 +15,12 @@ namespace cuconv::pipeline {
 constexpr int kHaloWarps = 3;
 
 // The map's axes are a spare one, the groups, the output channels, the taps and the input channels.
+// Weights that are read by terms have the two kinds of channels the other way round.
 template <typename Products, int kGroups>
 __device__ __forceinline__ void queue_weights(const TensorMap& w, const Schedule& schedule) {
   constexpr int kParts = Products::kParts;
   const Layer& layer = schedule.layer;
+  const int first_chunk = schedule.in_halves ? layer.group_chunks : 0;
   Ring<kGroups * kParts> weights(layer.weights, schedule.shared);
   schedule.for_each_task([&](const Task& task) {
     schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
@@ -26,8 +28,10 @@ __device__ __forceinline__ void queue_weights(const TensorMap& w, const Schedule
         weights.push(w, [&](int index) {
           const int warpgroup = index / kParts;
           const int out = task.part_of(warpgroup, layer).first_channel;
-          const int in = (chunk * kParts + index % kParts) * Products::kChannels;
-          return Corner{{0, task.group, out, tap.weight[warpgroup], in}};
+          const int in = ((first_chunk + chunk) * kParts + index % kParts) * Products::kChannels;
+          constexpr bool kSwapped = Products::kWeightsByTerms;
+          return Corner{
+              {0, task.group, kSwapped ? in : out, tap.weight[warpgroup], kSwapped ? out : in}};
         });
       });
     });
@@ -53,7 +57,7 @@ struct MappedHalos {
     schedule.for_each_task([&](const Task& task) {
       schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
         const auto corner = [&](int a) { return schedule.corner(task, box, a); };
-        const int row = (task.group * layer.chunks + chunk) * Products::kParts;
+        const int row = (task.group * layer.group_chunks + chunk) * Products::kParts;
         halos.push(x, [&](int part) {
           return Corner{
               {corner(0), corner(1), corner(2), corner(3), (row + part) * Products::kChannels}};

@@ -29,10 +29,7 @@ class Writer {
   static constexpr bool kLoadsAhead = Op::kHasResidual && kStore == Store::kChannels;
 
  public:
-  struct Addends {
-    Vector<Y, 2> bias;                              // This is for the thread's two rows.
-    Words residual[kLoadsAhead ? kAcross / 2 : 1];  // A vector of channels for every 16 columns.
-  };
+  using Bias = Vector<Y, 2>;  // This is for the thread's two rows.
 
   __device__ Writer(Y* y, const Y* bias, const Y* residual, const Layer& layer, unsigned shared,
                     unsigned warpgroup)
@@ -45,36 +42,38 @@ class Writer {
         warpgroup_(warpgroup) {}
 
   // A task calls this first, so that the loads have arrived by its end.
-  __device__ __forceinline__ Addends load_addends(const Task& task) const {
-    Addends addends{};
+  __device__ __forceinline__ Bias load_bias(const Task& task) const {
+    Bias bias;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int channel = task.first_channel + row(half);
-      addends.bias.items[half] = layer_.epilogue.load_bias(
+      bias.items[half] = layer_.epilogue.load_bias(
           bias_, task.group * layer_.out_channels + channel, channel < layer_.out_channels);
     }
+    return bias;
+  }
+
+  // A block calls this for its first task. `store` then loads the residual of each next one.
+  __device__ __forceinline__ void load_residual(const Task& task) {
     if constexpr (kLoadsAhead) {
       const Target target = locate(task);
 #pragma unroll
-      for (int i = 0; i < kAcross / 2; ++i) {
-        const Column column = columns_[16 * i + matrix_column()];
-        const Y* const channels = target.first + 8 * matrix_vector() + column.y_offset;
-        addends.residual[i] =
-            op_.residual_of(reinterpret_cast<const Words*>(channels),
-                            target.has(column) && 8 * matrix_vector() < target.channels);
+      for (int first = 0; first < 8 * kAcross; first += 16) {
+        load_residual_line(target, first);
       }
     }
-    return addends;
   }
 
-  __device__ __forceinline__ void store(const float (&accumulators)[kAcross][4],
-                                        const Addends& addends, const Task& task) {
+  __device__ __forceinline__ void store(const float (&accumulators)[kAcross][4], Bias bias,
+                                        const Task& task, const Task& next, bool has_next) {
     const Target target = locate(task);
     const auto sum = [&](int across, int half, int j) {
-      return accumulators[across][2 * half + j] + convert<float>(addends.bias.items[half]);
+      return accumulators[across][2 * half + j] + convert<float>(bias.items[half]);
     };
     if constexpr (kStore == Store::kChannels) {
-      store_channels(sum, addends, target);
+      Target following = locate(next);
+      following.channels *= has_next;
+      store_channels(sum, target, following);
     } else if constexpr (kStore == Store::kSingles) {
       store_singles(sum, target);
     } else {
@@ -194,34 +193,65 @@ class Writer {
     }
   }
 
-  // Eight threads store the 128 bytes of one position. Rounds use the halves of the staging in
-  // turn, and so need one barrier each.
+  // Of every 16 columns, a thread loads and stores this one's `line_vector()`. So eight threads
+  // move the 128 bytes of one position.
+  __device__ static unsigned line_column() {
+    return threadIdx.x % kWarpgroupThreads / 8;
+  }
+
+  __device__ static int line_vector() {
+    return threadIdx.x % 8;
+  }
+
+  __device__ __forceinline__ void load_residual_line(const Target& target, int first) {
+    const Column column = columns_[first + line_column()];
+    const Y* const channels = target.first + 8 * line_vector() + column.y_offset;
+    residual_[first / 16] =
+        op_.residual_of(reinterpret_cast<const Words*>(channels),
+                        target.has(column) && 8 * line_vector() < target.channels);
+  }
+
+  // Rounds use the halves of the staging in turn, and so need one barrier each. A thread puts a
+  // residual where it has just fetched an output, two rounds ahead of its use, and reloads that
+  // register at once. So loads stay in flight while the block stores.
   template <typename Sum>
-  __device__ __forceinline__ void store_channels(Sum sum, const Addends& addends,
-                                                 const Target& target) {
+  __device__ __forceinline__ void store_channels(Sum sum, const Target& target,
+                                                 const Target& next) {
     static_assert(sizeof(Y) == 2, "stmatrix transposes 16-bit elements");
-    constexpr int kRowBytes = kGroupRows * sizeof(Y);
-    const auto staged = [&](unsigned column, unsigned vector) {
-      return shared_at<Words>(staging_ + warpgroup_ * kStagingBytes + buffer_ + column * kRowBytes +
+    constexpr int kRowBytes = kGroupRows * sizeof(Y), kColumns = 8 * kAcross;
+    const unsigned staging = staging_ + warpgroup_ * kStagingBytes;
+    const auto staged = [&](int first, unsigned column, unsigned vector) {
+      const unsigned place = (first * kRowBytes % kStagingBytes) ^ buffer_;
+      return shared_at<Words>(staging + place + column * kRowBytes +
                               (vector ^ column % 8) * sizeof(Words));
     };
-    const unsigned vector = threadIdx.x % 8;
-    Y* const channels = opaque(target.first + 8 * vector);
+    const auto stage_residual = [&](int first) {
+      if (kLoadsAhead && first < kColumns) {
+        *staged(first, line_column(), line_vector()) = residual_[first / 16];
+        load_residual_line(next, first);
+      }
+    };
+    if constexpr (kLoadsAhead) {
 #pragma unroll
-    for (int first = 0; first < 8 * kAcross; first += kRoundColumns) {
-      const int count = lesser(kRoundColumns, 8 * kAcross - first);
+      for (int first = 0; first < 2 * kRoundColumns; first += 16) {
+        stage_residual(first);
+      }
+      sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
+    }
+    Y* const channels = opaque(target.first + 8 * line_vector());
 #pragma unroll
-      for (int part = 0; part < count; part += 16) {
-        Words* const place = staged(part + matrix_column(), matrix_vector());
+    for (int round = 0; round < kColumns; round += kRoundColumns) {
+      const int end = lesser(round + kRoundColumns, kColumns);
+#pragma unroll
+      for (int first = round; first < end; first += 16) {
+        Words* const place = staged(first, matrix_column(), matrix_vector());
         unsigned words[4] = {};
-        if constexpr (kLoadsAhead) {  // The residual takes the sums' way backwards.
-          *place = addends.residual[(first + part) / 16];
-          __syncwarp();
+        if constexpr (kLoadsAhead) {
           load_matrices<true>(words, place);
         }
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const int across = (first + part) / 8 + i / 2;
+          const int across = first / 8 + i / 2;
           Y residual[2];
           memcpy(residual, &words[i], sizeof(residual));
           words[i] = round_to_word<Y>(op_(sum(across, i % 2, 0), residual[0]),
@@ -231,15 +261,15 @@ class Writer {
       }
       sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
 #pragma unroll
-      for (int part = 0; part < count; part += 16) {
-        const unsigned index = part + threadIdx.x % kWarpgroupThreads / 8;
-        const Column column = columns_[first + index];
-        const Words words = *staged(index, vector);
+      for (int first = round; first < end; first += 16) {
+        const Column column = columns_[first + line_column()];
+        const Words words = *staged(first, line_column(), line_vector());
         store_whole(reinterpret_cast<Words*>(channels + column.y_offset), words,
-                    target.has(column) && static_cast<int>(8 * vector) < target.channels);
+                    target.has(column) && 8 * line_vector() < target.channels);
+        stage_residual(first + 2 * kRoundColumns);
       }
-      buffer_ ^= kStagingBytes / 2;
     }
+    buffer_ ^= (kColumns + kRoundColumns - 1) / kRoundColumns % 2 * kStagingBytes / 2;
   }
 
   Y* const y_;
@@ -250,6 +280,7 @@ class Writer {
   const unsigned staging_;
   const unsigned warpgroup_;
   unsigned buffer_ = 0;
+  Words residual_[kLoadsAhead ? kAcross / 2 : 1];
 };
 
 }  // namespace cuconv::pipeline

@@ -30,7 +30,9 @@ struct TensorMap {
   int steps[5];
   int itemsize;
   int tf32;
-  int unused[5];
+  int pixels;  // Only an im2col map has these, and the bounds of its windows' corners.
+  short lower[4];
+  short upper[4];
 };
 
 // As on a GPU, the swizzle acts on the bits of the address.
@@ -41,7 +43,8 @@ constexpr unsigned swizzled(unsigned address, unsigned row_bytes) {
 // Implemented in tma.cpp.
 void arrive(Barrier& barrier, unsigned bytes);
 void wait_for_round(Barrier& barrier, unsigned parity);
-void queue_box(unsigned target, const TensorMap& map, const int* corner, Barrier& barrier);
+void queue_box(unsigned target, const TensorMap& map, const int* corner, const int* tap,
+               Barrier& barrier);
 
 // Implemented in runtime.cpp.
 extern Index thread_index;

@@ -14,6 +14,14 @@ struct Corner {
   int at[kMapRank];
 };
 
+template <int kRank>
+struct Pixel {
+  int channel;
+  int image;
+  int at[kRank];
+  unsigned short tap[kRank];
+};
+
 inline void init_barrier(unsigned barrier, unsigned arrivals) {
   *shared_at<emulator::Barrier>(barrier) = {0, arrivals, arrivals, 0};
 }
@@ -34,7 +42,19 @@ inline void prefetch_map(const TensorMap&) {}
 
 // The box arrives when somebody waits for it, and until then its place is poison.
 inline void load_box(unsigned target, const TensorMap& map, Corner corner, unsigned barrier) {
-  emulator::queue_box(target, map, corner.at, *shared_at<emulator::Barrier>(barrier));
+  emulator::queue_box(target, map, corner.at, nullptr, *shared_at<emulator::Barrier>(barrier));
 }
+
+template <int kRank>
+void load_box(unsigned target, const TensorMap& map, const Pixel<kRank>& first, unsigned barrier) {
+  int corner[kMapRank] = {first.image, 0, 0, 0, first.channel}, tap[kMapRank] = {};
+  for (int a = 0; a < kRank; ++a) {
+    corner[4 - kRank + a] = first.at[a];
+    tap[4 - kRank + a] = first.tap[a];
+  }
+  emulator::queue_box(target, map, corner, tap, *shared_at<emulator::Barrier>(barrier));
+}
+
+inline void wait_for_earlier_kernels() {}
 
 }  // namespace cuconv

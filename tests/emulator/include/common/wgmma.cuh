@@ -44,32 +44,42 @@ inline unsigned row_address(MatrixDescriptor rows, unsigned row) {
 }
 
 // A k-step of one row.
-template <typename E>
+template <typename E, bool kByTerms>
 UNCHECKED void read_mma_step(double* values, MatrixDescriptor rows, unsigned row) {
-  const unsigned first = row_address(rows, row);
-  for (int vector = 0; vector < 2; ++vector) {
-    const unsigned address = emulator::swizzled(first + 16 * vector, row_bytes(rows));
-    unpack<E>(values + 16 / sizeof(E) * vector, *shared_at<const unsigned[4]>(address));
+  if constexpr (kByTerms) {
+    const unsigned width = row_bytes(rows), box_pitch = (rows >> 16) % (1 << 14) * 16;
+    for (int term = 0; term < 16; ++term) {
+      const unsigned address =
+          row_address(rows, term) + 2 * row / width * box_pitch + 2 * row % width;
+      values[term] = convert<float>(*shared_at<const E>(emulator::swizzled(address, width)));
+    }
+  } else {
+    for (int vector = 0; vector < 2; ++vector) {
+      const unsigned address = row_address(rows, row) + 16 * vector;
+      unpack<E>(values + 16 / sizeof(E) * vector,
+                *shared_at<const unsigned[4]>(emulator::swizzled(address, row_bytes(rows))));
+    }
   }
 }
 
 // The product is taken as late as it may be, so a stage that is reused too soon gives poison.
-template <typename E, int kAcross>
+template <typename E, int kAcross, bool kLeftByTerms = false, bool kRightByTerms = false>
 void queue(emulator::Product product) {
-  emulator::check_shared(row_address(product.right, 8 * kAcross - 1), 32);
+  emulator::check_shared(row_address(product.right, kRightByTerms ? 15 : 8 * kAcross - 1), 32);
   product.multiply = [](const emulator::Product& queued) UNCHECKED {
     constexpr int kDepth = 32 / sizeof(E);
     double rows[2][kDepth], column[kDepth];
     for (int half = 0; half < 2; ++half) {
       const unsigned row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * half;
       if (queued.left) {
-        read_mma_step<E>(rows[half], queued.left, row);
+        read_mma_step<E, kLeftByTerms>(rows[half], queued.left, row);
       } else {
         unpack<E>(rows[half], queued.rows[half]);
       }
     }
     for (int j = 0; j < 2 * kAcross; ++j) {
-      read_mma_step<E>(column, queued.right, j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
+      read_mma_step<E, kRightByTerms>(column, queued.right,
+                                      j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2);
       for (int half = 0; half < 2; ++half) {
         double product = 0;
         for (int k = 0; k < kDepth; ++k) {
@@ -84,10 +94,10 @@ void queue(emulator::Product product) {
   emulator::queue_product(product);
 }
 
-template <typename E, int kAcross>
+template <typename E, bool kLeftByTerms = false, bool kRightByTerms = false, int kAcross>
 void start_product(float (&sums)[kAcross][4], MatrixDescriptor left, MatrixDescriptor right,
                    unsigned adding = true) {
-  queue<E, kAcross>({nullptr, sums[0], left, right, adding != 0});
+  queue<E, kAcross, kLeftByTerms, kRightByTerms>({nullptr, sums[0], left, right, adding != 0});
 }
 
 template <int kAcross>
