@@ -28,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from cuconv._signal.filter import Filter
     from cuconv._sparse.api import sparse_conv, sparse_kernel_map
     from cuconv._sparse.kernel_map import KernelMap
+    from cuconv._sparse.voxels import voxelize
     from cuconv._volterra.api import volterra_convolve
 
 __version__ = "0.1.0"
@@ -60,6 +61,7 @@ __all__ = [
     "upfirdn",
     "volterra",
     "volterra_convolve",
+    "voxelize",
 ]
 
 # A family loads when one of its names is first used. All of them take longer than NumPy does.
@@ -91,6 +93,7 @@ _MODULES = {
     "upfirdn": "_resample.api",
     "volterra": "volterra",
     "volterra_convolve": "_volterra.api",
+    "voxelize": "_sparse.voxels",
 }
 
 if not _typing.TYPE_CHECKING:  # A type checker would then accept any name.

@@ -17,6 +17,7 @@ _MODULES = {
     *(f"cuconv._core.{name}" for name in ("cupy_device", "device", "profile")),
     *(f"cuconv.volterra._{name}" for name in ("api", "fit", "model", "series", "terms")),
     "cuconv._resample.stream",
+    "cuconv.torch._convert",
 }
 _LIBRARIES = {"Library": "numpy", "_Exporter": "numpy", "Torch": "torch", "Jax": "jax"}
 
@@ -78,6 +79,8 @@ def _stand_in(name: str) -> Any:
         return _converting(load("cuconv").BlockFilter, _filter_state)
     if name in (*_LIBRARIES, "Origin", "CupyDevice", "Limits", "Series", "_Stream"):
         return type(name, (_Fields,), {})
+    if name.startswith("LookupConv"):
+        return getattr(load("cuconv.torch"), name)
     home = "cuconv._runtime.profile" if name in ("Profile", "Stage") else "cuconv.volterra"
     return getattr(load("cuconv" if name in ("profile", "volterra_convolve") else home), name)
 

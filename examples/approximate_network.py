@@ -15,7 +15,7 @@ import torch
 from approximate_multipliers import MAGNITUDES, mitchell, truncating
 from torch import Tensor, nn
 
-from cuconv.torch import use_lookup_table
+from cuconv.torch import calibrate, use_lookup_table
 
 ANGLES, SIDE = 8, 16
 PLACE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -44,17 +44,6 @@ def train(model: nn.Module, steps: int, rate: float) -> None:
         optimiser.step()
 
 
-@torch.no_grad()
-def calibrate(model: nn.Sequential, x: Tensor) -> dict[str, tuple[float, float]]:
-    """For each convolution, the steps per unit that bring its largest operands to 255."""
-    scales = {}
-    for name, layer in model.named_children():
-        if isinstance(layer, nn.Conv2d):
-            scales[name] = 255 / x.abs().max().item(), 255 / layer.weight.abs().max().item()
-        x = layer(x)
-    return scales
-
-
 def main() -> None:
     torch.manual_seed(0)
     model = nn.Sequential(
@@ -62,7 +51,8 @@ def main() -> None:
         *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, ANGLES)),
     ).to(PLACE)
     train(model, steps=600, rate=1e-2)
-    scales, (images, labels) = calibrate(model, stripes(256)[0]), stripes(1000)
+    scales = calibrate(model, [stripes(256)], encoding="sign_magnitude")
+    images, labels = stripes(1000)
 
     @torch.no_grad()
     def report(name: str, variant: nn.Module) -> None:

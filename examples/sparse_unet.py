@@ -1,44 +1,37 @@
-"""Run a small U-Net with random weights over a point cloud, and check it against the CPU.
+"""Train a small U-Net to pick out a point cloud's steep surfaces from its occupied voxels alone.
 
-    python examples/sparse_unet.py [points.npy] [--voxel 0.05] [--decimal-comma]
+    python examples/sparse_unet.py [points.npy] [--voxel 0.1] [--decimal-comma]
 
-The file holds a row of x, y and z for each point, as .npy or as text, which may have those
-three letters as a header. Further columns are ignored. Without a file, a scene is generated.
+The file holds a row of x, y and z for each point, as .npy or as text, which may have those three
+letters as a header. Further columns are ignored. Without a file, a scene is generated. It needs
+PyTorch.
 """
 
 import argparse
 import csv
-import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas
+import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from cuconv import sparse_conv, sparse_kernel_map
-from cuconv._runtime.availability import gpu_problem
+import cuconv
+from cuconv.torch.nn import SparseConv, SparseConvTranspose, SparseTensor
 
+PLACE = "cuda" if torch.cuda.is_available() else "cpu"
 FORMAT = (
     "Text must begin each row with three numbers, under no header or under x, y and z. "
     "Numbers such as 0,5 need --decimal-comma."
 )
-CLASSES = 8
-# The kernel's size, and the input and output channels.
-LAYERS = {
-    "stem": (3, 3, 16),
-    "down": (2, 16, 32),
-    "middle": (3, 32, 32),
-    "up": (2, 32, 16),
-    "head": (3, 32, CLASSES),
-}
 
 
-def generate_scene(points: int = 60_000) -> NDArray[np.float64]:
-    """A floor of 8 by 8 metres with a ball on it, as a scanner would see them."""
+def generate_scene(points: int = 120_000) -> NDArray[np.float64]:
+    """A floor of 5 by 5 metres with a ball on it, as a scanner would see them."""
     rng = np.random.default_rng(0)
-    floor = rng.uniform(-4, 4, (points, 3)) * [1, 1, 0.002]
-    ball = rng.standard_normal((points // 3, 3))
+    floor = rng.uniform(-2.5, 2.5, (points, 3)) * [1, 1, 0.002]
+    ball = rng.standard_normal((points // 2, 3))
     return np.concatenate([floor, ball / np.linalg.norm(ball, axis=1, keepdims=True) + [0, 0, 1]])
 
 
@@ -73,61 +66,66 @@ def load_points(path: Path, has_decimal_commas: bool) -> NDArray[np.float64]:
     return points
 
 
-def voxelise(points: NDArray[np.float64], size: float) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The occupied voxels, each with the place of one of its points as features."""
-    coords, first = np.unique(np.floor(points / size).astype(int), axis=0, return_index=True)
-    return coords, (points[first] / size - coords - 0.5).astype(np.float32)
+class UNet(nn.Module):
+    """Layers between the same sites share a map, which the first of them builds."""
+
+    def __init__(self, width: int = 16) -> None:
+        super().__init__()
+        self.stem = SparseConv(1, width, (3, 3, 3))
+        self.down = SparseConv(width, 2 * width, (2, 2, 2), stride=2)
+        self.middle = SparseConv(2 * width, 2 * width, (3, 3, 3))
+        self.up = SparseConvTranspose(2 * width, width, (2, 2, 2), stride=2)
+        self.head = SparseConv(2 * width, 2, (3, 3, 3))
+
+    def forward(self, x: SparseTensor) -> Tensor:
+        skip = x = relu(self.stem(x))
+        for layer in self.down, self.middle, self.up:
+            x = relu(layer(x))
+        scores: SparseTensor = self.head(x.with_features(torch.cat([x.features, skip.features], 1)))
+        return scores.features
 
 
-def unet(xp: Any, coords: Any, features: Any, weights: dict[str, Any]) -> Any:
-    """Scores for each voxel. A map serves every layer between the same sites."""
-    fine = sparse_kernel_map(coords, 3)
-    down = sparse_kernel_map(coords, 2, stride=2)
-    coarse = sparse_kernel_map(down.out_coords, 3)
+def relu(x: SparseTensor) -> SparseTensor:
+    return x.with_features(x.features.relu())
 
-    skip = sparse_conv(features, weights["stem"], fine).clip(0)
-    x = sparse_conv(skip, weights["down"], down).clip(0)
-    x = sparse_conv(x, weights["middle"], coarse).clip(0)
-    x = sparse_conv(x, weights["up"], down.T).clip(0)
-    return sparse_conv(xp.concatenate([x, skip], axis=1), weights["head"], fine)
+
+def labelled_voxels(points: Tensor, size: float) -> tuple[SparseTensor, Tensor]:
+    """A voxel is steep if the plane through its points tilts by more than 45 degrees."""
+    within = points / size % 1
+    moments = torch.cat([within, (within[:, :, None] * within[:, None]).flatten(1)], 1)
+    coords, means, _, _ = cuconv.voxelize(points, size, moments)
+    assert means is not None
+    covariances = means[:, 3:].view(-1, 3, 3) - means[:, :3, None] * means[:, None, :3]
+    normals = torch.linalg.eigh(covariances.cpu()).eigenvectors[:, :, 0].to(PLACE)
+    is_steep = normals[:, 2].abs() < 0.5**0.5
+    return SparseTensor(torch.ones(len(coords), 1, device=PLACE), coords), is_steep.long()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("points", nargs="?", type=Path)
-    parser.add_argument("--voxel", type=float, default=0.05, help="a voxel's side, in their unit")
+    parser.add_argument("--voxel", type=float, default=0.1, help="a voxel's side, in their unit")
     parser.add_argument("--decimal-comma", action="store_true", help="the text has 0,5 for 0.5")
     options = parser.parse_args()
     if not options.voxel > 0:
         parser.error("--voxel must be positive")
     path = options.points
     points = load_points(path, options.decimal_comma) if path else generate_scene()
-    coords, features = voxelise(points, options.voxel)
-    print(f"{len(points):,} points in {len(coords):,} voxels")
+    voxels, labels = labelled_voxels(torch.tensor(points, device=PLACE), options.voxel)
+    print(f"{len(points):,} points in {len(labels):,} voxels, {labels.float().mean():.0%} steep")
 
-    rng = np.random.default_rng(1)
-    weights = {
-        name: rng.normal(0, (size**2 * ins) ** -0.5, (size, size, size, ins, outs)).astype("f4")
-        for name, (size, ins, outs) in LAYERS.items()
-    }
-    start = time.perf_counter()
-    scores = unet(np, coords, features, weights)
-    print(f"CPU: {(time.perf_counter() - start) * 1e3:.1f} ms, maps included")
-    print("Voxels in each class:", *np.bincount(scores.argmax(1), minlength=CLASSES))
-    if gpu_problem() is not None:
-        return
-
-    import cupy
-
-    arrays = cupy.asarray(coords), cupy.asarray(features)
-    weights = {name: cupy.asarray(each) for name, each in weights.items()}
-    for _ in range(2):  # The first run compiles.
-        start = time.perf_counter()
-        on_gpu = unet(cupy, *arrays, weights).get()
-    print(f"GPU: {(time.perf_counter() - start) * 1e3:.1f} ms, maps included")
-    if not np.allclose(on_gpu, scores, atol=1e-4):
-        raise SystemExit("The GPU and the CPU disagree.")
-    print("The two agree.")
+    torch.manual_seed(0)
+    model = UNet().to(PLACE)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-2)
+    for step in range(41):
+        scores = model(voxels)
+        loss = nn.functional.cross_entropy(scores, labels)
+        if step % 20 == 0:
+            right = (scores.argmax(1) == labels).float().mean()
+            print(f"Step {step:2} on the {PLACE}: loss {loss:.3f}, {right:.1%} right")
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
 
 
 if __name__ == "__main__":

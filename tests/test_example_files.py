@@ -97,6 +97,7 @@ def test_the_deconvolution_refuses_before_it_writes(example, tmp_path, arguments
 
 @pytest.fixture
 def load_points(tmp_path):
+    pytest.importorskip("torch")
     load = runpy.run_path(str(ROOT / "examples" / "sparse_unet.py"))["load_points"]
 
     def from_text(text, has_decimal_commas=False):

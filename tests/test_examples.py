@@ -91,11 +91,10 @@ def test_the_deconvolution_sharpens_its_portrait_and_a_volume(example, tmp_path)
     assert np.load(tmp_path / "deconvolved.npy")[4, 4, 8] == pytest.approx(1, abs=0.01)
 
 
-def test_the_unet_labels_a_scene_and_a_file_of_points(example, tmp_path):
-    report = example("sparse_unet")
-    voxels = int(re.search(r"in ([\d,]+) voxels", report)[1].replace(",", ""))
-    assert sum(map(int, re.search(r"class: (.*)", report)[1].split())) == voxels > 10_000
-    assert ("The two agree" in report) == has_gpu()
+def test_the_unet_learns_a_scene_and_takes_a_file_of_points(example, tmp_path):
+    pytest.importorskip("torch")
+    first, *_, last = map(float, re.findall(r"([\d.]+)% right", example("sparse_unet")))
+    assert first < 85 < 97 < last
 
     (tmp_path / "points.csv").write_text("0.1,0.1,0.1,7\n0.2,0.3,0.1,7\nnan,0,0,7\n-0.1,0,0,7\n")
     assert "3 points in 2 voxels" in example("sparse_unet", "points.csv", "--voxel", "0.5")
@@ -116,3 +115,16 @@ def test_the_network_example_measures_drift_and_retrains(example):
     assert floats[0] == 0 < exact[0] < 2 < 10 < coarse[0]
     assert exact[2] > 90
     assert retrained[2] > coarse[2]
+
+
+@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_pretrained_network_keeps_its_logits_and_its_classes(example, place):
+    pytest.importorskip("timm")
+    pytest.importorskip("skimage")
+    if (place == "cuda") != has_gpu():
+        pytest.skip("the example takes a GPU if there is one")
+    report = example("pretrained")
+    moves = list(map(float, re.findall(r"\d\.\de[-+]\d+", report)))
+    classes = re.findall(r"\[.*\]", report)
+    assert max(moves[:2]) < 1e-3 < moves[2] < 2
+    assert classes == classes[:1] * 4

@@ -19,6 +19,8 @@ TRANSPOSED = f"x, weight, {LAYER}, output_padding=0, groups=1, dilation=1, *, {F
 LUT = f"x, weight, table, {LAYER}, dilation=1, groups=1, *, encoding=None, inv_scale=None"
 VOLTERRA = "x, kernels, mode='full', *, band=None, axis=-1"
 SPARSE = f"features, weights, kmap, *, bias=None, flip=False, method='auto', parallel=4, {FINISH}"
+MODULE = "in_channels, out_channels, kernel_size, stride=1"
+PLACING = "device=None, dtype=None"
 ATTRIBUTE = None
 
 INTERFACE = {
@@ -67,6 +69,7 @@ INTERFACE = {
         "nanconvolve": (
             "x, kernel, *, axes=None, boundary='fill', fillvalue=nan, preserve_nan=False, out=None"
         ),
+        "voxelize": "points, size, features=None, *, batch=None",
         "profile": "",
         "ndimage": ATTRIBUTE,
         "signal": ATTRIBUTE,
@@ -96,7 +99,26 @@ INTERFACE = {
         "volterra_convolve": VOLTERRA,
         "lut_conv": LUT,
         "sparse_conv": SPARSE,
-        "use_lookup_table": "model, table, *, encoding, inv_scale",
+        "use_lookup_table": "model, table, *, encoding, inv_scale, linear=False",
+        "calibrate": "model, batches, *, bits=8, encoding, percentile=99.99, linear=False",
+        "convert": "model, *, fuse=False",
+        "nn": ATTRIBUTE,
+    },
+    "cuconv.torch.nn": {
+        "ConvNd": (
+            f"{MODULE}, padding=0, dilation=1, groups=1, bias=True, padding_mode='zeros', "
+            + PLACING
+        ),
+        "ConvTransposeNd": (
+            f"{MODULE}, padding=0, output_padding=0, groups=1, bias=True, dilation=1, {PLACING}"
+        ),
+        "SparseConv": f"{MODULE}, dilation=1, bias=True, {PLACING}",
+        "SparseConvTranspose": f"{MODULE}, dilation=1, bias=True, {PLACING}",
+        "SparseTensor": "features, coords, batch=None",
+        "SparseTensor.features": ATTRIBUTE,
+        "SparseTensor.coords": ATTRIBUTE,
+        "SparseTensor.batch": ATTRIBUTE,
+        "SparseTensor.with_features": "self, features",
     },
     "cuconv.dask": {
         "convolve": CONVOLVE,
@@ -122,7 +144,7 @@ def module(request):
 def members(module):
     for name in module.__all__:
         yield name, (value := getattr(module, name))
-        if inspect.isclass(value):
+        if inspect.isclass(value) and not hasattr(value, "state_dict"):
             public = (each for each in dir(value) if each == "__call__" or each[0] != "_")
             yield from ((f"{name}.{each}", getattr(value, each)) for each in public)
 

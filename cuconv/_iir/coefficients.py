@@ -28,13 +28,12 @@ class Cascade:
         """Each section's final output for an input of ones. A pole at 1 has no finite one."""
         wide = np.result_type(self.b, np.longdouble)
         with np.errstate(all="ignore"):
-            gains: HostArray = np.cumprod(self.b.sum(1, wide) / self.a.sum(1, wide))
-        return gains[:, None]
+            return np.cumprod(self.b.sum(1, wide) / self.a.sum(1, wide)).reshape(-1, 1)
 
     @property
     def gain(self) -> HostArray:
         with np.errstate(over="ignore"):
-            return self._gains[-1].astype(self.b.dtype)
+            return self._gains[-1:, 0].astype(self.b.dtype)
 
     @cached_property
     def steady(self) -> HostArray:

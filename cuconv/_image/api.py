@@ -10,7 +10,7 @@ from cuconv._base.spec import Array
 from cuconv._image.matching import MATCHING
 from cuconv._image.missing import MISSING, counts_as_zero
 from cuconv._image.pairs import as_pair
-from cuconv._interop.adapter import ADAPTERS
+from cuconv._interop.adapter import ADAPTERS, transforming
 from cuconv._interop.exchange import described, fetched, untraced
 from cuconv._planning.run import run
 from cuconv._signal.api import Axes
@@ -111,7 +111,7 @@ def nanconvolve(
     if np.ma.is_masked(x):
         x = x.astype(transform_dtype(x.dtype)).filled(np.nan)
     axes, fill = None if axes is None else as_axes(axes), as_fill(fillvalue, boundary)
-    if not ADAPTERS[type(kernel)].origin_of("kernel", kernel).device:
+    if not (transforming(kernel) or ADAPTERS[type(kernel)].origin_of("kernel", kernel).device):
         _check_sum(described("x", x)[0], fetched(kernel=kernel)[0][0], axes)
     return run(MISSING, (axes, boundary, fill, bool(preserve_nan), type(fill)), (x, kernel), out)
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from cuconv._base.dtypes import BYTE
+from cuconv._base.dtypes import BYTE, DType
 from cuconv._base.lazy import load
-from cuconv._base.spec import Array, ArraySpec
+from cuconv._base.spec import Array, ArraySpec, Shape
 from cuconv._runtime.availability import usable_gpu
 from cuconv._runtime.device import Allocate, Device, Stream
 from cuconv._runtime.memory import Table
@@ -31,6 +31,7 @@ class Adapter:
     types: tuple[type, ...] = np.ndarray, np.generic
     is_native = True  # Whether its arrays are NumPy's or a `Device`'s, and so need no `view`.
     frees_in_order = True  # Whether freed memory is used again only in the order of `stream`.
+    transforms = ""  # This module takes the calls in which a value `is_transformed`.
 
     def register(self) -> Self:
         _BY_NAME[self.name] = self
@@ -58,6 +59,14 @@ class Adapter:
 
     def note_written(self, out: Any) -> None:
         pass
+
+    def is_transformed(self, value: Any) -> bool:
+        """Whether its library has to see the call, as it differentiates or traces the value."""
+        return False
+
+    def outline(self, value: Any) -> tuple[Shape, DType]:
+        """The shape and dtype of such a value."""
+        return value.shape, value.dtype
 
     # The rest serves `exchange`, for the values that `describe` does not take.
 
@@ -117,6 +126,14 @@ class _Adapters(dict[type, Adapter]):
 
 
 ADAPTERS = _Adapters()
+
+
+def transforming(*values: Any) -> Adapter | None:
+    """The library that differentiates or traces one of these values, if any does."""
+    for value in values:
+        if (library := ADAPTERS[type(value)]).is_transformed(value):
+            return library
+    return None
 
 
 class Origin(NamedTuple):

@@ -30,8 +30,11 @@ def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
-            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+        if "torch._dynamo" in sys.modules:
+            compiler, hooks = sys.modules["torch"].compiler, sys.modules["torch"]._C._dynamo
+            # The compiler skips a frame that has no tensor, but still takes those that it calls.
+            if compiler.is_dynamo_compiling() or hooks.eval_frame.get_eval_frame_callback():
+                return compiler.disable(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
     return call
@@ -141,6 +144,8 @@ def described(name: str, value: Any) -> tuple[Shape, DType]:
     library = ADAPTERS[type(value)]
     if key := library.describe(value)[0]:
         return library.spec(key)[:2]
+    if library.is_transformed(value):
+        return library.outline(value)
     specs = []
     exchange(lambda view: specs.append(spec_of(as_array(name, view)[0])), [(name, value)])
     return specs[0][:2]

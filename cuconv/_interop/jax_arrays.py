@@ -21,15 +21,19 @@ class Jax(Adapter):
     """Results on the host go to the JAX device `cpu`, or to the first."""
 
     name, types, is_native, frees_in_order = "jax", (jax.Array, jax.core.Tracer), False, False
+    transforms = "cuconv._jax.transforms"
 
     def __init__(self, cpu: Any = None) -> None:
         self._cpu = cpu
 
+    def is_transformed(self, value: Any) -> bool:
+        return isinstance(value, jax.core.Tracer)
+
     def origin_of(self, name: str, value: Any) -> Origin:
         if isinstance(value, jax.core.Tracer):
             raise TypeError(
-                f"{name} is being traced by jit, grad or vmap, and cuconv needs its values. Call "
-                "cuconv outside them, or through jax.pure_callback."
+                f"{name} is being traced by jit, grad or vmap, but this call needs its values. "
+                "Make it a constant, or make the call outside them."
             )
         if len(value.devices()) > 1:
             raise ValueError(f"{name} lies on several devices. Move it to one with jax.device_put.")

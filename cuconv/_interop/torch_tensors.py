@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from cuconv._base.dtypes import CUDA_TYPES, DType
 from cuconv._base.lazy import load
-from cuconv._base.spec import VECTOR_BYTES, Array, ArraySpec
+from cuconv._base.spec import VECTOR_BYTES, Array, ArraySpec, Shape
 from cuconv._interop.adapter import Adapter, Key, Origin
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Stream
 
@@ -25,6 +25,7 @@ _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in CUDA_TY
 
 class Torch(Adapter):
     name, types, is_native = "torch", (torch.Tensor,), False
+    transforms = "cuconv.torch._transforms"
 
     def describe(self, value: Any) -> tuple[Key | None, Any]:
         if (
@@ -64,6 +65,14 @@ class Torch(Adapter):
     def note_written(self, out: Any) -> None:
         torch.autograd.graph.increment_version(out)  # So that a stale backward pass is refused.
 
+    def is_transformed(self, value: Any) -> bool:
+        if value.requires_grad and torch.is_grad_enabled():
+            return True
+        return may_be_transformed() and _is_wrapped_or_dual(value)
+
+    def outline(self, value: Any) -> tuple[Shape, DType]:
+        return tuple(value.shape), numpy_dtype(value.dtype)
+
     def origin_of(self, name: str, value: Any) -> Origin:
         self.check_constant(name, value)
         if value.layout is not torch.strided or value.is_nested:
@@ -85,9 +94,8 @@ class Torch(Adapter):
         if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 f"{name} requires a gradient, which this call would not record. Pass "
-                f"{name}.detach(). Gradients exist for the signals, taps, weights and biases of "
-                "cuconv.torch's convolve, correlate, conv_nd, conv_transpose_nd, lut_conv, "
-                "sparse_conv and volterra_convolve."
+                f"{name}.detach(). docs/interop.md lists the arguments that have gradients, and "
+                "none has one in a call with out."
             )
         if may_be_transformed():
             check_untransformed(name, value)
@@ -137,12 +145,16 @@ def may_be_transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
-def check_untransformed(name: str, tensor: torch.Tensor) -> None:
+def _is_wrapped_or_dual(tensor: torch.Tensor) -> bool:
     is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-    if is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None:
+    return is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def check_untransformed(name: str, tensor: torch.Tensor) -> None:
+    if _is_wrapped_or_dual(tensor):
         raise NotImplementedError(
             f"{name} carries a tangent or belongs to a transform of torch.func, which cuconv does "
-            "not support. Use backward() or torch.autograd.grad on the functions of cuconv.torch."
+            "not support here. docs/interop.md lists the arguments that have derivatives."
         )
 
 

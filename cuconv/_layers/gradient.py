@@ -1,5 +1,6 @@
 """The gradients of a layer with zero padding: its adjoint for x, and a GEMM for the weights."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from cuconv._base.spec import Array, ArraySpec, HostArray
@@ -27,6 +28,16 @@ def gradients(g: Array, x: Array, weight: Array, options: Options, wanted: Wante
     """
     found: Gradients = run(_GRADIENTS, (options, wanted), (g, x, weight))
     return found
+
+
+def extensions_of(problem: Problem) -> Iterator[tuple[int, int, int]]:
+    """Each spatial axis of x, and the padding that a forward layer reads before and after it."""
+    axes = zip(problem.sweeps, problem.weight_shape[2:], problem.placements, strict=True)
+    for axis, (sweep, taps, (stride, dilation, before)) in enumerate(
+        axes, problem.channel_axis + 1
+    ):
+        end = (sweep.m - 1) * stride + (taps - 1) * dilation + 1 - before
+        yield axis, before, max(end - sweep.n, 0)
 
 
 class _Gradients(Op):

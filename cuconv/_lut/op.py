@@ -6,8 +6,9 @@ from typing import Any
 
 from cuconv._base.spec import Array, ArraySpec
 from cuconv._base.symbolic import fixed
+from cuconv._interop.adapter import transforming
 from cuconv._interop.arrays import as_array
-from cuconv._interop.exchange import exchanges
+from cuconv._interop.exchange import exchange, fetched
 from cuconv._layers.buckets import in_layer_buckets
 from cuconv._layers.problem import Options
 from cuconv._lut import host, planner
@@ -95,8 +96,14 @@ class LookupLayer(Op):
 RAW_LOOKUP = LookupLayer()
 
 
-@exchanges("x", "weight", "table", "bias", "out")
 def run_on_raw_table(x: Any, weight: Any, table: Any, bias: Any, settings: Any, out: Any) -> Array:
     """`settings` are the options, names and scales of `LookupLayer.__call__`."""
-    options, names, inv_scale = settings
-    return RAW_LOOKUP((x, weight, raw_entries(table), bias), options, names, inv_scale, out)
+
+    def on_views(x: Any, weight: Any, table: Any, bias: Any, out: Any) -> Array:
+        options, names, inv_scale = settings
+        return RAW_LOOKUP((x, weight, raw_entries(table), bias), options, names, inv_scale, out)
+
+    if transforming(x, weight, bias):
+        return on_views(x, weight, fetched(table=table)[0][0], bias, out)
+    names = "x", "weight", "table", "bias", "out"
+    return exchange(on_views, list(zip(names, (x, weight, table, bias, out), strict=True)))

@@ -8,8 +8,11 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from cuconv._base.lazy import load
 from cuconv._base.spec import ArraySpec
-from cuconv._interop.adapter import ADAPTERS, CONSTANTS
+from cuconv._interop.adapter import ADAPTERS, CONSTANTS, Adapter, transforming
 from cuconv._interop.arrays import as_out
 from cuconv._interop.exchange import exchange
 from cuconv._planning.binding import Request, find_binding
@@ -29,7 +32,25 @@ def run(
     call, addresses = _find(op, options, arrays, out, sizes)
     if call is not None and not call.binding.needs_exchange:
         return call.run(op, addresses, out)
+    if out is None and (library := transforming(*arrays)):
+        operands = _beside(library, op, arrays)
+        result = load(library.transforms).run(op, options, operands, sizes)
+        if result is not NotImplemented:
+            return result
     return _exchanged(op, options, arrays, out, sizes)
+
+
+def _beside(library: Adapter, op: Op, values: Sequence[Any]) -> list[Any]:
+    """The library's own values as they are, and the others as arrays."""
+
+    def stand_in(value: Any) -> Any:
+        if not isinstance(value, library.types):
+            return None if _is_ours(value) else value
+        shape, dtype = library.outline(value)
+        return np.broadcast_to(np.zeros((), dtype), shape)
+
+    pairs = zip(values, op.as_arrays(list(map(stand_in, values))), strict=True)
+    return [v if _is_ours(v) or isinstance(v, library.types) else array for v, array in pairs]
 
 
 def _exchanged(

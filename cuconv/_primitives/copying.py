@@ -29,12 +29,12 @@ class _Copy(Op):
         copy_bits(build, x, y)
 
 
-_COPY = _Copy()
+COPY = _Copy()
 
 
 def copied(array: Any) -> Array:
     """A new array in C order, where this array or `Table` is."""
-    return run(_COPY, None, (array,))
+    return run(COPY, None, (array,))
 
 
 def readable(name: str, array: Array, source: Device | None, device: Device | None) -> Array:

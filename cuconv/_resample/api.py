@@ -5,9 +5,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from cuconv._base.spec import Array
+from cuconv._base.lazy import load
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._interop.adapter import transforming
 from cuconv._interop.arrays import as_array, common_device, on_device, spec_of
-from cuconv._interop.exchange import exchanges, untraced
+from cuconv._interop.exchange import described, exchanges, untraced
 from cuconv._planning.run import run
 from cuconv._primitives.copying import copied, readable
 from cuconv._resample.design import DEFAULT_WINDOW, hashable_window
@@ -112,9 +114,14 @@ def resample_poly(
     is_filter = isinstance(window, list) or getattr(window, "ndim", 0) > 0
     h, window = (window, None) if is_filter else (None, hashable_window(window))
     options = up // common, down // common, operator.index(axis), window, padtype, cval, type(cval)
-    if isinstance(padtype, str) and padtype in LEVELS:
-        return _about_level(x, h, options, LEVELS[padtype])
-    return run(RESAMPLE_POLY, options, (x, h))
+    if not (isinstance(padtype, str) and padtype in LEVELS):
+        return run(RESAMPLE_POLY, options, (x, h))
+    if library := transforming(x, h):
+        h_spec = None if h is None else ArraySpec(*described("window", h))
+        problem, _ = RESAMPLE_POLY.check(options, None, ArraySpec(*described("x", x)), h_spec)
+        x, levels = load(library.transforms).less_level(x, padtype, problem)
+        return resample(problem, x, h) + levels
+    return _about_level(x, h, options, LEVELS[padtype])
 
 
 @exchanges("x", "window")

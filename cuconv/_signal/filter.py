@@ -22,7 +22,7 @@ from cuconv._signal.problem import Function, Problem, state_problem
 KEPT_CALLS = 16
 
 
-class _Filtering(Convolution):
+class Filtering(Convolution):
     """A convolution whose in2 is a table, from which spectra are derived only once."""
 
     names, kept_calls = ("x",), KEPT_CALLS
@@ -90,7 +90,7 @@ class Filter(Keeper):
         specs = ArraySpec(taps.shape, np.dtype(complex)), ArraySpec(taps.shape, taps.dtype)
         settings = mode, method, own_axes, boundary, fillvalue
         state_problem(specs[0], specs[1], bool(device), Function.CONVOLVE, *settings)
-        self._op = _Filtering(Table.of(to_host(taps, device)), current_origin())
+        self._op = Filtering(Table.of(to_host(taps, device)), current_origin())
 
     @untraced
     def __call__(self, x: Any, out: Array | None = None) -> Array:
@@ -103,4 +103,4 @@ class Filter(Keeper):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._options = as_options(Function.CONVOLVE, *state["options"])
-        self._op = _Filtering(Table.of(state["in2"]), Origin.at(state["place"]))
+        self._op = Filtering(Table.of(state["in2"]), Origin.at(state["place"]))

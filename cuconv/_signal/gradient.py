@@ -1,8 +1,10 @@
-"""The gradient of a filter's taps: by signal/gradient/filter_gradient.cu, or a sum of spectra."""
+"""The gradient of either operand: by correlation, filter_gradient.cu or a sum of spectra."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, is_half, sum_dtype
 from cuconv._base.integers import ceil_div, power_of_two, round_up
 from cuconv._base.spec import Array, ArraySpec, Shape
@@ -18,6 +20,8 @@ from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisors
 from cuconv._signal.algorithms.spectral_gradient import spectral_plan
 from cuconv._signal.geometry import Geometry, SignalAxis, batch_axis, merged
+from cuconv._signal.op import CONVOLUTION, as_options
+from cuconv._signal.problem import Function, Problem
 
 _FINE_TAPS = 16
 
@@ -33,6 +37,41 @@ class GradientAxis(NamedTuple):
     taps: int
     items: int
     dh_stride: int
+
+
+class Frame(NamedTuple):
+    """A call as a convolution with zero padding, once in2 is flipped and in1 is extended."""
+
+    flipped: list[int]
+    extensions: list[tuple[int, int, int]]  # Each is an axis, and the samples before and after.
+    firsts: list[int | None]  # An axis that is not convolved has no first output.
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Frame":
+        flipped = [axis for axis, extent in enumerate(problem.extents) if extent.flipped]
+        frame = cls(flipped, [], [e.first if e.convolved else None for e in problem.extents])
+        for axis in problem.axes if problem.boundary != Boundary.ZERO else ():
+            n, k, m, first = problem.extents[axis][:4]
+            before, after = max(k - 1 - first, 0), max(first + m - n, 0)
+            frame.extensions.append((axis, before, after))
+            frame.firsts[axis] = first + before
+        return frame
+
+
+def by_correlation(
+    g: Array, other: Array, shape: Sequence[int], firsts: Sequence[int | None], method: str
+) -> tuple[Array, list[tuple[int, int, int]]]:
+    """`sum_i g[i] * conj(other[i + first - j])` for each member of the batch, for an operand of
+    this shape. Also gives the zeros to add at each axis's ends, whose samples reach no output.
+    """
+    lags = {
+        a: range(-first, shape[a] - first) for a, first in enumerate(firsts) if first is not None
+    }
+    bounds = tuple(end for each in lags.values() for end in (each.start, each.stop))
+    options = as_options(Function.CORRELATE, "full", method, list(lags))
+    found = run(CONVOLUTION, options, (g, other), sizes=bounds)
+    befores = {axis: max(1 - other.shape[axis] - lags[axis].start, 0) for axis in lags}
+    return found, [(a, n, shape[a] - n - found.shape[a]) for a, n in befores.items()]
 
 
 def filter_gradient(

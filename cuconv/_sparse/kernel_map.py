@@ -137,13 +137,18 @@ class KernelMap(Keeper):
             f"kernel {made.window.shape}, on {made.device or 'the host'}>"
         )
 
-    @exchanges("self")
     def __getstate__(self) -> dict[str, Any]:
+        self._fetch_state(state := dict[str, Any]())
+        return state
+
+    @exchanges("self")
+    def _fetch_state(self, state: dict[str, Any]) -> None:
+        """A result would be made of the map's own kind of arrays, and a pickle has NumPy's."""
         made = self._op.map
         sites = self._sites and [
             [self._on_host(s, batch) for batch in (False, True)] for s in self._sites
         ]
-        return {
+        state |= {
             "neighbors": made.on_host(),
             "inputs": made.inputs,
             "window": [list(axis) for axis in made.window.axes[1:]],

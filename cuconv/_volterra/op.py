@@ -19,7 +19,7 @@ from cuconv._volterra.kernels import MAX_ORDER, check_kernels
 from cuconv._volterra.packing import arrange, symmetrise
 from cuconv._volterra.precision import coefficients_need_double
 from cuconv._volterra.problem import Problem, state_call
-from cuconv._volterra.series import Series
+from cuconv._volterra.series import ONE, Kind, Series, kind_of, lag_of, listed_series
 
 MODES = ("full", "same", "valid", "causal")
 MODEL_MODES = ("causal", "valid", "full")
@@ -70,6 +70,22 @@ class ModelSeries(Op):
     def needs_double(self) -> bool:
         """`fit` sets this if its own signal shows the need."""
         return coefficients_need_double(self.series.factors(), self._sums.host)
+
+    @cached_property
+    def derivatives(self) -> list[tuple[Kind, int, "ModelSeries"]]:
+        """Each distinct factor's kind and lag, and the series' derivative by that factor."""
+        factors, found = self.series.factors(), []
+        for code in np.setdiff1d(factors, ONE).tolist():
+            terms, places = np.nonzero(factors == code)
+            others = factors[terms]
+            others[np.arange(len(terms)), places] = ONE
+            series, which = listed_series(np.sort(others, axis=1)[:, ::-1])
+            sums = np.zeros(series.size, self._sums.spec.dtype)
+            np.add.at(sums, which, self._sums.host[terms])
+            derivative = ModelSeries(series, sums, self._origin)
+            derivative.needs_double = self.needs_double
+            found.append((Kind(kind_of(code)), lag_of(code), derivative))
+        return found
 
     def check(self, options: Any, device: Device | None, *specs: Any) -> tuple[Problem, Outputs]:
         (mode, axis), is_complex = options, self._sums.spec.dtype.kind == "c"

@@ -11,22 +11,29 @@ except ModuleNotFoundError as error:
         'extra, as in pip install ".[torch]".'
     ) from error
 
-from cuconv.torch._convert import LookupConv1d as LookupConv1d
-from cuconv.torch._convert import LookupConv2d as LookupConv2d
-from cuconv.torch._convert import LookupConv3d as LookupConv3d
-from cuconv.torch._convert import use_lookup_table
+from cuconv.torch import nn
+from cuconv.torch._calibration import calibrate
+from cuconv.torch._conversion import convert
 from cuconv.torch._layers import conv_nd, conv_transpose_nd
+from cuconv.torch._lookup_modules import LookupConv1d as LookupConv1d
+from cuconv.torch._lookup_modules import LookupConv2d as LookupConv2d
+from cuconv.torch._lookup_modules import LookupConv3d as LookupConv3d
+from cuconv.torch._lookup_modules import LookupLinear as LookupLinear
+from cuconv.torch._lookup_modules import use_lookup_table
 from cuconv.torch._lut import lut_conv
 from cuconv.torch._signals import convolve, correlate
 from cuconv.torch._sparse import sparse_conv
 from cuconv.torch._volterra import volterra_convolve
 
 __all__ = [
+    "calibrate",
     "conv_nd",
     "conv_transpose_nd",
+    "convert",
     "convolve",
     "correlate",
     "lut_conv",
+    "nn",
     "sparse_conv",
     "use_lookup_table",
     "volterra_convolve",

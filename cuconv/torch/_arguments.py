@@ -67,13 +67,19 @@ def _in_dtype_of(lead: Tensor, item: Tensor) -> Tensor:
     return item.to(lead.dtype) if _holds(lead, item) else item
 
 
+def autocast_dtype(lead: Tensor) -> torch.dtype | None:
+    kind = "cuda" if lead.is_cuda else "cpu"
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+
+
 def autocast(operands: list[Tensor]) -> list[Tensor]:
     """As PyTorch converts the operands of its own convolutions."""
-    kind = "cuda" if operands[0].is_cuda else "cpu"
-    if not torch.is_autocast_enabled(kind):
+    if (dtype := autocast_dtype(operands[0])) is None:
         return operands
-    dtype = torch.get_autocast_dtype(kind)
-    return [t.to(dtype) if t.is_floating_point() and t.element_size() < 8 else t for t in operands]
+    return [
+        t.to(dtype) if t.dtype is not dtype and t.is_floating_point() and t.itemsize < 8 else t
+        for t in operands
+    ]
 
 
 def as_list(name: str, value: Any) -> list[int]:

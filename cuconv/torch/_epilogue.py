@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cuconv._primitives.activation import as_activation
+from cuconv._primitives.activation import Activation, as_activation
 from cuconv._primitives.epilogue import check_residual
 from cuconv.torch._arguments import tensor_spec
 
@@ -21,7 +21,7 @@ def apart(
     """Run a plain layer, and then the epilogue. Any residual is the last of the operands."""
     if activation is None and residual is None:
         return layer(operands)
-    name, slope = checked = as_activation(activation)
+    checked = as_activation(activation)
     # The compiler cannot trace NumPy's dtypes, so only a faulty call reaches the shared checks.
     if not operands[0].is_floating_point():
         checked.check(tensor_spec(operands[0]).dtype)
@@ -30,9 +30,14 @@ def apart(
         if operands[-1].shape != y.shape or operands[-1].dtype != y.dtype:
             check_residual(tensor_spec(operands[-1]), tensor_spec(y))
         y = y + operands[-1]
+    return activated(y, checked)
+
+
+def activated(y: Tensor, activation: Activation) -> Tensor:
+    name, slope = activation
     if name == "leaky_relu":
         return torch.nn.functional.leaky_relu(y, slope)
-    return getattr(torch.nn.functional, name)(y) if checked else y
+    return getattr(torch.nn.functional, name)(y) if activation else y
 
 
 def arrays_of(operands: Sequence[Tensor], residual: Any = None) -> tuple[Tensor | None, ...]:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from cuconv._base.boundary import Boundary
+from cuconv.torch._derivatives import Differentiable, unchanged
 
 
 def extend(
@@ -57,3 +58,11 @@ def fold(g: Tensor, axis: int, before: int, after: int, boundary: Boundary) -> T
 
 def _period(n: int, boundary: Boundary) -> int:
     return {Boundary.WRAP: n, Boundary.SYMMETRIC: 2 * n}.get(boundary, max(2 * n - 2, 1))
+
+
+# `extend` with gradients. Its options are those of `fold`.
+EXTENSION = Differentiable(
+    lambda operands, *options: extend(operands[0], *options),
+    lambda g, operands, wanted, *options: [fold(g, *options)],
+    unchanged,
+)

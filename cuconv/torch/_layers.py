@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -22,12 +22,25 @@ from cuconv._layers.problem import (
 from cuconv._planning.run import run
 from cuconv._primitives.activation import IDENTITY
 from cuconv.torch._arguments import as_list, as_operands, autocast, from_list, tensor_spec
+from cuconv.torch._derivatives import (
+    Call,
+    Differentiable,
+    Gradients,
+    MappedAxes,
+    needs_derivatives,
+    unchanged,
+)
 from cuconv.torch._epilogue import apart, arrays_of
 from cuconv.torch._extension import extend, fold
-from cuconv.torch._operator import Gradients, Operator, is_eager, records_graph
+from cuconv.torch._operator import Operator, is_eager
 
 # `padding` is a name such as "same", or None for `before` and `after`.
 PLACEMENT = "int[] stride, str? padding, int[] before, int[] after, int[] dilation, int groups"
+SCHEMA = f"{PLACEMENT}, int[] output_padding, str padding_mode, str precision"
+# This precision follows PyTorch's own setting at the time of the call, in a compiled graph too.
+AS_PYTORCH = "pytorch"
+
+Settings: TypeAlias = tuple[Any, ...]  # The fields of `Options` up to `padding_mode`, unchecked.
 
 
 def conv_nd(
@@ -56,12 +69,8 @@ def conv_nd(
     tensor([[[3., 7.]]])
     """
     operands = autocast(as_operands("conv_nd", x, weight, bias, residual))
-    if is_eager(operands):
-        settings = stride, padding, 0, dilation, groups, padding_mode, precision, activation
-        return _eager(_CONV, operands, checked_options(False, *settings), residual)
-    placement = as_placement(stride, padding, dilation, groups)
-    options = *placement, [0], padding_mode, precision
-    return apart(lambda plain: _CONV.dispatch(plain, *options), operands, activation, residual)
+    settings = False, stride, padding, 0, dilation, groups, padding_mode
+    return layer(operands, settings, precision, activation, residual)
 
 
 def conv_transpose_nd(
@@ -90,24 +99,48 @@ def conv_transpose_nd(
     tensor([[2., 2.]])
     """
     operands = autocast(as_operands("conv_transpose_nd", x, weight, bias, residual))
+    settings = True, stride, padding, output_padding, dilation, groups, "zeros"
+    return layer(operands, settings, precision, activation, residual)
+
+
+def layer(
+    operands: list[Tensor],
+    settings: Settings,
+    precision: str,
+    activation: Any = None,
+    residual: Any = None,
+) -> Tensor:
+    """Any residual is the last of the operands."""
     if is_eager(operands):
-        settings = stride, padding, output_padding, dilation, groups, "zeros", precision, activation
-        return _eager(_CONV_TRANSPOSE, operands, checked_options(True, *settings), residual)
-    placement = as_placement(stride, as_list("padding", padding), dilation, groups)
-    options = *placement, as_list("output_padding", output_padding), "zeros", precision
-    return apart(
-        lambda plain: _CONV_TRANSPOSE.dispatch(plain, *options), operands, activation, residual
-    )
+        return eager(
+            operands, checked_options(*settings, resolved(precision), activation), residual
+        )
+    operator, options = _CONV_TRANSPOSE if settings[0] else _CONV, as_schema(settings, precision)
+    return apart(lambda plain: operator.dispatch(plain, *options), operands, activation, residual)
 
 
-def _eager(operator: Operator, operands: list[Tensor], options: Options, residual: Any) -> Tensor:
-    if not options.activation and residual is None:
-        return operator.eager(operands, options)
-    if not records_graph(operands):
+def eager(operands: list[Tensor], options: Options, residual: Any) -> Tensor:
+    if not needs_derivatives(operands):
         y: Tensor = run(LAYER, options, arrays_of(operands, residual))
         return y
+    if not options.activation and residual is None:
+        return _LAYERS(operands, options)
     plain, activation = options._replace(activation=IDENTITY), options.activation
-    return apart(lambda others: operator.eager(others, plain), operands, activation, residual)
+    return apart(lambda others: _LAYERS(others, plain), operands, activation, residual)
+
+
+def resolved(precision: str) -> str:
+    if precision != AS_PYTORCH:
+        return precision
+    return "tf32" if torch._C._get_fp32_precision_getter("cuda", "conv") == "tf32" else "fp32"
+
+
+def as_schema(settings: Settings, precision: str) -> tuple[Any, ...]:
+    """The options in `SCHEMA`."""
+    transposed, stride, padding, output_padding, dilation, groups, padding_mode = settings
+    padding = as_list("padding", padding) if transposed else padding
+    placement = as_placement(stride, padding, dilation, groups)
+    return *placement, as_list("output_padding", output_padding), padding_mode, precision
 
 
 def as_placement(stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:
@@ -141,7 +174,8 @@ def options_of(
 ) -> Options:
     pads = from_list(before) if before == after else tuple(zip(before, after, strict=True))
     sizes = from_list(stride), pads if padding is None else padding, from_list(output_padding)
-    return checked_options(transposed, *sizes, from_list(dilation), groups, padding_mode, precision)
+    others = from_list(dilation), groups, padding_mode, resolved(precision)
+    return checked_options(transposed, *sizes, *others)
 
 
 def empty_like_layer(like: Tensor, rank: int, shape: Any, dtype: torch.dtype) -> Tensor:
@@ -175,18 +209,15 @@ def _through_extension(
 ) -> gradient.Gradients:
     """The gradients of a layer without padding, on a padded copy of x."""
     problem = state_problem(tensor_spec(x), tensor_spec(weight), None, options)
-    first, padded, extensions = problem.channel_axis + 1, x, []
-    axes = zip(problem.sweeps, weight.shape[2:], problem.placements, strict=True)
-    for axis, (sweep, taps, (stride, dilation, before)) in enumerate(axes, first):
-        after = max((sweep.m - 1) * stride + (taps - 1) * dilation + 1 - before - sweep.n, 0)
-        extensions.append((axis, before, after, problem.boundary))
-        padded = extend(padded, *extensions[-1])
+    padded, extensions = x, list(gradient.extensions_of(problem))
+    for extension in extensions:
+        padded = extend(padded, *extension, problem.boundary)
     plain = options._replace(padding=0, padding_mode="zeros")
     dx, dw, db = gradient.gradients(g, padded, weight, plain, wanted)
     if dx is None:
         return None, dw, db
     for extension in extensions:
-        dx = fold(dx, *extension)
+        dx = fold(dx, *extension, problem.boundary)
     return gradient_like(x, (x, weight)).copy_(dx), dw, db
 
 
@@ -199,7 +230,7 @@ def _forward(operands: Sequence[Tensor], options: Options) -> Tensor:
     return y
 
 
-def _fake(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
+def fake_layer(transposed: bool, operands: Sequence[Tensor], *options: Any) -> Tensor:
     x, weight, bias = (*map(tensor_spec, operands), None)[:3]
     assert x is not None
     assert weight is not None
@@ -214,15 +245,28 @@ def _backward(
     return layer_gradients(g, operands[0], operands[1], wanted, options)
 
 
+def _batched(call: Call, operands: Sequence[Tensor], axes: MappedAxes) -> Tensor | None:
+    """If vmap runs over x alone, its axis joins the batch."""
+    (x, *others), (axis, *other_axes) = operands, axes
+    if axis is None or any(each is not None for each in other_axes):
+        return None
+    if (x := x.movedim(axis, 0)).ndim == others[0].ndim:
+        return call([x, *others])
+    if x.ndim != others[0].ndim + 1:
+        return None
+    return torch.unflatten(call([x.flatten(0, 1), *others]), 0, x.shape[:2])
+
+
+_LAYERS = Differentiable(_forward, _backward, unchanged, _batched)
 _CONV, _CONV_TRANSPOSE = (
     Operator(
         name,
-        f"{PLACEMENT}, int[] output_padding, str padding_mode, str precision",
-        _forward,
-        partial(_fake, transposed),
-        _backward,
+        SCHEMA,
+        _LAYERS,
+        partial(fake_layer, transposed),
         gradient_like,
         partial(_read, transposed),
+        can_be_captured=True,
     )
     for name, transposed in [("conv_nd", False), ("conv_transpose_nd", True)]
 )

@@ -19,6 +19,7 @@ from cuconv._lut.problem import as_layer, result_dtype
 from cuconv._lut.scales import as_pair
 from cuconv._lut.table import LookupTable, names_for
 from cuconv.torch._arguments import as_operands, tensor_spec
+from cuconv.torch._derivatives import Differentiable, Gradients
 from cuconv.torch._layers import (
     PLACEMENT,
     as_placement,
@@ -27,7 +28,7 @@ from cuconv.torch._layers import (
     layer_gradients,
     options_of,
 )
-from cuconv.torch._operator import Gradients, Operator, is_eager
+from cuconv.torch._operator import Operator, is_eager
 
 
 def lut_conv(
@@ -67,7 +68,7 @@ def lut_conv(
         table = torch.as_tensor(np.array(table), device="cpu")
     if is_eager(operands):
         options = _options(stride, padding, dilation, groups)
-        return _LOOKUP.eager(operands, table._op if is_analysed else table, options, names, scales)
+        return LOOKUPS(operands, table._op if is_analysed else table, options, names, scales)
 
     x_scale, of_weight = scales or (None, None)
     of_weights = (None, of_weight) if isinstance(of_weight, Tensor) else (of_weight, None)
@@ -79,14 +80,13 @@ def lut_conv(
     )
 
 
-def run_layer(layer: Any, x: Tensor, padding: Any) -> Tensor:
+def run_layer(layer: Any, x: Tensor, weight: Tensor, *placement: Any) -> Tensor:
     """`lut_conv` for a converted module, whose arguments have been checked as far as they can."""
-    table, placement = layer.table, (layer.stride, padding, layer.dilation, layer.groups)
-    operands = as_operands("lut_conv", x, layer.weight, layer.bias)
+    table, operands = layer.table, as_operands("lut_conv", x, weight, layer.bias)
     if not is_eager(operands):
-        return lut_conv(x, layer.weight, table, layer.bias, *placement, inv_scale=layer.inv_scale)
+        return lut_conv(x, weight, table, layer.bias, *placement, inv_scale=layer.inv_scale)
     options = _known_options(*placement)
-    return _LOOKUP.eager(operands, table._op, options, table._names, _as_scales(layer.inv_scale))
+    return LOOKUPS(operands, table._op, options, table._names, _as_scales(layer.inv_scale))
 
 
 def _options(stride: Any, padding: Any, dilation: Any, groups: Any) -> Options:
@@ -199,13 +199,13 @@ def _dequantised(operand: Tensor, encoding: Encoding, scale: Any) -> tuple[Tenso
     return steps.clamp(encoding.least, encoding.greatest) / scale, clamped
 
 
+LOOKUPS = Differentiable(_forward, _backward)
 _LOOKUP = Operator(
     "lut_conv",
     "Tensor table, bool is_analysed, str? x_encoding, str? weight_encoding, float? x_scale, "
     f"float? weight_scale, Tensor? channel_scales, {PLACEMENT}",
-    _forward,
+    LOOKUPS,
     _fake,
-    _backward,
     gradient_like,
     _read,
 )

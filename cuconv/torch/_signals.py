@@ -21,8 +21,9 @@ from cuconv._signal.problem import (
     places_of_taps,
 )
 from cuconv.torch._arguments import as_list, as_operands, tensor_spec
+from cuconv.torch._derivatives import Call, Differentiable, Gradients, MappedAxes
 from cuconv.torch._extension import extend, fold
-from cuconv.torch._operator import Gradients, Operator
+from cuconv.torch._operator import Operator
 
 # The weight-gradient GEMM beats `correlate` at these taps (2^24 float32 samples, H200).
 _SUMMED_TAPS = range(128, 513)
@@ -53,7 +54,7 @@ def convolve(
     tensor([6., 3.])
     """
     options = _as_options(mode, method, axes, boundary, fillvalue, None)
-    return _CONVOLVE(_as_operands("convolve", in1, in2, options[2]), *options)
+    return _CONVOLVE(signal_operands("convolve", in1, in2, options[2]), *options)
 
 
 def correlate(
@@ -79,10 +80,10 @@ def correlate(
     tensor([2., 4., 8.])
     """
     options = _as_options(mode, method, axes, boundary, fillvalue, max_lag)
-    return _CORRELATE(_as_operands("correlate", in1, in2, options[2]), *options)
+    return _CORRELATE(signal_operands("correlate", in1, in2, options[2]), *options)
 
 
-def _as_operands(name: str, in1: Any, in2: Any, axes: list[int] | None) -> list[Tensor]:
+def signal_operands(name: str, in1: Any, in2: Any, axes: Sequence[int] | None) -> list[Tensor]:
     x, h = as_operands(name, in1, in2)
     places = places_of_taps(x.shape, h.shape, axes)
     return [x, h if places is None else h.permute(places[0])[places[1]]]
@@ -98,7 +99,7 @@ def _as_options(
     return mode, method, axes, boundary, fillvalue, lags, not isinstance(max_lag, tuple | list)
 
 
-def _keyed(
+def _read(
     function: Function,
     mode: str,
     method: str,
@@ -113,57 +114,62 @@ def _keyed(
     return as_options(function, mode, method, axes, boundary, fillvalue, max_lag)
 
 
-def _forward(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
-    y: Tensor = run(CONVOLUTION, _keyed(function, *options), operands)
+def _without_fill(*options: Any) -> tuple[Any, ...]:
+    return *options[:5], 0, *options[6:-1], int
+
+
+def _forward(operands: Sequence[Tensor], *options: Any) -> Tensor:
+    y: Tensor = run(CONVOLUTION, options, operands)
     return y.contiguous()
 
 
-def _problem(function: Function, operands: Sequence[Tensor], *options: Any) -> Problem:
+def _problem(operands: Sequence[Tensor], options: tuple[Any, ...]) -> Problem:
     """The sizes may be symbolic."""
-    return CONVOLUTION.check(_keyed(function, *options), None, *map(tensor_spec, operands))[0]
+    return CONVOLUTION.check(options, None, *map(tensor_spec, operands))[0]
 
 
 def _fake(function: Function, operands: Sequence[Tensor], *options: Any) -> Tensor:
-    problem = _problem(function, operands, *options)
+    problem = _problem(operands, _read(function, *options))
     return operands[0].new_empty(problem.shape, dtype=tensor_dtype(problem.dtype))
 
 
 def _backward(
-    function: Function, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
+    g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool], *options: Any
 ) -> Gradients:
-    """The gradients, as those of zero padding on an extended in1 and perhaps a reversed in2."""
     if not (g.numel() and all(operand.numel() for operand in operands)):
         return [operand.new_zeros(operand.shape) for operand in operands]
-    problem = _problem(function, operands, *options)
-    if (
-        problem.boundary > Boundary.CONSTANT
-    ):  # `fold` adds partial sums, which 16 bits may not hold.
+    problem = _problem(operands, options)
+    (flipped, extensions, firsts), boundary = gradient.Frame.of(problem), problem.boundary
+    if boundary > Boundary.CONSTANT:  # `fold` adds partial sums, which 16 bits may not hold.
         g = _widened(g)
     x, h = (operand.to(g.dtype) for operand in operands)
-    flipped = [axis for axis, extent in enumerate(problem.extents) if extent.flipped]
-    if function is Function.CORRELATE:
+    if problem.conjugated:
         h = h.flip(flipped).conj()
-    firsts: list[int | None] = [each.first if each.convolved else None for each in problem.extents]
-    extensions = []
-    for axis in problem.axes if problem.boundary != Boundary.ZERO else ():
-        n, k, m, first = problem.extents[axis][:4]
-        before, after = max(k - 1 - first, 0), max(first + m - n, 0)
-        extensions.append((axis, before, after, problem.boundary))
-        x = extend(x, *extensions[-1], problem.fill.item() if problem.fill else 0)
-        firsts[axis] = first + before
+    for extension in extensions:
+        x = extend(x, *extension, boundary, problem.fill.item() if problem.fill else 0)
 
     dx = dh = None
     if wanted[0]:
         dx = operand_gradient(g, h, x.shape, firsts, problem.method)
         for extension in extensions:
-            dx = fold(dx, *extension)
+            dx = fold(dx, *extension, boundary)
         dx = dx.contiguous()
     if wanted[1]:
         dh = operand_gradient(g, x, h.shape, firsts, problem.method)
-        if function is Function.CORRELATE:
+        if problem.conjugated:
             dh = dh.flip(flipped).conj_physical()
         dh = dh.contiguous()
     return dx, dh
+
+
+def _batched(call: Call, operands: Sequence[Tensor], axes: MappedAxes) -> Tensor | None:
+    """vmap's axis becomes one more that is not convolved."""
+    function, mode, method, own_axes, *rest = call.options
+    x, h = (t[None] if a is None else t.movedim(a, 0) for t, a in zip(operands, axes, strict=True))
+    if function not in (Function.CONVOLVE, Function.CORRELATE) or x.ndim != h.ndim or x.ndim < 2:
+        return None
+    shifted = tuple(a + (a >= 0) for a in (range(x.ndim - 1) if own_axes is None else own_axes))
+    return Call(call.function, (function, mode, method, shifted, *rest))([x, h])
 
 
 def operand_gradient(
@@ -194,19 +200,10 @@ def operand_gradient(
 
     if is_batch_summed:  # A row's sums may overflow 16 bits where the total does not.
         g, other = _widened(g), _widened(other)
-    lags = [
-        range(-first, n - first)
-        for n, first in zip(shape, firsts, strict=True)
-        if first is not None
-    ]
-    bounds = tuple(end for each in lags for end in (each.start, each.stop))
-    found = run(
-        CONVOLUTION, as_options(Function.CORRELATE, "full", method, axes), (g, other), sizes=bounds
-    )
+    found, margins = gradient.by_correlation(g, other, shape, firsts, method)
     found = found.sum_to_size([found.shape[a] if a in axes else n for a, n in enumerate(shape)])
-    for axis, wanted in zip(axes, lags, strict=True):  # Some samples may reach no output.
-        before = max(1 - other.shape[axis] - wanted.start, 0)
-        found = extend(found, axis, before, len(wanted) - before - found.shape[axis], Boundary.ZERO)
+    for margin in margins:
+        found = extend(found, *margin, Boundary.ZERO)
     return found
 
 
@@ -214,14 +211,15 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+SIGNALS = Differentiable(_forward, _backward, _without_fill, _batched)
 _CONVOLVE, _CORRELATE = (
     Operator(
         function.value,
         "str mode, str method, int[]? axes, str boundary, Scalar fillvalue, "
         "int[]? max_lag, bool is_one_lag",
-        partial(_forward, function),
+        SIGNALS,
         partial(_fake, function),
-        partial(_backward, function),
+        read=partial(_read, function),
     )
     for function in (Function.CONVOLVE, Function.CORRELATE)
 )

@@ -13,8 +13,10 @@ from cuconv._sparse.gradient import weight_gradient
 from cuconv._sparse.kernel_map import KernelMap, check_map
 from cuconv._sparse.op import SparseLayer
 from cuconv.torch._arguments import as_operands, autocast
+from cuconv.torch._derivatives import Differentiable, Gradients, needs_derivatives, unchanged
 from cuconv.torch._epilogue import apart, arrays_of
-from cuconv.torch._operator import Gradients, Operator, is_eager, records_graph
+from cuconv.torch._layers import resolved
+from cuconv.torch._operator import Operator, is_eager
 
 
 def sparse_conv(
@@ -46,14 +48,28 @@ def sparse_conv(
     operands = autocast(as_operands("sparse_conv", features, weights, bias, residual))
     parallel = parallel if isinstance(parallel, int) else as_count("parallel", parallel)
     options = bool(flip), method, parallel, precision
-    if is_eager(operands) and not records_graph(operands):
-        return _run(kmap._op, arrays_of(operands, residual), *options, as_activation(activation))
+    if is_eager(operands):
+        return eager(operands, kmap._op, options, as_activation(activation), residual)
     settings = torch.from_numpy(kmap._handle), kmap._outputs, *options
-    return apart(lambda plain: _SPARSE(plain, *settings), operands, activation, residual)
+    return apart(lambda plain: _SPARSE.dispatch(plain, *settings), operands, activation, residual)
 
 
-def _forward(operands: Sequence[Tensor], handle: Tensor, outputs: int, *options: Any) -> Tensor:
-    return _run(target_of(int(handle)), arrays_of(operands), *options)
+def eager(
+    operands: list[Tensor], layer: SparseLayer, options: Any, activation: Activation, residual: Any
+) -> Tensor:
+    if not needs_derivatives(operands):
+        flip, method, parallel, precision = options
+        arrays = arrays_of(operands, residual)
+        return _run(layer, arrays, flip, method, parallel, precision, activation)
+    return apart(lambda plain: _LAYERS(plain, layer, *options), operands, activation, residual)
+
+
+def _read(handle: Tensor, outputs: int, *options: Any) -> tuple[Any, ...]:
+    return target_of(int(handle)), *options
+
+
+def _forward(operands: Sequence[Tensor], layer: SparseLayer, *options: Any) -> Tensor:
+    return _run(layer, arrays_of(operands), *options)
 
 
 def _run(
@@ -69,7 +85,8 @@ def _run(
         raise ValueError(
             f"kmap is on {layer.map.device}, but features is on the CPU. Move it there."
         )
-    y: Tensor = layer((flip, method, precision, as_count("parallel", parallel), activation), arrays)
+    settings = flip, method, resolved(precision), as_count("parallel", parallel), activation
+    y: Tensor = layer(settings, arrays)
     return y
 
 
@@ -81,24 +98,26 @@ def _backward(
     g: Tensor,
     operands: Sequence[Tensor],
     wanted: Sequence[bool],
-    handle: Tensor,
-    outputs: int,
+    layer: SparseLayer,
     *options: Any,
 ) -> Gradients:
-    (x, weights, *_), (flip, *others), layer = operands, options, target_of(int(handle))
+    (x, weights, *_), (flip, *others) = operands, options
     dx = dw = None
     if wanted[0]:  # A symmetric map saves making the transposed one, which waits.
         back, flips = (layer, not flip) if layer.map.is_symmetric else (layer.transposed(), flip)
         dx = _run(back, arrays_of([g, weights.swapaxes(-1, -2)]), flips, *others)
     if wanted[1]:
-        dw = weight_gradient(g, x, layer.map, flip, options[-1] == "tf32").reshape(weights.shape)
+        dw = weight_gradient(g, x, layer.map, flip, resolved(options[-1]) == "tf32").reshape(
+            weights.shape
+        )
     return dx, dw, g.sum(0) if len(wanted) > 2 and wanted[2] else None
 
 
+_LAYERS = Differentiable(_forward, _backward, unchanged)
 _SPARSE = Operator(
     "sparse_conv",
     "Tensor handle, SymInt outputs, bool flip, str method, int parallel, str precision",
-    _forward,
+    _LAYERS,
     _fake,
-    _backward,
+    read=_read,
 )

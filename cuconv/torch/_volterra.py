@@ -1,4 +1,4 @@
-"""`volterra_convolve`."""
+"""`volterra_convolve`, and the gradient of a `Model`."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,14 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.checks import as_count
 from cuconv._interop.torch_tensors import numpy_dtype, tensor_dtype
+from cuconv._planning.run import run
 from cuconv._volterra import api, gradient
 from cuconv._volterra.kernels import check_list, check_order
-from cuconv._volterra.op import MODES
+from cuconv._volterra.op import MODEL_MODES, MODES, ModelSeries
 from cuconv._volterra.problem import as_axis, output_bounds, result_dtype
+from cuconv._volterra.series import Kind
 from cuconv.torch._arguments import as_operands
-from cuconv.torch._operator import Gradients, Operator
+from cuconv.torch._derivatives import Differentiable, Gradients
+from cuconv.torch._extension import extend
+from cuconv.torch._operator import Operator
 from cuconv.torch._signals import operand_gradient
 
 
@@ -135,4 +140,43 @@ def _derivative(kernel: Tensor, band: int) -> Tensor:
     return derivative
 
 
-_SERIES = Operator("volterra_convolve", "str mode, int? band, int axis", _forward, _fake, _backward)
+def _model_forward(operands: Sequence[Tensor], model: ModelSeries, mode: str, axis: int) -> Tensor:
+    y: Tensor = run(model, (mode, axis), operands)
+    return y
+
+
+def _model_backward(
+    g: Tensor,
+    operands: Sequence[Tensor],
+    wanted: Sequence[bool],
+    model: ModelSeries,
+    mode: str,
+    axis: int,
+) -> Gradients:
+    """Each distinct factor gets g times the derivative by it, which is a model too."""
+    x, (past, future) = (
+        operands[0].to(torch.promote_types(operands[0].dtype, torch.float32)),
+        model.series.span,
+    )
+    n, dx = x.shape[axis], x.new_zeros(x.shape, dtype=torch.promote_types(x.dtype, g.dtype))
+    first, end = output_bounds(mode, MODEL_MODES, n, (past, future))
+    padded = extend(x, axis % x.ndim, future, past, Boundary.ZERO)
+    for kind, lag, derivative in model.derivatives if g.numel() else ():
+        start = max(lag, first)
+        if (count := min(n + lag, end) - start) > 0:
+            slopes = run(derivative, ("causal", axis), (padded,)).narrow(
+                axis, start + future, count
+            )
+            share = g.narrow(axis, start - first, count) * slopes.conj()
+            if kind is Kind.MAGNITUDE:
+                share = share.real * x.narrow(axis, start - lag, count).sgn()
+            dx.narrow(axis, start - lag, count).add_(
+                share.conj() if kind is Kind.CONJUGATE else share
+            )
+    return [dx]
+
+
+MODELS = Differentiable(_model_forward, _model_backward)
+_SERIES = Operator(
+    "volterra_convolve", "str mode, int? band, int axis", Differentiable(_forward, _backward), _fake
+)

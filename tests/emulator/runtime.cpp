@@ -94,8 +94,9 @@ Fiber& current() {
   return fibers[thread_index.x];
 }
 
-// g++'s own jumps take a fraction of the C library's time, but need a function of their own.
-[[noreturn]] __attribute__((noinline)) void jump_to(Context context) {
+// g++'s own jumps take a fraction of the C library's time. They need a function of their own, and
+// one that is opaque, or its callers would count on the registers that it leaves alone.
+__attribute__((noipa)) void jump_to(Context context) {
   __builtin_longjmp(context, 1);
 }
 

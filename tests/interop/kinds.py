@@ -116,4 +116,7 @@ CALLS = {
     "sparse_kernel_map": _map,
     "from_neighbors": lambda put: KernelMap.from_neighbors(put(COORDS[3:]), 6, 2).T.neighbors,
     "sparse_conv": _sparse,
+    "voxelize": lambda put: cuconv.voxelize(
+        put(IMAGE[:, :2]), 2, put(IMAGE), batch=put(np.arange(9, dtype="int32") % 2)
+    ),
 }

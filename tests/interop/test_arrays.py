@@ -79,12 +79,10 @@ def test_out_may_be_a_tensor_and_autograd_learns_of_the_write(place):
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_tensor_that_needs_a_gradient_is_refused_in_grad_mode(place):
+def test_a_tensor_that_needs_a_gradient_gets_one_in_grad_mode(place):
     x, weight, bias = (torch.tensor(each, device=place) for each in (SAMPLES, WEIGHT, BIAS))
-    with pytest.raises(ValueError, match=r"bias requires a gradient.*cuconv\.torch"):
-        cuconv.conv_nd(x, weight, torch.nn.Parameter(bias))
-    with pytest.raises(ValueError, match=r"kernels\[1\] requires a gradient"):
-        cuconv.volterra_convolve(x, [0, torch.nn.Parameter(bias)])
+    cuconv.conv_nd(x, WEIGHT.tolist(), learnt := torch.nn.Parameter(bias)).sum().backward()
+    assert learnt.grad.tolist() == [2 * 9] * 3
     with torch.no_grad():
         y = cuconv.conv_nd(x, weight, torch.nn.Parameter(bias))
     assert torch.equal(y, cuconv.conv_nd(x, weight, bias))
@@ -112,15 +110,10 @@ def test_a_compiled_function_runs_the_call_outside_its_graph():
     assert torch.equal(torch.compile(function, backend="eager")(x), function(x))
 
 
-def test_jax_has_no_out_and_is_not_traced():
-    jax = pytest.importorskip("jax")
+def test_jax_has_no_out():
     x = JaxArrays("cpu").put(LINE)
     with pytest.raises(TypeError, match="out is a JAX array"):
         cuconv.convolve(x, TAPS, "same", out=x)
-    with pytest.raises(TypeError, match=r"in1 is being traced.*pure_callback"):
-        jax.jit(lambda traced: cuconv.convolve(traced, TAPS))(x)
-    y = jax.jit(lambda x: jax.pure_callback(cuconv.Filter(TAPS, "same"), x, x))(x)
-    np.testing.assert_array_equal(y, cuconv.convolve(LINE, TAPS, "same"))
 
 
 def test_bfloat16_names_what_to_install(monkeypatch):

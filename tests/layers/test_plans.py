@@ -171,10 +171,10 @@ def test_a_layer_that_owns_its_weights_packs_them_once(
     settings = Options(False, 1, 0, 0, 1, 1, "zeros", "fp32")._replace(**options)
     launches = []
     with forced(kernel, lambda plan: getattr(plan, "copies_weights", True)):
-        for op, given in (LAYER, device.put(weight)), (OwnedLayer(weight), None):
-            run(op, settings, (x, given, None, None))
+        for op, own in (LAYER, device.put(weight)), (OwnedLayer(weight), None):
+            run(op, settings, (x, own, None, None))
             with cuconv.profile() as profile:
-                y = device.get(run(op, settings, (x, given, None, None)))
+                y = device.get(run(op, settings, (x, own, None, None)))
             launches.append((y, [stage.name for stage in profile.stages]))
     (want, every), (got, kept) = launches
     np.testing.assert_array_equal(got, want)

@@ -184,6 +184,11 @@ def _lut(backend, limits):
 
 
 def _sparse(backend, limits):
+    cuconv.voxelize(
+        backend.put(random_array((301, 3), "float32")),
+        0.5,
+        backend.put(random_array((301, 5), "float16")),
+    )
     coords = sparse.random_cloud(333, (9, 9, 9))
     coarser = sparse.make_map(backend, coords, 3, stride=2)
     kmap, rows = coarser.T, len(coarser.out_coords)

@@ -123,3 +123,45 @@ LOOKUP_CASES = {
     "lut_conv raw": Case(lookup(False, inv_scale=(30, [20.0, 90.0])), [(3, 6), (2, 3, 2)]),
 }
 ALL_CASES = CASES | LOOKUP_CASES
+
+
+def top_level(function):
+    return lambda module, place: function
+
+
+def _with_state(function, *coefficients):
+    def call(x, zi):
+        return torch.cat([each.ravel() for each in function(*coefficients, x, 0, zi)])
+
+    return call
+
+
+_SOS = [[0.5, 1, 0.25, 1, -0.5, 0.25], [1, -1, 0, 1, 0.75, 0]]
+_RULES = ["edge", "wrap", "symmetric", "reflect", "antisymmetric", "antireflect", "smooth", "line"]
+# These have gradients, but no namesake in `cuconv.torch`.
+TOP_LEVEL_CASES = {
+    "fftconvolve": Case(plain("fftconvolve", "same", axes=0), [(6, 2), (4,)], "complex128 float64"),
+    "oaconvolve": Case(plain("oaconvolve", "valid"), [(3, 1), (7, 2)]),
+    "convolve2d": Case(plain("convolve2d", fillvalue=3), [(3, 4), (2, 2)]),
+    "correlate2d": Case(plain("correlate2d", "same", "symm"), [(4, 4), (2, 3)], "complex128"),
+    "Filter": Case(top_level(cuconv.Filter([1, 2j, 3], "same", boundary="edge")), [(6,)]),
+    "upfirdn": Case(plain("upfirdn", 3, 2, 0), [(8,), (7, 2)], "complex128"),
+    "upfirdn of few taps": Case(plain("upfirdn", 6, 4, cval=2), [(2,), (5,)], "float64 complex128"),
+    **{f"upfirdn {r}": Case(plain("upfirdn", 2, 3, mode=r), [(23,), (2, 4)]) for r in _RULES},
+    **{
+        f"resample_poly {rule}": Case(plain("resample_poly", 2, 3, padtype=rule), [(8, 2)])
+        for rule in ("constant", "line", "mean", "median", "maximum")
+    },
+    "resample_poly by 1": Case(plain("resample_poly", 2, 2), [(3,)]),
+    "resample_poly's taps": Case(
+        top_level(lambda x, h: cuconv.resample_poly(x, 3, 2, window=h)), [(7,), (6,)]
+    ),
+    "lfilter": Case(top_level(partial(cuconv.signal.lfilter, [1, 2j], [2, -1, 0.5j])), [(2, 6)]),
+    "sosfilt": Case(top_level(partial(cuconv.signal.sosfilt, _SOS, axis=0)), [(6, 2)]),
+    "lfilter with a state": Case(
+        top_level(_with_state(cuconv.signal.lfilter, [1, 2, 3, 4], [2, -1])), [(2, 2), (3, 1)]
+    ),
+    "sosfilt with a state": Case(
+        top_level(_with_state(cuconv.signal.sosfilt, _SOS)), [(6,), (2, 2)]
+    ),
+}

@@ -1,0 +1,1 @@
+"""cuconv under the transforms of JAX."""
