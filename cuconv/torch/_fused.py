@@ -1,17 +1,17 @@
 """`FusedConv`, a layer for inference with its epilogue, which owns its weights."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from cuconv._base.checks import per_axis
-from cuconv._base.dtypes import FLOAT32
+from cuconv._base.dtypes import FLOAT32, PRECISIONS
 from cuconv._base.spec import ArraySpec, Shape
 from cuconv._interop.torch_tensors import TORCH
 from cuconv._layers.op import LAYER, OwnedLayer
-from cuconv._layers.problem import checked_options, outline
+from cuconv._layers.problem import Options, checked_options, outline
 from cuconv._planning.run import run
 from cuconv._primitives.activation import IDENTITY, Activation
 from cuconv.torch._arguments import autocast, autocast_dtype
@@ -30,6 +30,20 @@ from cuconv.torch._layers import (
 from cuconv.torch._operator import is_eager
 
 _LONG = 2**32  # No kernel spans this many samples.
+
+_Choices = dict[tuple[tuple[str, float], str], Options]  # A key is an activation and a precision.
+
+
+class _Owned(NamedTuple):
+    """The op has a copy of the weights. They and the bias are in autocast's dtype."""
+
+    op: OwnedLayer
+    bias: Tensor | None
+    options: _Choices
+
+
+def _state(parameter: Tensor) -> tuple[int, int]:
+    return id(parameter), parameter.is_inference() or parameter._version
 
 
 class FusedConv(nn.Module):
@@ -63,44 +77,44 @@ class FusedConv(nn.Module):
                 "a fused model cannot be trained, since its batch norms are part of its weights. "
                 "Call eval() on it, or train a model that was converted without fuse."
             )
-        (x,), activation = autocast([input]), Activation(*self.activation)
+        (x,) = autocast([input])
         if residual is None or self._has_results_form(x, residual):
-            return self._layer(x, residual, activation)
-        return activated(self._layer(x, None, IDENTITY) + residual, activation)
+            return self._layer(x, residual, self.activation)
+        return activated(self._layer(x, None, IDENTITY) + residual, Activation(*self.activation))
 
-    def _layer(self, x: Tensor, residual: Tensor | None, activation: Activation) -> Tensor:
+    def _layer(self, x: Tensor, residual: Tensor | None, activation: tuple[str, float]) -> Tensor:
         weight, bias, last = self.weight, self.bias, [] if residual is None else [residual]
         parameters = [weight] if bias is None else [weight, bias]
         operands = [x, *parameters, *last]
         is_plain = is_eager(operands)
-        if (
-            needs_derivatives(operands)
-            if is_plain
-            else x.requires_grad or any(t.requires_grad for t in last)
-        ):
-            return layer(autocast(operands), self.settings, AS_PYTORCH, activation, residual)
-        if not is_plain:
-            options = self.settings[0], *as_schema(self.settings, AS_PYTORCH)
-            fused: Tensor = _fused_layer(
-                [x, *autocast(parameters)], residual, *activation, *options
+        if is_plain and not needs_derivatives(operands):
+            op, bias, options = self._owning(weight, bias)
+            y: Tensor = run(
+                op, options[activation, resolved(AS_PYTORCH)], (x, None, bias, residual)
             )
-            return fused
-        op, bias = self._owning(parameters)
-        options = checked_options(*self.settings, resolved(AS_PYTORCH), activation)
-        y: Tensor = run(op, options, (x, None, bias, residual))
-        return y
+            return y
+        if is_plain or any(each.requires_grad for each in (x, *last)):
+            named = Activation(*activation)
+            return layer(autocast(operands), self.settings, AS_PYTORCH, named, residual)
+        schema = self.settings[0], *as_schema(self.settings, AS_PYTORCH)
+        fused: Tensor = _fused_layer([x, *autocast(parameters)], residual, *activation, *schema)
+        return fused
 
-    def _owning(self, parameters: list[Tensor]) -> tuple[OwnedLayer, Tensor | None]:
-        """The op that has a copy of the weights, and the bias. Both are in autocast's dtype."""
-        key: list[Any] = [autocast_dtype(parameters[0])]
-        key += [(id(each), each.is_inference() or each._version) for each in parameters]
+    def _owning(self, weight: Tensor, bias: Tensor | None) -> _Owned:
+        key = autocast_dtype(weight), _state(weight), bias is None or _state(bias)
         if (owned := self._owned)[0] != key:
             with torch.inference_mode(False):
-                weight, *biases = autocast(parameters)
-                op = OwnedLayer(TORCH.view("weight", weight.cpu()))
+                rounded, *biases = autocast([weight] if bias is None else [weight, bias])
+                op = OwnedLayer(TORCH.view("weight", rounded.cpu()))
+            options: _Choices = {
+                (activation, precision): checked_options(*self.settings, precision, activation)
+                for activation in (IDENTITY, Activation(*self.activation))
+                for precision in PRECISIONS
+            }
             # The parameters are kept so that no other tensor can have their id.
-            owned = self._owned = key, op, next(iter(biases), None), parameters
-        return owned[1], owned[2]
+            owned = self._owned = key, _Owned(op, next(iter(biases), None), options), weight, bias
+        found: _Owned = owned[1]
+        return found
 
     def _has_results_form(self, x: Tensor, residual: Any) -> bool:
         """A sum may also broadcast or promote, which the epilogue cannot."""

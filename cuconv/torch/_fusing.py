@@ -110,7 +110,7 @@ def _fuse(traced: fx.GraphModule, node: fx.Node) -> None:
     if _can_fold(norm := _module_of(traced, follower()), layer):
         weight, bias = _folded(layer, norm)
         absorb()
-    if (other := _other_term(follower(), node)) is not None:
+    if (other := _other_term(traced, follower(), node)) is not None:
         residual.append(other)
         absorb()
     if activation := _activation_of(traced, follower()):
@@ -138,14 +138,20 @@ def _folded(layer: Any, norm: Any) -> tuple[Tensor, Tensor]:
     return weight.flatten(0, 1).to(layer.weight.dtype), bias.to(layer.weight.dtype)
 
 
-def _other_term(node: fx.Node | None, own: fx.Node) -> fx.Node | None:
-    """What the node adds to `own`, unless it also overwrites that."""
+def _other_term(traced: fx.GraphModule, node: fx.Node | None, own: fx.Node) -> fx.Node | None:
+    """What the node adds to `own`, unless it also overwrites that where the model could tell."""
     if node is None or node.op == "call_module" or node.kwargs or len(node.args) != 2:
         return None
     is_first = node.args[0] is own
     other = node.args[is_first]
-    is_sum = node.target in _SUMS or (is_first and node.target in _SUMS_IN_PLACE)
-    return other if is_sum and isinstance(other, fx.Node) and other is not own else None
+    if not isinstance(other, fx.Node) or other is own:
+        return None
+    if node.target not in _SUMS_IN_PLACE:
+        return other if node.target in _SUMS else None
+    # A sum in place has its first term's dtype, and a layer's result has no other name.
+    dtype, maker = _module_of(traced, own).weight.dtype, _module_of(traced, other)
+    is_spare = isinstance(maker, FusedConv) and len(other.users) == 1
+    return other if is_first or (is_spare and maker.weight.dtype == dtype) else None
 
 
 def _activation_of(traced: fx.GraphModule, node: fx.Node | None) -> Activation:

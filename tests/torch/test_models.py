@@ -40,8 +40,11 @@ class Network(nn.Module):
         y += x
         x = y.relu_()
         x = functional.silu(x + self.norm(self.shared(x)))
+        y = self.shared(x)
+        y += self.shared(-x)  # A ResNet's projection is the second term.
+        x = y
         alias = y = self.shared(x)
-        y += x
+        y += self.shared(x)
         x = functional.gelu(self.shared(alias * y), approximate="tanh")
         return functional.gelu(self.head(self.up(x)) + self.offset)
 
@@ -134,9 +137,9 @@ def test_a_fused_model_gives_the_same_results_by_fewer_operators(place):
     with torch.no_grad():
         torch.testing.assert_close(fused(x), model(x))
     torch.testing.assert_close(results(fused, x)[:2], results(model, x)[:2])
-    assert [type(each).__name__ for each in fused.children()] == ["FusedConv"] * 7
+    assert [type(each).__name__ for each in fused.children()] == ["FusedConv"] * 10
     left = [node.target.__name__ for node in fused.graph.nodes if node.op == "call_function"]
-    assert left == ["iadd", "mul", "gelu", "add", "gelu"]
+    assert left == ["neg", "iadd", "mul", "gelu", "add", "gelu"]
 
 
 @pytest.mark.parametrize("shape", [(), (3, 1), (2, 3, 4), (5, 2, 3, 4)])
@@ -165,7 +168,7 @@ def test_a_fused_model_packs_its_weights_once_and_again_when_they_change(place):
         before = fused(x)
         with cuconv.profile() as run:
             assert torch.equal(fused(x), before)
-    assert made.call_count == 7
+    assert made.call_count == 10
     assert "pack_weights" not in [stage.name for stage in run.stages]
     for kept in copy.deepcopy(fused), pickle.loads(pickle.dumps(fused)):
         assert torch.equal(kept(x), before)
