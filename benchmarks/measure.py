@@ -76,10 +76,7 @@ def measure(name: str, trial: Trial, wanted: list[str] | None = None) -> Result:
         rivals = [peer for peer, taken in peer_seconds.items() if taken < HOST_DRIFT * best]
         seconds, *times = in_turns([trial.ours, *map(calls.__getitem__, rivals)], rounds=27)
         peer_seconds.update(zip(rivals, times, strict=True))
-    unbiased = None
-    if trial.without_bias and peer_seconds:
-        ours, theirs = map(seconds_per_call, trial.without_bias)
-        unbiased = theirs / ours
+    unbiased = in_turns(trial.without_bias) if trial.without_bias and peer_seconds else None
     others = {peer: peer_seconds.pop(peer) for peer in trial.beside if peer in peer_seconds}
     remarks = (f"{taken / seconds:.2f}x {peer}" for peer, taken in others.items())
     floor = trial.floor_seconds(plan)

@@ -62,13 +62,14 @@ def test_resnet50_has_its_53_convolutions_and_their_products():
 def test_a_network_is_summed_up_by_how_often_each_layer_occurs():
     first, second, *_ = networks.resnet50()
     results = [
-        MET._replace(row=f"{layer} {name}", seconds=seconds, ratio_without_bias=0.5)
+        MET._replace(row=f"{layer} {name}", seconds=seconds, without_bias=[seconds, 2e-3])
         for layer, seconds in [(first, 1e-3), (second, 4e-3)]
         for name in resnet.PRECISIONS
     ]
-    *_, last, total = resnet.table(Run("A GPU", results), {first: 1, second: 2})
-    assert last.startswith(f"| {second} | 2 | 4.00 | 3.00 | 0.75x (0.50x) |")
-    assert total.startswith("| All | 3 | 9.00 | 9.00 | 1.00x |")
+    *_, small, _, total, _, verdict = resnet.table(Run("A GPU", results), {first: 1, second: 2})
+    assert small.startswith("| 2 of 1x1 | 8.00 | 6.00 | 0.75x (0.50x) |")
+    assert total.startswith("| 3 in all | 9.00 | 9.00 | 1.00x (0.67x) |")
+    assert verdict.endswith("missed.")
 
 
 def test_the_sweep_shows_its_losses_and_missed_targets(tmp_path):

@@ -33,7 +33,9 @@ def layer_trial(row: LayerRow, bandwidth: float) -> Trial:
     def floor_seconds(plan: str) -> float:
         rate = multiply_add_rate("float32")
         if not plan.startswith("direct"):
-            rate = tensor_rate(layer.dtype) / (3 if full_precision else 1)
+            rate = tensor_rate("float16" if "3xFP16" in plan else layer.dtype) / (
+                3 if full_precision else 1
+            )
         return max(layer.problem.traffic / bandwidth, layer.products / rate)
 
     return Trial(

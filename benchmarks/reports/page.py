@@ -23,7 +23,7 @@ class Result(NamedTuple):
     floor_seconds: float
     peer_seconds: dict[str, float]
     peer_failures: dict[str, str]
-    ratio_without_bias: float | None = None
+    without_bias: list[float] | None = None  # The seconds of cuconv, and of the peer.
     remark: str = ""
 
     @property
@@ -65,7 +65,7 @@ def table(run: Run) -> str:
         "|---|---|---|--:|---|--:|--:|--:|--:|--:|",
     ]
     for result in run.results:
-        row, unbiased = ROWS[result.row], result.ratio_without_bias
+        row, unbiased = ROWS[result.row], result.without_bias
         cells = (
             result.row,
             str(row) + f" ({result.remark})" * bool(result.remark),
@@ -73,7 +73,7 @@ def table(run: Run) -> str:
             milliseconds(result.seconds),
             result.best_peer,
             milliseconds(result.peer_seconds[result.best_peer]),
-            f"{result.ratio:.2f}x" + (f" ({unbiased:.2f}x)" if unbiased else ""),
+            f"{result.ratio:.2f}x" + (f" ({unbiased[1] / unbiased[0]:.2f}x)" if unbiased else ""),
             f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
             f"{result.floor_seconds / result.seconds:.0%}",
             f"{result.scratch_bytes / 2**20:,.2f}",

@@ -1,7 +1,10 @@
 """Time every convolution of ResNet-50 at batch 64 beside cuDNN, and write a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.cases.layers import Layer
 from benchmarks.cases.networks import resnet50
@@ -9,6 +12,7 @@ from benchmarks.cases.rows import LayerRow, precisions
 from benchmarks.reports.page import Result, Run, milliseconds, table_command
 
 PRECISIONS = "fp32", "fp16"
+UNBIASED_TARGET = 1.1  # This is for all layers together, in fp16.
 
 
 def measure_layers(path: Path) -> None:
@@ -28,23 +32,29 @@ def measure_layers(path: Path) -> None:
 def table(run: Run, counts: Mapping[Layer, int]) -> Iterator[str]:
     results = {result.row: result for result in run.results}
     yield from (run.setup, "")
-    yield "| Layer | Count |" + "".join(f" {name} ms | cuDNN | Ratio |" for name in PRECISIONS)
-    yield "|---|--:|" + "--:|" * 3 * len(PRECISIONS)
-    for title, layers in [*((str(layer), [layer]) for layer in counts), ("All", list(counts))]:
-        times = [counts[layer] if len(layers) > 1 else 1 for layer in layers]
-        cells = [title, str(sum(counts[layer] for layer in layers))]
+    yield "| Layers |" + "".join(f" {name} ms | cuDNN | Ratio |" for name in PRECISIONS)
+    yield "|---|" + "--:|" * 3 * len(PRECISIONS)
+    sides = sorted({layer.weight_shape[-1] for layer in counts})
+    kinds = {f"of {n}x{n}": [k for k in counts if k.weight_shape[-1] == n] for n in sides}
+    for title, layers in (kinds | {"in all": list(counts)}).items():
+        cells = [f"{sum(counts[layer] for layer in layers)} {title}"]
         for name in PRECISIONS:
-            cells += _cells([results[f"{layer} {name}"] for layer in layers], times)
+            each = [counts[layer] * _seconds(results[f"{layer} {name}"]) for layer in layers]
+            ours, theirs, ours_unbiased, theirs_unbiased = np.sum(each, 0)
+            unbiased = theirs_unbiased / ours_unbiased
+            cells += *map(milliseconds, (ours, theirs)), f"{theirs / ours:.2f}x ({unbiased:.2f}x)"
         yield f"| {' | '.join(cells)} |"
+    verdict = "missed" if unbiased < UNBIASED_TARGET else "met"
+    yield from (
+        "",
+        f"The target for fp16 without a bias is {UNBIASED_TARGET:g}x in all, {verdict}.",
+    )
 
 
-def _cells(results: Sequence[Result], counts: Sequence[int]) -> list[str]:
-    """The times of these layers together, and their ratio."""
-    pairs = list(zip(results, counts, strict=True))
-    ours = sum(count * result.seconds for result, count in pairs)
-    theirs = sum(count * result.peer_seconds[result.best_peer] for result, count in pairs)
-    unbiased = f" ({results[0].ratio_without_bias:.2f}x)" if len(results) == 1 else ""
-    return [milliseconds(ours), milliseconds(theirs), f"{theirs / ours:.2f}x{unbiased}"]
+def _seconds(result: Result) -> NDArray[np.float64]:
+    """Those of cuconv and of cuDNN with a bias, and then without."""
+    assert result.without_bias
+    return np.array([result.seconds, result.peer_seconds[result.best_peer], *result.without_bias])
 
 
 def render(path: Path) -> str:

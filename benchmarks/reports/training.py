@@ -15,7 +15,7 @@ from benchmarks.cases.rows import LAYER_ROWS, SPARSE_ROWS
 from benchmarks.peers import spconv
 from benchmarks.reports.page import milliseconds, table_command
 
-TARGETS = {"C04-fp32": 1.5, "C08-fp32": 1.5, "P02": 1.0}
+TARGETS = {"C04-fp32": 1.5, "C08-fp32": 1.5}  # Every other row must be level with its peer.
 # The first three layers would take cuDNN seconds.
 LAYERS = [name for name in LAYER_ROWS if name >= "C04"]
 DENSENET_TARGET = 0.05
@@ -155,8 +155,8 @@ def table(saved: dict[str, Any]) -> Iterator[str]:
     yield "|---|--:|--:|--:|--:|--:|--:|"
     for row in saved["rows"]:
         ratio, *others = (row[way][1] / row[way][0] for way in ("network", "alone", "GPU"))
-        target = TARGETS.get(row["row"])
-        goal = "" if target is None else f"{target:g}x" + ", missed" * (ratio < target)
+        target = TARGETS.get(row["row"], 1)
+        goal = f"{target:g}x" + ", missed" * (ratio < target)
         cells = row["row"], *map(milliseconds, row["network"]), f"{ratio:.2f}x", goal
         yield f"| {' | '.join([*cells, *(f'{other:.2f}x' for other in others)])} |"
     eager, graph, floats = (saved["densenet"][way] for way in ("eager", "graph", "floats"))
