@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import ArraySpec
 from cuconv._runtime.builder import Builder
+from cuconv._runtime.device import WARP
 from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, uints
@@ -44,10 +45,6 @@ def reduce_partials(
     splits, stride = partials.spec.shape[0], partials.spec.steps[0]
     dtypes = partials.spec.dtype, result.spec.dtype if dtype is None else dtype
     kept = sorted((a for a in axes if a.extent > 1), key=lambda a: a.source_stride)
-    fields = [
-        Struct(source_stride=source, target_stride=target, extent=divisor(n))
-        for n, source, target in kept or [ResultAxis(1, 0, 0)]
-    ]
     outputs = math.prod(axis.extent for axis in kept)
     # Thread groups shorten the chain of loads, until the GPU has all the threads that it can run.
     room = 2048 * build.limits.sm_count
@@ -55,6 +52,13 @@ def reduce_partials(
     group_threads = next(
         n for n in sizes[::-1] if n == 1 or (2 * n <= splits and n * outputs <= room)
     )
+    if group_threads == 1:
+        # Stores then cost as much as loads, so a warp takes in the result's short innermost axes.
+        kept.sort(key=lambda a: not 0 < a.target_stride * a.extent <= WARP)
+    fields = [
+        Struct(source_stride=source, target_stride=target, extent=divisor(n))
+        for n, source, target in kept or [ResultAxis(1, 0, 0)]
+    ]
     kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields))
     grid = Grid.of_items(outputs * group_threads)._replace(
         shared_bytes=ITEM_THREADS * dtypes[0].itemsize

@@ -97,8 +97,13 @@ class WgradGemm(NamedTuple):
         return self.tile_counts[1] * self.tile.columns
 
     @property
+    def column_stride(self) -> int:
+        """The same for columns, in partial sums that are stored transposed."""
+        return self.tile_counts[0] * self.tile.rows
+
+    @property
     def item_stride(self) -> int:
-        return self.tile_counts[0] * self.tile.rows * self.row_stride
+        return self.row_stride * self.column_stride
 
     @property
     def split_stride(self) -> int:

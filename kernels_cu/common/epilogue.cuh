@@ -41,11 +41,16 @@ class OutputOp {
       : epilogue_(epilogue),
         distance_(reinterpret_cast<index_t>(residual) - reinterpret_cast<index_t>(y)) {}
 
+  template <typename V>
+  __device__ const V* residual_at(const V* target) const {
+    return add_bytes(target, distance_);
+  }
+
   // The residual of an element or a vector of y.
   template <typename V>
   __device__ V residual_of(const V* target, bool exists) const {
     if constexpr (kResidual) {
-      return load_or_zero(add_bytes(target, distance_), exists);
+      return load_or_zero(residual_at(target), exists);
     } else {
       return {};
     }

@@ -26,7 +26,7 @@ __device__ __forceinline__ void multiply(Output writer, const Schedule& schedule
   const auto own_part = [&](unsigned index) {
     return schedule.task(index).part_of(warpgroup, layer);
   };
-  writer.load_residual(own_part(blockIdx.x));
+  writer.start_residual(own_part(blockIdx.x));
   schedule.for_each_task([&](const Task& task) {
     const Task part = task.part_of(warpgroup, layer);
     const auto bias = writer.load_bias(part);
@@ -87,7 +87,8 @@ namespace cuconv {
 template <typename Products, typename Halos, int kGroups, int kLoaderRegisters,
           pipeline::Store kStore, typename Op>
 __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks<kGroups>)
-    pipelined_gemm(const __grid_constant__ typename Halos::Input x,
+    pipelined_gemm(const __grid_constant__ typename Halos::Map x_map,
+                   const typename Products::Element* __restrict__ x,
                    const __grid_constant__ TensorMap w,
                    const typename Products::Element* __restrict__ bias,
                    const typename Products::Element* __restrict__ residual,
@@ -99,23 +100,23 @@ __global__ void __launch_bounds__(pipeline::kThreads<kGroups>, pipeline::kBlocks
   constexpr int kLaunchRegisters = 65536 / (kThreads<kGroups> * kBlocks<kGroups>) / 8 * 8;
   const unsigned shared = shared_address(shared_memory<char>());
   if (threadIdx.x == kWarpgroupThreads) {
-    Halos::prepare(x);
+    Halos::prepare(x_map);
     prefetch_map(w);
   }
-  Ring<Products::kParts>(layer.halos, shared).init(Halos::kArrivals, 4 * kGroups);
   Ring<kGroups * Products::kParts>(layer.weights, shared).init(1, 4 * kGroups);
   copy_tables<kThreads<kGroups>>(tables, layer, shared);
   wait_for_earlier_kernels();
-  __syncthreads();
 
   // After a shuffle the compiler knows that a warp agrees, and can use its uniform registers.
   const unsigned role = shuffle(warp(), 0);
   const bool in_halves = Products::kTriesHalves && shuffle(int{scale->fits}, 0);
+  Ring<Products::kParts>(layer.halos, shared).init(Halos::arrivals(in_halves), 4 * kGroups);
+  __syncthreads();
   const Schedule schedule{layer, partition, shared, in_halves};
   if (role < 4) {
     give_up_registers<kLoaderRegisters>();
     if (role < kHaloWarps) {
-      Halos::queue(x, schedule);
+      Halos::queue(x_map, x, schedule);
     } else if (lane() == 0) {
       queue_weights<Products, kGroups>(w, schedule);
     }

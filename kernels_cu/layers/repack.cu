@@ -5,8 +5,10 @@
 // Mapping  One block per chunk of channels and run of positions. Unless the channels already lie
 //          together, it transposes them in shared memory, so that both sides move whole lines.
 // Cost     One read, and one write of each part.
-// Needs    Fewer than 2^31 positions; `copy` aligned to 16 bytes; for HalfPair, the scale that
+// Needs    sm_90; fewer than 2^31 positions; `copy` aligned to 16 bytes; for HalfPair, the scale
+// that
 //          find_range.cu has begun.
+#include "common/tma.cuh"
 #include "layers/pipeline/forms.cuh"
 #include "layers/pipeline/repack_tile.cuh"
 
@@ -24,6 +26,7 @@ __global__ __launch_bounds__(pipeline::kRepackThreads) void repack(
   constexpr int kPieceVectors = sizeof(E) / kPartBytes;
   using Tile =
       pipeline::RepackTile<E, kRowBytes / kPartBytes, kPieceVectors, kChannelsInner, kBoundary>;
+  let_next_kernel_begin();
   Form form(scale, limits);
   if (!form.is_needed()) {
     return;

@@ -5,7 +5,7 @@ import pytest
 
 import cuconv
 from cuconv._base.spec import ArraySpec
-from cuconv._layers.algorithms.repacking import SCALE_BYTES, Repacking, fits_flag
+from cuconv._layers.algorithms.repacking import SCALE_BYTES, Repacking, fits_flag, least_element
 from cuconv._layers.algorithms.sources import Source
 from cuconv._planning.op import Op
 from cuconv._planning.run import run
@@ -70,8 +70,8 @@ class Verdict(Op):
         box = Repacking.whole(source, 128, 256)
         copy, scale, partner = map(build.scratch, (box.nbytes, SCALE_BYTES, SCALE_BYTES))
         ones = build.buffer(Table.of(np.ones(x.spec.shape, dtype)))
-        box.write_halves(build, ones, copy, partner, None, 9 * channels, False)
-        box.write_halves(build, x, copy, scale, partner, 9 * channels, True)
+        box.write_halves(build, ones, copy, partner, None, 1.0, False)
+        box.write_halves(build, x, copy, scale, partner, least_element(9 * channels), True)
         copy_bits(build, fits_flag(scale), verdict)
 
 
@@ -89,6 +89,16 @@ def test_an_outlier_that_the_sample_misses_is_still_seen(device, value, expected
     x = np.ones((257 * 128, 4), "float32")
     x[130, 1] = value
     assert fits(device, x) == expected
+
+
+@pytest.mark.parametrize("kind", ["noise", "pixels"])
+def test_the_fallback_gathers_from_channels_first_samples(hopper, kind):
+    x, weight = data(kind, (2, 80, 12, 12)), data("noise", (24, 40, 3, 3)) / 9
+    wide, options = [each.astype(float) for each in (x, weight)], {"padding": 1, "groups": 2}
+    want, sizes = cuconv.conv_nd(*wide, **options), cuconv.conv_nd(*map(abs, wide), **options)
+    with pipelined(lambda plan: plan.tries_halves and plan.may_gather):
+        got = hopper.get(cuconv.conv_nd(hopper.put(x), weight, **options))
+    assert (abs(got - want) <= 4 * EPS * sizes).all()
 
 
 @pytest.mark.parametrize("of_weights", [False, True])

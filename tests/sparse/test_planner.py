@@ -109,6 +109,8 @@ def small_kernels():
     assert kmap.T.out_coords.shape == (9, 3)
     for method in METHODS:
         cuconv.sparse_conv(*operands(9, (2, 2, 2), 8, 8, "float16")[:2], kmap, method=method)
+    points = Backend("emulator", witness).put(np.ones((2, 3), "float32"))
+    cuconv.voxelize(points, 1, points)
     assert {kernel.path for kernel in witness.kernels} > kernel_files("sparse")
     return [kernel for kernel in witness.kernels if kernel.name != "sparse_gemm"]
 

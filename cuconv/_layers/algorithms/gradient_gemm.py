@@ -205,14 +205,13 @@ class Plan(NamedTuple):
 
 def weight_axes(geometry: Geometry, cut: WgradGemm, tap_rows: int) -> Iterator[ResultAxis]:
     """Where each weight's sums lie among the partials, which have so many rows for each tap."""
-    pitch = cut.row_stride
     ins, outs = geometry.problem.in_channels, geometry.problem.out_channels
     group_stride, out_stride, in_stride = geometry.weight_channel_strides
     yield ResultAxis(cut.items, cut.item_stride, group_stride)
-    yield ResultAxis(outs, 1, out_stride)
-    yield ResultAxis(ins, pitch, in_stride)
+    yield ResultAxis(outs, cut.column_stride, out_stride)
+    yield ResultAxis(ins, 1, in_stride)
     taps = geometry.problem.weight_shape[2:]
-    strides = contiguous_strides(taps, tap_rows * pitch)
+    strides = contiguous_strides(taps, tap_rows)
     yield from map(ResultAxis, taps, strides, geometry.weight_strides[2:])
 
 

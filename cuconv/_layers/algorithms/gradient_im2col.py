@@ -19,6 +19,7 @@ from cuconv._layers.algorithms.repacking import (
     Form,
     Repacking,
     fits_flag,
+    least_element,
 )
 from cuconv._layers.algorithms.sources import Source
 from cuconv._layers.geometry import Geometry, LayerAxis, pointwise_axis
@@ -43,7 +44,7 @@ _SPLIT_TILES = (1, 16), (1, 8), (1, 4)
 
 # Seconds on one SM for a product and for a byte from the L2 cache, and on the whole GPU for a byte
 # of memory and for a launch (ResNet-50's and a 3-D U-Net's layers, H200).
-_PRODUCT, _CACHED_BYTE, _BYTE, _LAUNCH = 3.2e-13, 1.5e-11, 3e-13, 2.5e-6
+_PRODUCT, _CACHED_BYTE, _BYTE, _LAUNCH = 3.2e-13, 1.1e-11, 3e-13, 2.5e-6
 # Likewise for a product of gradient_gemm.py, by the parts of an element here.
 _STAGED_PRODUCT = {"16-bit": 1.4e-12, "tf32": 2.4e-12, "fp32": 2.4e-12}
 
@@ -138,8 +139,8 @@ class Im2colPlan(NamedTuple):
                 held = build.scratch(operand.repacking.nbytes) if operand.form else given
                 if operand.form is HALF_PAIR:
                     scale, partner = build.scratch(SCALE_BYTES), scale
-                    terms = decided(_least_terms, cut.steps)
-                    operand.repacking.write_halves(build, given, held, scale, partner, terms, True)
+                    least = decided(_least_element, cut.steps)
+                    operand.repacking.write_halves(build, given, held, scale, partner, least, True)
                 elif operand.form:
                     operand.repacking.write(build, operand.form, given, held)
                 maps.append(Mapped(held, operand.map))
@@ -168,9 +169,10 @@ class Im2colPlan(NamedTuple):
         return kernel._replace(architecture="90a", starts_early=True)
 
 
-def _least_terms(steps: int) -> int:
-    """A power of two that is no more than the positions, so that like lengths share it."""
-    return max(_STEP_POSITIONS << (steps - 1).bit_length() >> 1, 2) if steps > 1 else 1
+def _least_element(steps: int) -> float:
+    """Both operands are large, so they get the same. Like lengths share a power of two of terms."""
+    terms = _STEP_POSITIONS << (steps - 1).bit_length() >> 1 if steps > 1 else 1
+    return least_element(terms, 2.0**-12 / math.sqrt(terms))
 
 
 def plans(geometry: Geometry, limits: Limits) -> Iterator[Im2colPlan]:

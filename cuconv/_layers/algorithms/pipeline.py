@@ -24,6 +24,7 @@ _SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on 
 SLOT_BARRIER_BYTES = 16
 _STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
 _MAX_SLOTS = 8
+_GATHERED_TAPS = 4
 # The keys are the consumer warpgroups and the parts of an element. 3xTF32 has two sets of
 # accumulators, and one instruction's must fit the registers that a thread has at launch.
 MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
@@ -55,7 +56,7 @@ class PipelinePlan:
     tiling: Tiling
     consumers: Consumers
     row_bytes: int  # One chunk of channels takes this much at each position.
-    gathers: bool  # Whether threads load the halos, and not the TMA.
+    gathers: bool  # Whether threads load all halos, and not the TMA.
     limits: Limits
 
     def __str__(self) -> str:
@@ -67,7 +68,7 @@ class PipelinePlan:
             + f", {phases} phases" * (phases > 1)
             + " in pairs" * (self.tiling.phases > 1)
             + f", {partitions} partition{'s' * (partitions > 1)}" * self.repacks_x
-            + ", gathered halos" * self.gathers
+            + (", gathered halos" if self.gathers else ", gathered fallback") * self.may_gather
         )
 
     @property
@@ -85,6 +86,17 @@ class PipelinePlan:
     def tries_halves(self) -> bool:
         """Whether floats run as float16 products if they fit (layers/pipeline/scale.cuh)."""
         return self.parts > 1 and not self.gathers and self.chunks > 1
+
+    @property
+    def may_gather(self) -> bool:
+        """The fallback of float16 products gathers too, if a halo serves enough taps."""
+        tiling = self.tiling
+        return self.gathers or (
+            self.tries_halves
+            and not self.keeps_cross_products
+            and tiling.tap_count >= _GATHERED_TAPS * tiling.box_count
+            and can_gather(self.x, tiling.axes)
+        )
 
     @property
     def rows(self) -> int:
@@ -117,9 +129,14 @@ class PipelinePlan:
         return self.group_chunks * self.parts * self.row_bytes
 
     @property
+    def sample_chunks(self) -> int:
+        """The room for a group in x's copy, which is half if it only ever holds float16 parts."""
+        return self.group_chunks // (1 + self.may_gather)
+
+    @property
     def position_bytes(self) -> int:
         """The bytes at each position of x's copy."""
-        return self.x.groups * self.group_bytes
+        return self.x.groups * self.sample_chunks * self.parts * self.row_bytes
 
     @property
     def weight_repacking(self) -> Repacking:
@@ -166,7 +183,8 @@ class PipelinePlan:
     @property
     def launches(self) -> int:
         each = 3 if self.tries_halves else 1
-        return each * self.repacks_weights + len(self.partitions) * (1 + each * self.repacks_x)
+        of_x = (each - self.may_gather) * self.repacks_x
+        return each * self.repacks_weights + len(self.partitions) * (1 + of_x)
 
     def tasks(self, partition: Partition) -> int:
         tiles = math.prod(partition.tiles)
@@ -203,7 +221,7 @@ class PipelinePlan:
         """Gathering takes all that the sums leave."""
         sums = self.parts * self.tiling.columns // 2
         spare = _REGISTERS[self.consumers.warpgroups] - self.consumers.warpgroups * (sums + 40)
-        return min(max(spare, 40), 88) if self.gathers else 40
+        return min(max(spare, 40), 88) if self.may_gather else 40
 
     @property
     def loads_in_flight(self) -> int:
@@ -227,7 +245,9 @@ class PipelinePlan:
 
     @property
     def staging_bytes(self) -> int:
-        return self.consumers.warpgroups * _STAGING_BYTES * (self.store != "kSingles")
+        copies_residual = self.store == "kChannels" and self.geometry.epilogue.has_residual
+        each = _STAGING_BYTES * (self.store != "kSingles") * (1 + copies_residual)
+        return self.consumers.warpgroups * each
 
     @property
     def table_bytes(self) -> int:

@@ -74,19 +74,22 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             f"pipeline {exposure} tasks": turns,
             "pipeline first halo": batches / halos,
             "pipeline start": len(plan.partitions),
-            repacking: copied * plan.position_bytes * (2 / 3 if plan.tries_halves else 1),
+            repacking: copied * _copied_bytes(plan) * (4 / 3 if plan.tries_halves else 1),
             "pipeline weight repacking": plan.weight_copy_bytes,
             "pipeline repacking launch": plan.launches - len(plan.partitions),
         },
     )
 
 
+def _copied_bytes(plan: "PipelinePlan") -> int:
+    """The bytes that are written at each position of x's copy, unless the fallback runs."""
+    return plan.x.groups * plan.group_bytes // (1 + plan.tries_halves)
+
+
 def _memory_bytes(plan: "PipelinePlan") -> float:
     """The kernel reads the copy of x, if there is one, and not the samples that a stride skips."""
     problem, x = plan.geometry.problem, plan.x
-    each = x.groups * x.channels * x.dtype.itemsize
-    if plan.repacks_x:
-        each = plan.position_bytes // (1 + plan.tries_halves)
+    each = _copied_bytes(plan) if plan.repacks_x else x.groups * x.channels * x.dtype.itemsize
     return math.prod(x.shape) * each + math.prod(problem.shape) * problem.dtype.itemsize
 
 

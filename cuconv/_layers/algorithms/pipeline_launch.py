@@ -7,7 +7,7 @@ from cuconv._base.dtypes import FLOAT32
 from cuconv._base.spec import Shape
 from cuconv._layers.algorithms import pipeline_structs as structs
 from cuconv._layers.algorithms.pipeline import GROUP_ROWS, PipelinePlan
-from cuconv._layers.algorithms.repacking import SCALE_BYTES, Form, Repacking
+from cuconv._layers.algorithms.repacking import SCALE_BYTES, Form, Repacking, least_element
 from cuconv._layers.algorithms.sources import Source
 from cuconv._primitives.epilogue import Addends
 from cuconv._runtime.builder import Builder
@@ -38,15 +38,18 @@ def bind_pipeline(
         source, scale = plan.x, build.scratch(SCALE_BYTES) if plan.tries_halves else None
         for partition in plan.partitions[stream :: plan.streams]:
             if plan.repacks_x:
-                box = Repacking(plan.x, *partition[2:], plan.row_bytes, plan.group_bytes)
+                pitch = plan.position_bytes // plan.x.groups
+                box = Repacking(plan.x, *partition[2:], plan.row_bytes, pitch)
                 if scale:
-                    box.write_halves(build, x, held, scale, weight_scale, _least_terms(plan), True)
-                box.write(build, Form.same_width(plan.x.dtype, plan.parts), x, held, scale)
+                    least = least_element(_least_terms(plan))
+                    box.write_halves(build, x, held, scale, weight_scale, least, True)
+                if not plan.may_gather:
+                    box.write(build, Form.same_width(plan.x.dtype, plan.parts), x, held, scale)
                 source = box.copy_as(plan.x.dtype)
-            samples = x if plan.gathers else Mapped(held, _sample_map(plan, source))
+            x_map = None if plan.gathers else Mapped(held, _sample_map(plan, source))
             grid = Grid(plan.blocks(partition), threads, shared_bytes)
             tasks = structs.partition(plan, partition)
-            build.launch(kernel, grid, samples, *others, scale, layer, tasks)
+            build.launch(kernel, grid, x_map, x, *others, scale, layer, tasks)
 
     build.fork([partial(bind_partitions, stream) for stream in range(plan.streams)])
 
@@ -58,7 +61,9 @@ def _pack_weights(
     repacking.write(build, Form.same_width(plan.weights.dtype, plan.parts), weight, copy)
     if plan.tries_halves:
         halves = copy.part(plan.group_bytes, repacking.nbytes - plan.group_bytes)
-        repacking.write_halves(build, weight, halves, scale, None, _least_terms(plan), False)
+        terms = _least_terms(plan)
+        least = least_element(terms, least_element(terms))
+        repacking.write_halves(build, weight, halves, scale, None, least, False)
 
 
 def _least_terms(plan: PipelinePlan) -> int:
@@ -105,9 +110,14 @@ def _kernel(plan: PipelinePlan) -> Kernel:
         by_terms = plan.reads_weights_by_terms
         products = template("pipeline::WholeProducts", plan.x.dtype, *shape, by_terms)
     halos = template("pipeline::MappedHalos", products)
-    if plan.gathers:
+    if plan.may_gather:
         loads = plan.x.boundary.spelling, plan.loads_in_flight
-        halos = template("pipeline::GatheredHalos", products, *loads)
+        gathered = template("pipeline::GatheredHalos", products, *loads)
+        halos = (
+            gathered
+            if plan.gathers
+            else template("pipeline::MappedOrGatheredHalos", halos, gathered)
+        )
     block = (
         plan.consumers.warpgroups,
         plan.loader_registers,

@@ -61,7 +61,7 @@ def describe(plan: PipelinePlan, tap_steps: Shape) -> Description:
         tables=Struct(**uints(**dict(zip(names, starts, strict=True)), end=end)),
         **uints(staging=staging, set_pitch=tiling.set_pitch * plan.row_bytes, guards=guards),
         **ints(chunks=plan.chunks, group_chunks=plan.group_chunks),
-        **ints(out_channels=geometry.problem.out_channels),
+        **ints(sample_chunks=plan.sample_chunks, out_channels=geometry.problem.out_channels),
         y_channel_stride=geometry.y_channel_stride,
         epilogue=geometry.epilogue.struct,
         **divisors(phases=plan.phase_tasks, channel_tiles=plan.channel_tiles, groups=plan.x.groups),

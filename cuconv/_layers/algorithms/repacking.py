@@ -18,7 +18,6 @@ _THREADS, _POSITIONS = 256, 128  # A block has these.
 _RANGE_BLOCKS, _RANGE_BYTES = 128, 8
 SCALE_BYTES = _RANGE_BLOCKS * _RANGE_BYTES + VECTOR_BYTES  # `Scale` of layers/pipeline/scale.cuh.
 _HEADROOM_BITS = 4  # Elements up to 32 times the greatest of a sample still fit.
-_LEAST_NORMAL_HALF = 2.0**-14
 
 
 class Form(NamedTuple):
@@ -40,6 +39,16 @@ BFLOAT_PAIR = Form("cuconv::pipeline::BFloatPair", "cuconv::BFloat16", 2, 2)
 
 def fits_flag(scale: Buffer) -> Buffer:
     return scale.part(_RANGE_BLOCKS * _RANGE_BYTES + 4, 1)
+
+
+def least_element(terms: int, other_least: float = math.inf) -> float:
+    """The least scaled magnitude whose float16 parts keep a sum within `terms * eps`.
+
+    An element is off by up to 1.5 * 2^-35, which may take 3/8 of that bound in each operand. The
+    product of two low parts, up to 2^-50 for small elements, is dropped and may take 1/8. So one
+    operand is given the least magnitude of the other.
+    """
+    return max(2.0**-10, 2.0**-24 / other_least) / terms
 
 
 def sample_box(source: Source, shape: Shape, steps: Shape = (1,) * AXES) -> Struct:
@@ -106,15 +115,10 @@ class Repacking(NamedTuple):
         copy: Buffer,
         scale: Buffer,
         partner: Buffer | None,
-        terms: int,
+        least: float,
         is_sampled: bool,
     ) -> None:
-        """Fill `scale`, and write the float16 parts if they fit, for sums of at least `terms`.
-
-        A scaled element is off by up to 1.5 * 2^-35, which must be within half of such a sum's
-        bound of `terms * eps`. The product of two low parts is dropped, so one operand of the two,
-        the one without a `partner`, must also have normal high parts.
-        """
+        """Fill `scale`, and write the float16 parts if they fit, with none below `least`."""
         channels = self.row_bytes // HALF_PAIR.part_bytes
         job, tiles = self._tiled(channels)
         # An odd step reaches every chunk of channels.
@@ -122,7 +126,6 @@ class Repacking(NamedTuple):
         kernel = Kernel.instance("layers/find_range.cu", channels, *self._reading)
         grid = Grid(_RANGE_BLOCKS, _THREADS, _THREADS * _RANGE_BYTES)
         build.launch(kernel, grid, operand, partner, scale, job, uint(tiles), uint(step))
-        least = max(2.0**-10 / terms, 0 if partner else _LEAST_NORMAL_HALF)
         self.write(build, HALF_PAIR, operand, copy, scale, _HEADROOM_BITS * is_sampled, least)
 
     @property

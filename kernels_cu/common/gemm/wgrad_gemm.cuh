@@ -70,6 +70,22 @@ struct SplitKBlock {
       }
     }
   }
+
+  // The same into  partials[split][item][column][row],  for a result whose rows lie together.
+  template <typename T, typename Part>
+  __device__ void store_transposed(T* partials, const Accumulators<T, Part>& accumulators,
+                                   const WgradGemm& sum) const {
+    const index_t pitch = sum.row_tiles.value * Tile::kRows;
+    T* const first = matrix(partials, sum) + first_row + Part::warp_row() + quad() +
+                     (first_column + Part::warp_column() + 2 * quad_member()) * pitch;
+#pragma unroll
+    for (int j = 0; j < accumulators.kColumns; ++j) {
+#pragma unroll
+      for (int i = 0; i < accumulators.kRows; ++i) {
+        store_whole(first + (j / 2 * 8 + j % 2) * pitch + 8 * i, accumulators.at(i, j));
+      }
+    }
+  }
 };
 
 // A loader whose stages, from the start of shared memory, each hold two panels. It calls

@@ -5,9 +5,8 @@
 //          TMA load a box each, by im2col maps. Two warpgroups multiply the boxes as they lie,
 //          which is transposed, and take turns at runs of 64 rows.
 // Cost     Each tap reads x again, from the L2 cache.
-// Needs    sm_90a; rows that count each tap's channels in whole boxes. Floats come as two parts
-// from
-//          repack.cu. If those have a `scale` and do not fit it, the partial sums are zeros.
+// Needs    sm_90a; rows that count each tap's channels in whole boxes. Floats come as two
+//          parts from repack.cu. If those do not fit their `scale`, the partial sums are zeros.
 #include "common/gemm/wgrad_gemm.cuh"
 #include "common/product_group.cuh"
 #include "common/ring.cuh"
@@ -194,7 +193,7 @@ __global__ __launch_bounds__(3 * kWarpgroupThreads, 1) void im2col_gradient(
   }
 #pragma unroll
   for (const auto& each : sums) {
-    block.store(partials, each, sum);
+    block.store_transposed(partials, each, sum);
     block.first_row += Layer::kRows;
   }
 }

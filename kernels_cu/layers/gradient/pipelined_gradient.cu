@@ -135,7 +135,7 @@ __global__ __launch_bounds__(4 * kWarpgroupThreads, 1) void pipelined_gradient(
     take_registers<kMultiplyingRegisters>();
     Accumulators<float, Tile> accumulators;
     multiply_steps<Rows, Columns>(accumulators, ring, block.steps);
-    block.store(partials, accumulators, sum);
+    block.store_transposed(partials, accumulators, sum);
   } else if (role == 2) {
     give_up_registers<kCopyingRegisters>();
     copy_steps(ring, left, block.first_step, block.first_step + block.steps);

@@ -38,7 +38,7 @@ __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void weight_
   };
   MmaPolicy policy;
   add_panels<Rows, Columns, kStages>(policy, split.steps, fill);
-  split.store(partials, policy.result(), sum);
+  split.store_transposed(partials, policy.result(), sum);
 }
 
 }  // namespace cuconv

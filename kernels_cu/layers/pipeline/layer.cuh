@@ -80,8 +80,9 @@ struct Layer {
   unsigned set_pitch;  // Bytes of the halo from one set of eight columns to the next.
   unsigned guards;
   int chunks;
-  int group_chunks;  // The groups of x lie this many chunks apart.
-  int out_channels;  // The channels are those of one group.
+  int group_chunks;   // This is `chunks`, rounded up to pairs if floats may run as float16.
+  int sample_chunks;  // The groups lie this many chunks apart in the map of x.
+  int out_channels;   // The channels are those of one group.
   index_t y_channel_stride;
   Epilogue epilogue;
   Divisor phases;  // A pair of phases counts as one.
@@ -172,9 +173,9 @@ struct Schedule {
     }
   }
 
-  // Where a halo begins along an axis.
+  // Where a halo begins along an axis of x.
   __device__ int corner(const Task& task, const TapBox& box, int a) const {
-    return task.tile[a] * layer.axes[a].tile_samples + box.origin[a] - partition.first_sample[a];
+    return task.tile[a] * layer.axes[a].tile_samples + box.origin[a];
   }
 };
 

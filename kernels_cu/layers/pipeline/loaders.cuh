@@ -1,10 +1,10 @@
 // What the first warpgroup of a block does. One thread of its last warp queues the weights, and
-// the other warps queue the halos, in one of two ways. Each of those has
+// the other warps queue the halos, in one of three ways. Each of those has
 //
-//   Input          the kernel's argument for x;
-//   kArrivals      at the barrier of a full slot;
-//   prepare(x)     which one thread calls at the start;
-//   queue(x, ...)  which all threads of those warps call.
+//   Map                  the kernel's argument for the map of x or of its copy;
+//   arrivals(in_halves)  at the barrier of a full slot;
+//   prepare(map)         which one thread calls at the start;
+//   queue(map, x, ...)   which all threads of those warps call.
 #pragma once
 
 #include "common/wgmma.cuh"
@@ -41,14 +41,18 @@ __device__ __forceinline__ void queue_weights(const TensorMap& w, const Schedule
 // TMA loads the halos. The map's axes are those of the layer, and then the channels of all groups.
 template <typename Products>
 struct MappedHalos {
-  using Input = TensorMap;
-  static constexpr int kArrivals = 1;
+  using Map = TensorMap;
 
-  __device__ static void prepare(const TensorMap& x) {
-    prefetch_map(x);
+  __device__ static int arrivals(bool) {
+    return 1;
   }
 
-  __device__ __forceinline__ static void queue(const TensorMap& x, const Schedule& schedule) {
+  __device__ static void prepare(const Map& map) {
+    prefetch_map(map);
+  }
+
+  __device__ __forceinline__ static void queue(const Map& map, const void*,
+                                               const Schedule& schedule) {
     if (threadIdx.x != 0) {
       return;
     }
@@ -56,9 +60,11 @@ struct MappedHalos {
     Ring<Products::kParts> halos(layer.halos, schedule.shared);
     schedule.for_each_task([&](const Task& task) {
       schedule.for_each_halo(task, [&](int chunk, const TapBox& box) {
-        const auto corner = [&](int a) { return schedule.corner(task, box, a); };
-        const int row = (task.group * layer.group_chunks + chunk) * Products::kParts;
-        halos.push(x, [&](int part) {
+        const auto corner = [&](int a) {
+          return schedule.corner(task, box, a) - schedule.partition.first_sample[a];
+        };
+        const int row = (task.group * layer.sample_chunks + chunk) * Products::kParts;
+        halos.push(map, [&](int part) {
           return Corner{
               {corner(0), corner(1), corner(2), corner(3), (row + part) * Products::kChannels}};
         });
@@ -72,14 +78,17 @@ struct MappedHalos {
 template <typename Products, Boundary kBoundary, int kLoads>
 struct GatheredHalos {
   using E = typename Products::Element;
-  using Input = const E*;
-  static constexpr int kArrivals = kHaloWarps;
+  using Map = const void*;  // This is null.
   static constexpr int kRowBytes = Products::kRowBytes;
   static_assert(Products::kChannels % kLoads == 0, "a row is read in equal batches");
 
-  __device__ static void prepare(const E*) {}
+  __device__ static int arrivals(bool) {
+    return kHaloWarps;
+  }
 
-  __device__ __forceinline__ static void queue(const E* x, const Schedule& schedule) {
+  __device__ static void prepare(Map) {}
+
+  __device__ __forceinline__ static void queue(Map, const E* x, const Schedule& schedule) {
     const Layer& layer = schedule.layer;
     Ring<Products::kParts> halos(layer.halos, schedule.shared);
     schedule.for_each_task([&](const Task& task) {
@@ -112,6 +121,23 @@ struct GatheredHalos {
           store_shared((target ^ i * sizeof(value)) + part * layer.halos.box_pitch, value);
         });
       }
+    }
+  }
+};
+
+// The TMA loads float16 parts from their copy. The fallback gathers, and so needs no second copy.
+template <typename Mapped, typename Gathered>
+struct MappedOrGatheredHalos : Mapped {
+  __device__ static int arrivals(bool in_halves) {
+    return in_halves ? Mapped::arrivals(true) : Gathered::arrivals(false);
+  }
+
+  __device__ __forceinline__ static void queue(const TensorMap& map, const float* x,
+                                               const Schedule& schedule) {
+    if (schedule.in_halves) {
+      Mapped::queue(map, x, schedule);
+    } else {
+      Gathered::queue(nullptr, x, schedule);
     }
   }
 };

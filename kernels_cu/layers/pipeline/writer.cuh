@@ -18,15 +18,21 @@ enum class Store {
 };
 
 constexpr int kRoundColumns = 32;
-// Each warpgroup has this much.
+// Each warpgroup has this much, or twice as much if it copies a residual there.
 constexpr int kStagingBytes = kRoundColumns * kGroupRows * sizeof(float);
 
 // The accumulators are kAcross fragments of eight columns.
 template <typename Y, int kAcross, Store kStore, typename Op>
 class Writer {
   using Words = Vector16<unsigned>;
-  // Only 16-bit layers have the registers to hold a whole tile's residual.
-  static constexpr bool kLoadsAhead = Op::kHasResidual && kStore == Store::kChannels;
+  static constexpr int kColumns = 8 * kAcross;
+  // One round is stored while the next is staged, so there are two even if the second is empty.
+  static constexpr int kRounds = greater(2, (kColumns + kRoundColumns - 1) / kRoundColumns);
+  // Rounds of 16-bit channels take turns at some buffers in the staging. A residual is copied into
+  // each as soon as it is free, so more buffers keep more loads in flight.
+  static constexpr bool kCopiesResidual = Op::kHasResidual && kStore == Store::kChannels;
+  static constexpr int kBuffers = kCopiesResidual ? lesser(4, kRounds) : 2;
+  static constexpr int kBufferBytes = kStagingBytes / 2;
 
  public:
   using Bias = Vector<Y, 2>;  // This is for the thread's two rows.
@@ -53,14 +59,16 @@ class Writer {
     return bias;
   }
 
-  // A block calls this for its first task. `store` then loads the residual of each next one.
-  __device__ __forceinline__ void load_residual(const Task& task) {
-    if constexpr (kLoadsAhead) {
+  // A block calls this for its first task. `store` then starts on the residual of each next one.
+  __device__ __forceinline__ void start_residual(const Task& task) {
+    if constexpr (kCopiesResidual) {
       const Target target = locate(task);
 #pragma unroll
-      for (int first = 0; first < 8 * kAcross; first += 16) {
-        load_residual_line(target, first);
+      for (int round = 0; round < kBuffers; ++round) {
+        copy_residual(target, round);
+        next_buffer();
       }
+      sync_round<kBuffers - 1>();
     }
   }
 
@@ -155,8 +163,8 @@ class Writer {
     const int first_row = warp() % 4 * 16 + own_phase * kRows;
     Y* const channels = opaque(target.first - own_phase + first_row * layer_.y_channel_stride);
 #pragma unroll
-    for (int first = 0; first < 8 * kAcross; first += kRoundColumns) {
-      const int count = lesser(kRoundColumns, 8 * kAcross - first);
+    for (int first = 0; first < kColumns; first += kRoundColumns) {
+      const int count = lesser(kRoundColumns, kColumns - first);
 #pragma unroll
       for (int i = 0; i < kRoundColumns / 4; ++i) {
         const int part = i / 2 * 8;
@@ -203,55 +211,57 @@ class Writer {
     return threadIdx.x % 8;
   }
 
-  __device__ __forceinline__ void load_residual_line(const Target& target, int first) {
-    const Column column = columns_[first + line_column()];
-    const Y* const channels = target.first + 8 * line_vector() + column.y_offset;
-    residual_[first / 16] =
-        op_.residual_of(reinterpret_cast<const Words*>(channels),
-                        target.has(column) && 8 * line_vector() < target.channels);
+  // A vector of a round's column, in the present buffer.
+  __device__ Words* staged(unsigned column, unsigned vector) const {
+    const unsigned buffer = staging_ + (warpgroup_ * kBuffers + buffer_) * kBufferBytes;
+    return shared_at<Words>(buffer + column * kGroupRows * sizeof(Y)) + (vector ^ column % 8);
   }
 
-  // Rounds use the halves of the staging in turn, and so need one barrier each. A thread puts a
-  // residual where it has just fetched an output, two rounds ahead of its use, and reloads that
-  // register at once. So loads stay in flight while the block stores.
+  __device__ void next_buffer() {
+    buffer_ = buffer_ + 1 == kBuffers ? 0 : buffer_ + 1;
+  }
+
+  // A thread copies to the places from which it has just fetched outputs, so it needs no barrier.
+  __device__ __forceinline__ void copy_residual(const Target& target, int round) const {
+    const int first = round * kRoundColumns;
+#pragma unroll
+    for (int line = 0; line < lesser(kRoundColumns, kColumns - first); line += 16) {
+      const Column column = columns_[first + line + line_column()];
+      const Y* const channels = target.first + 8 * line_vector() + column.y_offset;
+      copy_async_or_zero(staged(line + line_column(), line_vector()),
+                         op_.residual_at(reinterpret_cast<const Words*>(channels)),
+                         target.has(column) && 8 * line_vector() < target.channels);
+    }
+    close_copy_group();
+  }
+
+  // After this, only the residuals of the last kPending rounds may still be on their way.
+  template <int kPending>
+  __device__ void sync_round() const {
+    if constexpr (kCopiesResidual) {
+      wait_for_copy_groups<kPending>();
+    }
+    sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
+  }
+
   template <typename Sum>
   __device__ __forceinline__ void store_channels(Sum sum, const Target& target,
                                                  const Target& next) {
     static_assert(sizeof(Y) == 2, "stmatrix transposes 16-bit elements");
-    constexpr int kRowBytes = kGroupRows * sizeof(Y), kColumns = 8 * kAcross;
-    const unsigned staging = staging_ + warpgroup_ * kStagingBytes;
-    const auto staged = [&](int first, unsigned column, unsigned vector) {
-      const unsigned place = (first * kRowBytes % kStagingBytes) ^ buffer_;
-      return shared_at<Words>(staging + place + column * kRowBytes +
-                              (vector ^ column % 8) * sizeof(Words));
-    };
-    const auto stage_residual = [&](int first) {
-      if (kLoadsAhead && first < kColumns) {
-        *staged(first, line_column(), line_vector()) = residual_[first / 16];
-        load_residual_line(next, first);
-      }
-    };
-    if constexpr (kLoadsAhead) {
-#pragma unroll
-      for (int first = 0; first < 2 * kRoundColumns; first += 16) {
-        stage_residual(first);
-      }
-      sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
-    }
     Y* const channels = opaque(target.first + 8 * line_vector());
 #pragma unroll
-    for (int round = 0; round < kColumns; round += kRoundColumns) {
-      const int end = lesser(round + kRoundColumns, kColumns);
+    for (int round = 0; round < kRounds; ++round) {
+      const int first = round * kRoundColumns, count = lesser(kRoundColumns, kColumns - first);
 #pragma unroll
-      for (int first = round; first < end; first += 16) {
-        Words* const place = staged(first, matrix_column(), matrix_vector());
+      for (int line = 0; line < count; line += 16) {
+        Words* const place = staged(line + matrix_column(), matrix_vector());
         unsigned words[4] = {};
-        if constexpr (kLoadsAhead) {
+        if constexpr (kCopiesResidual) {
           load_matrices<true>(words, place);
         }
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const int across = first / 8 + i / 2;
+          const int across = (first + line) / 8 + i / 2;
           Y residual[2];
           memcpy(residual, &words[i], sizeof(residual));
           words[i] = round_to_word<Y>(op_(sum(across, i % 2, 0), residual[0]),
@@ -259,17 +269,19 @@ class Writer {
         }
         store_matrices_transposed(place, words);
       }
-      sync_some_threads<kWarpgroupThreads>(1 + warpgroup_);
+      sync_round<kBuffers - 2>();
 #pragma unroll
-      for (int first = round; first < end; first += 16) {
-        const Column column = columns_[first + line_column()];
-        const Words words = *staged(first, line_column(), line_vector());
+      for (int line = 0; line < count; line += 16) {
+        const Column column = columns_[first + line + line_column()];
+        const Words words = *staged(line + line_column(), line_vector());
         store_whole(reinterpret_cast<Words*>(channels + column.y_offset), words,
                     target.has(column) && 8 * line_vector() < target.channels);
-        stage_residual(first + 2 * kRoundColumns);
       }
+      if constexpr (kCopiesResidual) {
+        copy_residual(round + kBuffers < kRounds ? target : next, (round + kBuffers) % kRounds);
+      }
+      next_buffer();
     }
-    buffer_ ^= (kColumns + kRoundColumns - 1) / kRoundColumns % 2 * kStagingBytes / 2;
   }
 
   Y* const y_;
@@ -280,7 +292,6 @@ class Writer {
   const unsigned staging_;
   const unsigned warpgroup_;
   unsigned buffer_ = 0;
-  Words residual_[kLoadsAhead ? kAcross / 2 : 1];
 };
 
 }  // namespace cuconv::pipeline
