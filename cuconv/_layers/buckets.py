@@ -1,7 +1,9 @@
 """Finds a layer's plan by a search at the size of its bucket, whatever calls came before."""
 
+from dataclasses import replace
 from typing import Any
 
+from cuconv._base.dtypes import is_half
 from cuconv._base.spec import ArraySpec
 from cuconv._base.symbolic import decided, fixed
 from cuconv._layers import planner
@@ -9,6 +11,8 @@ from cuconv._layers.geometry import lay_out
 from cuconv._layers.problem import Problem
 from cuconv._planning.buckets import in_buckets
 from cuconv._planning.op import planned
+from cuconv._primitives.activation import IDENTITY
+from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.device import Limits
 
 
@@ -16,7 +20,10 @@ def plan_for(problem: Problem, layouts: tuple[Any, ...], limits: Limits) -> plan
     """The layouts are the other arguments of `lay_out`."""
     (x, weight, epilogue, y), geometry = layouts, lay_out(problem, *layouts)
     rounded, x, y = in_layer_buckets(problem, x, y)
-    plan = decided(_search, rounded, (x, weight, epilogue, y), limits)
+    # Layers share a search unless their epilogues differ in what a plan's cost depends on.
+    has_residual = epilogue.has_residual and is_half(y.dtype)
+    epilogue = Epilogue(0 if epilogue else None, IDENTITY, has_residual)
+    plan = decided(_search, replace(rounded, activation=IDENTITY), (x, weight, epilogue, y), limits)
     if plan and plan.geometry.has_axes_of(geometry) and (plan := plan.moved(geometry, limits)):
         return plan
     exact: planner.Plan = planned(planner, fixed(geometry), limits)

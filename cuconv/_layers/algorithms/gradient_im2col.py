@@ -43,10 +43,10 @@ _WHOLE_TILES = (1, 32), (1, 16), (2, 16), (3, 16), (1, 8), (2, 8), (3, 8), (1, 4
 _SPLIT_TILES = (1, 16), (1, 8), (1, 4)
 
 # Seconds on one SM for a product and for a byte from the L2 cache, and on the whole GPU for a byte
-# of memory and for a launch (ResNet-50's and a 3-D U-Net's layers, H200).
-_PRODUCT, _CACHED_BYTE, _BYTE, _LAUNCH = 3.2e-13, 1.1e-11, 3e-13, 2.5e-6
-# Likewise for a product of gradient_gemm.py, by the parts of an element here.
-_STAGED_PRODUCT = {"16-bit": 1.4e-12, "tf32": 2.4e-12, "fp32": 2.4e-12}
+# of memory, a partial sum and a launch (ResNet-50's and a 3-D U-Net's layers, H200).
+_PRODUCT, _CACHED_BYTE, _BYTE, _PARTIAL_SUM, _LAUNCH = 3.2e-13, 1.1e-11, 3e-13, 5.6e-12, 2.5e-6
+# Likewise for a product of gradient_gemm.py, by the layer's precision.
+_STAGED_PRODUCT = {"16-bit": 1.4e-12, "tf32": 2.7e-12, "fp32": 2.7e-12}
 
 
 class Operand(NamedTuple):
@@ -237,8 +237,8 @@ class _Work(NamedTuple):
         products = cut.tile.rows * cut.tile.columns * _STEP_POSITIONS * (2 * self.parts - 1)
         loading = self.slot_bytes * _CACHED_BYTE * math.sqrt(128 / self.row_bytes)
         steps = ceil_div(cut.blocks, limits.sm_count) * cut.split_steps
-        partial_bytes = 2 * cut.splits * cut.split_stride * FLOAT32.itemsize
-        others = (self.copied_bytes + partial_bytes) * _BYTE + self.launches * _LAUNCH
+        others = self.copied_bytes * _BYTE + self.launches * _LAUNCH
+        others += cut.splits * cut.split_stride * _PARTIAL_SUM
         return steps * max(products * _PRODUCT, loading) + others
 
 

@@ -38,6 +38,10 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     stored = _stored_sectors(plan)
     added = steps * tiling.columns * (plan.parts - 1)
     columns = tasks * groups * products * tiling.columns
+    # Float16 products are so quick that the adding of their sums shows, most of all if no other
+    # warpgroup multiplies meanwhile.
+    adding = "pipeline lone adding" if groups * sharing == 1 else "pipeline adding"
+    additions = plan.tries_halves * tasks * groups * added * (2 - plan.keeps_cross_products)
     heat = min(columns / _HOT_COLUMNS, 1)
 
     # Products stop while a block stores, unless another block has some.
@@ -49,6 +53,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
         bounds=(
             {  # Whatever else uses shared memory holds the tensor cores up.
                 f"pipeline {plan.products}": columns,
+                adding: additions,
                 "pipeline hot columns": heat * columns,
                 "pipeline hot weight reads": heat * tasks * groups * products,
                 "pipeline hot gathered sectors": heat * tasks * gathered,
@@ -73,6 +78,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             f"pipeline {exposure} {stores}": tasks * stored,
             f"pipeline {exposure} tasks": turns,
             "pipeline first halo": batches / halos,
+            "pipeline scaling": plan.tries_halves,
             "pipeline start": len(plan.partitions),
             repacking: copied * _copied_bytes(plan) * (4 / 3 if plan.tries_halves else 1),
             "pipeline weight repacking": plan.weight_copy_bytes,
