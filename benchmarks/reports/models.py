@@ -52,6 +52,7 @@ def input_of(row: Any, length: int = 400) -> Any:
 
 
 def measure_row(name: str) -> list[float]:
+    """Our time and PyTorch's. With new lengths, a second pair is for as many more."""
     import torch
 
     from benchmarks.cases.models import MODEL_ROWS
@@ -69,15 +70,17 @@ def measure_row(name: str) -> list[float]:
 
     from cuconv._planning.op import forget_plans
 
-    lengths = np.random.default_rng(0).choice(range(100, 901), _NEW_LENGTHS, replace=False)
-    inputs = [input_of(row, length) for length in lengths.tolist()]
+    lengths = np.random.default_rng(0).choice(range(100, 901), (2, _NEW_LENGTHS), replace=False)
+    first, later = ([input_of(row, n) for n in each] for each in lengths.tolist())
 
-    def mean_seconds(step: Callable[[Any], Any]) -> float:
+    def mean_seconds(step: Callable[[Any], Any], inputs: list[Any]) -> float:
         return float(np.mean([time_burst(partial(step, each), 1) for each in inputs]))
 
-    mean_seconds(steps[0])  # This compiles the kernels. The plans are then made anew.
+    mean_seconds(
+        steps[0], first + later
+    )  # This compiles the kernels. The plans are then made anew.
     forget_plans()
-    return list(map(mean_seconds, steps))
+    return [mean_seconds(step, inputs) for inputs in (first, later) for step in steps]
 
 
 def measure(path: Path, names: Sequence[str] = ()) -> None:
@@ -95,11 +98,14 @@ def table(saved: dict[str, Any]) -> Iterator[str]:
     yield from (saved["setup"], "")
     yield "| Row | Problem | ms | PyTorch's ms | Ratio | Target |"
     yield "|---|---|--:|--:|--:|--:|"
-    for name, (ours, theirs) in saved["rows"].items():
+    for name, (ours, theirs, *later) in saved["rows"].items():
         row, ratio = MODEL_ROWS[name], theirs / ours
         times, missed = map(milliseconds, (ours, theirs)), ", missed" * (ratio < row.target)
         cells = name, row.title, *times, f"{ratio:.2f}x", f"{row.target:g}x{missed}"
         yield f"| {' | '.join(cells)} |"
+        if later:
+            both = " | ".join(map(milliseconds, later))
+            yield f"| | The next {_NEW_LENGTHS} lengths | {both} | {later[1] / later[0]:.2f}x | |"
 
 
 def render(path: Path) -> str:

@@ -147,6 +147,12 @@ def _layers(backend, limits):
         for pick in 0, -1:
             with layers.forced("implicit_gemm", lambda plan: plan.policy.on_warpgroups, pick):
                 cuconv.conv_nd(x, weight)
+        for scale in 1, 1e30:  # Float16 products, and then their gathered fallback.
+            images = backend.put(random_array((2, 72, 12, 12), "float32") * scale)
+            with layers.forced(
+                "pipelined_gemm", lambda plan: plan.tries_halves and plan.may_gather
+            ):
+                cuconv.conv_nd(images, random_array((72, 72, 3, 3), "float32"), padding=1)
         options = checked_options(False, 1, 1, 0, 1, 1, "zeros", "fp32")
         with layer_gradients.forced(Tile(8, 1, 1, 16), is_pipelined=True):
             gradients(x, x, weight, options, (False, True, True))
