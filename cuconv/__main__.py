@@ -20,7 +20,10 @@ def main() -> int:
         description="Print versions and the GPU, and check one convolution against SciPy.",
         epilog="The exit status is 1 if the two differ.",
     )
-    parser.parse_args()
+    parser.add_argument(
+        "--benchmark", action="store_true", help="then time a few jobs on the GPU, beside cupyx"
+    )
+    options = parser.parse_args()
     print(
         f"cuconv {cuconv.__version__}, Python {platform.python_version()}, "
         f"NumPy {np.__version__}, SciPy {scipy.__version__}"
@@ -29,6 +32,8 @@ def main() -> int:
     x, h = rng.standard_normal(100_000, np.float32), rng.standard_normal(255, np.float32)
 
     if problem := gpu_problem():
+        if options.benchmark:
+            parser.exit(1, f"--benchmark needs a GPU. {problem}\n")
         print(f"No usable GPU, so only host arrays will work. {problem}")
         where, got = "the CPU", cuconv.convolve(x, h)
     else:
@@ -47,6 +52,12 @@ def main() -> int:
     agrees = error < 1e-6
     verdict = "agrees with" if agrees else "DIFFERS from"
     print(f"A convolution on {where} {verdict} SciPy (relative error {error:.1e}).")
+    if options.benchmark:
+        from cuconv._benchmark import table
+
+        print()
+        for line in table():
+            print(line, flush=True)
     return 0 if agrees else 1
 
 

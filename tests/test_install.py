@@ -68,6 +68,23 @@ def test_the_command_explains_itself_instead_of_running():
     assert "agrees" not in report
 
 
+@pytest.mark.gpu
+def test_the_benchmark_ends_in_a_table():
+    report = run(sys.executable, "-m", "cuconv", "--benchmark", cwd=ROOT)
+    header, _, *rows = report.split("\n\n")[-1].splitlines()
+    assert "cupyx" in header
+    assert [float(row.split("|")[-2].strip(" x")) > 0 for row in rows] == [True] * 6
+
+
+def test_the_benchmark_says_that_it_needs_a_gpu():
+    command, hidden = [sys.executable, "-m", "cuconv", "--benchmark"], {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | hidden, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith("--benchmark needs a GPU.")
+
+
 def test_importing_loads_no_extra_and_the_host_path_needs_none():
     script = """if True:
         import runpy, sys

@@ -18,6 +18,7 @@ from cuconv._interop.exchange import exchange
 from cuconv._planning.binding import Request, find_binding
 from cuconv._planning.op import Op, keep
 from cuconv._runtime.memory import Table, upload
+from cuconv._runtime.profile import RECORDERS, one_call
 from cuconv._runtime.structs import Struct
 
 
@@ -31,7 +32,7 @@ def run(
     """
     call, addresses = _find(op, options, arrays, out, sizes)
     if call is not None and not call.binding.needs_exchange:
-        return call.run(op, addresses, out)
+        return (call.profiled if RECORDERS.get() else call.run)(op, addresses, out)
     if out is None and (library := transforming(*arrays)):
         operands = _beside(library, op, arrays)
         result = load(library.transforms).run(op, options, operands, sizes)
@@ -63,7 +64,7 @@ def _exchanged(
         target = None if out is None else as_out(target)
         call, addresses = _find(op, options, arrays, target, sizes)
         assert call is not None
-        return call.run(op, addresses, target)
+        return (call.profiled if RECORDERS.get() else call.run)(op, addresses, target)
 
     return exchange(on_views, [*zip(op.names, arrays, strict=False), ("", op), ("out", out)])
 
@@ -106,8 +107,8 @@ class Call:
 
     def __init__(self, op: Op, request: Request, is_hashable: bool) -> None:
         self.binding, self._values = binding, values = find_binding(op, request, is_hashable)
+        self._request = request, is_hashable
         if device := binding.device:
-            self._request = request, is_hashable
             allocator, (nbytes,) = binding.library.allocator, binding.read_workspace(values)
             self._workspace = allocator(device, ArraySpec.of_bytes(nbytes)) if nbytes else None
             self._allocators = [
@@ -151,6 +152,14 @@ class Call:
             return result if len(results) == 1 else tuple(results)
         binding.library.note_written(out)
         return out
+
+    def profiled(self, op: Op, addresses: list[Any], out: Any) -> Any:
+        named = zip(
+            op.names, self._request[0].keys[: len(addresses) - (out is not None)], strict=False
+        )
+        specs = ((name, key[0].spec(key)) for name, key in named if key)
+        with one_call(", ".join(f"{name}: {spec.dtype} {spec.shape}" for name, spec in specs)):
+            return self.run(op, addresses, out)
 
     def _through_copy(self, op: Op) -> "Call":
         """The same call for an `out` that overlaps an input."""

@@ -105,6 +105,14 @@ class CupyDevice:
             job(side.ptr)
             self.follow(stream, side.ptr)
 
+    @contextmanager
+    def named_range(self, name: str) -> Iterator[None]:
+        cupy.cuda.nvtx.RangePush(name)
+        try:
+            yield
+        finally:
+            cupy.cuda.nvtx.RangePop()
+
     def timestamp(self, stream: Stream) -> Any:
         runtime.eventRecord((event := cupy.cuda.Event()).ptr, stream)
         return event

@@ -80,6 +80,9 @@ class Device(Protocol):
     def side_by_side(self, jobs: Sequence[Enqueue], stream: Stream) -> None:
         """Queue each job on a stream of its own, in the place of one job on this stream."""
 
+    def named_range(self, name: str) -> AbstractContextManager[object]:
+        """Mark the launches within, for the GPU's own profilers."""
+
     def timestamp(self, stream: Stream) -> Any: ...
 
     def seconds_between(self, start: Any, stop: Any) -> float:

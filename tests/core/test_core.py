@@ -1,8 +1,11 @@
 """Profiles, the divisor's constants, and kernel sources."""
 
+import re
 import threading
+from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,11 +35,37 @@ def test_profile_lists_each_stage(device):
         cuconv.convolve(x, h, method="fft")
     cuconv.convolve(x, h)
     assert [stage.name for stage in run.stages] == ["filter_spectrum", "overlap_save"]
-    for stage, line in zip(run.stages, str(run).splitlines(), strict=True):
+    for stage, line in zip(run.stages, str(run).splitlines()[1:-1], strict=True):
         assert stage.seconds > 0
         assert stage.scratch_bytes >= 256 * 8
         assert stage.name in line
         assert stage.plan in line
+
+
+def test_profile_prints_each_calls_shapes_and_a_total(backend):
+    x, h = backend.put(np.ones((2, 300), "float32")), np.ones((1, 3))
+    with cuconv.profile() as run:
+        for samples in x, x, x[:1]:
+            cuconv.convolve(samples, h)
+    *lines, total = str(run).splitlines()
+    shapes = [re.findall(r"\w+ \(.*?\)", line) for line in lines if not line.startswith(" ")]
+    assert shapes == [[f"float32 ({rows}, 300)", "float64 (1, 3)"] for rows in (2, 2, 1)]
+    assert len({stage.call for stage in run.stages}) == 3
+    assert total.split() == ["total", f"{sum(s.seconds for s in run.stages) * 1e3:.3f}", "ms"]
+
+
+@pytest.mark.gpu
+def test_profile_marks_stages_with_nvtx():
+    import cupy
+
+    with (
+        mock.patch.object(cupy.cuda, "nvtx", wraps=cupy.cuda.nvtx) as nvtx,
+        cuconv.profile() as run,
+    ):
+        cuconv.convolve(cupy.ones(3000), np.ones(200), method="fft")
+    marks = [(mock.call.RangePush(stage.name), mock.call.RangePop()) for stage in run.stages]
+    assert len(marks) == 2
+    assert nvtx.mock_calls == [*marks[0], *marks[1]]
 
 
 def test_profiles_nest_and_keep_to_their_thread():

@@ -126,6 +126,9 @@ class Emulator:
         for job in reversed(jobs):
             job(stream)
 
+    def named_range(self, name):
+        return nullcontext()
+
     def timestamp(self, stream):
         return time.perf_counter()
 
