@@ -58,5 +58,5 @@ def _problems() -> Iterator[tuple[str, Job, dict[str, Job]]]:
 
 def _seconds(job: Job) -> float:
     """The median time of a warm call, the host's part included."""
-    times = load("cupyx.profiler").benchmark(job, n_repeat=9, n_warmup=2)
+    times = load("cupyx.profiler").benchmark(job, n_repeat=9, name="job", n_warmup=2)
     return float(np.median(times.gpu_times))

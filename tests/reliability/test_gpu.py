@@ -66,6 +66,7 @@ def test_a_capped_pool_raises_and_the_next_call_works(name):
         return lambda: CALLS.get(name, _chunked)(GPU.put)
 
     want = on_host(new_call()())
+    refusal = MemoryError if name == "voxelize" else cupy.cuda.memory.OutOfMemoryError
     for limit in itertools.chain([1], (round(512 * 1.2**step) for step in itertools.count())):
         call, pool = new_call(), cupy.cuda.MemoryPool()
         pool.set_limit(limit)
@@ -73,7 +74,7 @@ def test_a_capped_pool_raises_and_the_next_call_works(name):
             try:
                 call()
                 break
-            except cupy.cuda.memory.OutOfMemoryError:
+            except refusal:
                 pool.set_limit(0)
                 np.testing.assert_equal(on_host(call()), want)
     assert limit > 1

@@ -49,6 +49,7 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
     stores = "line stores" if plan.store == "kChannels" else "stores"
     copied = plan.repacks_x * sum(math.prod(partition.shape) for partition in plan.partitions)
     repacking = "pipeline repacking" if plan.parts == 1 else "pipeline splitting"
+    is_copied_twice = plan.tries_halves and not plan.may_gather
     return Cost(
         bounds=(
             {  # Whatever else uses shared memory holds the tensor cores up.
@@ -79,6 +80,8 @@ def pipeline_cost(plan: "PipelinePlan", limits: Limits) -> Cost:
             f"pipeline {exposure} tasks": turns,
             "pipeline first halo": batches / halos,
             "pipeline scaling": plan.tries_halves,
+            # The blocks of a fallback's copy start even if they are not needed.
+            "pipeline idle repacking": copied * plan.position_bytes * is_copied_twice,
             "pipeline start": len(plan.partitions),
             repacking: copied * _copied_bytes(plan) * (4 / 3 if plan.tries_halves else 1),
             "pipeline weight repacking": plan.weight_copy_bytes,
