@@ -55,9 +55,7 @@ def main() -> int:
     if options.benchmark:
         from cuconv._benchmark import table
 
-        print()
-        for line in table():
-            print(line, flush=True)
+        print("", *table(), sep="\n")
     return 0 if agrees else 1
 
 
