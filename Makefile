@@ -20,16 +20,19 @@ EXAMPLES ?= 120
 SANITIZER ?= compute-sanitizer
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 
-.PHONY: demo test test-gpu format
+.PHONY: demo docs test test-gpu format
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py demo.png
+
+docs: $(VENV)/test.installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env -c docs . build/site
 
 # The workers fill the cores already, and BLAS threads that contend for them slow a reference's
 # long dot products by hundreds of times.
 test test-gpu: export OMP_NUM_THREADS = 1
 
-test: $(VENV)/test.installed
+test: $(VENV)/test.installed docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
