@@ -10,7 +10,7 @@ from cuconv._layers import planner
 from cuconv._layers.geometry import lay_out
 from cuconv._layers.problem import Problem
 from cuconv._planning.buckets import in_buckets
-from cuconv._planning.op import planned
+from cuconv._planning.op import planned, search
 from cuconv._primitives.activation import IDENTITY
 from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.device import Limits
@@ -42,7 +42,7 @@ def in_layer_buckets(
 
 def _search(problem: Problem, layouts: tuple[Any, ...], limits: Limits) -> planner.Plan | None:
     try:
-        plan: planner.Plan = planned(planner, lay_out(problem, *layouts), limits)
+        plan: planner.Plan = search(planner, lay_out(problem, *layouts), limits)
     except ValueError:  # The bucket is too large to launch, but the layer itself may not be.
         return None
     return plan
