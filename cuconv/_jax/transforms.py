@@ -26,8 +26,9 @@ _BACKWARD: dict[Op, Callable[..., Any]] = {
 
 def run(op: Op, options: Any, values: Sequence[Any], sizes: tuple[int, ...]) -> Any:
     arrays = [v if v is None or isinstance(v, CONSTANTS.types) else jnp.asarray(v) for v in values]
+    if op not in _BACKWARD:  # JAX refuses to differentiate the callback.
+        return traced(op, options, arrays, sizes)
     problem, _ = op.check(options, None, *map(spec_of, arrays), *sizes)
-
     call = jax.custom_vjp(lambda *arrays: traced(op, options, arrays, sizes))
 
     def forward(*arrays: Any) -> tuple[Any, Any]:
@@ -43,8 +44,6 @@ def run(op: Op, options: Any, values: Sequence[Any], sizes: tuple[int, ...]) -> 
             return _BACKWARD[op](options, problem, g, *arrays)
         return _BACKWARD[op](options._replace(activation=IDENTITY), problem, *pull_back(g), *arrays)
 
-    if op not in _BACKWARD:  # JAX refuses to differentiate the callback.
-        return traced(op, options, arrays, sizes)
     call.defvjp(forward, backward)
     return call(*arrays)
 

@@ -24,7 +24,7 @@ _SWIZZLE_BYTES = 1024  # After which the widest swizzle repeats. Boxes begin on 
 SLOT_BARRIER_BYTES = 16
 _STAGING_BYTES = 8192  # `kStagingBytes` of layers/pipeline/writer.cuh.
 _MAX_SLOTS = 8
-_GATHERED_TAPS = 4
+_GATHERED_TAPS = 4  # A halo must serve this many taps to hide the latency of gathering it.
 # The keys are the consumer warpgroups and the parts of an element. 3xTF32 has two sets of
 # accumulators, and one instruction's must fit the registers that a thread has at launch.
 MAX_COLUMNS = {(1, 1): 192, (1, 2): 176, (2, 1): 256, (2, 2): 208}
