@@ -41,7 +41,7 @@ class Adapter:
         """A key and an address, if a call can use the value as it is. Every call runs this."""
         if type(value) is np.ndarray:
             return (self, value.shape, value.strides, value.dtype, None, 0), value
-        return ((), 0) if value is None else (None, None)
+        return None, None
 
     def device(self, key: Key) -> Device | None:
         device: Device | None = key[4]

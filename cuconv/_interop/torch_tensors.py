@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._C._dynamo.guards import _empty_strided_cuda  # type: ignore[attr-defined]
 from torch._subclasses import FakeTensor
 from torch.autograd import forward_ad
 
@@ -21,6 +22,7 @@ from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Stream
 
 PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
 _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in CUDA_TYPES}
+_ITEMSIZES = {dtype: dtype.itemsize for dtype in _NAMES}
 
 
 class Torch(Adapter):
@@ -29,16 +31,28 @@ class Torch(Adapter):
 
     def describe(self, value: Any) -> tuple[Key | None, Any]:
         if (
-            type(value) in PLAIN_TYPES
-            and value.is_cuda
-            and value.layout is torch.strided
-            and (dtype := value.dtype) in _NAMES
-            and not (value.is_nested or value.is_conj() or value.is_neg() or may_be_transformed())
-            and not (value.requires_grad and torch.is_grad_enabled())
-            and (address := value.data_ptr()) > value.storage_offset() * dtype.itemsize
+            type(value) not in PLAIN_TYPES
+            or not value.is_cuda
+            or (value.requires_grad and torch.is_grad_enabled())
+            or forward_ad._current_level >= 0
+            or value.is_neg()
         ):
-            shape, steps = value.shape, value.stride()
-            return (self, shape, steps, dtype, value.get_device(), address % VECTOR_BYTES), address
+            return None, None
+        try:
+            dtype, address = value.dtype, value.data_ptr()
+            key = (
+                self,
+                value.shape,
+                value.stride(),
+                dtype,
+                value.get_device(),
+                address % VECTOR_BYTES,
+            )
+            has_memory = address > value.storage_offset() * _ITEMSIZES[dtype]
+        except (KeyError, RuntimeError):  # Sparse, nested and wrapped tensors lack some of these.
+            return None, None
+        if has_memory and not (dtype.is_complex and value.is_conj()):
+            return key, address
         return None, None
 
     def device(self, key: Key) -> Device:
@@ -53,11 +67,15 @@ class Torch(Adapter):
         return torch._C._cuda_getCurrentRawStream(device.index) or LEGACY_STREAM
 
     def allocator(self, device: Device, spec: ArraySpec) -> Allocate:
-        shape, steps = spec.shape, spec.steps
-        dtype, place = tensor_dtype(spec.dtype), _place(device.index)
+        shape, steps, dtype, index = spec.shape, spec.steps, tensor_dtype(spec.dtype), device.index
 
         def allocate() -> tuple[Array, int]:
-            tensor = torch.empty_strided(shape, steps, dtype=dtype, device=place)
+            # PyTorch's compiled code allocates so, in half the time that the dispatcher takes.
+            previous = torch._C._cuda_exchangeDevice(index)
+            try:
+                tensor = _empty_strided_cuda(shape, steps, dtype)
+            finally:
+                torch._C._cuda_maybeExchangeDevice(previous)
             return tensor, tensor.data_ptr()
 
         return allocate

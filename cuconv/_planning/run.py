@@ -17,9 +17,12 @@ from cuconv._interop.arrays import as_out
 from cuconv._interop.exchange import exchange
 from cuconv._planning.binding import Request, find_binding
 from cuconv._planning.op import Op, keep
+from cuconv._runtime.device import Stream
 from cuconv._runtime.memory import Table, upload
 from cuconv._runtime.profile import RECORDERS, one_call
 from cuconv._runtime.structs import Struct
+
+_ABSENT, _NOTHING = ((), 0), ((), ())
 
 
 def run(
@@ -80,7 +83,7 @@ def _find(
     keys: list[Any] = []
     addresses = []
     for array in arrays if out is None else (*arrays, out):
-        key, address = ADAPTERS[type(array)].describe(array)
+        key, address = _ABSENT if array is None else ADAPTERS[type(array)].describe(array)
         keys.append(key)
         addresses.append(address)
     whole = options, sizes, out is None, *keys
@@ -100,6 +103,11 @@ def _find(
     return call, addresses
 
 
+def _absent() -> tuple[None, int]:
+    """The allocator of a result that is not wanted."""
+    return None, 0
+
+
 class Call:
     """A binding with the numbers of certain lengths. Its op owns it, and it has no link back."""
 
@@ -112,11 +120,14 @@ class Call:
             allocator, (nbytes,) = binding.library.allocator, binding.read_workspace(values)
             self._workspace = allocator(device, ArraySpec.of_bytes(nbytes)) if nbytes else None
             self._allocators = [
-                each and allocator(device, ArraySpec(each[0](values), each[1], each[2](values)))
+                allocator(device, ArraySpec(each[0](values), each[1], each[2](values)))
+                if each
+                else _absent
                 for each in binding.layouts
             ]
             self._hazards = [read(values) for read in binding.hazards]
             self._tables = [table_of(op) for table_of in binding.executable.given_tables]
+            self._fetches = bool(binding.uploads or binding.constants or self._tables)
 
     def run(self, op: Op, addresses: list[Any], out: Any) -> Any:
         binding = self.binding
@@ -127,24 +138,12 @@ class Call:
                 return self._through_copy(op).run(op, addresses, out)
         with device.make_current():
             stream, allocate_workspace = binding.library.stream(device), self._workspace
-            held, read = [], []
-            for index in binding.uploads:
-                held.append(upload(device, op.names[index], addresses[index]))
-                addresses[index] = device.address(held[-1])
-            for index in binding.constants:
-                if isinstance(constant := addresses[index], Table):
-                    read.append(constant.on(device, stream))
-                    addresses[index] = read[-1].address
-                else:
-                    addresses[index] = constant.content
             results = []
             for allocate in self._allocators:
-                result, address = allocate() if allocate else (None, 0)
+                result, address = allocate()
                 results.append(result)
                 addresses.append(address)
-            for table in self._tables:
-                read.append(table.on(device, stream))
-                addresses.append(read[-1].address)
+            _held, read = self._fetch(op, addresses, stream) if self._fetches else _NOTHING
             if op.keep_workspace and allocate_workspace:
                 allocate_workspace = partial(op.keep_workspace, allocate_workspace, stream)
             binding.executable.run(addresses, stream, allocate_workspace, read, self._values)
@@ -152,6 +151,24 @@ class Call:
             return result if len(results) == 1 else tuple(results)
         binding.library.note_written(out)
         return out
+
+    def _fetch(self, op: Op, addresses: list[Any], stream: Stream) -> tuple[Any, Any]:
+        """Give host arrays and tables their addresses. Returns the uploads and the tables."""
+        device, held, read = self.binding.device, [], []
+        assert device is not None
+        for index in self.binding.uploads:
+            held.append(upload(device, op.names[index], addresses[index]))
+            addresses[index] = device.address(held[-1])
+        for index in self.binding.constants:
+            if isinstance(constant := addresses[index], Table):
+                read.append(constant.on(device, stream))
+                addresses[index] = read[-1].address
+            else:
+                addresses[index] = constant.content
+        for table in self._tables:
+            read.append(table.on(device, stream))
+            addresses.append(read[-1].address)
+        return held, read
 
     def profiled(self, op: Op, addresses: list[Any], out: Any) -> Any:
         named = zip(

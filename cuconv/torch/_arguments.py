@@ -77,7 +77,9 @@ def autocast(operands: list[Tensor]) -> list[Tensor]:
     if (dtype := autocast_dtype(operands[0])) is None:
         return operands
     return [
-        t.to(dtype) if t.dtype is not dtype and t.is_floating_point() and t.itemsize < 8 else t
+        t.to(dtype=dtype)
+        if t.dtype is not dtype and t.is_floating_point() and t.itemsize < 8
+        else t
         for t in operands
     ]
 

@@ -56,15 +56,19 @@ class Call:
         self.function, self.options = function, options
 
     def __call__(self, operands: Sequence[Tensor]) -> Tensor:
-        if not needs_derivatives(operands):
-            return self.function.forward(operands, *self.options)
+        if needs_derivatives(operands):
+            return self.recorded(operands)
+        return self.function.forward(operands, *self.options)
+
+    def recorded(self, operands: Sequence[Tensor]) -> Tensor:
+        """The result, for a caller who knows that it `needs_derivatives`."""
         kind: Any = _Forward if may_be_transformed() else _Recorded
         result: Tensor = kind.apply(self, *operands)
         return result
 
     def gradients(self, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool]) -> Gradients:
         """Each wanted one in its operand's dtype, and None for the others."""
-        if any(wanted) and needs_derivatives([g, *operands]):
+        if needs_derivatives([g, *operands]) and any(wanted):
             return spread(_Backward.apply(self, tuple(wanted), g, *operands), wanted)  # type: ignore[no-untyped-call]
         found = self.function.backward(g, operands, wanted, *self.options)
         return [

@@ -123,8 +123,8 @@ def eager(operands: list[Tensor], options: Options, residual: Any) -> Tensor:
     if not needs_derivatives(operands):
         y: Tensor = run(LAYER, options, arrays_of(operands, residual))
         return y
-    if not options.activation and residual is None:
-        return _LAYERS(operands, options)
+    if residual is None and options.activation == IDENTITY:
+        return Call(_LAYERS, (options,)).recorded(operands)
     plain, activation = options._replace(activation=IDENTITY), options.activation
     return apart(lambda others: _LAYERS(others, plain), operands, activation, residual)
 
