@@ -35,10 +35,9 @@ class HaloLoader {
   using Columns = Select<MmaPolicy::kWarpgroups, SplitColumns<Tile>,
                          PackedColumns<Word<X>, Tile, MmaPolicy::kRightParts>>;
 
-  // `boxes` are the `box_count` of this block's phase.
   __device__ HaloLoader(const X* x, const unsigned char* weights, const int* terms,
-                        const TapBox<kRank>* boxes, int box_count, const TiledLayer<kRank>& layer,
-                        const Block<kRank>& block)
+                        const TapBox<kRank>* boxes, const Phase<kRank>& phase,
+                        const TiledLayer<kRank>& layer, const Block<kRank>& block)
       : first_channel_(block.split * layer.chunks.value * layer.chunk_channels),
         x_(add_bytes(x,
                      (block.group * layer.in_channels + first_channel_) * layer.x_channel_stride)),
@@ -46,7 +45,8 @@ class HaloLoader {
                  first_packed_chunk(layer, block) * layer.mma_steps * Columns::kMmaStepBytes),
         terms_(terms),
         boxes_(boxes),
-        box_count_(box_count),
+        first_box_(phase.first_box),
+        box_count_(phase.boxes),
         layer_(layer),
         block_(block),
         first_row_(layer.stage.halo + layer.halo_rows.template of<Tile::kRows>(Rows::first_row())) {
@@ -61,13 +61,13 @@ class HaloLoader {
 
   __device__ int mma_steps(unsigned step) const {
     layer_.chunks.peel(step);
-    return boxes_[step].mma_steps;
+    return box(step).mma_steps;
   }
 
   __device__ void fetch(unsigned step, int stage) {
     const unsigned chunk = layer_.chunks.peel(step);
     if (chunk == 0) {
-      begin(boxes_[step]);
+      begin(box(step));
     }
     fetch_chunk(chunk, stage);
   }
@@ -130,6 +130,10 @@ class HaloLoader {
                                                const Block<kRank>& block) {
     const unsigned column_tile = block.group * layer.column_tiles.value + block.column_tile;
     return index_t{column_tile * layer.splits.value + block.split} * layer.chunks.value;
+  }
+
+  __device__ TapBox<kRank> box(unsigned index) const {
+    return entry_of(boxes_, first_box_ + index, layer_.first_box);
   }
 
   __device__ unsigned char* buffer(int stage) const {
@@ -228,6 +232,7 @@ class HaloLoader {
   const unsigned char* const weights_;
   const int* const terms_;
   const TapBox<kRank>* const boxes_;
+  const int first_box_;
   const int box_count_;
   const TiledLayer<kRank>& layer_;
   const Block<kRank> block_;

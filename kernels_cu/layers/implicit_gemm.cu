@@ -23,9 +23,9 @@ __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void implici
   using T = typename MmaPolicy::Sum;
   using Writer = OutputWriter<Select<kSplitK, T, Y>, T, Tile, kChannelRun, kRank, Op>;
   const Block<kRank> block = layer.locate(blockIdx.x, true, kSplitK);
-  const Phase<kRank>& phase = phases[block.phase];
+  const Phase<kRank> phase = entry_of(phases, block.phase, layer.first_phase);
 
-  Loader loader(x, weights, terms, boxes + phase.first_box, phase.boxes, layer, block);
+  Loader loader(x, weights, terms, boxes, phase, layer, block);
   gemm<MmaPolicy, kStages>(loader, [&](const typename Writer::ThreadAccumulators& accumulators) {
     Writer(y, bias, layer, block, residual).store(phase, accumulators);
   });

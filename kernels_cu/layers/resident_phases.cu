@@ -22,8 +22,8 @@ __global__ __launch_bounds__(MmaPolicy::Tile::kThreads, kMinBlocks) void residen
   using Writer = OutputWriter<Y, typename MmaPolicy::Sum, Tile, kChannelRun, kRank, Op>;
   const Block<kRank> block = layer.locate(blockIdx.x, false);
 
-  Loader loader(x, weights, terms, boxes, 1, layer, block);
-  TapBox<kRank> everything = boxes[0];
+  Loader loader(x, weights, terms, boxes, layer.first_phase, layer, block);
+  TapBox<kRank> everything = layer.first_box;
   everything.mma_steps = layer.mma_steps;
   loader.begin(everything);
   loader.fetch_chunk(0, 0);

@@ -64,6 +64,16 @@ struct StageLayout {
   int zeros;           // One vector, after all the stages.
 };
 
+// An entry of a table whose first is also among the kernel's arguments. Most layers have only that
+// one, and a block's first loads would otherwise queue behind other blocks' stores.
+template <typename T>
+__device__ inline T entry_of(const T* table, unsigned index, T first) {
+  if (index > 0) {
+    first = table[index];
+  }
+  return first;
+}
+
 // What one block computes.
 template <int kRank>
 struct Block {
@@ -80,6 +90,8 @@ struct TiledLayer {
   RowOffsets<index_t> y_rows;
   RowOffsets<int> halo_rows;
   StageLayout stage;
+  Phase<kRank> first_phase;  // These are the first entries of their tables.
+  TapBox<kRank> first_box;
   index_t x_channel_stride;
   index_t x_thread_stride;  // One thread's vectors lie this far apart.
   index_t x_chunk_stride;

@@ -47,20 +47,21 @@ template <typename Tile, int kKinds, typename Y, typename Copy, int kRank, int k
           int kMinBlocks, int kStages>
 __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void factored_gemm(
     const signed char* __restrict__ x, const unsigned char* __restrict__ weights,
-    const Y* __restrict__ bias, Y* __restrict__ y, const Phase<kRank>* __restrict__ phase,
-    const TapBox<kRank>* __restrict__ boxes, const int* __restrict__ word_terms,
-    const Term* __restrict__ terms, const double* __restrict__ by_channel, const Scales scales,
+    const Y* __restrict__ bias, Y* __restrict__ y, const TapBox<kRank>* __restrict__ boxes,
+    const int* __restrict__ word_terms, const Term* __restrict__ terms,
+    const double* __restrict__ by_channel, const Scales scales,
     const __grid_constant__ TiledLayer<kRank> layer) {
   const Block<kRank> block = layer.locate(blockIdx.x, true);
   HaloLoader<BytePolicy<0, Tile>, Copy, kRank, kStages> loader(x, weights, word_terms, boxes,
-                                                               phase->boxes, layer, block);
+                                                               layer.first_phase, layer, block);
   Accumulators<index_t, Tile> totals;
   run_stages<kStages>(loader, [&](unsigned step, int stage, int mma_steps) {
     add_step<kKinds>(totals, loader, stage, mma_steps, terms[layer.chunks.peel(step)]);
   });
 
   if constexpr (kIsInteger<Y>) {
-    OutputWriter<Y, index_t, Tile, kChannelRun, kRank>(y, bias, layer, block).store(*phase, totals);
+    OutputWriter<Y, index_t, Tile, kChannelRun, kRank>(y, bias, layer, block)
+        .store(layer.first_phase, totals);
   } else {
     Accumulators<double, Tile> scaled;
 #pragma unroll
@@ -75,7 +76,8 @@ __global__ __launch_bounds__(Tile::kThreads, kMinBlocks) void factored_gemm(
         scaled.at(i, j) = totals.at(i, j) / divisor;
       }
     }
-    OutputWriter<Y, double, Tile, kChannelRun, kRank>(y, bias, layer, block).store(*phase, scaled);
+    OutputWriter<Y, double, Tile, kChannelRun, kRank>(y, bias, layer, block)
+        .store(layer.first_phase, scaled);
   }
 }
 

@@ -4,14 +4,13 @@ import math
 
 from cuconv._layers.algorithms.gemm import GemmPlan
 from cuconv._layers.algorithms.gemm_structs import tiled_layer
-from cuconv._layers.algorithms.gemm_tables import make_tables
+from cuconv._layers.algorithms.gemm_tables import Tables, make_tables
 from cuconv._primitives.epilogue import Addends, Epilogue, apply_epilogue
 from cuconv._primitives.gemm import resident_blocks
 from cuconv._primitives.packing import Packing, Weights
 from cuconv._primitives.split_k import ResultAxis, partials_for, reduce_partials
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Limits
-from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel, template
 
@@ -24,9 +23,8 @@ def bind_gemm(
         target = partials_for(build, plan.splits, math.prod(problem.shape), plan.policy.sum)
     packed, tables = pack_weights(build, plan, weight)
     grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
-    build.launch(
-        _kernel(plan, build.limits), grid, x, packed, *addends, target, *tables, tiled_layer(plan)
-    )
+    arrays = x, packed, *addends, target, tables.phases, tables.boxes, tables.terms
+    build.launch(_kernel(plan, build.limits), grid, *arrays, tiled_layer(plan, tables))
     if plan.splits > 1:
         written, given = plan.written, plan.geometry
         channels = problem.groups * problem.out_channels
@@ -42,13 +40,13 @@ def bind_gemm(
         apply_epilogue(build, rest, problem.channel_axis, sums, addends, y)
 
 
-def pack_weights(build: Builder, plan: GemmPlan, weight: Buffer) -> tuple[Buffer, list[Table]]:
+def pack_weights(build: Builder, plan: GemmPlan, weight: Buffer) -> tuple[Buffer, Tables]:
     """The packed weights, and the tables of phases, boxes and terms that go with them."""
-    problem, (*tables, sources) = plan.geometry.problem, make_tables(plan)
+    problem, tables = plan.geometry.problem, make_tables(plan)
     channels = problem.groups, problem.out_channels, problem.in_channels
     weights = Weights(*channels, plan.geometry.weight_channel_strides)
     shape = plan.policy, plan.tile, plan.channel_run, plan.chunk_channels
-    return Packing(weights, *shape, sources, plan.splits).pack(build, weight), tables
+    return Packing(weights, *shape, tables.sources, plan.splits).pack(build, weight), tables
 
 
 def halo_copy(plan: GemmPlan) -> str:

@@ -2,12 +2,13 @@
 
 from cuconv._base.spec import VECTOR_BYTES
 from cuconv._layers.algorithms.gemm import GemmPlan
+from cuconv._layers.algorithms.gemm_tables import Tables
 from cuconv._runtime.structs import Struct, divisors, ints, uints
 
 _ROW_BITS = 9  # `RowOffsets::kBits`.
 
 
-def tiled_layer(plan: GemmPlan) -> Struct:
+def tiled_layer(plan: GemmPlan, tables: Tables) -> Struct:
     geometry, problem, halo = plan.written, plan.written.problem, plan.halo
     rank, x_size, y_size = len(geometry.axes), problem.x_dtype.itemsize, problem.dtype.itemsize
     axes = []
@@ -52,6 +53,8 @@ def tiled_layer(plan: GemmPlan) -> Struct:
         y_rows=Struct(of_bit=y_rows + spare),
         halo_rows=Struct(**ints(of_bit=halo_rows + spare)),
         stage=Struct(**stage),
+        first_phase=tables.first_phase,
+        first_box=tables.first_box,
         x_channel_stride=x_channel_stride,
         x_thread_stride=x_channel_stride * plan.chunk_channels // halo.vectors_each,
         x_chunk_stride=x_channel_stride * plan.chunk_channels,

@@ -24,6 +24,8 @@ class Tables(NamedTuple):
     boxes: Table  # These are `TapBox` structs of the same file.
     terms: Table
     sources: Table  # `WordSource` of common/gemm/pack_weights.cu.
+    first_phase: Struct
+    first_box: Struct
 
 
 def make_tables(plan: GemmPlan) -> Tables:
@@ -48,9 +50,8 @@ def make_tables(plan: GemmPlan) -> Tables:
     table = np.concatenate(words)
     terms = table[:, PAIRED, 0].astype(np.int32).ravel()
     sources = table[:, range(MMA_STEP_WORDS) if plan.policy.on_warpgroups else PAIRED, 1:]
-    return Tables(
-        Table.of(as_bytes(phases)), Table.of(as_bytes(boxes)), Table.of(terms), Table.of(sources)
-    )
+    arrays = as_bytes(phases), as_bytes(boxes), terms, sources
+    return Tables._make((*map(Table.of, arrays), phases[0], boxes[0]))
 
 
 def _boxes(plan: GemmPlan, phases: Sequence[Phase]) -> Iterator[tuple[Phase, ...]]:

@@ -117,8 +117,8 @@ class FactoredPlan:
         packed, tables = pack_weights(build, plan, encoded.part(x_bytes, weight_bytes))
         kernel = self.kernel(sum(1 << kind for kind in set(kinds)), build.limits)
         grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
-        others = encoded, packed, *operands[2:4], *tables, by_chunk, *operands.scales
-        build.launch(kernel, grid, *others, tiled_layer(plan))
+        others = encoded, packed, *operands[2:4], tables.boxes, tables.terms, by_chunk
+        build.launch(kernel, grid, *others, *operands.scales, tiled_layer(plan, tables))
         spread_nan(build, geometry, operands, flags)
 
 
