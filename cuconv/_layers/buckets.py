@@ -19,7 +19,9 @@ from cuconv._runtime.device import Limits
 def plan_for(problem: Problem, layouts: tuple[Any, ...], limits: Limits) -> planner.Plan:
     """The layouts are the other arguments of `lay_out`."""
     (x, weight, epilogue, y), geometry = layouts, lay_out(problem, *layouts)
-    rounded, x, y = in_layer_buckets(problem, x, y)
+    # Sequences vary most in length. With coarse buckets a vocoder takes 45% less time for its
+    # first hundred lengths, and its kernels 6% more (row N05, H200).
+    rounded, x, y = in_layer_buckets(problem, x, y, is_coarse=len(problem.sweeps) == 1)
     # Layers share a search unless their epilogues differ in what a plan's cost depends on.
     has_residual = epilogue.has_residual and is_half(y.dtype)
     epilogue = Epilogue(0 if epilogue else None, IDENTITY, has_residual)
@@ -31,12 +33,12 @@ def plan_for(problem: Problem, layouts: tuple[Any, ...], limits: Limits) -> plan
 
 
 def in_layer_buckets(
-    problem: Problem, x: ArraySpec, y: ArraySpec
+    problem: Problem, x: ArraySpec, y: ArraySpec, is_coarse: bool = False
 ) -> tuple[Problem, ArraySpec, ArraySpec]:
     """The layer and its arrays with the batch and the spatial axes rounded up."""
     batch, lengths = range(problem.channel_axis), range(problem.channel_axis + 1, len(y.shape))
-    x = in_buckets(x._replace(shape=problem.x_shape), batch, lengths)
-    y = in_buckets(y._replace(shape=problem.shape), batch, lengths)
+    x = in_buckets(x._replace(shape=problem.x_shape), batch, lengths, is_coarse)
+    y = in_buckets(y._replace(shape=problem.shape), batch, lengths, is_coarse)
     return problem.over(x.shape, y.shape), x, y
 
 

@@ -257,3 +257,12 @@ def test_lengths_in_turn_give_scipy_s_results(device):
         x = np.sin(np.arange(n) / 9)
         y = device.get(cuconv.resample_poly(device.put(x), 3, 2))
         np.testing.assert_allclose(y, scipy.signal.resample_poly(x, 3, 2), atol=1e-12)
+
+
+def test_a_sequence_s_lengths_share_one_search_an_octave():
+    tracer, calls, _ = CALLS["1-D layer"]
+    forget_plans()
+    device = tracer(H100)
+    for n in range(2100, 8200, 200):
+        calls(device, n)
+    assert search.cache_info().misses == 2
