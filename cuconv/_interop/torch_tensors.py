@@ -70,12 +70,11 @@ class Torch(Adapter):
         shape, steps, dtype, index = spec.shape, spec.steps, tensor_dtype(spec.dtype), device.index
 
         def allocate() -> tuple[Array, int]:
-            # PyTorch's compiled code allocates so, in half the time that the dispatcher takes.
-            previous = torch._C._cuda_exchangeDevice(index)
-            try:
+            # PyTorch's compiled code skips the dispatcher so, but that serves only the current GPU.
+            if torch._C._cuda_getDevice() == index:
                 tensor = _empty_strided_cuda(shape, steps, dtype)
-            finally:
-                torch._C._cuda_maybeExchangeDevice(previous)
+            else:
+                tensor = torch.empty_strided(shape, steps, dtype=dtype, device=_place(index))
             return tensor, tensor.data_ptr()
 
         return allocate

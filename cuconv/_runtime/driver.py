@@ -70,10 +70,12 @@ def early_launcher(function: int, grid: Grid, parameters: int) -> Callable[[int,
     attribute = ctypes.pointer(_LaunchAttribute(_PROGRAMMATIC_SERIALIZATION, (1,)))
     config = _LaunchConfig(0, (1, 1, grid.threads, 1, 1, grid.shared_bytes), None, attribute, 1)
     arguments = ctypes.byref(config), ctypes.c_void_p(function), ctypes.c_void_p(parameters), None
+    launch_kernel = _library().cuLaunchKernelEx
 
     def launch(blocks: int, stream: Stream) -> None:
         config.blocks, config.stream = blocks, stream
-        _call("cuLaunchKernelEx", *arguments)
+        if status := launch_kernel(*arguments):
+            raise _error("cuLaunchKernelEx", status)
 
     return launch
 
@@ -93,7 +95,11 @@ def ignore_captures() -> None:
 
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(_library(), name)(*arguments):
-        raise RuntimeError(f"the CUDA driver's {name} gave error {status}.")
+        raise _error(name, status)
+
+
+def _error(name: str, status: int) -> RuntimeError:
+    return RuntimeError(f"the CUDA driver's {name} gave error {status}.")
 
 
 @cache

@@ -12,6 +12,7 @@ template <typename From, typename To, int kRank, bool kWide>
 __global__ __launch_bounds__(kItemThreads) void copy_strided(
     To* __restrict__ target, const From* __restrict__ source,
     const __grid_constant__ Strided<2, kRank, kWide> arrays, bool has_source) {
+  let_next_kernel_begin();
   From values[kStridedEach];
   To* places[kStridedEach];
 #pragma unroll

@@ -91,16 +91,4 @@ __device__ inline void load_box(unsigned target, const TensorMap& map, const Pix
 #undef CUCONV_IM2COL
 }
 
-// Programmatic dependent launch: a kernel that is launched so may begin once every block of the one
-// before it in the stream has called this.
-__device__ inline void let_next_kernel_begin() {
-  asm volatile("griddepcontrol.launch_dependents;");
-}
-
-// Such a kernel calls this before it touches any memory that kernels write.
-__device__ inline void wait_for_earlier_kernels() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  let_next_kernel_begin();
-}
-
 }  // namespace cuconv

@@ -216,6 +216,7 @@ __global__ __launch_bounds__(kThreads, kMinBlocks) void direct_layer(
   const DirectAxis& rows = layer.axes[kRow];
   const DirectAxis& cols = layer.axes[kCol];
   const unsigned thread = blockIdx.x * kThreads + threadIdx.x;
+  wait_for_earlier_kernels();  // The branch below keeps the loads from moving ahead of this.
   if (thread >= layer.threads) {
     return;
   }

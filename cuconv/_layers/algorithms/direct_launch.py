@@ -62,6 +62,7 @@ def _launch(
         THREADS,
     )
     kernel = Kernel.capped(instance, plan.min_blocks, max(plan.min_blocks - 2, 2))
+    kernel = kernel._replace(starts_early=plan.copies_weights and build.limits.capability >= 90)
     grid = Grid(ceil_div(plan.threads, THREADS), THREADS)
     build.launch(kernel, grid, x, weight, *addends, y, _layer(plan, weight_dtype.itemsize))
 

@@ -50,8 +50,8 @@ def make_tables(plan: GemmPlan) -> Tables:
     table = np.concatenate(words)
     terms = table[:, PAIRED, 0].astype(np.int32).ravel()
     sources = table[:, range(MMA_STEP_WORDS) if plan.policy.on_warpgroups else PAIRED, 1:]
-    arrays = as_bytes(phases), as_bytes(boxes), terms, sources
-    return Tables._make((*map(Table.of, arrays), phases[0], boxes[0]))
+    lists = Table.of(as_bytes(phases)), Table.of(as_bytes(boxes))
+    return Tables(*lists, Table.of(terms), Table.of(sources), phases[0], boxes[0])
 
 
 def _boxes(plan: GemmPlan, phases: Sequence[Phase]) -> Iterator[tuple[Phase, ...]]:

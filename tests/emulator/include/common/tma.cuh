@@ -55,7 +55,4 @@ void load_box(unsigned target, const TensorMap& map, const Pixel<kRank>& first, 
   emulator::queue_box(target, map, corner, tap, *shared_at<emulator::Barrier>(barrier));
 }
 
-inline void let_next_kernel_begin() {}
-inline void wait_for_earlier_kernels() {}
-
 }  // namespace cuconv
