@@ -20,7 +20,7 @@ EXAMPLES ?= 120
 SANITIZER ?= compute-sanitizer
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 
-.PHONY: demo docs test test-gpu format
+.PHONY: demo docs lint test test-gpu format
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py demo.png
@@ -32,12 +32,15 @@ docs: $(VENV)/test.installed
 # long dot products by hundreds of times.
 test test-gpu: export OMP_NUM_THREADS = 1
 
-test: $(VENV)/test.installed docs
+lint: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+test: $(VENV)/test.installed
+	$(MAKE) --jobs 2 --no-print-directory lint docs
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Installs nothing, so that it works offline. FAMILY=layers narrows it to the tests of that name.
@@ -59,5 +62,5 @@ $(VENV)/demo.installed: setup.cfg | $(BIN)/pip
 	touch $@
 
 $(VENV)/test.installed: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet -e ".[test$(CUDA_EXTRA)]" $(COMPILER_ONLY)
+	$(BIN)/pip install --quiet --no-compile -e ".[test$(CUDA_EXTRA)]" $(COMPILER_ONLY)
 	touch $@

@@ -36,6 +36,10 @@ def pytest_configure(config):
         config.add_cleanup(patches.undo)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Each collection would otherwise walk all the modules and the tests again.
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs a CUDA GPU")

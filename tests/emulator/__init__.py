@@ -5,8 +5,10 @@ Put an array on it with `EMULATOR.upload`, and public functions reach it as they
 
 import ctypes
 import math
+import mmap
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
@@ -35,6 +37,8 @@ H100 = Limits(
 )
 SHARED_BYTES = {75: 65536, 80: 166912, 86: 101376, 90: H100.shared_bytes, 120: 101376}
 ARCHITECTURES = 75, 80, 90, 120  # Those that every kernel is compiled for.
+_BUILD_SECONDS = 0.4  # A kernel that has run for this long repays a second build.
+_SECONDS_RUN = defaultdict(float)
 
 
 def limits_of(capability):
@@ -252,8 +256,7 @@ class Emulator:
         def snapshot():
             return [ctypes.string_at(low, high - low) for low, high in buffers]
 
-        before, results = snapshot(), []
-        for backwards in (False, True):
+        def results(entry, backwards):
             for (low, _), content in zip(buffers, before, strict=True):
                 ctypes.memmove(low, content, len(content))
             fault = build.runtime().launch(
@@ -262,10 +265,18 @@ class Emulator:
             if fault:
                 raise KernelFault(f"{fault.decode()} in {kernel.expression}")
             if build.runtime().claimed_slots():  # Which thread gets which is free.
-                results.append([np.sort(each, None).tobytes() for each in arrays])
-            else:
-                results.append(snapshot())
-        if results[0] != results[1]:
+                return [np.sort(each, None).tobytes() for each in arrays]
+            return snapshot()
+
+        before, start = snapshot(), time.perf_counter()
+        forwards = results(entry, False)
+        _SECONDS_RUN[kernel] += time.perf_counter() - start
+        # The accesses have just been checked. A faster build may give NaN other bits, so only its
+        # agreement counts.
+        is_slow = _SECONDS_RUN[kernel] > _BUILD_SECONDS
+        if is_slow and results(build.entry(kernel, arguments, is_checked=False), True) == forwards:
+            return
+        if results(entry, True) != forwards:
             raise KernelFault(f"a race: the order of threads changes {kernel.expression}")
 
 
@@ -287,7 +298,8 @@ class Collector(Witness):
     def empty(self, shape, dtype):
         if np.prod(shape) < 2**16:
             return super().empty(shape, dtype)
-        array = np.zeros(shape, dtype).view(EmulatedArray)
+        pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+        array = np.ndarray(shape, dtype, pages).view(EmulatedArray)
         array.emulator = self
         return array
 

@@ -17,10 +17,12 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuco
 COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE / 'include'}"]
 KERNEL_FLAGS = [
     f"-I{KERNEL_ROOT}",
-    # The tests compile thousands of kernels and run each briefly, so both times count.
-    "-Og",
     *("-pipe", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib", "-lgcc"),
     "-fno-strict-aliasing",
+]
+CHECKING_FLAGS = [
+    # The tests compile thousands of kernels and run most of them briefly, so both times count.
+    "-Og",
     # A call before every access, to hooks that the runtime defines.
     "-fsanitize=kernel-address,alignment",
     "--param=asan-instrumentation-with-call-threshold=0",
@@ -52,9 +54,12 @@ def runtime():
 _ENTRIES = {}
 
 
-def entry(kernel, arguments):
-    """A kernel's entry. Building it checks each `Struct` among the arguments, field by field."""
-    if kernel not in _ENTRIES:
+def entry(kernel, arguments, is_checked=True):
+    """A kernel's entry. Building it checks each `Struct` among the arguments, field by field.
+
+    Unless it `is_checked`, its accesses go unseen, and it runs about five times as fast.
+    """
+    if (kernel, is_checked) not in _ENTRIES:
         runtime()
         checks = [
             f"{{ using S = emulator::Parameter<{n}, decltype(kKernel)>; {''.join(_checks(each))} }}"
@@ -72,10 +77,11 @@ def entry(kernel, arguments):
             }}
         """
         described = Entry()
-        library = ctypes.CDLL(_build(source, KERNEL_FLAGS, read_source(kernel.path)))
+        flags = KERNEL_FLAGS + (CHECKING_FLAGS if is_checked else ["-O1"])
+        library = ctypes.CDLL(_build(source, flags, read_source(kernel.path)))
         library.describe(ctypes.byref(described))
-        _ENTRIES[kernel] = described
-    return _ENTRIES[kernel]
+        _ENTRIES[kernel, is_checked] = described
+    return _ENTRIES[kernel, is_checked]
 
 
 def _checks(struct, path="", start=0):
