@@ -32,7 +32,7 @@ class Kernel(NamedTuple):
     # A kernel that needs features which later GPUs lack names one, as "90a".
     architecture: str = ""
     fallback: "Kernel | None" = None  # The fallback runs instead if this instance spills much.
-    # Whether it waits for earlier kernels itself (common/ptx.cuh), and so may overlap their end.
+    # Whether it waits for earlier kernels itself, by common/dependent_launch.cuh.
     starts_early: bool = False
 
     @classmethod

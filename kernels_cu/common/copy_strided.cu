@@ -4,6 +4,7 @@
 // Cost     The host queues it in a third of the time that CuPy's own assignment takes, which is all
 //          of a small layer's time.
 // Needs    A target that overlaps neither itself nor the source.
+#include "common/dependent_launch.cuh"
 #include "common/strided.cuh"
 
 namespace cuconv {

@@ -277,20 +277,4 @@ __device__ inline unsigned short float_to_bfloat16_bits(float value) {
 #endif
 }
 
-// Programmatic dependent launch: a kernel that is launched so may begin once every block of the one
-// before it in the stream has called this.
-__device__ inline void let_next_kernel_begin() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-// Such a kernel calls this before it touches any memory that kernels write.
-__device__ inline void wait_for_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  let_next_kernel_begin();
-}
-
 }  // namespace cuconv

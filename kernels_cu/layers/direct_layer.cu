@@ -13,6 +13,7 @@
 // Needs    Coordinates, threads and the axes' strides that fit 31 bits; whole patches of rows;
 //          aligned vectors that lie wholly inside or outside the array; y overlaps no input.
 #include "common/boundary.cuh"
+#include "common/dependent_launch.cuh"
 #include "common/divisor.cuh"
 #include "common/epilogue.cuh"
 #include "common/vector.cuh"

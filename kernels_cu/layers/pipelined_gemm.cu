@@ -7,6 +7,7 @@
 // Cost     A halo is copied once for all the taps of its box. Tensor cores read it where it lies.
 // Needs    sm_90a; maps of channels-last operands or of their copies from repack.cu, though x may
 //          be gathered instead; y overlaps no input; a task for every block.
+#include "common/dependent_launch.cuh"
 #include "layers/pipeline/loaders.cuh"
 #include "layers/pipeline/products.cuh"
 #include "layers/pipeline/scale.cuh"

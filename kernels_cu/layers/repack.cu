@@ -7,6 +7,7 @@
 // Cost     One read, and one write of each part.
 // Needs    sm_90; fewer than 2^31 positions; `copy` aligned to 16 bytes; for HalfPair, the scale
 //          that find_range.cu has begun.
+#include "common/dependent_launch.cuh"
 #include "layers/pipeline/forms.cuh"
 #include "layers/pipeline/repack_tile.cuh"
 

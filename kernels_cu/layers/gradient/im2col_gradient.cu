@@ -7,6 +7,7 @@
 // Cost     Each tap reads x again, from the L2 cache.
 // Needs    sm_90a; rows that count each tap's channels in whole boxes. Floats come as two
 //          parts from repack.cu. If those do not fit their `scale`, the partial sums are zeros.
+#include "common/dependent_launch.cuh"
 #include "common/gemm/wgrad_gemm.cuh"
 #include "common/product_group.cuh"
 #include "common/ring.cuh"

@@ -144,7 +144,4 @@ inline unsigned short float_to_bfloat16_bits(float value) {
   return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fff;
 }
 
-inline void let_next_kernel_begin() {}
-inline void wait_for_earlier_kernels() {}
-
 }  // namespace cuconv
