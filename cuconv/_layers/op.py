@@ -75,6 +75,8 @@ LAYER = Layer()
 class OwnedLayer(Layer):
     """A layer that owns its weights, and so packs them only once. A call passes None for them."""
 
+    kept_calls = 64  # A model has many such ops, and Python's garbage collector walks their calls.
+
     def __init__(self, weight: HostArray) -> None:
         super().__init__()
         self._weight = Table.of(weight)

@@ -67,6 +67,7 @@ class Op(Keeper):
 
 
 def keep(cache: OrderedDict[Hashable, Any], key: Hashable, value: Any, most: int) -> None:
+    cache.pop(key, None)  # An entry that is renewed must be the last to go.
     cache[key] = value
     if len(cache) > most:
         cache.popitem(last=False)
