@@ -154,3 +154,25 @@ def test_a_numba_array_gives_cupy():
     out = numba_cuda.device_array(len(WANT), np.float32)
     assert cuconv.convolve(LINE, TAPS, out=out) is out
     np.testing.assert_allclose(out.copy_to_host(), WANT, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*(beta state|prototype stage)")
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: x.to_sparse(), "in1 is a sparse"),
+        (lambda x: x.to_sparse_csr(), "in1 is a sparse"),
+        (lambda x: torch.nested.nested_tensor([x, x[:1]]), "in1 is a sparse or nested"),
+        (lambda x: x.to(torch.float8_e4m3fn), "in1 has dtype"),
+    ],
+)
+def test_a_tensor_without_plain_strides_or_numbers_is_refused(change, message):
+    x = torch.ones(2, 3, device="cuda")
+    with pytest.raises(TypeError, match=message):
+        cuconv.convolve(change(x), x)
+
+
+def test_a_plain_tensor_is_a_constant_within_a_transform():
+    x = torch.arange(3.0, device="cuda")
+    found = torch.func.grad(lambda a: (a * cuconv.convolve(x, x)).sum())(x.new_ones(5))
+    assert found.tolist() == [0, 0, 1, 4, 4]
