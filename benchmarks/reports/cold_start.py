@@ -23,24 +23,6 @@ CACHED_TARGET, IMPORT_TARGET = 0.2, 0.05
 _CORES = min(os.cpu_count() or 1, 16)
 _COMPILING_CORES = 4  # A call compiles its kernels side by side.
 
-# The program has made an array of its own by then, so CuPy has a context and has loaded NVRTC.
-_FIRST_CALL = """if True:
-    import sys, time
-    import cupy
-    from benchmarks.cases.calls import call_of
-    from benchmarks.cases.rows import ROWS
-
-    cupy.arange(9).get()
-    call = call_of(ROWS[sys.argv[1]], gpu_device(0))
-    input()
-    print("ready", flush=True)
-    input()
-    start = time.perf_counter()
-    call()
-    cupy.cuda.runtime.deviceSynchronize()
-    print(time.perf_counter() - start, flush=True)
-    sys.stdin.read()
-"""
 _IMPORT = """if True:
     import numpy, time
     start = time.perf_counter()
@@ -54,7 +36,7 @@ def first_calls(names: list[str], caches: str, at_once: int) -> list[float]:
 
     def start(name: str) -> subprocess.Popen[str]:
         settings = {"CUPY_CACHE_DIR": str(Path(caches, name)), "CUDA_CACHE_DISABLE": "1"}
-        command = sys.executable, "-c", _FIRST_CALL, name
+        command = sys.executable, "-m", "benchmarks.first_call", name
         return subprocess.Popen(
             command, stdin=PIPE, stdout=PIPE, text=True, env=os.environ | settings
         )

@@ -13,6 +13,7 @@ import numpy as np
 
 import cuconv
 from benchmarks.reports.page import table_command
+from cuconv._chunks import stream
 
 SAMPLES, TAPS, MEMORY, TARGET = 2**31, 1023, 2**29, 0.7
 _PIECE = 2**24  # Samples in one plain copy.
@@ -74,7 +75,7 @@ def measure_arrays(empty: Callable[..., Any]) -> dict[str, float]:
         around = x[start - TAPS : start + 2 * TAPS].astype(float), y[start : start + TAPS]
         want = np.convolve(around[0], h, "same")[TAPS:-TAPS]
         np.testing.assert_allclose(around[1], want, atol=2e-4)
-    with mock.patch("cuconv._signal.gpu.convolve"):
+    with mock.patch.object(stream, stream._convolve.__name__):
         times["staged"] = median_seconds(ours)
     for threads in 1, 8:
         times[f"driver {threads}"] = median_seconds(copy_both_ways(x, y, threads), rounds=1)
@@ -95,7 +96,7 @@ def table(saved: dict[str, Any]) -> Iterator[str]:
     yield from (saved.pop("setup"), "")
     yield (
         "| Arrays | `convolve_chunked` | Driver | Driver, 8 streams | Pipeline, no kernel "
-        "| Share of the fastest | Target | Card MiB |"
+        "| Share of the fastest | Target | GPU MiB |"
     )
     yield "|---|--:|--:|--:|--:|--:|--:|--:|"
     for kind, times in saved.items():

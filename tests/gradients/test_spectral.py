@@ -70,6 +70,8 @@ def assert_is_local(dw, x, g, before, after, eps_count):
 @fewer(0.15)
 @given(cut=cuts, channels=st.sampled_from([(2, 2), (1, 2)]), layout=layouts)
 def test_noise(device, dtype, cut, channels, layout):
+    if dtype == "float64" and spectral_gradient._SIZES == (2048,) and device.limits.capability < 80:
+        pytest.skip("this transform needs more shared memory")
     n, taps, before, after = cut
     x = random_array((3, channels[0], n), dtype)
     g = random_array((3, channels[1], before + n + after - taps + 1), dtype, 1)

@@ -264,6 +264,7 @@ def test_a_profile_times_gather_gemm_and_scatter_apart(device):
     assert [stage.name for stage in fused.stages] == ["pack_weights", "sparse_gemm"]
     assert [stage.name for stage in staged.stages] == ["pack_weights", "gather", "gemm", "scatter"]
     assert all(stage.seconds > 0 for stage in staged.stages)
-    assert fused.stages[-1].scratch_bytes == round_up(2 * weights.nbytes, SCRATCH_ALIGNMENT)
+    parts = 1 if "CUDA cores" in fused.stages[-1].plan else 2
+    assert fused.stages[-1].scratch_bytes == round_up(parts * weights.nbytes, SCRATCH_ALIGNMENT)
     pairs = np.count_nonzero(device.get(kmap.neighbors) >= 0)
     assert staged.stages[-1].scratch_bytes > (2 * pairs - 300) * features[0].nbytes
