@@ -1,6 +1,7 @@
 """The lazy functions on a real cluster of worker processes, one of which is restarted."""
 
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ def chain(module, x):
     return module.volterra_convolve(x / 100, [1, h[:5], h[:9].reshape(3, 3)], "causal")
 
 
+@mock.patch.dict(os.environ)  # A cluster sets malloc's options, which would slow later processes.
 @pytest.mark.parametrize("backend", [CPU, pytest.param(GPU, marks=pytest.mark.gpu)], ids=repr)
 def test_a_result_survives_the_restart_of_a_worker(backend, tmp_path):
     x = random_array(40_000, "float64")

@@ -241,7 +241,8 @@ class Emulator:
     def run(self, launch, values):
         """Run the threads in both orders, from the same memory. A difference is a race."""
         kernel, grid, arguments = launch
-        entry = build.entry(kernel, arguments)
+        # Optimising with the checks takes longer, and gains less.
+        entry = build.entry(kernel, arguments, _SECONDS_RUN[kernel] > 3 * _BUILD_SECONDS)
         _check_arguments(entry, arguments, values)
         arrays = [
             array_at(int.from_bytes(value, "little"), argument.spec)
@@ -274,7 +275,7 @@ class Emulator:
         # The accesses have just been checked. A faster build may give NaN other bits, so only its
         # agreement counts.
         is_slow = _SECONDS_RUN[kernel] > _BUILD_SECONDS
-        if is_slow and results(build.entry(kernel, arguments, is_checked=False), True) == forwards:
+        if is_slow and results(build.entry(kernel, arguments, True, False), True) == forwards:
             return
         if results(entry, True) != forwards:
             raise KernelFault(f"a race: the order of threads changes {kernel.expression}")

@@ -21,10 +21,9 @@ KERNEL_FLAGS = [
     "-fno-strict-aliasing",
 ]
 CHECKING_FLAGS = [
-    # The tests compile thousands of kernels and run most of them briefly, so both times count.
-    "-Og",
     # A call before every access, to hooks that the runtime defines.
     "-fsanitize=kernel-address,alignment",
+    "-fno-sanitize-recover=alignment",
     "--param=asan-instrumentation-with-call-threshold=0",
     "--param=asan-stack=0",
     "--param=asan-globals=0",
@@ -54,12 +53,13 @@ def runtime():
 _ENTRIES = {}
 
 
-def entry(kernel, arguments, is_checked=True):
+def entry(kernel, arguments, is_slow=False, is_checked=True):
     """A kernel's entry. Building it checks each `Struct` among the arguments, field by field.
 
-    Unless it `is_checked`, its accesses go unseen, and it runs about five times as fast.
+    Most kernels run for less time than they take to build, so only one that `is_slow` is optimised.
+    Unless it `is_checked`, its accesses go unseen, and it runs about three times as fast again.
     """
-    if (kernel, is_checked) not in _ENTRIES:
+    if (key := (kernel, is_slow, is_checked)) not in _ENTRIES:
         runtime()
         checks = [
             f"{{ using S = emulator::Parameter<{n}, decltype(kKernel)>; {''.join(_checks(each))} }}"
@@ -77,11 +77,11 @@ def entry(kernel, arguments, is_checked=True):
             }}
         """
         described = Entry()
-        flags = KERNEL_FLAGS + (CHECKING_FLAGS if is_checked else ["-O1"])
+        flags = [*KERNEL_FLAGS, "-O1" if is_slow else "-Og", *CHECKING_FLAGS * is_checked]
         library = ctypes.CDLL(_build(source, flags, read_source(kernel.path)))
         library.describe(ctypes.byref(described))
-        _ENTRIES[kernel, is_checked] = described
-    return _ENTRIES[kernel, is_checked]
+        _ENTRIES[key] = described
+    return _ENTRIES[key]
 
 
 def _checks(struct, path="", start=0):

@@ -440,7 +440,7 @@ extern "C" const char* launch(const Entry* kernel, void** kernel_arguments, cons
 DEFINE_HOOKS(load)
 DEFINE_HOOKS(store)
 
-extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) {
+extern "C" void __ubsan_handle_type_mismatch_v1_abort(void*, void*) {
   fail("misaligned access");
 }
 
