@@ -45,9 +45,10 @@ def test_a_direct_sum_copies_no_more_than_a_block(boundary, dtype):
     np.testing.assert_allclose(y, want, atol=1e-5 * abs(want).max())
 
 
-def test_decimation_does_not_copy_its_input():
+@pytest.mark.parametrize("down", [3, 4, 50])
+def test_decimation_does_not_copy_its_input(down):
     x = random_array(2**20, "float32")
-    assert peak_of(lambda: cuconv.resample_poly(x, 1, 50))[0] < x.nbytes / 20
+    assert peak_of(lambda: cuconv.resample_poly(x, 1, down))[0] < 2.5 * x.nbytes / down
 
 
 @pytest.mark.parametrize("samples", [100, 50_000])

@@ -15,6 +15,7 @@ from cuconv._signal.sums import Sums
 
 _LONG = 64  # SciPy's own loop is as good for a phase with fewer taps.
 _DOT_SPEEDUP = 4  # A dot makes so many products while SciPy makes one.
+_DOT_TAPS = 32  # To start a dot takes as long as so many of SciPy's products.
 _TRANSFORM_PRODUCTS = 100  # An output of a transform takes as long as so many of SciPy's products.
 
 
@@ -44,7 +45,8 @@ def _is_long(problem: Problem, taps: int) -> bool:
     """SciPy is slow on a long filter, and computes every output of x, however few are wanted."""
     phase_taps = taps // problem.up
     is_mostly_waste = problem.outputs * problem.down < taps
-    return phase_taps >= _LONG and (is_mostly_waste or _suits_convolution(problem, phase_taps))
+    gains = _suits_convolution(problem, phase_taps) and phase_taps >= _DOT_TAPS * problem.advance
+    return phase_taps >= _LONG and (is_mostly_waste or gains)
 
 
 def _suits_convolution(problem: Problem, phase_taps: int) -> bool:
