@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.cases import networks
 from benchmarks.cases.rows import ROWS
-from benchmarks.reports import cold_start, growth, resnet, sweep
+from benchmarks.reports import cold_start, growth, resnet, sweep, training
 from benchmarks.reports.curves import Point, draw_curves, summary
 from benchmarks.reports.page import Result, Run, update_docs
 
@@ -25,13 +25,31 @@ def test_a_saved_run_rewrites_the_table_and_draws_the_chart(tmp_path):
 
     update_docs(Run.load(tmp_path / "results.json"), page)
     text = page.read_text()
-    assert "| overlap-save | 0.200 | b | 3.00 | 15.00x | 10x | 50% | 1.00 |" in text
+    assert "| overlap-save | 0.200 | b | 15.00x | 10x | 50% | 1.0 |" in text
     assert "| 5.00x | 9x, missed |" in text
     assert text.startswith("Before\n")
     assert text.endswith("After\n")
     assert "stale" not in text
     assert "kept" in text
     assert page.with_name("signals.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("gpu", "mentions"), [("A GPU", 1), ("Another GPU", 2)])
+def test_a_table_names_its_setup_only_if_that_is_not_the_page_s(tmp_path, gpu, mentions):
+    page = tmp_path / "performance.md"
+    page.write_text("On A GPU, with CuPy 14.\n<!-- signals -->\n<!-- /signals -->\n")
+    update_docs(Run(f"{gpu}; copies at 4 TB/s; CuPy 14.", [MET]), page)
+    assert page.read_text().count("CuPy 14") == mentions
+
+
+def test_a_layer_s_precisions_share_a_line_of_training():
+    rows = [
+        {"row": f"C04-{name}", "network": [1e-3, 1.2e-3], "GPU": [1e-3, 2e-3]}
+        for name in ("fp32", "fp16")
+    ]
+    densenet = dict.fromkeys(("eager", "graph", "floats"), 0.02)
+    lines = list(training.table({"setup": "A GPU", "rows": rows, "densenet": densenet}))
+    assert "| C04 | 1.00 ms, 1.20x (2.00x), missed |  | 1.00 ms, 1.20x (2.00x) |" in lines
 
 
 def test_a_page_with_no_place_for_the_table_is_left_alone(tmp_path):

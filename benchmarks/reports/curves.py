@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from benchmarks.cases.rows import SignalRow, spell
 from benchmarks.cases.signals import CURVES
-from benchmarks.reports.page import PAGE, replace_blocks
 from benchmarks.tuning.families import TunedSignal
 
 
@@ -109,15 +108,12 @@ def main() -> None:
     )
     parser.add_argument("times", type=Path, help="the file of measurements")
     parser.add_argument("--measure", nargs="+", choices=CURVES, help="first measure these")
-    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
     options = parser.parse_args()
     if options.measure:
         measure_points(options.measure, options.times)
     setup, points = load(options.times)
     print(summary(setup, points))
-    if options.docs:
-        replace_blocks(PAGE, {"curves": summary(setup, points)})
-        draw_curves(setup, points, PAGE.with_name("curves.png"))
+    draw_curves(setup, points, options.times.with_suffix(".png"))
 
 
 if __name__ == "__main__":

@@ -61,22 +61,23 @@ def table(run: Run) -> str:
     lines = [
         run.setup,
         "",
-        "| Row | Problem | Plan | ms | Best peer | Its ms | Ratio | Target | Floor | Scratch MiB |",
-        "|---|---|---|--:|---|--:|--:|--:|--:|--:|",
+        "| Row | Problem | Plan | ms | Best peer | Ratio | Target | Floor | Scratch MiB |",
+        "|---|---|---|--:|---|--:|--:|--:|--:|",
     ]
+    problem = ""
     for result in run.results:
-        row, unbiased = ROWS[result.row], result.without_bias
+        row, unbiased, above = ROWS[result.row], result.without_bias, problem
+        problem = str(row) + f" ({result.remark})" * bool(result.remark)
         cells = (
             result.row,
-            str(row) + f" ({result.remark})" * bool(result.remark),
+            problem * (problem != above),
             result.plan.partition(",")[0],
             milliseconds(result.seconds),
-            result.best_peer,
-            milliseconds(result.peer_seconds[result.best_peer]),
+            result.best_peer.partition(",")[0],
             f"{result.ratio:.2f}x" + (f" ({unbiased[1] / unbiased[0]:.2f}x)" if unbiased else ""),
             f"{row.target:g}x" + ("" if result.ratio >= row.target else ", missed"),
             f"{result.floor_seconds / result.seconds:.0%}",
-            f"{result.scratch_bytes / 2**20:,.2f}",
+            f"{result.scratch_bytes / 2**20:,.1f}",
         )
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
@@ -107,16 +108,20 @@ def draw_chart(run: Run, path: Path) -> None:
 
 
 def update_docs(run: Run, page: Path) -> None:
-    """Replace each measured family's table, which lies between two comments, and its chart."""
+    """Replace each measured family's table, which lies between two comments."""
     parts = run.by_family()
     replace_blocks(page, {family: table(part) for family, part in parts.items()})
-    for family, part in parts.items():
-        draw_chart(part, page.with_name(f"{family}.png"))
+    if "signals" in parts:  # The README shows this chart.
+        draw_chart(parts["signals"], page.with_name("signals.png"))
 
 
 def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
+    """A block keeps its first line only if the page's opening names another GPU or libraries."""
     text = page.read_text()
     for name, block in blocks.items():
+        setup, _, rest = block.partition("\n\n")
+        if all(part in text.partition("<!--")[0] for part in setup.split("; ")[::2]):
+            block = rest
         pattern = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
         pieces = pattern.split(text)
         if len(pieces) != 2:

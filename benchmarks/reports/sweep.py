@@ -14,7 +14,7 @@ from benchmarks.reports.page import PAGE, Result, Run, replace_blocks, require_g
 # The least geometric mean of each kind that has one. Each row has its own least ratio.
 MEAN_TARGETS = {"Layers, fp32": 1.5, "Layers, fp16": 1}
 _TITLES = {"lut": "Lookup tables", "volterra": "Volterra series", "sparse": "Sparse layers"}
-_LOSSES_SHOWN = 12
+_LOSSES_SHOWN = 3
 
 
 def named_rows(families: list[str], count: int = COUNT) -> dict[str, Row]:
@@ -124,7 +124,7 @@ def main() -> None:
     print(text := summary(run, rows))
     if options.docs:
         replace_blocks(PAGE, {"sweep": text})
-        draw_spread(run, rows, PAGE.with_name("sweep.png"))
+    draw_spread(run, rows, options.results.with_suffix(".png"))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ TARGETS = {"C04-fp32": 1.5, "C08-fp32": 1.5}  # Every other row must be level wi
 # The first three layers would take cuDNN seconds.
 LAYERS = [name for name in LAYER_ROWS if name >= "C04"]
 DENSENET_TARGET = 0.05
+_PRECISIONS = "fp32", "tf32", "fp16"
 _DEPTH = 8  # Calls that share one backward pass, as the layers of a network do.
 
 
@@ -103,12 +104,9 @@ def measure_row(name: str) -> dict[str, Any]:
             if not (got - want).abs().max() < tolerance * want.abs().max():
                 raise AssertionError(f"{name}: the answer of {contender.function} is wrong")
 
-    def whole(calls: int) -> list[float]:
-        times = in_turns([each.passes(g, calls) for each in (ours, theirs)], rounds=9, burst=3e-2)
-        return [seconds / calls for seconds in times]
-
+    times = in_turns([each.passes(g, _DEPTH) for each in (ours, theirs)], rounds=9, burst=3e-2)
     on_gpu = [queued_seconds(each.passes(g, 1), calls=2, delay=10) for each in (ours, theirs)]
-    return {"row": name, "network": whole(_DEPTH), "alone": whole(1), "GPU": on_gpu}
+    return {"row": name, "network": [seconds / _DEPTH for seconds in times], "GPU": on_gpu}
 
 
 def measure_densenet() -> dict[str, float]:
@@ -151,24 +149,24 @@ def measure(path: Path, names: Sequence[str] = (*LAYERS, "P02")) -> None:
 
 def table(saved: dict[str, Any]) -> Iterator[str]:
     yield from (saved["setup"], "")
-    yield "| Row | ms | Peer's ms | Ratio | Target | Ratio alone | Ratio on the GPU |"
-    yield "|---|--:|--:|--:|--:|--:|--:|"
+    yield "| Row | " + " | ".join(_PRECISIONS) + " |"
+    yield "|---|" + "--:|" * len(_PRECISIONS)
+    cells: dict[str, dict[str, str]] = {}
     for row in saved["rows"]:
-        ratio, *others = (row[way][1] / row[way][0] for way in ("network", "alone", "GPU"))
-        target = TARGETS.get(row["row"], 1)
-        goal = f"{target:g}x" + ", missed" * (ratio < target)
-        cells = row["row"], *map(milliseconds, row["network"]), f"{ratio:.2f}x", goal
-        yield f"| {' | '.join([*cells, *(f'{other:.2f}x' for other in others)])} |"
+        ratio, on_gpu = (row[way][1] / row[way][0] for way in ("network", "GPU"))
+        name, _, precision = row["row"].partition("-")
+        text = f"{milliseconds(row['network'][0])} ms, {ratio:.2f}x ({on_gpu:.2f}x)"
+        missed = ", missed" * (ratio < TARGETS.get(row["row"], 1))
+        cells.setdefault(name, {})[precision or "fp16"] = text + missed
+    for name, own in cells.items():
+        yield f"| {name} | {' | '.join(own.get(each, '') for each in _PRECISIONS)} |"
     eager, graph, floats = (saved["densenet"][way] for way in ("eager", "graph", "floats"))
-    yield from (
-        "",
-        "| DenseNet-161 through a table of full rank, one 480x640 image | ms | Target |",
-    )
-    yield "|---|--:|--:|"
     missed = ", missed" * (eager >= DENSENET_TARGET)
-    yield f"| Called from Python | {milliseconds(eager)} | {DENSENET_TARGET * 1e3:g}{missed} |"
-    yield f"| Replayed as a CUDA graph | {milliseconds(graph)} | |"
-    yield f"| The float model through cuDNN, from Python | {milliseconds(floats)} | |"
+    yield (
+        f"\nDenseNet-161 through a table of full rank takes {milliseconds(eager)} ms for one "
+        f"480x640 image (target {DENSENET_TARGET * 1e3:g}{missed}), and {milliseconds(graph)} as a "
+        f"CUDA graph.\nThe float model takes {milliseconds(floats)} through cuDNN."
+    )
 
 
 def render(path: Path) -> str:
