@@ -218,7 +218,7 @@ def test_the_gpu_stays_within_the_budget(x_shape, h_shape, dtype):
     pool.set_limit(2**26 + 2**20)  # The last is for the plan's tables.
     with cupy.cuda.using_allocator(pool.malloc), cupy.cuda.Stream(non_blocking=True):
         y, chunks = chunks_of(x, h, "same", memory=2**26)
-    assert len(chunks) >= 4
+    assert len(chunks) > (4 if chunks.limits.capability == 90 else 3)  # Others need less scratch.
     want = cuconv.convolve(cupy.asarray(x), h, "same").get()
     np.testing.assert_allclose(y, want, rtol=0, atol=1e-5 * abs(want).max() * (dtype != "int32"))
 

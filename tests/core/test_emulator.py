@@ -55,14 +55,6 @@ def test_faults_are_raised(bug, message):
     assert run()[0] == 63  # The emulator recovers.
 
 
-@pytest.mark.parametrize("bug", ["kReadPastEnd", "kMissingBarrier", "kWinnerTakesAll"])
-def test_a_slow_kernel_s_faults_are_raised_too(monkeypatch, bug):
-    monkeypatch.setattr("tests.emulator._BUILD_SECONDS", 0)
-    assert run()[0] == 63
-    with pytest.raises(KernelFault):
-        run(bug)
-
-
 @pytest.mark.parametrize(
     ("bug", "poisoned"), [("kMissingWait", 64), ("kWaitForTooFew", 64), ("kUnwrittenOutput", 1)]
 )

@@ -8,7 +8,6 @@ import math
 import mmap
 import threading
 import time
-from collections import defaultdict
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
@@ -37,8 +36,6 @@ H100 = Limits(
 )
 SHARED_BYTES = {75: 65536, 80: 166912, 86: 101376, 90: H100.shared_bytes, 120: 101376}
 ARCHITECTURES = 75, 80, 90, 120  # Those that every kernel is compiled for.
-_BUILD_SECONDS = 0.4  # A kernel that has run for this long repays a second build.
-_SECONDS_RUN = defaultdict(float)
 
 
 def limits_of(capability):
@@ -241,8 +238,7 @@ class Emulator:
     def run(self, launch, values):
         """Run the threads in both orders, from the same memory. A difference is a race."""
         kernel, grid, arguments = launch
-        # Optimising with the checks takes longer, and gains less.
-        entry = build.entry(kernel, arguments, _SECONDS_RUN[kernel] > 3 * _BUILD_SECONDS)
+        entry = build.entry(kernel, arguments)
         _check_arguments(entry, arguments, values)
         arrays = [
             array_at(int.from_bytes(value, "little"), argument.spec)
@@ -257,7 +253,8 @@ class Emulator:
         def snapshot():
             return [ctypes.string_at(low, high - low) for low, high in buffers]
 
-        def results(entry, backwards):
+        before, results = snapshot(), []
+        for backwards in (False, True):
             for (low, _), content in zip(buffers, before, strict=True):
                 ctypes.memmove(low, content, len(content))
             fault = build.runtime().launch(
@@ -266,18 +263,10 @@ class Emulator:
             if fault:
                 raise KernelFault(f"{fault.decode()} in {kernel.expression}")
             if build.runtime().claimed_slots():  # Which thread gets which is free.
-                return [np.sort(each, None).tobytes() for each in arrays]
-            return snapshot()
-
-        before, start = snapshot(), time.perf_counter()
-        forwards = results(entry, False)
-        _SECONDS_RUN[kernel] += time.perf_counter() - start
-        # The accesses have just been checked. A faster build may give NaN other bits, so only its
-        # agreement counts.
-        is_slow = _SECONDS_RUN[kernel] > _BUILD_SECONDS
-        if is_slow and results(build.entry(kernel, arguments, True, False), True) == forwards:
-            return
-        if results(entry, True) != forwards:
+                results.append([np.sort(each, None).tobytes() for each in arrays])
+            else:
+                results.append(snapshot())
+        if results[0] != results[1]:
             raise KernelFault(f"a race: the order of threads changes {kernel.expression}")
 
 

@@ -17,13 +17,13 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuco
 COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE / 'include'}"]
 KERNEL_FLAGS = [
     f"-I{KERNEL_ROOT}",
+    # The tests compile thousands of kernels and run each briefly, so both times count.
+    "-Og",
     *("-pipe", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib", "-lgcc"),
     "-fno-strict-aliasing",
-]
-CHECKING_FLAGS = [
     # A call before every access, to hooks that the runtime defines.
     "-fsanitize=kernel-address,alignment",
-    "-fno-sanitize-recover=alignment",
+    "-fno-sanitize-recover=alignment",  # A check that cannot return compiles faster.
     "--param=asan-instrumentation-with-call-threshold=0",
     "--param=asan-stack=0",
     "--param=asan-globals=0",
@@ -53,13 +53,9 @@ def runtime():
 _ENTRIES = {}
 
 
-def entry(kernel, arguments, is_slow=False, is_checked=True):
-    """A kernel's entry. Building it checks each `Struct` among the arguments, field by field.
-
-    Most kernels run for less time than they take to build, so only one that `is_slow` is optimised.
-    Unless it `is_checked`, its accesses go unseen, and it runs about three times as fast again.
-    """
-    if (key := (kernel, is_slow, is_checked)) not in _ENTRIES:
+def entry(kernel, arguments):
+    """A kernel's entry. Building it checks each `Struct` among the arguments, field by field."""
+    if kernel not in _ENTRIES:
         runtime()
         checks = [
             f"{{ using S = emulator::Parameter<{n}, decltype(kKernel)>; {''.join(_checks(each))} }}"
@@ -77,11 +73,10 @@ def entry(kernel, arguments, is_slow=False, is_checked=True):
             }}
         """
         described = Entry()
-        flags = [*KERNEL_FLAGS, "-O1" if is_slow else "-Og", *CHECKING_FLAGS * is_checked]
-        library = ctypes.CDLL(_build(source, flags, read_source(kernel.path)))
+        library = ctypes.CDLL(_build(source, KERNEL_FLAGS, read_source(kernel.path)))
         library.describe(ctypes.byref(described))
-        _ENTRIES[key] = described
-    return _ENTRIES[key]
+        _ENTRIES[kernel] = described
+    return _ENTRIES[kernel]
 
 
 def _checks(struct, path="", start=0):
