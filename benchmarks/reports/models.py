@@ -76,9 +76,8 @@ def measure_row(name: str) -> list[float]:
     def mean_seconds(step: Callable[[Any], Any], inputs: list[Any]) -> float:
         return float(np.mean([time_burst(partial(step, each), 1) for each in inputs]))
 
-    mean_seconds(
-        steps[0], first + later
-    )  # This compiles the kernels. The plans are then made anew.
+    # This compiles the kernels. The plans are then made anew.
+    mean_seconds(steps[0], first + later)
     forget_plans()
     return [mean_seconds(step, inputs) for inputs in (first, later) for step in steps]
 

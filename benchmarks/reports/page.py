@@ -120,7 +120,8 @@ def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
     text = page.read_text()
     for name, block in blocks.items():
         setup, _, rest = block.partition("\n\n")
-        if all(part in text.partition("<!--")[0] for part in setup.split("; ")[::2]):
+        gpu_and_libraries = setup.split("; ")[::2]  # The bandwidth between them varies.
+        if all(part in text.partition("<!--")[0] for part in gpu_and_libraries):
             block = rest
         pattern = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
         pieces = pattern.split(text)
