@@ -62,8 +62,7 @@ def execute(bind, *arrays):
     """Run those steps on arrays, which are on one device."""
     device = as_array("", arrays[0])[1]
     executable = load(device, list(map(spec_of, arrays)), bind)
-    workspace = executable.workspace_allocator(device.allocator)
-    executable.run(list(map(device.address, arrays)), device.stream(), workspace)
+    executable.run(list(map(device.address, arrays)), device.stream())
 
 
 @contextmanager

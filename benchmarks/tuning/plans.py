@@ -35,10 +35,9 @@ def compile_all(trials: Iterable[tuple[Tuned, list[Any]]]) -> None:
 def as_call(program: Program, arrays: Sequence[Array]) -> Callable[[], None]:
     device = gpu_device(0)
     executable = Executable(device, program)
-    workspace = executable.workspace_allocator(device.allocator)
     tables = [table_of(None).on(device, device.stream()) for table_of in executable.given_tables]
     addresses = [array.data.ptr for array in arrays] + [table.address for table in tables]
-    return lambda: executable.run([*addresses], device.stream(), workspace)
+    return lambda: executable.run([*addresses], device.stream())
 
 
 def time_plans(problem: Tuned, plans: list[Any], burst: float = 1e-3) -> list[float]:

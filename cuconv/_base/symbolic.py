@@ -7,7 +7,7 @@ the same branches, so a replay of the tape gives the numbers that it would have 
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ class Tape:
 
     def __init__(self, lengths: Sequence[int] = (), subject: Any = None) -> None:
         self.values: list[int] = []
-        self.current = self.values  # An executable keeps the values of its latest call here.
+        self.current: Sequence[int] = self.values  # An executable keeps its latest call's here.
         self.subject: Any = Size(self, "subject", subject)
         self.inputs: list[Any] = [self._size(length) for length in lengths]
         self._lines: dict[str, Size | None] = {}  # An expression and its result, unless a guard.
@@ -63,13 +63,6 @@ class Tape:
         result = function(*map(value_of, operands))
         self.guard("{}(" + "{}, " * len(operands) + ") in {}", function, *operands, (result,))
         return result
-
-    def reader(self, numbers: Iterable[Any]) -> Callable[[list[int]], Any]:
-        """A function that takes the values of a replay to a tuple of these numbers."""
-        sizes = [n if type(n) is Size else self.computed("{}", n, n) for n in numbers]
-        if len(indices := [size.index for size in sizes]) > 1:
-            return operator.itemgetter(*indices)
-        return lambda values: (values[indices[0]],) if indices else ()
 
     def _size(self, value: int) -> "Size":
         self.values.append(value)
@@ -170,6 +163,16 @@ class Size:
 def value_of(number: Any) -> Any:
     """An int, or a size's value in the call that made its tape. This adds no guard."""
     return number.value if type(number) is Size else number
+
+
+def reader(numbers: Sequence[Any]) -> Callable[[Sequence[int]], Any]:
+    """A function that takes the values of a replay to a tuple of these sizes and ints."""
+    tape = next((number.tape for number in numbers if type(number) is Size), None)
+    if tape is None:
+        constants = tuple(numbers)
+        return lambda values: constants
+    first, *others = ((n if type(n) is Size else tape.computed("{}", n, n)).index for n in numbers)
+    return operator.itemgetter(first, *others) if others else lambda values: (values[first],)
 
 
 def one_step(function: Callable[..., int]) -> Callable[..., int]:

@@ -4,6 +4,7 @@ A tensor is read through its address, on the stream that PyTorch would use. That
 which is what makes an export through DLPack slow.
 """
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -17,12 +18,14 @@ from torch.autograd import forward_ad
 from cuconv._base.dtypes import CUDA_TYPES, DType
 from cuconv._base.lazy import load
 from cuconv._base.spec import VECTOR_BYTES, Array, ArraySpec, Shape
+from cuconv._base.symbolic import reader
 from cuconv._interop.adapter import Adapter, Key, Origin
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Stream
 
 PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
 _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in CUDA_TYPES}
-_ITEMSIZES = {dtype: dtype.itemsize for dtype in _NAMES}
+_IS_COMPLEX = {dtype: dtype.is_complex for dtype in _NAMES}
+_BEYOND_ANY_OFFSET = 2**44  # A tensor with no storage has its offset for an address.
 
 
 class Torch(Adapter):
@@ -40,20 +43,13 @@ class Torch(Adapter):
             return None, None
         try:
             dtype, address = value.dtype, value.data_ptr()
-            key = (
-                self,
-                value.shape,
-                value.stride(),
-                dtype,
-                value.get_device(),
-                address % VECTOR_BYTES,
-            )
-            has_memory = address > value.storage_offset() * _ITEMSIZES[dtype]
+            index, misalignment = value.get_device(), address % VECTOR_BYTES
+            key = self, value.shape, value.stride(), dtype, index, misalignment
+            is_conjugated = _IS_COMPLEX[dtype] and value.is_conj()
         except (KeyError, RuntimeError):  # Sparse, nested and wrapped tensors lack some of these.
             return None, None
-        if has_memory and not (dtype.is_complex and value.is_conj()):
-            return key, address
-        return None, None
+        has_memory = address > _BEYOND_ANY_OFFSET or _storage_address(value)
+        return (key, address) if has_memory and not is_conjugated else (None, None)
 
     def device(self, key: Key) -> Device:
         device: Device = _cupy_arrays().gpu_device(key[4])
@@ -67,9 +63,11 @@ class Torch(Adapter):
         return torch._C._cuda_getCurrentRawStream(device.index) or LEGACY_STREAM
 
     def allocator(self, device: Device, spec: ArraySpec) -> Allocate:
-        shape, steps, dtype, index = spec.shape, spec.steps, tensor_dtype(spec.dtype), device.index
+        read_shape, read_steps = reader(spec.shape), reader(spec.steps)
+        dtype, index = tensor_dtype(spec.dtype), device.index
 
-        def allocate() -> tuple[Array, int]:
+        def allocate(values: Sequence[int]) -> tuple[Array, int]:
+            shape, steps = read_shape(values), read_steps(values)
             # PyTorch's compiled code skips the dispatcher so, but that serves only the current GPU.
             if torch._C._cuda_getDevice() == index:
                 tensor = _empty_strided_cuda(shape, steps, dtype)
@@ -181,7 +179,11 @@ def _has_values(tensor: torch.Tensor) -> bool:
         return True
     if isinstance(tensor, FakeTensor):  # It warns when it is asked for an address.
         return False
-    return bool(tensor.data_ptr() - tensor.storage_offset() * tensor.itemsize)
+    return bool(_storage_address(tensor))
+
+
+def _storage_address(tensor: torch.Tensor) -> int:
+    return int(tensor.data_ptr() - tensor.storage_offset() * tensor.itemsize)
 
 
 @cache

@@ -1,18 +1,19 @@
 """Checks and plans a call once, on symbolic sizes, so that calls of other lengths can share it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from cuconv._base.checks import check_out
 from cuconv._base.spec import ArraySpec
-from cuconv._base.symbolic import Tape
+from cuconv._base.symbolic import Tape, reader
 from cuconv._interop.adapter import CONSTANTS, NUMPY, Key
 from cuconv._interop.arrays import common_device
 from cuconv._planning.buckets import LARGEST_CONSTANT, rounded
 from cuconv._planning.op import Op, Outputs, keep
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.executable import Executable
-from cuconv._runtime.memory import check_size
+from cuconv._runtime.memory import Table, check_size
 from cuconv._runtime.strided_copy import copy_bits
 
 _VARIANTS = 48  # The bindings under one key, which differ in their guards.
@@ -25,29 +26,33 @@ class Request(NamedTuple):
     sizes: tuple[int, ...]
     has_out: bool
     keys: Sequence[Key]
+    is_hashable: bool  # Options that are not can only be wrong, or serve one call.
     overlaps: bool = False  # Whether `out` shares memory with an input.
 
 
-def find_binding(op: Op, request: Request, is_hashable: bool) -> tuple["Binding", list[int]]:
-    """A binding that serves the request, and the values of its tape."""
-    options, sizes, has_out, keys, overlaps = request
-    lengths, form = list(sizes), [options, has_out, overlaps, op._origin]
+def find_binding(op: Op, request: Request) -> tuple["Binding", list[int]] | None:
+    """A binding that serves the request and the values of its tape, unless it mixes libraries."""
+    options, lengths, has_out, keys, is_hashable, overlaps = request
+    form, varying = (options, has_out, overlaps, op._origin), op.varying_keys(len(keys), has_out)
     for index, key in enumerate(keys):
-        if key and op.varies(index, has_out and index == len(keys) - 1):
-            lengths += key[1]
-            lengths += key[2]
-            form += key[0], len(key[1]), key[3:]
-        else:
-            form.append(key)
-    if not (lengths and is_hashable):
-        return (binding := Binding(op, request, lengths)), binding.tape.values
+        if key and index in varying:
+            lengths += (*key[1], *key[2])
+            key = key[0], len(key[1]), key[3:]
+        form += (key,)  # type: ignore[assignment]
+    is_shared = lengths and is_hashable
 
     # Bindings that have served the same buckets are few, and so are tried first.
-    near = op.bindings.get(buckets := (*form, *map(rounded, lengths)), ())
+    near = op.bindings.get(buckets := (form, *map(rounded, lengths)), ()) if is_shared else ()
     for binding in near:
         if values := binding.tape.replay(op, *lengths):
             return binding, values
-    constants = None, *form, *[n if abs(n) <= LARGEST_CONSTANT else None for n in lengths]
+    libraries = {key[0] for key in keys if key} - {CONSTANTS}
+    if len(libraries) > 1 and not all(library.is_native for library in libraries):
+        return None
+    if not is_shared:
+        return (binding := Binding(op, request, lengths)), binding.tape.values
+
+    constants = None, form, *[n if abs(n) <= LARGEST_CONSTANT else None for n in lengths]
     for binding in (alike := op.bindings.get(constants, ())):
         if values := binding not in near and binding.tape.replay(op, *lengths):
             break
@@ -68,8 +73,10 @@ def as_launched(spec: ArraySpec, is_on_gpu: bool = True) -> ArraySpec:
 class Binding:
     """A checked call, with its executable if it runs on a GPU. It has no reference to its op."""
 
-    def __init__(self, op: Op, request: Request, lengths: list[int]) -> None:
-        options, sizes, has_out, keys, overlaps = request
+    given_tables: Sequence[Callable[[Op], Table]] = ()
+
+    def __init__(self, op: Op, request: Request, lengths: Sequence[int]) -> None:
+        options, sizes, has_out, keys, _, overlaps = request
         in_place = self._place(op, keys, has_out)
         self.tape = tape = Tape(lengths, op)
         specs = [key[0].spec(key) if key else None for key in keys]
@@ -77,8 +84,9 @@ class Binding:
             pairs = zip(lengths, tape.inputs, strict=True)
             numbers = (n if abs(n) <= LARGEST_CONSTANT else size for n, size in pairs)
             sizes = tuple(next(numbers) for _ in sizes)
+            varying = op.varying_keys(len(keys), has_out)
             for index, key in enumerate(keys):
-                if key and op.varies(index, has_out and index == len(keys) - 1):
+                if key and index in varying:
                     shape, strides = (tuple(next(numbers) for _ in each) for each in key[1:3])
                     specs[index] = key[0].spec((key[0], shape, strides, *key[3:]))
 
@@ -93,15 +101,15 @@ class Binding:
             for index in self.uploads:
                 specs[index] = specs[index].copied()  # type: ignore[union-attr]
             self._bind(op, specs, (out,) if out else self.outputs, overlaps)
-            self.layouts = [
-                spec and (tape.reader(spec.shape), spec.dtype, tape.reader(spec.strides))
+            self.allocators = [
+                self.library.allocator(self.device, spec) if spec else _no_result
                 for spec in (() if out else self.outputs)
             ]
             # `out` overlaps an input if its distance from that input lies between two bounds.
             self.hazards = []
             for index in in_place[:-1] if out and not overlaps else ():
                 (low, high), (first, last) = out.bounds, specs[index].bounds  # type: ignore[union-attr]
-                self.hazards.append(tape.reader((index, first - high, last - low)))
+                self.hazards.append((index, reader((first - high, last - low))))
         tape.close()
 
     def _place(self, op: Op, keys: Sequence[Key], has_out: bool) -> list[int]:
@@ -144,5 +152,11 @@ class Binding:
             for result, written in list(zip(given, buffers, strict=True))[len(inputs) :]:
                 if written is not result:
                     copy_bits(build, written, result)
-            self.executable = Executable(device, build.program())
-            self.read_workspace = self.tape.reader([self.executable.workspace_bytes])
+            allocator = partial(self.library.allocator, device)
+            self.executable = Executable(device, build.program(), allocator)
+        self.given_tables = self.executable.given_tables
+        self.fetches = bool(self.uploads or self.constants or self.given_tables)
+
+
+def _no_result(values: Sequence[int]) -> tuple[None, int]:
+    return None, 0

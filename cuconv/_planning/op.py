@@ -2,7 +2,7 @@
 
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -12,7 +12,8 @@ from cuconv._base.symbolic import decided, forget_decisions
 from cuconv._interop.adapter import HOST, Keeper, Origin
 from cuconv._interop.arrays import as_array
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import Allocate, Device, Stream
+from cuconv._runtime.device import Device
+from cuconv._runtime.executable import KeepWorkspace
 
 Outputs: TypeAlias = tuple[ArraySpec | None, ...]
 
@@ -31,7 +32,7 @@ class Op(Keeper):
     # For a GPU, `check` and `bind` take these inputs' shapes and strides as symbolic sizes.
     varying: Sequence[int] = ()
     # An op that sets this reuses its workspaces, instead of allocating one in each call.
-    keep_workspace: Callable[[Allocate, Stream], tuple[Array, int]] | None = None
+    keep_workspace: KeepWorkspace | None = None
 
     def __init__(self, origin: Origin = HOST) -> None:
         self._origin = origin
@@ -39,8 +40,9 @@ class Op(Keeper):
         self.bindings: OrderedDict[Hashable, Any] = OrderedDict()
         _OPS.add(self)
 
-    def varies(self, index: int, is_out: bool) -> bool:
-        return bool(self.varying) if is_out else index in self.varying
+    def varying_keys(self, count: int, has_out: bool) -> Sequence[int]:
+        """The arrays of a call that have symbolic sizes. Any `out` is the last of `count`."""
+        return (*self.varying, count - 1) if has_out and self.varying else self.varying
 
     def as_arrays(self, values: Sequence[Any]) -> list[Array]:
         """The caller's values, such as lists, as arrays."""

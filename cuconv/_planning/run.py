@@ -5,24 +5,20 @@ launches. With new lengths it also replays a binding's tape.
 """
 
 from collections.abc import Hashable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cuconv._base.lazy import load
-from cuconv._base.spec import ArraySpec
-from cuconv._interop.adapter import ADAPTERS, CONSTANTS, Adapter, transforming
+from cuconv._interop.adapter import ADAPTERS, Adapter, transforming
 from cuconv._interop.arrays import as_out
 from cuconv._interop.exchange import exchange
-from cuconv._planning.binding import Request, find_binding
+from cuconv._planning.binding import Binding, Request, find_binding
 from cuconv._planning.op import Op, keep
 from cuconv._runtime.device import Stream
 from cuconv._runtime.memory import Table, upload
 from cuconv._runtime.profile import RECORDERS, one_call
 from cuconv._runtime.structs import Struct
-
-_ABSENT, _NOTHING = ((), 0), ((), ())
 
 
 def run(
@@ -35,7 +31,7 @@ def run(
     """
     call, addresses = _find(op, options, arrays, out, sizes)
     if call is not None and not call.binding.needs_exchange:
-        return (call.profiled if RECORDERS.get() else call.run)(op, addresses, out)
+        return call.run(op, addresses, out)
     if out is None and (library := transforming(*arrays)):
         operands = _beside(library, op, arrays)
         result = load(library.transforms).run(op, options, operands, sizes)
@@ -67,7 +63,7 @@ def _exchanged(
         target = None if out is None else as_out(target)
         call, addresses = _find(op, options, arrays, target, sizes)
         assert call is not None
-        return (call.profiled if RECORDERS.get() else call.run)(op, addresses, target)
+        return call.run(op, addresses, target)
 
     return exchange(on_views, [*zip(op.names, arrays, strict=False), ("", op), ("out", out)])
 
@@ -80,13 +76,13 @@ def _find(
     op: Op, options: Hashable, arrays: Sequence[Any], out: Any, sizes: tuple[int, ...]
 ) -> tuple["Call | None", Any]:
     """There is no call unless every array can be used as it is, and all are of one library."""
-    keys: list[Any] = []
-    addresses = []
+    keys: tuple[Any, ...] = ()
+    addresses: list[Any] = []
     for array in arrays if out is None else (*arrays, out):
-        key, address = _ABSENT if array is None else ADAPTERS[type(array)].describe(array)
-        keys.append(key)
+        key, address = ((), 0) if array is None else ADAPTERS[type(array)].describe(array)
+        keys += (key,)
         addresses.append(address)
-    whole = options, sizes, out is None, *keys
+    whole = options, sizes, out is not None, keys
     try:
         if call := op.calls.get(whole):
             return call, addresses
@@ -94,59 +90,48 @@ def _find(
     except TypeError:  # The checks will say what is wrong with the options.
         is_hashable = False
 
-    libraries = {key[0] for key in keys if key} - {CONSTANTS}
-    if None in keys or (len(libraries) > 1 and not all(each.is_native for each in libraries)):
+    request = Request(*whole, is_hashable)
+    if None in keys or not (found := find_binding(op, request)):
         return None, addresses
-    call = Call(op, Request(options, sizes, out is not None, keys), is_hashable)
+    call = Call(op, request, *found)
     if is_hashable:
         keep(op.calls, whole, call, op.kept_calls)
     return call, addresses
 
 
-def _absent() -> tuple[None, int]:
-    """The allocator of a result that is not wanted."""
-    return None, 0
-
-
 class Call:
     """A binding with the numbers of certain lengths. Its op owns it, and it has no link back."""
 
-    _overlapping: "Call | None" = None
+    __slots__ = ("_overlapping", "_request", "_tables", "_values", "binding")
 
-    def __init__(self, op: Op, request: Request, is_hashable: bool) -> None:
-        self.binding, self._values = binding, values = find_binding(op, request, is_hashable)
-        self._request = request, is_hashable
-        if device := binding.device:
-            allocator, (nbytes,) = binding.library.allocator, binding.read_workspace(values)
-            self._workspace = allocator(device, ArraySpec.of_bytes(nbytes)) if nbytes else None
-            self._allocators = [
-                allocator(device, ArraySpec(each[0](values), each[1], each[2](values)))
-                if each
-                else _absent
-                for each in binding.layouts
-            ]
-            self._hazards = [read(values) for read in binding.hazards]
-            self._tables = [table_of(op) for table_of in binding.executable.given_tables]
-            self._fetches = bool(binding.uploads or binding.constants or self._tables)
+    def __init__(self, op: Op, request: Request, binding: Binding, values: list[int]) -> None:
+        self.binding, self._request, self._values = binding, request, values
+        self._tables = [table_of(op) for table_of in binding.given_tables]
+        self._overlapping: Call | None = None
 
-    def run(self, op: Op, addresses: list[Any], out: Any) -> Any:
-        binding = self.binding
+    def run(self, op: Op, addresses: list[Any], out: Any, is_recorded: bool = False) -> Any:
+        """The call `is_recorded` once any open profile knows of it."""
+        binding, values = self.binding, self._values
+        if RECORDERS.get() and not is_recorded:
+            with one_call(self._operands(op)):
+                return self.run(op, addresses, out, True)
         if (device := binding.device) is None:
             return self._on_host(op, addresses, out)
-        for index, low, high in self._hazards:
+        if not device.is_current():
+            with device.make_current():
+                return self.run(op, addresses, out, True)
+        for index, read_bounds in binding.hazards:
+            low, high = read_bounds(values)
             if low < addresses[-1] - addresses[index] < high:
-                return self._through_copy(op).run(op, addresses, out)
-        with device.make_current():
-            stream, allocate_workspace = binding.library.stream(device), self._workspace
-            results = []
-            for allocate in self._allocators:
-                result, address = allocate()
-                results.append(result)
-                addresses.append(address)
-            _held, read = self._fetch(op, addresses, stream) if self._fetches else _NOTHING
-            if op.keep_workspace and allocate_workspace:
-                allocate_workspace = partial(op.keep_workspace, allocate_workspace, stream)
-            binding.executable.run(addresses, stream, allocate_workspace, read, self._values)
+                return self._through_copy(op).run(op, addresses, out, True)
+
+        stream, results = binding.library.stream(device), []
+        for allocate in binding.allocators:
+            result, address = allocate(values)
+            results.append(result)
+            addresses.append(address)
+        _uploads, read = self._fetch(op, addresses, stream) if binding.fetches else ((), ())
+        binding.executable.run(addresses, stream, values, read, op.keep_workspace)
         if out is None:
             return result if len(results) == 1 else tuple(results)
         binding.library.note_written(out)
@@ -170,19 +155,18 @@ class Call:
             addresses.append(read[-1].address)
         return held, read
 
-    def profiled(self, op: Op, addresses: list[Any], out: Any) -> Any:
-        named = zip(
-            op.names, self._request[0].keys[: len(addresses) - (out is not None)], strict=False
-        )
+    def _operands(self, op: Op) -> str:
+        keys, has_out = self._request.keys, self._request.has_out
+        named = zip(op.names, keys[:-1] if has_out else keys, strict=False)
         specs = ((name, key[0].spec(key)) for name, key in named if key)
-        with one_call(", ".join(f"{name}: {spec.dtype} {spec.shape}" for name, spec in specs)):
-            return self.run(op, addresses, out)
+        return ", ".join(f"{name}: {spec.dtype} {spec.shape}" for name, spec in specs)
 
     def _through_copy(self, op: Op) -> "Call":
         """The same call for an `out` that overlaps an input."""
-        request, is_hashable = self._request
         if self._overlapping is None:
-            self._overlapping = Call(op, request._replace(overlaps=True), is_hashable)
+            found = find_binding(op, request := self._request._replace(overlaps=True))
+            assert found is not None
+            self._overlapping = Call(op, request, *found)
         return self._overlapping
 
     def _on_host(self, op: Op, addresses: list[Any], out: Any) -> Any:

@@ -143,6 +143,6 @@ class Builder:
 def _computed(program: Program, device: Device) -> Array:
     """The result of a program whose only operand is its output."""
     executable = Executable(device, program)
-    result, address = device.allocator(program.memory[0])()
-    executable.run([address], device.stream(), executable.workspace_allocator(device.allocator))
+    result, address = device.allocator(program.memory[0])(())
+    executable.run([address], device.stream())
     return result

@@ -16,6 +16,7 @@ from cupy.cuda import get_current_stream, runtime
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import contiguous_strides
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
+from cuconv._base.symbolic import reader
 from cuconv._runtime import driver
 from cuconv._runtime.background import begin
 from cuconv._runtime.compiler import compiled
@@ -57,11 +58,14 @@ class CupyDevice:
     def _context(self) -> int:
         return driver.primary_context(self.index)
 
+    def is_current(self) -> bool:
+        return cuda.ctxGetCurrent() == self._context  # type: ignore[no-any-return]
+
     def make_current(self) -> AbstractContextManager[object]:
+        if self.is_current():
+            return _NO_CHANGE
         # To go back with cudaSetDevice would create a context on a GPU that may have had none.
         previous = cuda.ctxGetCurrent()
-        if previous == self._context:
-            return _NO_CHANGE
         # A new thread has no context. CuPy sets its own GPU's only once, so that one must stay.
         stays = not previous and runtime.getDevice() == self.index
         return _switched(self._context, self._context if stays else previous)
@@ -141,19 +145,21 @@ class CupyDevice:
         runtime.memsetAsync(address, byte, nbytes, stream)
 
     def allocator(self, spec: ArraySpec) -> Allocate:
-        shape, dtype, strides, _ = spec
-        is_in_c_order = strides == contiguous_strides(shape, dtype.itemsize)
-        nbytes = 0 if is_in_c_order else spec.nbytes
+        dtype, shape = spec.dtype, reader(spec.shape)
 
-        def in_c_order() -> tuple[Array, int]:
-            array = cupy.ndarray(shape, dtype)
+        def in_c_order(values: Sequence[int]) -> tuple[Array, int]:
+            array = cupy.ndarray(shape(values), dtype)
             return array, array.data.ptr
 
-        def strided() -> tuple[Array, int]:
-            memory = cupy.cuda.alloc(nbytes)
-            return cupy.ndarray(shape, dtype, memory, strides), memory.ptr
+        if spec.strides == contiguous_strides(spec.shape, dtype.itemsize) or not spec.size:
+            return in_c_order
+        strides, nbytes = reader(spec.strides), reader([spec.nbytes])
 
-        return strided if nbytes else in_c_order
+        def strided(values: Sequence[int]) -> tuple[Array, int]:
+            memory = cupy.cuda.alloc(*nbytes(values))
+            return cupy.ndarray(shape(values), dtype, memory, strides(values)), memory.ptr
+
+        return strided
 
     @contextmanager
     def graph_memory(self, nbytes: int, stream: Stream) -> Iterator[int]:

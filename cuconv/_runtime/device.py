@@ -19,8 +19,8 @@ BANK_BYTES = 128  # One row of the banks of shared memory.
 Stream: TypeAlias = int
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
-# An allocator gives a new array and its address.
-Allocate: TypeAlias = Callable[[], tuple[Array, int]]
+# An allocator takes the values of its spec's symbolic sizes to a new array and its address.
+Allocate: TypeAlias = Callable[[Sequence[int]], tuple[Array, int]]
 Enqueue: TypeAlias = Callable[[Stream], None]
 Wait: TypeAlias = Callable[[], None]
 
@@ -56,8 +56,11 @@ class Device(Protocol):
     def __hash__(self) -> int:
         """There is one object for each GPU, and it keys the caches."""
 
+    def is_current(self) -> bool:
+        """Whether this thread's work goes to this GPU."""
+
     def make_current(self) -> AbstractContextManager[object]:
-        """A context in which this thread's work goes to this GPU. The other methods need it."""
+        """A context in which this GPU `is_current`. The other methods need that."""
 
     def stream(self) -> Stream:
         """The current stream."""

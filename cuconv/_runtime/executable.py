@@ -8,8 +8,8 @@ from operator import setitem
 from typing import Any
 
 from cuconv._base.integers import round_up
-from cuconv._base.spec import ArraySpec
-from cuconv._base.symbolic import Size, larger, value_of
+from cuconv._base.spec import Array, ArraySpec
+from cuconv._base.symbolic import Size, larger, reader, value_of
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Enqueue, Stream
 from cuconv._runtime.memory import DeviceBuffer, Table, keep_if_captured, note_reads
 from cuconv._runtime.profile import RECORDERS, stage
@@ -19,6 +19,8 @@ from cuconv._runtime.tensor_map import MAP_BYTES, TensorMap
 
 SCRATCH_ALIGNMENT = 512  # A memory pool aligns its blocks so.
 
+# This gives the workspace that it has kept under a name, or else one from the function.
+KeepWorkspace = Callable[[Hashable, Callable[[], tuple[Array, int]]], tuple[Array, int]]
 # A step is a function of a count and a stream, a cell that holds the count, a name and a plan.
 _Linked = list[tuple[Callable[[int, Stream], None], list[int], str, str]]
 
@@ -31,7 +33,13 @@ class Executable:
     A call with other lengths than the last also patches the numbers that are symbolic sizes.
     """
 
-    def __init__(self, device: Device, program: Program) -> None:
+    def __init__(
+        self,
+        device: Device,
+        program: Program,
+        allocator: Callable[[ArraySpec], Allocate] | None = None,
+    ) -> None:
+        """The workspace comes from the `allocator`, or else from the device's."""
         # Kernels compile side by side, and during the uploads.
         compiling = [device.compile(launch.kernel) for launch in program.launches()]
         self.program, self.workspace_bytes, self._device = program, 0, device
@@ -67,34 +75,36 @@ class Executable:
             wait()
         self._steps = self._link(program.steps)
         self._workspace_bytes = self._cell(self.workspace_bytes)
+        # A table's program has no lengths, but may hold sizes of the call that asked for the table.
+        nbytes = self.workspace_bytes if self._tape.inputs else value_of(self.workspace_bytes)
+        allocator, self._read_workspace = allocator or device.allocator, reader([nbytes])
+        self._allocate_workspace = allocator(ArraySpec.of_bytes(nbytes)) if nbytes else None
         self._lock = threading.Lock()  # Threads share the slots.
-
-    def workspace_allocator(self, allocator: Callable[[ArraySpec], Allocate]) -> Allocate | None:
-        nbytes = value_of(self.workspace_bytes)
-        return allocator(ArraySpec.of_bytes(nbytes)) if nbytes else None
 
     def run(
         self,
         addresses: list[Any],
         stream: Stream,
-        allocate_workspace: Allocate | None,
+        values: Sequence[int] = (),
         read: Sequence[DeviceBuffer] = (),
-        values: list[int] | None = None,
+        keep_workspace: KeepWorkspace | None = None,
     ) -> None:
-        """Queue the steps. `read` has the buffers that own some of the operands.
+        """Queue the steps. The `values` come from a replay of the sizes' tape.
 
-        The `values` come from a replay of the sizes' tape.
+        `read` has the buffers that own some of the operands.
         """
         device = self._device
         if stream != LEGACY_STREAM and keep_if_captured(device, stream, self, *read):
             # A pool would hand the workspace on, and each replay would then overwrite an array.
-            size: Any = self.workspace_bytes
-            nbytes = values[size.index] if values and type(size) is Size else value_of(size)
-            with device.graph_memory(nbytes, stream) as workspace:
+            with device.graph_memory(self._read_workspace(values)[0], stream) as workspace:
                 self._enqueue([*addresses, workspace], values, stream)
             return
-        if allocate_workspace:
-            _held, workspace = allocate_workspace()
+        if allocate := self._allocate_workspace:
+            if keep_workspace:
+                name = allocate, self._read_workspace(values), stream
+                _held, workspace = keep_workspace(name, partial(allocate, values))
+            else:
+                _held, workspace = allocate(values)
             addresses.append(workspace)
         try:
             self._enqueue(addresses, values, stream)
@@ -102,9 +112,9 @@ class Executable:
             if read or self._tables:
                 note_reads(device, stream, (*read, *self._tables))
 
-    def _enqueue(self, addresses: list[Any], values: list[int] | None, stream: Stream) -> None:
+    def _enqueue(self, addresses: list[Any], values: Sequence[int], stream: Stream) -> None:
         with self._lock:
-            if values and values is not self._tape.current:
+            if values is not self._tape.current and values:
                 self._tape.current = []  # An interrupt leaves the numbers of neither call.
                 for patch, index in self._patches:
                     patch(values[index])

@@ -26,11 +26,11 @@ class DeviceBuffer:
 
     __slots__ = ("address", "array", "readers", "stream")
 
-    def __init__(self, device: Device, array: Array, is_new: bool = True) -> None:
+    def __init__(self, device: Device, array: Array) -> None:
         self.readers: set[Wait] = set()
         self.array, self.address, stream = array, device.address(array), device.stream()
         # That handle names a different stream in each thread.
-        self.stream = stream if is_new and stream != PER_THREAD_STREAM else None
+        self.stream = stream if stream != PER_THREAD_STREAM else None
 
     def __del__(self) -> None:
         if self.readers:
@@ -78,13 +78,10 @@ class Table:
         return table
 
     @classmethod
-    def adopt(cls, device: Device, array: Array, is_new: bool = True) -> "Table":
-        """A table of a GPU array. The caller waits for it before another stream reads it.
-
-        Unless it `is_new`, its memory may belong to a stream other than the current one.
-        """
+    def adopt(cls, device: Device, array: Array) -> "Table":
+        """A table of this stream's array. The caller waits for it before another reads it."""
         table = cls(ArraySpec(array.shape, array.dtype, array.strides), None)
-        table.device, table._copies[device] = device, DeviceBuffer(device, array, is_new)
+        table.device, table._copies[device] = device, DeviceBuffer(device, array)
         return table
 
     def __len__(self) -> int:

@@ -1,7 +1,9 @@
 """`Filter`."""
 
 import threading
-from functools import lru_cache
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from cuconv._base.spec import Array, ArraySpec, HostArray
 from cuconv._interop.adapter import Keeper, Origin
 from cuconv._interop.arrays import as_array, to_host
 from cuconv._interop.exchange import current_origin, exchanges, untraced
-from cuconv._planning.op import Outputs
+from cuconv._planning.op import Outputs, keep
 from cuconv._planning.run import run
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
@@ -22,6 +24,14 @@ from cuconv._signal.problem import Function, Problem, state_problem
 KEPT_CALLS = 16
 
 
+def _kept_workspace(
+    kept: OrderedDict[Hashable, Any], name: Hashable, allocate: Callable[[], Any]
+) -> Any:
+    key = name, threading.get_ident()  # The launches of two threads may alternate on one stream.
+    keep(kept, key, workspace := kept.get(key) or allocate(), KEPT_CALLS)
+    return workspace
+
+
 class Filtering(Convolution):
     """A convolution whose in2 is a table, from which spectra are derived only once."""
 
@@ -31,8 +41,7 @@ class Filtering(Convolution):
     def __init__(self, taps: Table, origin: Origin) -> None:
         super().__init__(origin)
         self.taps = taps
-        kept = lru_cache(KEPT_CALLS)(lambda allocate, stream, thread: allocate())
-        self.keep_workspace = lambda allocate, stream: kept(allocate, stream, threading.get_ident())
+        self.keep_workspace = partial(_kept_workspace, OrderedDict())
 
     def check(
         self, options: Any, device: Device | None, *specs: ArraySpec

@@ -65,8 +65,8 @@ def begin_mapping(
             out_sites, found = _onto_targets(device, inputs, targets, len(window.shape))
         elif inputs and reaching:
             out_sites, found = _onto_new_sites(device, inputs, reaching)
-    in_sites = inputs.sites if inputs else _no_sites(device, cloud)
-    out_sites = out_sites or in_sites
+    in_sites = _kept(device, inputs.sites if inputs else _no_sites(device, cloud))
+    out_sites = _kept(device, out_sites) if out_sites else in_sites
     if not found:
         found = [device.empty((window.taps, len(out_sites.keys)), INT32)]
         found[0].fill(-1)
@@ -89,11 +89,7 @@ def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -
         return device.empty((0, len(axes)), dtype)
     report, box = sites.box
     options = dtype, 1 + rank, box, axes.start, len(axes)
-    return run(
-        map_ops.UNPACK,
-        options,
-        [Table.adopt(device, each, is_new=False) for each in (sites.keys, report)],
-    )
+    return run(map_ops.UNPACK, options, (sites.keys, report))
 
 
 def invert(device: Device, neighbors: Array, inputs: int) -> Array:
@@ -103,6 +99,12 @@ def invert(device: Device, neighbors: Array, inputs: int) -> Array:
         host.invert(device.download(neighbors), inputs)
         raise RuntimeError("neighbors changed while a map was being made of it.")
     return inverse
+
+
+def _kept(device: Device, sites: Sites) -> Sites:
+    """The sites with their arrays as tables, since any stream may unpack them."""
+    box = sites.box and (Table.adopt(device, sites.box[0]), sites.box[1])
+    return Sites(Table.adopt(device, sites.keys), box, sites.dtype, sites.batch_dtype)
 
 
 def _no_sites(device: Device, cloud: Cloud) -> Sites:

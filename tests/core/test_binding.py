@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from benchmarks.cases.calls import laid_out
-from cuconv._base.symbolic import Tape, decided, larger
+from cuconv._base.symbolic import Tape, decided, larger, reader
 from cuconv._layers.gradient import gradients
 from cuconv._layers.problem import checked_options
 from cuconv._planning import binding
@@ -40,7 +40,7 @@ def _formula(a, b):
 @given(numbers, numbers, st.lists(st.tuples(numbers, numbers), min_size=20))
 def test_a_replay_gives_what_the_code_would(a, b, others):
     tape = Tape([a, b])
-    read = tape.reader(_formula(*tape.inputs))
+    read = reader(_formula(*tape.inputs))
     tape.close()
     assert tape.replay(None, a, b) == tape.values
     for lengths in others:

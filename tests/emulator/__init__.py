@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from cuconv._base.spec import VECTOR_BYTES, ArraySpec
-from cuconv._base.symbolic import Size
+from cuconv._base.symbolic import Size, reader
 from cuconv._interop.adapter import Adapter, Origin
 from cuconv._runtime.device import LEGACY_STREAM, Limits
 from cuconv._runtime.program import Buffer, ByValue, Mapped
@@ -96,6 +96,9 @@ class Emulator:
 
     def submit(self, stream, work):
         work()
+
+    def is_current(self):
+        return True
 
     def make_current(self):
         return nullcontext()
@@ -180,10 +183,12 @@ class Emulator:
         self.submit(stream, partial(ctypes.memset, address, byte, nbytes))
 
     def allocator(self, spec):
-        def allocate():
-            array = self.empty(spec.shape, spec.dtype)
-            if spec.size and spec.strides != array.strides:
-                array = as_strided(array, strides=spec.strides, subok=True)
+        shape, strides = reader(spec.shape), reader(spec.strides)
+
+        def allocate(values):
+            array = self.empty(shape(values), spec.dtype)
+            if array.size and strides(values) != array.strides:
+                array = as_strided(array, strides=strides(values), subok=True)
             return array, array.ctypes.data
 
         return allocate
