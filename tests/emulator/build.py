@@ -14,13 +14,16 @@ HERE = Path(__file__).parent
 # It lies outside the checkout, so that a new clone finds it.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuconv-emulator"
 
-COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-exceptions", f"-I{HERE / 'include'}"]
+COMMON_FLAGS = [
+    *("-std=c++17", "-shared", "-fPIC", "-fno-exceptions", "-fno-strict-aliasing"),
+    *(f"-I{HERE / 'include'}", f"-I{KERNEL_ROOT}"),
+    "-fmerge-all-constants",  # A function would otherwise copy its constant tables in each call.
+]
+RUNTIME_FLAGS = ["-O2", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
 KERNEL_FLAGS = [
-    f"-I{KERNEL_ROOT}",
     # The tests compile thousands of kernels and run each briefly, so both times count.
     "-Og",
     *("-pipe", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib", "-lgcc"),
-    "-fno-strict-aliasing",
     # A call before every access, to hooks that the runtime defines.
     "-fsanitize=kernel-address,alignment",
     "-fno-sanitize-recover=alignment",  # A check that cannot return compiles faster.
@@ -43,9 +46,8 @@ class Entry(ctypes.Structure):
 def runtime():
     """The runtime. Its state is global, so calls into it keep the interpreter's lock."""
     source = "".join(path.read_text() for path in sorted(HERE.glob("*.cpp")))
-    library = ctypes.PyDLL(
-        _build(source, ["-O2", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]), ctypes.RTLD_GLOBAL
-    )
+    path = _build(source, RUNTIME_FLAGS, read_source("common/dft.cuh"))
+    library = ctypes.PyDLL(path, ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
     return library
 

@@ -262,6 +262,12 @@ void check_shared(unsigned address, unsigned size) {
   check_access(reinterpret_cast<uintptr_t>(shared + address), size);
 }
 
+void check_registers(const void* address) {
+  if (!range_of(stacks, sizeof(stacks)).holds(reinterpret_cast<uintptr_t>(address), 1)) {
+    fail("an operand that must be in registers is in memory");
+  }
+}
+
 void poison(void* target, unsigned long size) {
   check_access(reinterpret_cast<uintptr_t>(target), size);
   std::memset(target, kPoison, size);

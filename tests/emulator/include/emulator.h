@@ -59,6 +59,7 @@ unsigned long long shuffle(unsigned long long value, int lane);
 unsigned ballot(bool vote);
 void note_claim();
 void check_shared(unsigned address, unsigned size);
+void check_registers(const void* address);
 void fail(const char* message);
 void queue_copy(void* shared, const void* global, unsigned long size);  // Zeros, from null.
 void close_copy_group();
