@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from cuconv._base.spec import ArraySpec
 from cuconv._iir import host
 from cuconv._iir.algorithms.passes import bind_forward, bind_gust, bind_padded
 from cuconv._iir.problem import Problem
 from cuconv._planning.op import Op, Outputs
+from cuconv._primitives.dense import laid_out
 from cuconv._primitives.rows import as_rows
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
-from cuconv._runtime.program import Buffer
 from cuconv._runtime.strided_copy import copy
 
 
@@ -33,23 +32,17 @@ class _Filtering(Op):
 
     def bind(self, build: Builder, problem: Problem, *buffers: Any) -> None:
         x, zi, _, y, *zf = buffers
+        zi = zi and zi.viewed(zi.spec.broadcast(zf[0].spec.shape))
         if not x.spec.size:
-            copy(build, _broadcast(zi, zf[0].spec), zf[0])
+            copy(build, zi, zf[0])
             return
         x, y = (as_rows(build, each, problem.axis) for each in (x, y))
         if problem.method != "forward":
             (bind_padded if problem.method == "pad" else bind_gust)(build, problem, x, y)
-        elif not (zf and problem.cascade.order):
-            bind_forward(build, problem, x, y)
+        elif zi and problem.cascade.order:
+            bind_forward(build, problem, x, y, (laid_out(build, zi, dtype=problem.dtype), zf[0]))
         else:
-            if zi.spec[:3] != zf[0].spec[:3]:
-                copy(build, _broadcast(zi, zf[0].spec), zi := build.scratch(zf[0].spec))
-            bind_forward(build, problem, x, y, (zi, zf[0]))
-
-
-def _broadcast(zi: Buffer, state: ArraySpec) -> Buffer:
-    strides = (0 if n == 1 else stride for n, stride in zip(*zi.spec[:3:2], strict=True))
-    return zi.viewed(zi.spec._replace(shape=state.shape, strides=tuple(strides)))
+            bind_forward(build, problem, x, y)
 
 
 FILTERING = _Filtering()

@@ -13,13 +13,13 @@ from cuconv._iir.algorithms.rows import apply_matrix, convolve, like
 from cuconv._iir.coefficients import KEPT_FILTERS
 from cuconv._iir.problem import filtered_axis
 from cuconv._planning.op import Op, Outputs
+from cuconv._primitives.dense import dense_target
 from cuconv._primitives.host_filters import correlate_along
 from cuconv._primitives.rows import as_rows, stretch
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.memory import Table
 from cuconv._runtime.profile import stage
-from cuconv._runtime.strided_copy import copy
 
 MODES = {
     "mirror": Boundary.REFLECT,
@@ -114,10 +114,8 @@ class _Savgol(Op):
         fit, axis, mode, cval = problem
         x, y = (as_rows(build, each, axis) for each in buffers)
         dtype = np.result_type(y.spec.dtype, fit.table.spec.dtype)
-        sums = y if dtype == y.spec.dtype else build.scratch(ArraySpec.dense(y.spec.shape, dtype))
-        convolve(build, x, fit.table, sums, fit.half, boundary=MODES[mode], fill=cval)
-        if sums is not y:
-            copy(build, sums, y)
+        with dense_target(build, y, dtype) as sums:
+            convolve(build, x, fit.table, sums, fit.half, boundary=MODES[mode], fill=cval)
         build.plan = "polynomials at the ends"
         for sample, first, values in fit.ends(x.spec.shape[1]) if mode == "interp" else ():
             spec = like(y, len(fit.projection), wide_dtype(y.spec.dtype))

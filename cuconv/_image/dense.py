@@ -9,7 +9,6 @@ from cuconv._base.dtypes import BYTE, DType, complex_dtype
 from cuconv._base.spec import ArraySpec, Shape
 from cuconv._image import host
 from cuconv._image.algorithms.convolution import bind_dense
-from cuconv._image.algorithms.windows import dense_target, laid_out
 from cuconv._image.arguments import (
     as_arrays,
     as_boundary,
@@ -20,6 +19,7 @@ from cuconv._image.arguments import (
 )
 from cuconv._image.passes import sum_dtype_of
 from cuconv._planning.op import Op, Outputs
+from cuconv._primitives.dense import dense_target, laid_out
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._signal.sums import Sums

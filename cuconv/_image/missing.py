@@ -10,9 +10,9 @@ from cuconv._base.dtypes import DType, check_dtype, transform_dtype, wide_dtype
 from cuconv._base.spec import ArraySpec, HostArray
 from cuconv._image.algorithms import missing
 from cuconv._image.algorithms.convolution import partition_count, partitions
-from cuconv._image.algorithms.windows import dense_target
 from cuconv._image.pairs import Pair, as_pair
 from cuconv._planning.op import Op, Outputs
+from cuconv._primitives.dense import dense_target
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._signal.problem import BOUNDARIES, cast_fill

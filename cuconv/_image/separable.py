@@ -10,10 +10,10 @@ from cuconv._base.spec import ArraySpec
 from cuconv._image import host
 from cuconv._image.algorithms import boxes, convolution, separable
 from cuconv._image.algorithms.combination import Combination
-from cuconv._image.algorithms.windows import dense_target
 from cuconv._image.passes import Form, Symmetry, Term
 from cuconv._image.stages import Fused, Stage, chains_of
 from cuconv._planning.op import Op, Outputs
+from cuconv._primitives.dense import dense_target
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import Buffer

@@ -25,10 +25,8 @@ def as_channels(
 ) -> Iterator[tuple[Problem, Buffer, Buffer | None, Buffer | None, Buffer]]:
     """Layers with a last stride of 1, and their views of the arrays. Together they write y."""
     sweep, axis = problem.sweeps[-1], problem.channel_axis
-    (ins, _, *kernel, _), (in_step, out_step, *tap_steps, tap_step) = (
-        weight.spec.shape,
-        weight.spec.strides,
-    )
+    ins, _, *kernel, _ = weight.spec.shape
+    in_step, out_step, *tap_steps, tap_step = weight.spec.strides
     y_steps, y_step = y.spec.strides[:-1], y.spec.strides[-1]
     for bundle in sweep.bundles():
         (origin, taps, first), count = bundle[0], len(bundle)

@@ -20,11 +20,11 @@ from cuconv._lut.problem import Problem, result_dtype, state_problem
 from cuconv._lut.scales import as_scales, check_scales
 from cuconv._planning.op import Op, Outputs, as_parameter, planned
 from cuconv._planning.run import run
+from cuconv._primitives.dense import laid_out
 from cuconv._primitives.epilogue import Epilogue
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import Device
 from cuconv._runtime.program import ByValue
-from cuconv._runtime.strided_copy import copy
 
 
 class LookupLayer(Op):
@@ -76,8 +76,7 @@ class LookupLayer(Op):
             x = build.scratch(ArraySpec.dense(problem.layer.x_shape, x.spec.dtype))
             build.clear(x)
         if bias and bias.spec.dtype != y.spec.dtype:
-            bias, given = build.scratch(ArraySpec.dense(bias.spec.shape, y.spec.dtype)), bias
-            copy(build, given, bias)
+            bias = laid_out(build, bias, dtype=y.spec.dtype)
         others = weight.spec.strides, Epilogue.of(bias)
         layer, rounded_x, rounded_y = in_layer_buckets(problem.layer, x.spec, y.spec)
         rounded = Geometry(replace(problem, layer=layer), rounded_x.strides, *others, rounded_y)

@@ -91,11 +91,8 @@ def apply_epilogue(
         return
     step, axes = epilogue.bias_stride or 0, range(len(y.spec.shape))
     arrays = Strided.of(y.spec, sums.spec.strides, tuple(step * (a == channel_axis) for a in axes))
-    kernel = Kernel.instance(
-        "common/apply_epilogue.cu",
-        *(sums.spec.dtype, y.spec.dtype, sum_dtype(y.spec.dtype), epilogue.output_op),
-        *(len(arrays.axes), arrays.is_wide),
-    )
+    types = sums.spec.dtype, y.spec.dtype, sum_dtype(y.spec.dtype), epilogue.output_op
+    kernel = Kernel.instance("common/apply_epilogue.cu", *types, len(arrays.axes), arrays.is_wide)
     build.launch(kernel, arrays.grid, y, sums, *addends, arrays.struct, epilogue.struct)
 
 

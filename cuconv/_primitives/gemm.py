@@ -12,12 +12,11 @@ import numpy as np
 from cuconv._base.dtypes import DType, is_half, sum_dtype
 from cuconv._base.integers import ceil_div, round_up
 from cuconv._planning.cost import Cost, slowdowns
-from cuconv._runtime.device import WARP, Limits
+from cuconv._runtime.device import REGISTER_FILE, WARP, Limits
 from cuconv._runtime.sources import template
 
 MMA_STEP_WORDS = 8
 SCHEDULERS = 4  # Each of an SM's schedulers issues one instruction a cycle, and has a tensor core.
-_REGISTER_FILE = 65536
 MAX_ACCUMULATOR_REGISTERS = 128
 _LOADER_REGISTERS = 56
 _RESERVED_SHARED_BYTES = 1024  # The driver's, in each block.
@@ -179,7 +178,7 @@ class MmaPolicy(NamedTuple):
         if self.name == "SplitWarpgroups":
             operands = 8  # A batch of the left, in part where the loader's temporaries were.
         registers = min(round_up(self.sum_registers(tile) + operands + _LOADER_REGISTERS, 8), 256)
-        return _REGISTER_FILE // ((registers + more) * tile.threads) * (registers + more <= 256)
+        return REGISTER_FILE // ((registers + more) * tile.threads) * (registers + more <= 256)
 
 
 def choose_policy(

@@ -69,10 +69,8 @@ def _by_phases(x: HostArray, h: HostArray, problem: Problem) -> HostArray:
     for phase in range(min(problem.period, problem.outputs)):
         newest, tap = divmod(problem.shift + phase * problem.down, problem.up)
         taps, target = h[..., tap :: problem.up], results[..., phase :: problem.period]
-        origin, span = (
-            before + newest + 1 - taps.shape[-1],
-            (target.shape[-1] - 1) * problem.advance + 1,
-        )
+        origin = before + newest + 1 - taps.shape[-1]
+        span = (target.shape[-1] - 1) * problem.advance + 1
         if not taps.size:
             continue
         if convolves:

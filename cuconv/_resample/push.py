@@ -41,10 +41,8 @@ class Push(Op):
 
     def check(self, options: None, device: Device | None, *specs: Any) -> tuple[Any, Outputs]:
         block, history, shift = specs
-        axis, dtype = (
-            check_axis(self.axis, block.shape),
-            result_dtype(block.dtype, self.h.spec.dtype),
-        )
+        axis = check_axis(self.axis, block.shape)
+        dtype = result_dtype(block.dtype, self.h.spec.dtype)
         _check_bank(self.bank, block.shape, axis)
         if history:
             _check_like(history, block, axis)

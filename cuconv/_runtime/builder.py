@@ -16,6 +16,8 @@ from cuconv._runtime.program import Buffer, Clear, Fft, FftSpec, Fork, Grid, Lau
 from cuconv._runtime.sources import Kernel
 
 Source: TypeAlias = Buffer | Table  # What a kernel may read.
+# Where a plan can trade scratch for speed, it may take this much whatever its arrays' sizes.
+SCRATCH_ALLOWANCE = 56 << 20
 
 
 class Builder:

@@ -13,6 +13,7 @@ from cuconv._runtime.tensor_map import TensorMap
 
 WARP = 32
 SECTOR_BYTES = 32  # The least that global memory moves.
+REGISTER_FILE = 65536  # An SM has so many registers.
 BANK_BYTES = 128  # One row of the banks of shared memory.
 
 # A stream is its handle. These two are CUDA's names for the default streams.

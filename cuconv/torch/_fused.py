@@ -131,21 +131,14 @@ def _growth(weight_shape: Sequence[int], settings: Settings) -> tuple[int, list[
     """The output channels, and each axis's stride and gain. n samples give `(n + gain) // stride`
     outputs, or in a transposed layer `n * stride + gain`. The compiler can trace that arithmetic.
     """
-    options, (first, second, *kernel), dtype = (
-        checked_options(*settings, "fp32"),
-        weight_shape,
-        FLOAT32,
-    )
+    options, (first, second, *kernel) = checked_options(*settings, "fp32"), weight_shape
     strides = per_axis("stride", options.stride, len(kernel), "")
-    channels, weight = (
-        first if options.transposed else second * options.groups,
-        ArraySpec(tuple(weight_shape), dtype),
-    )
+    channels = first if options.transposed else second * options.groups
+    weight = ArraySpec(tuple(weight_shape), FLOAT32)
 
     def outputs(n: int) -> Shape:
-        return outline(
-            ArraySpec((channels, *[n] * len(kernel)), dtype), weight, None, options
-        ).shape
+        x = ArraySpec((channels, *[n] * len(kernel)), FLOAT32)
+        return outline(x, weight, None, options).shape
 
     # Over one period of the stride, the quotients of n + gain add up to n + gain.
     axes = []

@@ -72,12 +72,10 @@ def lut_conv(
 
     x_scale, of_weight = scales or (None, None)
     of_weights = (None, of_weight) if isinstance(of_weight, Tensor) else (of_weight, None)
-    return _LOOKUP.dispatch(
-        operands,
-        torch.from_numpy(table._handle) if is_analysed else table,
-        *(is_analysed, *(names or (None, None)), x_scale, *of_weights),
-        *as_placement(stride, padding, dilation, groups),
-    )
+    given = torch.from_numpy(table._handle) if is_analysed else table
+    coding = is_analysed, *(names or (None, None)), x_scale, *of_weights
+    placement = as_placement(stride, padding, dilation, groups)
+    return _LOOKUP.dispatch(operands, given, *coding, *placement)
 
 
 def run_layer(layer: Any, x: Tensor, weight: Tensor, *placement: Any) -> Tensor:

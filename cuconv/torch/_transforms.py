@@ -43,10 +43,8 @@ def run(op: Op, options: Any, arrays: Sequence[Any], sizes: tuple[int, ...]) -> 
             return resampled(problem, *arrays[:: -1 if op is UPFIRDN else 1])
         case SparseLayer():
             _, flip, method, precision, parallel, activation = options
-            operands, settings = (
-                as_operands("sparse_conv", *arrays),
-                (flip, method, parallel, precision),
-            )
+            operands = as_operands("sparse_conv", *arrays)
+            settings = flip, method, parallel, precision
             return _sparse.eager(operands, op, settings, activation, arrays[3])
         case LookupLayer():
             return _looked_up(op, options, arrays)
@@ -69,8 +67,6 @@ def _looked_up(op: LookupLayer, options: Any, arrays: Sequence[Any]) -> Any:
     (settings, names, facts), (x, weight, table, bias, by_channel, scales) = options, arrays
     of_x, of_weight = scales.fields.values()
     of_weight = of_weight if by_channel is None else torch.tensor(by_channel.host)
-    table, operands = (
-        op if table is None else torch.tensor(table),
-        as_operands("lut_conv", x, weight, bias),
-    )
+    table = op if table is None else torch.tensor(table)
+    operands = as_operands("lut_conv", x, weight, bias)
     return LOOKUPS(operands, table, settings, names, (of_x, of_weight) if facts[0] else None)

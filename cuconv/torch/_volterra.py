@@ -154,10 +154,8 @@ def _model_backward(
     axis: int,
 ) -> Gradients:
     """Each distinct factor gets g times the derivative by it, which is a model too."""
-    x, (past, future) = (
-        operands[0].to(torch.promote_types(operands[0].dtype, torch.float32)),
-        model.series.span,
-    )
+    x = operands[0].to(torch.promote_types(operands[0].dtype, torch.float32))
+    past, future = model.series.span
     n, dx = x.shape[axis], x.new_zeros(x.shape, dtype=torch.promote_types(x.dtype, g.dtype))
     first, end = output_bounds(mode, MODEL_MODES, n, (past, future))
     padded = extend(x, axis % x.ndim, future, past, Boundary.ZERO)

@@ -65,12 +65,14 @@ struct Mean {
   double reciprocal[2];
 };
 
+// A call of `far_source` needs more registers.
+template <bool kIsNear>
+constexpr int kMinBoxBlocks = kIsNear ? 3 : 2;
+
 template <typename X, typename Y, int kEach, bool kIsNear>
-__global__ __launch_bounds__(kItemThreads,
-                             kIsNear ? 3 : 2) void box_means(const X* __restrict__ x,
-                                                             Y* __restrict__ y, double* totals,
-                                                             const Mean mean,
-                                                             const __grid_constant__ BoxJob job) {
+__global__ __launch_bounds__(kItemThreads, kMinBoxBlocks<kIsNear>) void box_means(
+    const X* __restrict__ x, Y* __restrict__ y, double* totals, const Mean mean,
+    const __grid_constant__ BoxJob job) {
   const Chunk<kEach> chunk(job);
   const SampleLine<X, kIsNear> line = {x + chunk.offset_in(job.source), job, mean.fill, mean.gain};
   if (job.makes_totals) {

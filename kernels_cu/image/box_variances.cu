@@ -101,10 +101,10 @@ struct MomentLine {
 
 template <typename X, typename T, int kEach, bool kIsFirst, bool kIsLast>
 __global__ __launch_bounds__(kItemThreads, 16 / sizeof(T)) void box_variances(
-    const X* __restrict__ x, const PartialWindow<T>* __restrict__ partial,
-    Select<kIsLast, T, PartialWindow<T>>* __restrict__ y,
-    typename MomentLine<X, T, kIsFirst>::Total* totals, ImageScale* scales,
-    const index_t image_rows, const __grid_constant__ BoxJob job) {
+    const X* __restrict__ x, Select<kIsLast, T, PartialWindow<T>>* __restrict__ y,
+    typename MomentLine<X, T, kIsFirst>::Total* totals,
+    const PartialWindow<T>* __restrict__ partial, ImageScale* scales, const index_t image_rows,
+    const __grid_constant__ BoxJob job) {
   const Chunk<kEach> chunk(job);
   const index_t offset = chunk.offset_in(job.source);
   ImageScale& scale = scales[chunk.row / image_rows];

@@ -17,11 +17,9 @@ from cuconv._iir.algorithms.scan import Scan, Start, States, max_order
 from cuconv._iir.coefficients import KEPT_FILTERS, Cascade
 from cuconv._iir.problem import Problem
 from cuconv._primitives.rows import stretch
-from cuconv._runtime.builder import Builder
+from cuconv._runtime.builder import SCRATCH_ALLOWANCE, Builder
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Buffer
-
-_SPARE_BYTES = 56 << 20  # The scratch of a padded filter may pass its output's size by this much.
 
 
 @lru_cache(KEPT_FILTERS)
@@ -72,7 +70,7 @@ def bind_padded(build: Builder, problem: Problem, x: Buffer, y: Buffer) -> None:
     axis = 0 if y.spec.shape[0] > 1 else 2
     count = y.spec.shape[axis]
     turn_bytes = like(y, n + 2 * edge).nbytes // count
-    each = even_part(count, larger((y.spec.nbytes + _SPARE_BYTES) // turn_bytes, 1))
+    each = even_part(count, larger((y.spec.nbytes + SCRATCH_ALLOWANCE) // turn_bytes, 1))
     for turn in range(ceil_div(count, each)):
         part = turn * each, smaller(each, count - turn * each)
         source, target = (stretch(whole, *part, axis=axis) for whole in (x, y))
@@ -103,7 +101,8 @@ def _bind_autocorrelation(build: Builder, source: PaddedRows, taps: Table, y: Bu
     piece = like(y, 3 * order)
     pieces = build.scratch(ArraySpec.dense((2, *piece.shape), piece.dtype))
     for index, first in enumerate((source.edge - order, source.edge + n - 2 * order)):
-        rows.pad(build, source, pieces.shifted(index * piece.nbytes, *piece[:3:2]), first)
+        own = pieces.shifted(index * piece.nbytes, piece.shape, piece.strides)
+        rows.pad(build, source, own, first)
     strides = (n - order) * y.spec.strides[1], *y.spec.strides
     rows.convolve(build, pieces, taps, y.shifted(0, (2, *like(y, order).shape), strides), 2 * order)
 

@@ -190,8 +190,6 @@ class Scan:
         dtypes = x.spec.dtype, y.spec.dtype, cascade.b.dtype
         sizes = cascade.sections, cascade.order, 1 + sum(state_bytes <= n for n in _STATE_BYTES)
         shared_bytes = lead_bytes + tiling.rows * tiling.row_pitch(itemsize) * itemsize
-        build.launch(
-            Kernel.instance("iir/scan_filter.cu", *dtypes, *sizes),
-            Grid(row_groups * tiles, tiling.rows * tiling.members, shared_bytes),
-            *(x, y, *(states or (y, y)), progress, table, self._coefficients, job),
-        )
+        kernel, (zi, zf) = Kernel.instance("iir/scan_filter.cu", *dtypes, *sizes), states or (y, y)
+        grid = Grid(row_groups * tiles, tiling.rows * tiling.members, shared_bytes)
+        build.launch(kernel, grid, x, y, zi, zf, progress, table, self._coefficients, job)

@@ -1,14 +1,14 @@
 """Launches the kernels that sum boxes of any size (image/boxes.cuh)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import FLOAT64
 from cuconv._base.integers import ceil_div
 from cuconv._image.algorithms.separable import reciprocal
-from cuconv._image.algorithms.windows import dense_target
 from cuconv._image.passes import Pass
+from cuconv._primitives.dense import dense_target
 from cuconv._primitives.rows import as_rows, struct_of
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.program import ITEM_THREADS, Buffer, Grid
@@ -22,20 +22,26 @@ _LEAST_ACROSS = 8  # So many rows side by side fill a sector.
 _SUM_BYTES, _TOTAL_BYTES = 16, 32
 
 
+class Box(NamedTuple):
+    """Output i has the `size` samples from `i + first` on."""
+
+    size: int
+    first: int
+    boundary: Boundary
+
+
 def launch_boxes(
     build: Builder,
     kernel: Callable[[int], Kernel],
+    box: Box,
     x: Buffer,
     y: Buffer,
-    box: tuple[int, int, Boundary],
-    before: tuple[Any, ...],
-    after: tuple[Any, ...],
+    *others: Any,
     most_each: int = 15,
 ) -> None:
-    """x and y are rows, and the box has its size, its first sample and its boundary.
+    """x and y are rows. `kernel` gives the instance for so many outputs a thread.
 
-    `kernel` gives the instance for so many outputs a thread, and the totals lie between
-    the arguments `before` and `after`.
+    Its arguments are x, y, the chunks' totals, the `others` and a `BoxJob`.
     """
     (size, first, boundary), (outer, n, inner) = box, x.spec.shape
     each = next(count for count in (15, 7, 3, 1) if count <= most_each and count <= size)
@@ -65,22 +71,19 @@ def launch_boxes(
             makes_totals=makes_totals,
         )
         grid = Grid.of_items(outer * each_row * inner << member_bits)
-        build.launch(
-            kernel(each), grid._replace(shared_bytes=shared_bytes), *before, totals, *after, job
-        )
+        grid = grid._replace(shared_bytes=shared_bytes)
+        build.launch(kernel(each), grid, x, y, totals, *others, job)
 
 
 def bind_means(build: Builder, box: Pass, x: Buffer, y: Buffer, fill: float) -> None:
     gain = 2.0**-box.headroom if x.spec.dtype == FLOAT64 else 1.0
     mean = Struct(fill=fill * gain, gain=gain, reciprocal=reciprocal(box.length, FLOAT64, gain))
     is_near = 3 * box.length < x.spec.shape[box.axis]  # Spare outputs and totals reach further.
-    dtypes = x.spec.dtype, y.spec.dtype
+
+    def kernel(each: int) -> Kernel:
+        return Kernel.instance("image/box_means.cu", x.spec.dtype, y.spec.dtype, each, is_near)
+
     build.plan = "box, from suffixes and prefixes"
     with dense_target(build, y) as dense:
         source, target = (as_rows(build, each, box.axis) for each in (x, dense))
-        launch_boxes(
-            build,
-            lambda each: Kernel.instance("image/box_means.cu", *dtypes, each, is_near),
-            *(source, target, (box.length, box.first, box.boundary)),
-            *((source, target), (mean,)),
-        )
+        launch_boxes(build, kernel, Box(box.length, box.first, box.boundary), source, target, mean)

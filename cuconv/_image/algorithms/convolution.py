@@ -12,20 +12,20 @@ from cuconv._image.algorithms.combination import Combination, Rounding
 from cuconv._image.algorithms.windows import launch_over, windows_of
 from cuconv._image.passes import rounding_of
 from cuconv._primitives.rows import stretch
-from cuconv._runtime.builder import Builder
+from cuconv._runtime.builder import SCRATCH_ALLOWANCE, Builder
 from cuconv._runtime.program import Buffer
 from cuconv._signal.sums import Sums
 
 # So small a problem takes the GPU less time than a second launch takes the host (H100).
 _FEW_TAPS, _FEW_PRODUCTS = 128, 2**22
 _BLOCKS = 8  # An SM gets so many of those that mend NaN.
-_SCRATCH_BYTES, _MOST_PARTITIONS = 56 << 20, 16
+_MOST_PARTITIONS = 16
 # A transform of integers of up to 16 bits errs by far less, and their float32 sums by more.
 _TRANSFORM_ERROR = 2.0**-20
 
 
 def partition_count(scratch_bytes: int) -> int:
-    return int(smaller(ceil_div(scratch_bytes, _SCRATCH_BYTES), _MOST_PARTITIONS))
+    return int(smaller(ceil_div(scratch_bytes, SCRATCH_ALLOWANCE), _MOST_PARTITIONS))
 
 
 def partitions(sums: Sums, y: Buffer, count: int) -> Iterator[tuple[Sums, Buffer]]:
@@ -92,11 +92,7 @@ def bind_dense(build: Builder, sums: Sums, y: Buffer, dtype: DType) -> None:
         bind_sums(build, sums, y, dtype, Combination())
     if is_small or may_be_nan:
         grid = {"items_each": 1} if is_small else {"most_blocks": _BLOCKS * build.limits.sm_count}
-        launch_over(
-            build,
-            ("image/sum_windows.cu", x.dtype, h.dtype, output, not is_small),
-            windows_of(sums, y.spec.shape),
-            *(sums.x, sums.h, y, np.array(sums.fill, wide_dtype(output))),
-            *(h.size, sums.correlates, _rounding(h).struct),
-            **grid,
-        )
+        kernel = "image/sum_windows.cu", x.dtype, h.dtype, output, not is_small
+        fill, rounding = np.array(sums.fill, wide_dtype(output)), _rounding(h).struct
+        arguments = sums.x, sums.h, y, fill, h.size, sums.correlates, rounding
+        launch_over(build, kernel, windows_of(sums, y.spec.shape), *arguments, **grid)

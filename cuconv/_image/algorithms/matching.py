@@ -9,18 +9,17 @@ from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, complex_dtype
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec
-from cuconv._image.algorithms.boxes import launch_boxes
+from cuconv._image.algorithms.boxes import Box, launch_boxes
 from cuconv._image.algorithms.convolution import partitions
 from cuconv._image.algorithms.windows import (
     FILTER_GRID,
     WindowAxis,
     Windows,
     batch_first,
-    dense_target,
-    laid_out,
     launch_over,
     windows_of,
 )
+from cuconv._primitives.dense import dense_target, laid_out
 from cuconv._primitives.rows import as_rows
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP
@@ -87,12 +86,9 @@ def bind(build: Builder, x: Buffer, h: Buffer, axes: Sequence[int], y: Buffer) -
         for part, target in partitions(sums, scores, 1 + is_cut):
             part.bind(build, target)
         build.plan = f"{plan}, {build.plan}"
-        launch_over(
-            build,
-            ("image/score_matches.cu", x.spec.dtype, dtype),
-            windows_of(sums, y.spec.shape),
-            *(x, templates, variances, scales, scores, size, taps),
-        )
+        scorer = "image/score_matches.cu", x.spec.dtype, dtype
+        arguments = x, templates, variances, scales, scores, size, taps
+        launch_over(build, scorer, windows_of(sums, y.spec.shape), *arguments)
 
 
 def _bind_variances(
@@ -114,13 +110,9 @@ def _bind_variances(
         spec = ArraySpec.dense(rows.spec.shape, dtype if is_last else complex_dtype(dtype))
         target = variances.viewed(spec) if is_last else build.scratch(spec, ("partial", step % 2))
         size, image_rows = lengths[axis - first], math.prod(shape[first:]) // shape[axis]
-        launch_boxes(
-            build,
-            partial(_variance_kernel, x.spec.dtype, dtype, is_first, is_last),
-            *(rows, target, (size, 0, Boundary.EDGE)),
-            *((rows, before, target), (scales, image_rows)),
-            most_each=15 if is_first else 7,
-        )
+        kernel = partial(_variance_kernel, x.spec.dtype, dtype, is_first, is_last)
+        box, others = Box(size, 0, Boundary.EDGE), (before, scales, image_rows)
+        launch_boxes(build, kernel, box, rows, target, *others, most_each=15 if is_first else 7)
         before = target
 
 

@@ -5,13 +5,8 @@ import math
 import numpy as np
 
 from cuconv._base.dtypes import maybe_missing
-from cuconv._image.algorithms.windows import (
-    FILTER_GRID,
-    batch_first,
-    laid_out,
-    launch_over,
-    windows_of,
-)
+from cuconv._image.algorithms.windows import FILTER_GRID, batch_first, launch_over, windows_of
+from cuconv._primitives.dense import laid_out
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.program import Buffer
 from cuconv._runtime.sources import Kernel
@@ -32,17 +27,12 @@ def bind(build: Builder, sums: Sums, preserves_nan: bool, y: Buffer) -> None:
     sums, taps = sums._replace(h=h), math.prod(h.spec.shape[axis] for axis in sums.origins)
     kernels = h.spec.size // taps
     build.plan = "sums of the kernels"
-    totals, weights = (
-        build.scratch(kernels * _KERNEL_SUM_BYTES),
-        build.scratch(y.spec.copied(), "weights"),
-    )
+    totals = build.scratch(kernels * _KERNEL_SUM_BYTES)
+    weights = build.scratch(y.spec.copied(), "weights")
     kernel = Kernel.instance("image/sum_kernels.cu", h.spec.dtype, dtype)
     build.launch(kernel, FILTER_GRID._replace(blocks=kernels), h, totals, taps)
     for as_presence, target in (True, weights), (False, y):
         of_present(sums, as_presence).bind(build, target, maybe_missing(x.spec.dtype, as_presence))
-    launch_over(
-        build,
-        ("image/divide_by_weights.cu", x.spec.dtype, h.spec.dtype, dtype),
-        windows_of(sums, y.spec.shape),
-        *(x, h, totals, weights, y, sums.fill, taps, kernels > 1, preserves_nan),
-    )
+    divider = "image/divide_by_weights.cu", x.spec.dtype, h.spec.dtype, dtype
+    arguments = x, h, totals, weights, y, sums.fill, taps, kernels > 1, preserves_nan
+    launch_over(build, divider, windows_of(sums, y.spec.shape), *arguments)

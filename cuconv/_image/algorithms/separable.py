@@ -152,22 +152,15 @@ def bind(
 
     second = (stage.downs[1], stage.acrosses[1]) if len(stage.downs) > 1 else (None, None)
     passes = stage.deep, stage.downs[0], stage.acrosses[0], *second
-    instance = partial(
-        Kernel.instance,
-        "image/separable_filter.cu",
-        *(x.spec.dtype, y.spec.dtype, dtype, template("Tile", *tile)),
-        combination.spelling(y.spec.dtype, dtype),
-        *(_spelling(each, dtype) for each in passes),
-        *(len(stage.downs), 1 + len(image.batch)),
-    )
+    dtypes, counts = (x.spec.dtype, y.spec.dtype, dtype), (len(stage.downs), 1 + len(image.batch))
+    types = [template("Tile", *tile), combination.spelling(y.spec.dtype, dtype)]
+    types += [_spelling(each, dtype) for each in passes]
+    instance = partial(Kernel.instance, "image/separable_filter.cu", *dtypes, *types, *counts)
     kernel = Kernel.capped(instance, blocks, blocks - 1) if blocks > 1 else instance(blocks)
     build.plan = f"separable, {tile}" + ", through the planes" * bool(stage.deep)
-    build.launch(
-        kernel,
-        Grid(tiles * ceil_div(image.planes.n, planes), tile.threads, shared_bytes),
-        *(x, y, *(_argument(each, taps, dtype) for each in passes)),
-        *(dtype.type(fill), _headroom(passes, dtype), struct),
-    )
+    grid = Grid(tiles * ceil_div(image.planes.n, planes), tile.threads, shared_bytes)
+    filters = [_argument(each, taps, dtype) for each in passes]
+    build.launch(kernel, grid, x, y, *filters, dtype.type(fill), _headroom(passes, dtype), struct)
 
 
 def _spelling(filtered: Pass | None, dtype: DType) -> str:

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from cuconv._base.integers import ceil_div, power_of_two, round_up
-from cuconv._runtime.device import WARP, Limits
+from cuconv._runtime.device import REGISTER_FILE, WARP, Limits
 
 THREADS = 256
-_REGISTERS = 65536  # An SM has so many.
 _SPARE_REGISTERS = 16  # A thread needs these beside its samples and sums.
 _LEAST_REGISTERS = 64
 _LEAST_WIDTH, _MOST_WIDTH = 8, 4096
@@ -29,6 +28,11 @@ class Shapes(NamedTuple):
     itemsize: int
     staged_itemsize: int
     goes_across: bool
+
+    @property
+    def taps(self) -> tuple[int, int]:
+        """Those within a plane."""
+        return self.down_taps, self.across_taps
 
 
 class Tile(NamedTuple):
@@ -71,7 +75,7 @@ class Tile(NamedTuple):
     def blocks(self, shapes: Shapes) -> int:
         """The blocks that an SM's registers should hold."""
         registers = max(self.registers(shapes), _LEAST_REGISTERS)
-        return max(_REGISTERS // (self.threads * registers), 1)
+        return max(REGISTER_FILE // (self.threads * registers), 1)
 
 
 def choose(shapes: Shapes, limits: Limits) -> Tile | None:
@@ -109,7 +113,7 @@ def _fitted(shapes: Shapes, width: int, strip: int) -> Tile:
     columns = (width - halo) // shapes.channels
     if columns > 4 * _ALIGNMENT and shapes.staged_itemsize >= 4:
         columns -= columns % _ALIGNMENT
-    tile = Tile(threads, shapes.channels, columns, strip, strips, 1, *shapes[4:6])
+    tile = Tile(threads, shapes.channels, columns, strip, strips, 1, *shapes.taps)
     # Long runs of many taps overflow the instruction cache, and those of few gain floats nothing.
     takes_long_runs = shapes.across_taps < 49 and (
         shapes.across_taps > 24 or shapes.staged_itemsize < 4
@@ -135,7 +139,7 @@ def _marching(shapes: Shapes) -> Tile | None:
     for rows_each, most_registers in _MARCHING_THREADS:
         rows = THREADS // power_of_two(columns * shapes.channels) * rows_each
         strips = 1 << max((THREADS // (columns * shapes.channels + halo)).bit_length() - 1, 0)
-        tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes[4:6])
+        tile = Tile(THREADS, shapes.channels, columns, rows // strips, strips, 1, *shapes.taps)
         tile = _with_best_run(shapes, tile, 9)
         if tile.registers(shapes) <= most_registers and rows <= 2 * shapes.rows:
             return tile

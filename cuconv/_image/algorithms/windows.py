@@ -1,19 +1,16 @@
-"""Fills the structs of image/windows.cuh, and puts arrays in the form that those kernels need."""
+"""Fills the structs of image/windows.cuh, and launches the kernels that take them."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from cuconv._base.boundary import Boundary
-from cuconv._base.dtypes import DType
 from cuconv._base.integers import ceil_div
-from cuconv._base.spec import ArraySpec, Shape
+from cuconv._base.spec import Shape
 from cuconv._base.symbolic import smaller
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.program import Buffer, Grid
 from cuconv._runtime.sources import Kernel, TemplateArgument
-from cuconv._runtime.strided_copy import copy
 from cuconv._runtime.structs import Struct, ints
 from cuconv._signal.sums import Sums
 
@@ -89,31 +86,3 @@ def launch_over(
 def batch_first(rank: int, axes: Collection[int]) -> list[int]:
     """An order in which each member of the batch is one stretch of memory."""
     return sorted(range(rank), key=lambda axis: axis in axes)
-
-
-def is_laid_out(spec: ArraySpec, order: Sequence[int] = ()) -> bool:
-    """Whether the array is dense, in C's order or in this one."""
-    wanted = ArraySpec.dense(spec.shape, spec.dtype, order)
-    strides = zip(spec.shape, spec.strides, wanted.strides, strict=True)
-    return all(n == 1 or given == dense for n, given, dense in strides)
-
-
-def laid_out(build: Builder, x: Buffer, order: Sequence[int] = ()) -> Buffer:
-    """x as a dense array, which is a copy if it has to be."""
-    spec = ArraySpec.dense(x.spec.shape, x.spec.dtype, order)
-    if is_laid_out(x.spec, order):
-        return x.viewed(spec._replace(misalignment=x.spec.misalignment))
-    copy(build, x, dense := build.scratch(spec))
-    return dense
-
-
-@contextmanager
-def dense_target(
-    build: Builder, y: Buffer, dtype: DType | None = None, name: str | None = None
-) -> Iterator[Buffer]:
-    """An array in C's order and of this dtype, whose values end up in y. Scratch has the `name`."""
-    if is_laid_out(y.spec) and (dtype or y.spec.dtype) == y.spec.dtype:
-        yield y
-        return
-    yield (dense := build.scratch(ArraySpec.dense(y.spec.shape, dtype or y.spec.dtype), name))
-    copy(build, dense, y)

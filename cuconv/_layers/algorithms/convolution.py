@@ -44,21 +44,16 @@ def as_signals(geometry: Geometry) -> signal.Geometry | None:
             return None
     if len(axes) > MAX_RANK or math.prod(axis.k for axis in axes) < LEAST_TAPS:
         return None
-    outs, x_stride, y_stride = (
-        problem.out_channels,
-        geometry.x_channel_stride,
-        geometry.y_channel_stride,
-    )
+    outs = problem.out_channels
+    x_stride, y_stride = geometry.x_channel_stride, geometry.y_channel_stride
     group_stride, out_stride, _ = geometry.weight_channel_strides
     batch.append(signal.batch_axis(problem.groups, x_stride, group_stride, outs * y_stride))
     batch.append(signal.batch_axis(outs, 0, out_stride, y_stride))
     axes, batch = (sorted(each, key=lambda axis: -abs(axis.y_stride)) for each in (axes, batch))
+    dtypes = problem.x_dtype, problem.weight_dtype, problem.dtype
+    boundary = problem.boundary or Boundary.CONSTANT  # Zero padding is multiplied like any sample.
     return signal.Geometry(
-        *(tuple(axes), tuple(signal.merged(batch))),
-        *(problem.x_dtype, problem.weight_dtype, problem.dtype),
-        h_offset=h_offset,
-        # A layer multiplies its zero padding like any sample.
-        boundary=problem.boundary or Boundary.CONSTANT,
+        tuple(axes), tuple(signal.merged(batch)), *dtypes, h_offset=h_offset, boundary=boundary
     )
 
 

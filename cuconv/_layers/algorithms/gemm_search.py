@@ -129,10 +129,8 @@ class GemmSpace:
         return [plan] if plan.fits(self.limits) else []
 
     def _other_boxes(self, plan: GemmPlan) -> list[GemmPlan]:
-        boxes, step = (
-            _output_boxes(self.geometry.axes, plan.tile.rows),
-            (plan.taps, plan.halo.words),
-        )
+        boxes = _output_boxes(self.geometry.axes, plan.tile.rows)
+        step = plan.taps, plan.halo.words
         return [each for box in boxes[1:] for each in self._if_fitting(plan.tile, box, *step)]
 
     def _deeper(self, plan: GemmPlan) -> list[GemmPlan]:
@@ -164,10 +162,8 @@ class GemmSpace:
         problem, phases = self.geometry.problem, self.geometry.phase_count
         tiles = ceil_div(self.positions, tile.rows) * ceil_div(problem.out_channels, tile.columns)
         mma_steps = self.mma_steps / phases
-        steps, moved = (
-            math.ceil(mma_steps / self._step_length(tile)),
-            mma_steps * self._mma_step_bytes(tile),
-        )
+        steps = math.ceil(mma_steps / self._step_length(tile))
+        moved = mma_steps * self._mma_step_bytes(tile)
         instructions = 200 + 20 * tile.fragments + 100 * steps + moved / tile.threads
         loop = int(2 * moved / steps), steps, mma_steps, 3, 1, instructions
         traffic = moved + tile.rows * tile.columns * problem.dtype.itemsize, moved / BANK_BYTES, 0

@@ -290,8 +290,10 @@ class PipelinePlan:
         x, axes = sources.sample_source(geometry)
         weights, tiling = sources.weight_source(geometry, axes), replace(self.tiling, axes=axes)
         plan = replace(self, geometry=geometry, x=x, weights=weights, tiling=tiling)
-        is_alike = [a[2:5] for a in axes] == [a[2:5] for a in self.tiling.axes]
-        is_able = is_alike and suits(geometry) and (not self.gathers or can_gather(x, axes))
+        new, old = (
+            [(a.stride, a.dilation, a.phases) for a in each] for each in (axes, self.tiling.axes)
+        )
+        is_able = new == old and suits(geometry) and (not self.gathers or can_gather(x, axes))
         return plan if is_able and plan.fits() else None
 
     def cost(self, limits: Limits) -> Cost:

@@ -29,7 +29,7 @@ from cuconv._planning.cost import Cost
 from cuconv._planning.descent import descend
 from cuconv._primitives import gemm
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import Limits
+from cuconv._runtime.device import REGISTER_FILE, Limits
 from cuconv._runtime.memory import Table
 from cuconv._runtime.program import Grid
 from cuconv._runtime.sources import Kernel, template
@@ -60,7 +60,7 @@ class FactoredPlan:
     def resident_blocks(self, limits: Limits) -> int:
         tile, shared_bytes = self.gemm.tile, self.gemm.shared_bytes
         by_memory = gemm.resident_blocks(self.gemm.policy, tile, shared_bytes, limits)
-        return min(by_memory, 2**16 // (tile.threads * (12 * tile.fragments + 72))) or 1
+        return min(by_memory, REGISTER_FILE // (tile.threads * (12 * tile.fragments + 72))) or 1
 
     def cost(self, limits: Limits) -> Cost:
         plan, vectors = self.gemm, sum(self.geometry.vectors(self.term_channels))
@@ -117,7 +117,7 @@ class FactoredPlan:
         packed, tables = pack_weights(build, plan, encoded.part(x_bytes, weight_bytes))
         kernel = self.kernel(sum(1 << kind for kind in set(kinds)), build.limits)
         grid = Grid(plan.blocks, plan.tile.threads, plan.shared_bytes)
-        others = encoded, packed, *operands[2:4], tables.boxes, tables.terms, by_chunk
+        others = encoded, packed, operands.bias, operands.y, tables.boxes, tables.terms, by_chunk
         build.launch(kernel, grid, *others, *operands.scales, tiled_layer(plan, tables))
         spread_nan(build, geometry, operands, flags)
 

@@ -22,7 +22,7 @@ from cuconv._lut.algorithms.operands import INDEX_LIMIT, PLANE_ENTRIES, Operands
 from cuconv._lut.geometry import Geometry
 from cuconv._planning.cost import Cost
 from cuconv._runtime.builder import Builder
-from cuconv._runtime.device import Limits
+from cuconv._runtime.device import REGISTER_FILE, Limits
 from cuconv._runtime.program import Grid
 from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, ints, uint, uints
@@ -95,7 +95,7 @@ class LookupPlan:
 
     def resident_blocks(self, limits: Limits) -> int:
         registers = 96 + self.rows_each * (16 if self.geometry.problem.has_signs else 12)
-        by_registers = 2**16 // (self.threads * min(registers, 2**16 // self.threads))
+        by_registers = max(REGISTER_FILE // (self.threads * registers), 1)
         # A cached table needs what the table tiles leave of the L1 cache.
         return max(min(by_registers, limits.shared_bytes // (self.shared_bytes + 2**15)), 1)
 
@@ -179,7 +179,7 @@ class LookupPlan:
                 )
                 grid = Grid(tiles * self.splits, self.threads, self.shared_bytes)
                 build.launch(kernel, grid, *arrays, uint(first), lookup)
-            others = *operands[2:4], *operands.scales, uint(first), uint(tiles), totals
+            others = operands.bias, operands.y, *operands.scales, uint(first), uint(tiles), totals
             build.launch(adder, Grid.of_items(tiles * self.tile_rows), partials, *others)
         spread_nan(build, geometry, operands, flags)
 

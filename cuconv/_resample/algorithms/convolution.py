@@ -39,6 +39,7 @@ def bind_convolution(build: Builder, rows: Rows) -> None:
     (x_outer, x_step, x_inner), (h_outer, h_step, h_inner) = x.spec.steps, taps.steps
     (outer, n, inner), (y_outer, y_step, y_inner) = x.spec.shape, full.spec.steps
     fewest, longer = divmod(taps.shape[1], up)
+    dtypes = x.spec.dtype, taps.dtype, y.spec.dtype
     # The first phases may have one more tap than the others.
     for phase, phases, k in (0, longer, fewest + 1), (longer, up - longer, fewest):
         if phases:
@@ -50,7 +51,7 @@ def bind_convolution(build: Builder, rows: Rows) -> None:
             geometry = Geometry(
                 (SignalAxis(n, k, count, first - (k - 1), x_step, -up * h_step, up * y_step),),
                 tuple(merged(batch)),
-                *(x.spec.dtype, taps.dtype, y.spec.dtype),
+                *dtypes,
                 h_offset=(phase + (k - 1) * up) * h_step,
                 y_offset=phase * y_step,
             )

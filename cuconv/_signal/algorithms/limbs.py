@@ -187,7 +187,9 @@ def lay_out_limbs(geometry: Geometry, pairs: int) -> Layout:
     inner = Geometry(
         tuple(axes),
         (batch_axis(pairs, x.size, h.size, y.size), *batch),
-        *(FLOAT64, FLOAT64, FLOAT64),
+        x_dtype=FLOAT64,
+        h_dtype=FLOAT64,
+        y_dtype=FLOAT64,
         h_offset=math.prod(axis.k for axis in axes) - 1,
         is_guarded=False,
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import even_part, round_up
 from cuconv._primitives.twiddles import RADIX
-from cuconv._runtime.builder import Builder, Source
+from cuconv._runtime.builder import SCRATCH_ALLOWANCE, Builder, Source
 from cuconv._runtime.device import SECTOR_BYTES, Limits
 from cuconv._runtime.program import Buffer
 from cuconv._signal.algorithms.cost import Work, traffic
@@ -28,7 +28,7 @@ MAX_RANK = 3
 SIZES = tuple(2**power for power in range(8, 15))
 # A bank's spectra may take half of the output's bytes, within these bounds. A larger bank is
 # taken in partitions.
-SPECTRA_BYTES = 4 << 20, 56 << 20
+SPECTRA_BYTES = 4 << 20, SCRATCH_ALLOWANCE
 _SUMMARY_BINS = 16
 _MIN_BOX_SIZE = 1024
 _MIN_ROW = 16  # Samples. A shorter one would use little of each cache line.

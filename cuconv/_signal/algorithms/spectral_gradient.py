@@ -55,11 +55,10 @@ class SpectralPlan(NamedTuple):
             **uints(split_steps=split_steps),
             **ints(piece_taps=taps, hop=hop),
         )
-        kernel = Kernel.instance(
-            "signal/gradient/spectral_gradient.cu",
-            *(geometry.x_dtype, transform.dtype, transform.size),
-            *(axis.x_stride == axis.y_stride == 1, _resident_blocks(transform)),
-        )
+        has_unit_strides = axis.x_stride == axis.y_stride == 1
+        form = geometry.x_dtype, transform.dtype, transform.size, has_unit_strides
+        blocks = _resident_blocks(transform)
+        kernel = Kernel.instance("signal/gradient/spectral_gradient.cu", *form, blocks)
         partials = partials_for(build, splits, split_stride, transform.dtype)
         grid = Grid(splits * piece_count, transform.threads, _shared_bytes(transform))
         table = twiddle_table(transform.size, transform.dtype)

@@ -87,12 +87,10 @@ def _stage(geometry: Geometry, transform: Transform) -> Stage:
     both = geometry.numbering(signals=True, filters=True)
     y_pass = one_pass(geometry, y_extents, y.strides, both, [axis.y_stride for axis in axes])
     point = transform.point
+    x_pass = replace(x_pass, y_dtype=point, y_offset=0, conjugate_output=False)
     return Stage(
         transform,
-        Pass(
-            replace(x_pass, y_dtype=point, y_offset=0, conjugate_output=False),
-            *(cut, x.size, x.size * cut.segments),
-        ),
+        Pass(x_pass, cut, x.size, x.size * cut.segments),
         Pass(replace(h_pass, y_dtype=point), Cut(0, transform.spans[0], 1), 0, h.size),
         Pass(replace(y_pass, x_dtype=point, x_offset=0), cut, y.size, y.size * cut.segments, True),
         _inner(geometry, transform, cut.segments, x, h, y),
@@ -125,11 +123,11 @@ def _inner(
         if index > first or pitch > 1:  # The pass has reversed the taps along every axis.
             h_offset += (k - 1) * h_stride
             axes.append(SignalAxis(n, k, m, origin, x_stride, -h_stride, y_stride))
-    point = transform.point
+    dtypes = transform.point, transform.point, transform.point
     return Geometry(
         tuple(axes),
         tuple(merged(batch)),
-        *(point, point, point),
+        *dtypes,
         h_offset=h_offset,
         boundary=geometry.boundary if len(geometry.axes) > 1 else Boundary.ZERO,
         cyclic=pitch > 1,

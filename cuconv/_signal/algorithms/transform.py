@@ -8,13 +8,12 @@ from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, complex_dtype
 from cuconv._base.integers import ceil_div, even_part, round_up
 from cuconv._primitives.twiddles import RADIX
-from cuconv._runtime.device import WARP, Limits
+from cuconv._runtime.device import REGISTER_FILE, WARP, Limits
 from cuconv._signal.geometry import Geometry, SignalAxis
 
 MIN_THREADS = 128
 # More on an SM leave each too few registers: row S02 is 5% slower with 8 (H200).
 MAX_BLOCKS = 6
-REGISTER_FILE = 65536
 
 
 class Cut(NamedTuple):

@@ -71,10 +71,9 @@ def filter_spectra(
     taps, rank = geometry.reversed_taps(), len(geometry.axes)
     taps = taps.writing([*contiguous_strides(taps.shape[:-rank]), *[0] * rank], transform.point)
     taps = replace(taps, batch=(*pieces, *taps.batch))
+    form = taps.x_dtype, transform.dtype, rank, transform.size, transform.thread_groups
     kernel = Kernel.instance(
-        "signal/filter_spectrum.cu",
-        *(taps.x_dtype, transform.dtype, rank, transform.size, transform.thread_groups),
-        *(geometry.is_guarded, transform.min_blocks),
+        "signal/filter_spectrum.cu", *form, geometry.is_guarded, transform.min_blocks
     )
     cuts = [Cut(0, span, 1) for span in transform.spans]
     factor = real_dtype(transform.dtype).type(scale / transform.size)
@@ -83,12 +82,12 @@ def filter_spectra(
 
 def fused(build: Builder, transform: Transform, geometry: Geometry, *buffers: Source) -> None:
     """The buffers are x, h, y and the spectra."""
+    dtypes = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, transform.dtype
+    shape = len(geometry.axes), transform.size, transform.thread_groups, transform.interleaved
+    has_unit_strides = geometry.axes[0].x_stride == geometry.axes[0].y_stride == 1
+    flags = has_unit_strides, geometry.is_guarded, bool(geometry.whole)
     kernel = Kernel.instance(
-        "signal/overlap_save.cu",
-        *(geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, transform.dtype),
-        *(len(geometry.axes), transform.size, transform.thread_groups, transform.interleaved),
-        geometry.axes[0].x_stride == geometry.axes[0].y_stride == 1,
-        *(geometry.is_guarded, bool(geometry.whole), transform.min_blocks),
+        "signal/overlap_save.cu", *dtypes, *shape, *flags, transform.min_blocks
     )
     arguments = *buffers, _twiddles(transform), fill_argument(geometry, transform.dtype)
     _launch(build, kernel, transform, geometry, transform.cuts(geometry), arguments)

@@ -204,9 +204,12 @@ class Tiling:
         kernel = Kernel.instance(
             "sparse/sparse_gemm.cu",
             self.policy.spelling(tile, self.mma_steps),
-            *(y.dtype, epilogue.output_op),
+            y.dtype,
+            epilogue.output_op,
             template("RowCopy", self.mma_steps, max(piece, word), piece >= word, stride),
-            *(self.channel_run(y), self.resident_blocks(limits), self.stages),
+            self.channel_run(y),
+            self.resident_blocks(limits),
+            self.stages,
         )._replace(architecture="90a" * self.policy.is_async)
         layer = Struct(
             x_row_stride=x.row_stride,
