@@ -84,7 +84,7 @@ __device__ inline void wait_for_copy_groups() {
 #define CUCONV_IF(condition, instruction) \
   "{ .reg .pred p; setp.ne.u32 p, " condition ", 0; @p " instruction "; }"
 
-// Loads an aligned value that no thread writes, or gives zeros and leaves `global` alone.
+// Loads an aligned value that the launch has not written, or gives zeros and leaves `global` alone.
 template <typename T>
 __device__ inline T load_or_zero(const T* global, bool present = true) {
   const unsigned wanted = present;

@@ -13,14 +13,16 @@
 namespace cuconv {
 
 template <typename X, typename H, typename Y, typename T, int kRank, int kSize, int kThreadGroups,
-          bool kInterleaved, bool kUnitStride, bool kGuarded, bool kPartitioned, int kMinBlocks>
+          bool kInterleaved, bool kUnitStride, bool kGuarded, bool kPartitioned, bool kWraps,
+          int kMinBlocks>
 __global__ __launch_bounds__(kSize / kRadix * kThreadGroups, kMinBlocks) void overlap_save(
     const X* x, const H* __restrict__ h, Y* y,
     const Spectrum<Real<T>, kSize, kGuarded>* __restrict__ spectra,
     const Complex<Real<T>>* __restrict__ table, T fill,
     const __grid_constant__ Geometry<kRank> geometry,
     const __grid_constant__ Cutting<kRank> cutting) {
-  using ThreadSegment = Segment<T, kRank, kSize, kThreadGroups, kInterleaved, false, kPartitioned>;
+  using ThreadSegment =
+      Segment<T, kRank, kSize, kThreadGroups, kInterleaved, false, kPartitioned, kWraps>;
   // Between passes the blocks run backwards, and so begin with the bins that L2 still holds.
   const int block = kGuarded ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
   const ThreadSegment segment(geometry, cutting, block);

@@ -46,9 +46,9 @@ struct Cutting {
 };
 
 // One thread's part of a segment: kHeld samples of type T, evenly spaced along the first axis. A
-// mask has a bit for each.
+// mask has a bit for each. With kMayWrap, a segment of one axis loads a circular signal faster.
 template <typename T, int kSegmentRank, int kSize, int kThreadGroups, bool kInterleaved,
-          bool kSplit, bool kPartitioned = false>
+          bool kSplit, bool kPartitioned = false, bool kMayWrap = false>
 class Segment {
  public:
   static constexpr int kRank = kSegmentRank;
@@ -129,20 +129,34 @@ class Segment {
       }
       return kAllHeld;
     }
+    if (kMayWrap && geometry.boundary == Boundary::kWrap &&
+        geometry.axes[0].n >> spacing_bits != 0) {
+      load_around(points, x, stride);
+      return kAllHeld;
+    }
     const int end = in_padding ? 0 : clamp_to(geometry.axes[0].n - start(0), span);
     const unsigned inside = between(clamp_to(-start(0), span), end);
-    if (geometry.boundary > Boundary::kConstant) {
-      load_beyond(points, x, kAllHeld & ~inside);
-    } else {
+    if (sizeof(X) < sizeof(T) && geometry.boundary <= Boundary::kConstant &&
+        level_of(fill - convert<T>(X{})) == 0) {
+      // Widening a sample under its load's predicate would wait for that load before the next.
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) {
-        held(points, i) = fill;
+      for (int i = 0; i < kHeld; ++i, next += step) {
+        held(points, i) = convert<T>(load_or_zero(next, inside >> i & 1));
       }
-    }
+    } else {
+      if (geometry.boundary > Boundary::kConstant) {
+        load_beyond(points, x, kAllHeld & ~inside);
+      } else {
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i, next += step) {
-      if (inside >> i & 1) {
-        held(points, i) = convert<T>(*next);
+        for (int i = 0; i < kHeld; ++i) {
+          held(points, i) = fill;
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i, next += step) {
+        if (inside >> i & 1) {
+          held(points, i) = convert<T>(*next);
+        }
       }
     }
     return geometry.boundary == Boundary::kZero ? inside : kAllHeld;
@@ -324,6 +338,28 @@ class Segment {
     return before(end) & ~before(begin);
   }
 
+  // Every segment of a circular convolution crosses the end of x, so all these loads are made
+  // together. The signal is no shorter than the distance between two held samples.
+  template <typename X>
+  __device__ __forceinline__ void load_around(Points& points, const X* x, index_t stride) const {
+    const SignalAxis& axis = geometry.axes[0];
+    const int spacing = 1 << spacing_bits;
+    const index_t first = axis.source(start(0) + place[0], Boundary::kWrap);
+    const int lap = clamp_to(axis.n, kHeld * spacing);
+    int to_the_end = clamp_to(axis.n - first, kHeld * spacing);
+    const X* next = x + first * stride;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      held(points, i) = convert<T>(*next);
+      next += spacing * stride;
+      to_the_end -= spacing;
+      if (to_the_end <= 0) {
+        next -= axis.n * stride;
+        to_the_end += lap;
+      }
+    }
+  }
+
   // The boundary rule is too long to unroll, and a rolled loop cannot index registers.
   // Samples that are not `wanted` get any value.
   template <typename X>
@@ -332,19 +368,6 @@ class Segment {
       return reinterpret_cast<T*>(
           fft.slot(fft.member + i % kRadix * Fft::kGroupThreads))[i / kRadix];
     };
-    // Half of a circular convolution lies in the lap before x, so those loads are made together.
-    if (kRank == 1 && !kInterleaved && geometry.boundary == Boundary::kWrap) {
-      const SignalAxis& axis = geometry.axes[0];
-      const int span = kHeld << spacing_bits;
-      const unsigned lap = between(clamp_to(-start(0) - axis.n, span), clamp_to(-start(0), span));
-      const X* const first = x + (start(0) + axis.n + place[0]) * axis.x_stride;
-#pragma unroll 8
-      for (int i = 0; i < kHeld; ++i) {
-        slot(i) =
-            convert<T>(load_or_zero(first + (i << spacing_bits) * axis.x_stride, lap >> i & 1));
-      }
-      wanted &= ~lap;
-    }
 #pragma unroll 1
     for (unsigned left = wanted; left != 0; left &= left - 1) {
       const int i = __ffs(left) - 1;

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import cuconv
 from cuconv._signal.planner import CufftPlan, GeneralPlan, LinePlan, OverlapSavePlan, TilePlan
-from tests.data import around, seeds
+from tests.data import around, fewer, layouts, seeds
 from tests.signal.cases import (
     any_shapes,
     batches,
@@ -237,3 +237,13 @@ def test_overlap_save_on_boxes(device, dtypes, size, rank, data, batch, call, se
     x, h = operands(*shapes, dtypes, seed)
     with forced(OverlapSavePlan, lambda plan: plan.transform.size == size):
         check(device, x, h, "fft", axes=np.delete(range(rank + 1), place), **call)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "complex64"])
+@fewer(0.25)
+@given(n=around(8, 16, 32, 256), layout=layouts, seed=seeds)
+def test_a_circle_of_any_length_beside_a_segment(device, dtype, n, layout, seed):
+    """A thread's samples lie 16 or 64 apart, and so go round a short circle many times."""
+    x, h = operands((2, n), (2, n), dtype, seed)
+    with forced(OverlapSavePlan, lambda plan: is_line(plan, 256 if n < 40 else 1024, False)):
+        check(device, x, h, "fft", axes=1, boundary="wrap", layouts=(layout, "contiguous"))

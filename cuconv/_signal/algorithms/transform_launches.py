@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cuconv._base.boundary import Boundary
 from cuconv._base.dtypes import DType, real_dtype
 from cuconv._base.integers import ceil_div, contiguous_strides
 from cuconv._base.symbolic import smaller
@@ -85,7 +86,8 @@ def fused(build: Builder, transform: Transform, geometry: Geometry, *buffers: So
     dtypes = geometry.x_dtype, geometry.h_dtype, geometry.y_dtype, transform.dtype
     shape = len(geometry.axes), transform.size, transform.thread_groups, transform.interleaved
     has_unit_strides = geometry.axes[0].x_stride == geometry.axes[0].y_stride == 1
-    flags = has_unit_strides, geometry.is_guarded, bool(geometry.whole)
+    wraps = geometry.boundary is Boundary.WRAP and len(geometry.axes) == 1
+    flags = has_unit_strides, geometry.is_guarded, bool(geometry.whole), wraps
     kernel = Kernel.instance(
         "signal/overlap_save.cu", *dtypes, *shape, *flags, transform.min_blocks
     )
