@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cuconv._base.dtypes import DType
+from cuconv._base.integers import ceil_div
 from cuconv._base.spec import ArraySpec
 from cuconv._runtime.builder import Builder
 from cuconv._runtime.device import WARP
@@ -13,6 +14,7 @@ from cuconv._runtime.sources import Kernel
 from cuconv._runtime.structs import Struct, divisor, uints
 
 _GROUP_SIZES = 1, 4, 32  # A whole block reads well only where the splits lie side by side.
+_MOST_EACH, _FEW_SPLITS = 4, 16
 
 
 class ResultAxis(NamedTuple):
@@ -59,10 +61,11 @@ def reduce_partials(
         Struct(source_stride=source, target_stride=target, extent=divisor(n))
         for n, source, target in kept or [ResultAxis(1, 0, 0)]
     ]
-    kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields))
-    grid = Grid.of_items(outputs * group_threads)._replace(
-        shared_bytes=ITEM_THREADS * dtypes[0].itemsize
-    )
+    # With few splits, the loads of one output are too few to keep memory busy.
+    each = _MOST_EACH if splits < _FEW_SPLITS and outputs >= _MOST_EACH * room else 1
+    kernel = Kernel.instance("common/reduce_partials.cu", *dtypes, len(fields), each)
+    grid = Grid.of_items(ceil_div(outputs * group_threads, each))
+    grid = grid._replace(shared_bytes=ITEM_THREADS * dtypes[0].itemsize)
     counts = uints(count=splits, outputs=outputs, log2_group_threads=group_threads.bit_length() - 1)
     layout = Struct(axes=fields, stride=stride, first_target=first, **counts)
     build.launch(kernel, grid, partials, result, skip, layout)
