@@ -10,17 +10,20 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 Result = TypeVar("Result")
+Values: TypeAlias = tuple[int, ...]
 
 
 class Tape:
-    """Lines of Python that lead from some lengths, and from a `subject`, to a list of values."""
+    """Lines of Python that lead from some lengths, and from a `subject`, to some values."""
+
+    values: Values  # A closed tape has those of the call that made it.
 
     def __init__(self, lengths: Sequence[int] = (), subject: Any = None) -> None:
-        self.values: list[int] = []
-        self.current: Sequence[int] = self.values  # An executable keeps its latest call's here.
+        self._values: list[int] = []
+        self.current: Sequence[int] = self._values  # An executable keeps its latest call's here.
         self.subject: Any = Size(self, "subject", subject)
         self.inputs: list[Any] = [self._size(length) for length in lengths]
         self._lines: dict[str, Size | None] = {}  # An expression and its result, unless a guard.
@@ -29,16 +32,17 @@ class Tape:
     def close(self) -> None:
         """From now on its sizes stand for their values. The tape lets go of its subject."""
         self.subject.value = self.subject = None
+        self.values = self.current = tuple(self._values)
 
     @cached_property
-    def replay(self) -> Callable[..., list[int] | None]:
+    def replay(self) -> Callable[..., Values | None]:
         """`replay(subject, *lengths)` gives the `values` for those, unless they fail a guard."""
         lines = [f"def replay(subject, {', '.join(size.name for size in self.inputs)}):"]
         for text, size in self._lines.items():
             lines.append(f"if not {text}: return" if size is None else f"{size.name} = {text}")
-        lines.append(f"return [{', '.join(f'v{index}' for index in range(len(self.values)))}]")
+        lines.append(f"return {', '.join(f'v{index}' for index in range(len(self.values)))},")
         exec("\n ".join(lines), self._globals)
-        function: Callable[..., list[int] | None] = self._globals.pop("replay")
+        function: Callable[..., Values | None] = self._globals.pop("replay")
         return function
 
     def computed(self, form: str, value: int, *operands: Any) -> Any:
@@ -65,8 +69,8 @@ class Tape:
         return result
 
     def _size(self, value: int) -> "Size":
-        self.values.append(value)
-        return Size(self, f"v{len(self.values) - 1}", value)
+        self._values.append(value)
+        return Size(self, f"v{len(self._values) - 1}", value)
 
     def _name(self, operand: Any) -> str:
         if type(operand) is Size:
@@ -165,14 +169,16 @@ def value_of(number: Any) -> Any:
     return number.value if type(number) is Size else number
 
 
-def reader(numbers: Sequence[Any]) -> Callable[[Sequence[int]], Any]:
+def reader(numbers: Sequence[Any]) -> Callable[[Values], Any]:
     """A function that takes the values of a replay to a tuple of these sizes and ints."""
     tape = next((number.tape for number in numbers if type(number) is Size), None)
     if tape is None:
         constants = tuple(numbers)
         return lambda values: constants
-    first, *others = ((n if type(n) is Size else tape.computed("{}", n, n)).index for n in numbers)
-    return operator.itemgetter(first, *others) if others else lambda values: (values[first],)
+    places = [(n if type(n) is Size else tape.computed("{}", n, n)).index for n in numbers]
+    if len(places) == 1:  # With a single index, `itemgetter` gives no tuple.
+        return operator.itemgetter(slice(places[0], places[0] + 1))
+    return operator.itemgetter(*places)
 
 
 def one_step(function: Callable[..., int]) -> Callable[..., int]:

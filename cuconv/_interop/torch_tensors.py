@@ -4,7 +4,6 @@ A tensor is read through its address, on the stream that PyTorch would use. That
 which is what makes an export through DLPack slow.
 """
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -18,7 +17,7 @@ from torch.autograd import forward_ad
 from cuconv._base.dtypes import CUDA_TYPES, DType
 from cuconv._base.lazy import load
 from cuconv._base.spec import VECTOR_BYTES, Array, ArraySpec, Shape
-from cuconv._base.symbolic import reader
+from cuconv._base.symbolic import Values, reader
 from cuconv._interop.adapter import Adapter, Key, Origin
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Stream
 
@@ -66,7 +65,7 @@ class Torch(Adapter):
         read_shape, read_steps = reader(spec.shape), reader(spec.steps)
         dtype, index = tensor_dtype(spec.dtype), device.index
 
-        def allocate(values: Sequence[int]) -> tuple[Array, int]:
+        def allocate(values: Values) -> tuple[Array, int]:
             shape, steps = read_shape(values), read_steps(values)
             # PyTorch's compiled code skips the dispatcher so, but that serves only the current GPU.
             if torch._C._cuda_getDevice() == index:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cuconv._base.checks import check_out
 from cuconv._base.spec import ArraySpec
-from cuconv._base.symbolic import Tape, reader
+from cuconv._base.symbolic import Tape, Values, reader
 from cuconv._interop.adapter import CONSTANTS, NUMPY, Key
 from cuconv._interop.arrays import common_device
 from cuconv._planning.buckets import LARGEST_CONSTANT, rounded
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     overlaps: bool = False  # Whether `out` shares memory with an input.
 
 
-def find_binding(op: Op, request: Request) -> tuple["Binding", list[int]] | None:
+def find_binding(op: Op, request: Request) -> tuple["Binding", Values] | None:
     """A binding that serves the request and the values of its tape, unless it mixes libraries."""
     options, lengths, has_out, keys, is_hashable, overlaps = request
     form, varying = (options, has_out, overlaps, op._origin), op.varying_keys(len(keys), has_out)
@@ -158,5 +158,5 @@ class Binding:
         self.fetches = bool(self.uploads or self.constants or self.given_tables)
 
 
-def _no_result(values: Sequence[int]) -> tuple[None, int]:
+def _no_result(values: Values) -> tuple[None, int]:
     return None, 0

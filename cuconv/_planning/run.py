@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cuconv._base.lazy import load
+from cuconv._base.symbolic import Values
 from cuconv._interop.adapter import ADAPTERS, Adapter, transforming
 from cuconv._interop.arrays import as_out
 from cuconv._interop.exchange import exchange
@@ -104,7 +105,7 @@ class Call:
 
     __slots__ = ("_overlapping", "_request", "_tables", "_values", "binding")
 
-    def __init__(self, op: Op, request: Request, binding: Binding, values: list[int]) -> None:
+    def __init__(self, op: Op, request: Request, binding: Binding, values: Values) -> None:
         self.binding, self._request, self._values = binding, request, values
         self._tables = [table_of(op) for table_of in binding.given_tables]
         self._overlapping: Call | None = None

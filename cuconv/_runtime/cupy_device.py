@@ -16,7 +16,7 @@ from cupy.cuda import get_current_stream, runtime
 from cuconv._base.dtypes import DType
 from cuconv._base.integers import contiguous_strides
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
-from cuconv._base.symbolic import reader
+from cuconv._base.symbolic import Values, reader
 from cuconv._runtime import driver
 from cuconv._runtime.background import begin
 from cuconv._runtime.compiler import compiled
@@ -147,7 +147,7 @@ class CupyDevice:
     def allocator(self, spec: ArraySpec) -> Allocate:
         dtype, shape = spec.dtype, reader(spec.shape)
 
-        def in_c_order(values: Sequence[int]) -> tuple[Array, int]:
+        def in_c_order(values: Values) -> tuple[Array, int]:
             array = cupy.ndarray(shape(values), dtype)
             return array, array.data.ptr
 
@@ -155,7 +155,7 @@ class CupyDevice:
             return in_c_order
         strides, nbytes = reader(spec.strides), reader([spec.nbytes])
 
-        def strided(values: Sequence[int]) -> tuple[Array, int]:
+        def strided(values: Values) -> tuple[Array, int]:
             memory = cupy.cuda.alloc(*nbytes(values))
             return cupy.ndarray(shape(values), dtype, memory, strides(values)), memory.ptr
 

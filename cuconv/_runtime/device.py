@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from cuconv._base.dtypes import DType
 from cuconv._base.spec import Array, ArraySpec, HostArray, Shape
+from cuconv._base.symbolic import Values
 from cuconv._runtime.architectures import Ratios, ratios_of
 from cuconv._runtime.program import FftSpec, Launch
 from cuconv._runtime.sources import Kernel
@@ -21,7 +22,7 @@ Stream: TypeAlias = int
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 # An allocator takes the values of its spec's symbolic sizes to a new array and its address.
-Allocate: TypeAlias = Callable[[Sequence[int]], tuple[Array, int]]
+Allocate: TypeAlias = Callable[[Values], tuple[Array, int]]
 Enqueue: TypeAlias = Callable[[Stream], None]
 Wait: TypeAlias = Callable[[], None]
 

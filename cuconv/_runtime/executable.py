@@ -9,7 +9,7 @@ from typing import Any
 
 from cuconv._base.integers import round_up
 from cuconv._base.spec import Array, ArraySpec
-from cuconv._base.symbolic import Size, larger, reader, value_of
+from cuconv._base.symbolic import Size, Values, larger, reader, value_of
 from cuconv._runtime.device import LEGACY_STREAM, Allocate, Device, Enqueue, Stream
 from cuconv._runtime.memory import DeviceBuffer, Table, keep_if_captured, note_reads
 from cuconv._runtime.profile import RECORDERS, stage
@@ -85,7 +85,7 @@ class Executable:
         self,
         addresses: list[Any],
         stream: Stream,
-        values: Sequence[int] = (),
+        values: Values = (),
         read: Sequence[DeviceBuffer] = (),
         keep_workspace: KeepWorkspace | None = None,
     ) -> None:
@@ -112,7 +112,7 @@ class Executable:
             if read or self._tables:
                 note_reads(device, stream, (*read, *self._tables))
 
-    def _enqueue(self, addresses: list[Any], values: Sequence[int], stream: Stream) -> None:
+    def _enqueue(self, addresses: list[Any], values: Values, stream: Stream) -> None:
         with self._lock:
             if values is not self._tape.current and values:
                 self._tape.current = []  # An interrupt leaves the numbers of neither call.

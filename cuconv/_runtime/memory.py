@@ -22,13 +22,13 @@ _CAPTURED: dict[int, object] = {}
 
 
 class DeviceBuffer:
-    """An array of the current stream that is freed once every stream has finished reading it."""
+    """An array of one stream that is freed once every stream has finished reading it."""
 
     __slots__ = ("address", "array", "readers", "stream")
 
-    def __init__(self, device: Device, array: Array) -> None:
+    def __init__(self, device: Device, array: Array, stream: Stream) -> None:
         self.readers: set[Wait] = set()
-        self.array, self.address, stream = array, device.address(array), device.stream()
+        self.array, self.address = array, device.address(array)
         # That handle names a different stream in each thread.
         self.stream = stream if stream != PER_THREAD_STREAM else None
 
@@ -78,10 +78,14 @@ class Table:
         return table
 
     @classmethod
-    def adopt(cls, device: Device, array: Array) -> "Table":
-        """A table of this stream's array. The caller waits for it before another reads it."""
+    def adopt(cls, device: Device, array: Array, stream: Stream = 0) -> "Table":
+        """A table of an array that this stream has allocated, or else the current one.
+
+        The caller waits for it before another stream reads it.
+        """
         table = cls(ArraySpec(array.shape, array.dtype, array.strides), None)
-        table.device, table._copies[device] = device, DeviceBuffer(device, array)
+        table.device = device
+        table._copies[device] = DeviceBuffer(device, array, stream or device.stream())
         return table
 
     def __len__(self) -> int:
@@ -97,7 +101,7 @@ class Table:
             )
         assert self._make is not None
         with device.on_stream(stream):
-            buffer = DeviceBuffer(device, self._make(device))
+            buffer = DeviceBuffer(device, self._make(device), stream)
             device.synchronize()
         return self._copies.setdefault(device, buffer)
 

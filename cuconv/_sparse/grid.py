@@ -158,7 +158,7 @@ class Cloud(NamedTuple):
 class Sites(NamedTuple):
     """A list of sites as keys, with the dtypes in which the caller gets them back."""
 
-    keys: Array  # Those of a finished map on a GPU are a `Table`.
+    keys: Array
     box: Any  # A GPU keeps the box in a report. Without keys it is never read.
     dtype: DType
     batch_dtype: DType | None

@@ -13,7 +13,7 @@ from cuconv._base.dtypes import INT32, UINT64, DType
 from cuconv._base.integers import ceil_div
 from cuconv._base.spec import Array
 from cuconv._planning.run import run
-from cuconv._runtime.device import Device
+from cuconv._runtime.device import Device, Stream
 from cuconv._runtime.memory import Table, check_size
 from cuconv._sparse import host_mapping as host
 from cuconv._sparse.algorithms import map_ops, sorting
@@ -31,12 +31,20 @@ from cuconv._sparse.grid import (
 )
 
 
+class _KeptBox(NamedTuple):
+    """A box that is at this `place` among a report's `boxes`."""
+
+    report: Array
+    place: int
+    stream: Stream  # This stream has allocated the report, and the keys of the sites.
+
+
 class _Indexed(NamedTuple):
     """What sparse/index_sites.cu leaves of a cloud with rows."""
 
     cloud: Cloud
     window: Window
-    sites: Sites  # Their box is a report, and the place in its `boxes`.
+    sites: Sites
     scratch: Array
     report: Array
     tables: map_ops.HashTables
@@ -55,9 +63,8 @@ def begin_mapping(
     if len(cloud.coords) and targets is None and not reaching:
         tables = map_ops.HashTables.of(len(cloud.coords), None)
         keys, report, *found = run(map_ops.ONTO_SAME_SITES, window, cloud[:2], sizes=tables)
-        inputs: _Indexed | None = _Indexed(
-            cloud, window, cloud.sites(keys, (report, 0)), None, report, tables
-        )
+        sites = cloud.sites(keys, _KeptBox(report, 0, device.stream()))
+        inputs: _Indexed | None = _Indexed(cloud, window, sites, None, report, tables)
     else:
         map_ops.compile_ahead(device, window, reaching is not None)
         inputs = _index(device, cloud, window, reaching)
@@ -65,8 +72,8 @@ def begin_mapping(
             out_sites, found = _onto_targets(device, inputs, targets, len(window.shape))
         elif inputs and reaching:
             out_sites, found = _onto_new_sites(device, inputs, reaching)
-    in_sites = _kept(device, inputs.sites if inputs else _no_sites(device, cloud))
-    out_sites = _kept(device, out_sites) if out_sites else in_sites
+    in_sites = inputs.sites if inputs else _no_sites(device, cloud)
+    out_sites = out_sites or in_sites
     if not found:
         found = [device.empty((window.taps, len(out_sites.keys)), INT32)]
         found[0].fill(-1)
@@ -87,9 +94,10 @@ def unpack(device: Device, sites: Sites, rank: int, axes: range, dtype: DType) -
     """A new array of [row][axis]."""
     if not len(sites.keys):
         return device.empty((0, len(axes)), dtype)
-    report, box = sites.box
+    report, box, stream = sites.box
     options = dtype, 1 + rank, box, axes.start, len(axes)
-    return run(map_ops.UNPACK, options, (sites.keys, report))
+    tables = [Table.adopt(device, each, stream) for each in (sites.keys, report)]
+    return run(map_ops.UNPACK, options, tables)
 
 
 def invert(device: Device, neighbors: Array, inputs: int) -> Array:
@@ -99,12 +107,6 @@ def invert(device: Device, neighbors: Array, inputs: int) -> Array:
         host.invert(device.download(neighbors), inputs)
         raise RuntimeError("neighbors changed while a map was being made of it.")
     return inverse
-
-
-def _kept(device: Device, sites: Sites) -> Sites:
-    """The sites with their arrays as tables, since any stream may unpack them."""
-    box = sites.box and (Table.adopt(device, sites.box[0]), sites.box[1])
-    return Sites(Table.adopt(device, sites.keys), box, sites.dtype, sites.batch_dtype)
 
 
 def _no_sites(device: Device, cloud: Cloud) -> Sites:
@@ -120,7 +122,8 @@ def _index(
     if tables.candidates > 1:
         check_size(tables.scratch, device, "the map", "Use mode='same', or split the cloud")
     keys, scratch, report = run(map_ops.INDEX, (window, reaching), cloud[:2], sizes=tables)
-    return _Indexed(cloud, window, cloud.sites(keys, (report, 0)), scratch, report, tables)
+    sites = cloud.sites(keys, _KeptBox(report, 0, device.stream()))
+    return _Indexed(cloud, window, sites, scratch, report, tables)
 
 
 def _check(device: Device, indexed: _Indexed, findings: Findings) -> Bounds:
@@ -160,5 +163,6 @@ def _onto_new_sites(
     sizes = count, ceil_div(bits, sorting.DIGIT_BITS) | 1, *inputs.tables[2:]
     arrays = inputs.sites.keys, inputs.scratch, inputs.report
     keys, *found = run(map_ops.ONTO_NEW_SITES, inputs.window, arrays, sizes=sizes)
-    sites = inputs.cloud.sites(keys, (inputs.report, 1), bounds if has_room else None)
+    box = _KeptBox(inputs.report, 1, device.stream())
+    sites = inputs.cloud.sites(keys, box, bounds if has_room else None)
     return sites, found if count else ()

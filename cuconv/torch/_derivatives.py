@@ -62,9 +62,10 @@ class Call:
 
     def recorded(self, operands: Sequence[Tensor]) -> Tensor:
         """The result, for a caller who knows that it `needs_derivatives`."""
-        kind: Any = _Forward if may_be_transformed() else _Recorded
-        result: Tensor = kind.apply(self, *operands)
-        return result
+        if may_be_transformed():
+            result: Tensor = _Forward.apply(self, *operands)  # type: ignore[no-untyped-call]
+            return result
+        return _record(self, *map(torch._C._functorch.unwrap_if_dead, operands))
 
     def gradients(self, g: Tensor, operands: Sequence[Tensor], wanted: Sequence[bool]) -> Gradients:
         """Each wanted one in its operand's dtype, and None for the others."""
@@ -141,6 +142,10 @@ class _Recorded(torch.autograd.Function):
         if g is None:
             return (None,) * (1 + len(wanted))
         return None, *context.call.gradients(g, context.saved_tensors, wanted)
+
+
+# This is what `_Recorded.apply` calls, after Python that takes half as long as the layer's own.
+_record: Callable[..., Tensor] = super(torch.autograd.Function, _Recorded).apply
 
 
 class _Forward(_Recorded):
