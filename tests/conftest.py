@@ -38,6 +38,7 @@ def pytest_configure(config):
 
 def pytest_collection_finish():
     gc.freeze()  # Each collection would otherwise walk all the modules and the tests again.
+    gc.set_threshold(50_000)  # Hypothesis and the planners make many objects, and few cycles.
 
 
 def pytest_runtest_setup(item):

@@ -243,7 +243,7 @@ class Emulator:
     def run(self, launch, values):
         """Run the threads in both orders, from the same memory. A difference is a race."""
         kernel, grid, arguments = launch
-        entry = build.entry(kernel, arguments)
+        entry = build.entry(launch)
         _check_arguments(entry, arguments, values)
         arrays = [
             array_at(int.from_bytes(value, "little"), argument.spec)

@@ -15,15 +15,23 @@ HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuconv-emulator"
 
 COMMON_FLAGS = [
-    *("-std=c++17", "-shared", "-fPIC", "-fno-exceptions", "-fno-strict-aliasing"),
-    *(f"-I{HERE / 'include'}", f"-I{KERNEL_ROOT}"),
+    "-std=c++17",
+    "-shared",
+    "-fPIC",
+    "-fno-exceptions",
+    "-fno-strict-aliasing",
     "-fmerge-all-constants",  # A function would otherwise copy its constant tables in each call.
+    f"-I{HERE / 'include'}",
+    f"-I{KERNEL_ROOT}",
 ]
 RUNTIME_FLAGS = ["-O2", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
 KERNEL_FLAGS = [
-    # The tests compile thousands of kernels and run each briefly, so both times count.
-    "-Og",
-    *("-pipe", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib", "-lgcc"),
+    "-pipe",
+    "-fno-plt",
+    "-fvisibility-inlines-hidden",
+    "-fno-asynchronous-unwind-tables",
+    "-nostdlib",
+    "-lgcc",
     # A call before every access, to hooks that the runtime defines.
     "-fsanitize=kernel-address,alignment",
     "-fno-sanitize-recover=alignment",  # A check that cannot return compiles faster.
@@ -31,6 +39,9 @@ KERNEL_FLAGS = [
     "--param=asan-stack=0",
     "--param=asan-globals=0",
 ]
+# Most of the thousands of kernels run for less time than they take to compile. A launch of so many
+# threads, or of a kernel whose threads loop for so long, repays an optimised build.
+MANY_THREADS, LONG_LOOPS = 2**15, {"lut/table_lookup.cu"}
 
 
 class Entry(ctypes.Structure):
@@ -55,9 +66,11 @@ def runtime():
 _ENTRIES = {}
 
 
-def entry(kernel, arguments):
+def entry(launch):
     """A kernel's entry. Building it checks each `Struct` among the arguments, field by field."""
-    if kernel not in _ENTRIES:
+    kernel, grid, arguments = launch
+    is_long = grid.blocks * grid.threads >= MANY_THREADS or kernel.path in LONG_LOOPS
+    if (key := (kernel, is_long)) not in _ENTRIES:
         runtime()
         checks = [
             f"{{ using S = emulator::Parameter<{n}, decltype(kKernel)>; {''.join(_checks(each))} }}"
@@ -75,10 +88,11 @@ def entry(kernel, arguments):
             }}
         """
         described = Entry()
-        library = ctypes.CDLL(_build(source, KERNEL_FLAGS, read_source(kernel.path)))
+        flags = ["-O3" if is_long else "-Og", *KERNEL_FLAGS]
+        library = ctypes.CDLL(_build(source, flags, read_source(kernel.path)))
         library.describe(ctypes.byref(described))
-        _ENTRIES[kernel] = described
-    return _ENTRIES[kernel]
+        _ENTRIES[key] = described
+    return _ENTRIES[key]
 
 
 def _checks(struct, path="", start=0):

@@ -73,6 +73,9 @@ Fiber fibers[kMaxThreads];
 State states[kMaxThreads];  // Apart from the fibers, since each barrier counts them.
 int started_fibers;
 Context scheduler;
+// The scheduler's turn through a warp goes from thread to thread by `turn_step`, until `turn_end`.
+int turn_step;
+int turn_end;
 
 const Entry* entry;
 void** arguments;
@@ -100,11 +103,22 @@ __attribute__((noipa)) void jump_to(Context context) {
   __builtin_longjmp(context, 1);
 }
 
+// Jumps to the first thread that can run from the current one on, or else to the scheduler.
+void go_on_with_turn() {
+  int thread = thread_index.x;
+  while (thread != turn_end && states[thread] > State::kWaiting) {
+    thread += turn_step;
+  }
+  thread_index.x = thread;
+  jump_to(thread == turn_end ? scheduler : fibers[thread].context);
+}
+
 void yield(State state) {
   states[thread_index.x] = state;
   progressed |= state != State::kWaiting;
   if (!__builtin_setjmp(current().context)) {
-    jump_to(scheduler);
+    thread_index.x += turn_step;
+    go_on_with_turn();
   }
 }
 
@@ -122,16 +136,19 @@ void start_fiber(int thread) {
   context.uc_stack = {stacks[thread], 0, kStackBytes};
   context.uc_link = nullptr;
   makecontext(&context, fiber_main, 0);
-  thread_index.x = thread;
+  thread_index.x = turn_end = thread;
+  turn_step = 0;
   if (!__builtin_setjmp(scheduler)) {
     setcontext(&context);
   }
 }
 
-void resume(int thread) {
-  thread_index.x = thread;
+void take_turn(int first, int last, bool backwards) {
+  thread_index.x = backwards ? last - 1 : first;
+  turn_step = backwards ? -1 : 1;
+  turn_end = backwards ? first - 1 : last;
   if (!__builtin_setjmp(scheduler)) {
-    jump_to(current().context);
+    go_on_with_turn();
   }
 }
 
@@ -195,12 +212,7 @@ bool pass(State barrier, int first, int last) {
 // GPU allows.
 void run_warp(int first, int last, bool backwards) {
   do {
-    for (int lane = 0; lane < last - first && !fault; ++lane) {
-      const int thread = backwards ? last - 1 - lane : first + lane;
-      if (states[thread] <= State::kWaiting) {
-        resume(thread);
-      }
-    }
+    take_turn(first, last, backwards);
   } while (pass(State::kAtWarpBarrier, first, last));
 }
 

@@ -124,7 +124,7 @@ def test_decimate(backend, ftype, n, dtype, zero_phase):
 
 @pytest.mark.parametrize(("shape", "axis"), [((7, 500), 1), ((500, 7), 0)])
 def test_rows_take_turns_to_bound_the_scratch(device, monkeypatch, shape, axis):
-    monkeypatch.setattr(passes, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(passes, "SCRATCH_ALLOWANCE", 0)
     forget_plans()
     x = random_array(shape, "float64")
     with cuconv.profile() as run:

@@ -92,7 +92,7 @@ def test_missing_samples_may_stay_so_and_other_axes_broadcast(backend):
 
 @pytest.mark.parametrize("shape", [(70, 40), (2, 40), (1, 90)])
 def test_a_large_result_is_made_in_partitions(device, shape, monkeypatch):
-    monkeypatch.setattr(convolution, "_SCRATCH_BYTES", 4 * shape[0] * shape[1] // 3 + 1)
+    monkeypatch.setattr(convolution, "SCRATCH_ALLOWANCE", 4 * shape[0] * shape[1] // 3 + 1)
     x, kernel = with_holes(shape, "float32", 0.2), abs(random_array((shape[0] // 20 + 1, 5), "f"))
     with cuconv.profile() as run:
         got = device.get(cuconv.nanconvolve(device.put(x), kernel, preserve_nan=True))
