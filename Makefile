@@ -20,7 +20,7 @@ EXAMPLES ?= 120
 SANITIZER ?= compute-sanitizer
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 
-.PHONY: demo docs lint test test-gpu format
+.PHONY: collect demo docs lint test test-gpu format
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py demo.png
@@ -39,8 +39,13 @@ lint: $(VENV)/test.installed
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+# Beside mypy, this compiles the bytecode of the tests' imports, which each worker would do again.
+# The run of the tests reports any error in collecting them.
+collect: $(VENV)/test.installed
+	-$(BIN)/python -m pytest --collect-only > /dev/null
+
 test: $(VENV)/test.installed
-	$(MAKE) --jobs 2 --no-print-directory lint docs
+	$(MAKE) --jobs 2 --no-print-directory lint docs collect
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Installs nothing, so that it works offline. FAMILY=layers narrows it to the tests of that name.

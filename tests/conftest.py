@@ -36,6 +36,11 @@ def pytest_configure(config):
         config.add_cleanup(patches.undo)
 
 
+def pytest_collection_modifyitems(items):
+    # Each example takes seconds, and at the end of a run one worker would be left with them.
+    items.sort(key=lambda item: item.path.name != "test_examples.py")
+
+
 def pytest_collection_finish():
     gc.freeze()  # Each collection would otherwise walk all the modules and the tests again.
     gc.set_threshold(50_000)  # Hypothesis and the planners make many objects, and few cycles.

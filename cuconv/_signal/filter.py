@@ -27,7 +27,7 @@ KEPT_CALLS = 16
 def _kept_workspace(
     kept: OrderedDict[Hashable, Any], name: Hashable, allocate: Callable[[], Any]
 ) -> Any:
-    key = name, threading.get_ident()  # The launches of two threads may alternate on one stream.
+    key = name, threading.get_ident()  # One handle may name a different stream in each thread.
     keep(kept, key, workspace := kept.get(key) or allocate(), KEPT_CALLS)
     return workspace
 
