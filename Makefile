@@ -31,6 +31,9 @@ docs: $(VENV)/test.installed
 # The workers fill the cores already, and BLAS threads that contend for them slow a reference's
 # long dot products by hundreds of times.
 test test-gpu: export OMP_NUM_THREADS = 1
+# The install compiles no bytecode. Unless Python keeps it, each script that a test runs would
+# compile SciPy and PyTorch anew.
+test: export PYTHONDONTWRITEBYTECODE =
 
 lint: $(VENV)/test.installed
 	$(BIN)/ruff check .
