@@ -68,6 +68,11 @@ class ArraySpec(NamedTuple):
         low, high = sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches)
         return (low, high + self.dtype.itemsize) if self.size else (0, 0)
 
+    def has_strides_of(self, other: "ArraySpec") -> bool:
+        """The other has the same shape. The stride of an axis of one element does not count."""
+        axes = zip(self.shape, self.strides, other.strides, strict=True)
+        return all(n == 1 or own == others for n, own, others in axes)
+
     def transposed(self, axes: Sequence[int]) -> "ArraySpec":
         shape, strides = (tuple(each[axis] for axis in axes) for each in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)

@@ -10,19 +10,12 @@ from cuconv._runtime.program import Buffer
 from cuconv._runtime.strided_copy import copy
 
 
-def _is_laid_out(spec: ArraySpec, order: Sequence[int] = ()) -> bool:
-    """Whether the array is dense, in C's order or in this one."""
-    wanted = ArraySpec.dense(spec.shape, spec.dtype, order)
-    strides = zip(spec.shape, spec.strides, wanted.strides, strict=True)
-    return all(n == 1 or given == dense for n, given, dense in strides)
-
-
 def laid_out(
     build: Builder, x: Buffer, order: Sequence[int] = (), dtype: DType | None = None
 ) -> Buffer:
     """x as a dense array of this dtype, which is a copy if it has to be."""
     spec = ArraySpec.dense(x.spec.shape, dtype or x.spec.dtype, order)
-    if _is_laid_out(x.spec, order) and spec.dtype == x.spec.dtype:
+    if spec.dtype == x.spec.dtype and x.spec.has_strides_of(spec):
         return x.viewed(spec._replace(misalignment=x.spec.misalignment))
     copy(build, x, dense := build.scratch(spec))
     return dense
@@ -33,8 +26,9 @@ def dense_target(
     build: Builder, y: Buffer, dtype: DType | None = None, name: str | None = None
 ) -> Iterator[Buffer]:
     """An array in C's order and of this dtype, whose values end up in y. Scratch has the `name`."""
-    if _is_laid_out(y.spec) and (dtype or y.spec.dtype) == y.spec.dtype:
+    spec = ArraySpec.dense(y.spec.shape, dtype or y.spec.dtype)
+    if spec.dtype == y.spec.dtype and y.spec.has_strides_of(spec):
         yield y
         return
-    yield (dense := build.scratch(ArraySpec.dense(y.spec.shape, dtype or y.spec.dtype), name))
+    yield (dense := build.scratch(spec, name))
     copy(build, dense, y)

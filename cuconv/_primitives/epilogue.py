@@ -71,9 +71,8 @@ def laid_out_as(build: Builder, residual: Buffer | None, y: Buffer) -> Buffer | 
     """The residual with the strides and the alignment of y, which is a copy if it has to be."""
     if residual is None:
         return None
-    given, (shape, _, strides, misalignment) = residual.spec, y.spec
-    axes = zip(shape, given.strides, strides, strict=True)
-    if given.misalignment == misalignment and all(n == 1 or a == b for n, a, b in axes):
+    misalignment = y.spec.misalignment
+    if residual.spec.misalignment == misalignment and y.spec.has_strides_of(residual.spec):
         return residual.viewed(y.spec)
     low, high = y.spec.bounds
     start = (misalignment + low) % VECTOR_BYTES - low

@@ -144,7 +144,8 @@ class _Recorded(torch.autograd.Function):
         return None, *context.call.gradients(g, context.saved_tensors, wanted)
 
 
-# This is what `_Recorded.apply` calls, after Python that takes half as long as the layer's own.
+# `Function.apply` is a slow Python wrapper for torch.func's transforms, so this is the C++ method
+# that it wraps. A caller unwraps the tensors of finished transforms, as the wrapper would.
 _record: Callable[..., Tensor] = super(torch.autograd.Function, _Recorded).apply
 
 

@@ -95,7 +95,7 @@ class LookupPlan:
 
     def resident_blocks(self, limits: Limits) -> int:
         registers = 96 + self.rows_each * (16 if self.geometry.problem.has_signs else 12)
-        by_registers = max(REGISTER_FILE // (self.threads * registers), 1)
+        by_registers = REGISTER_FILE // (self.threads * registers)
         # A cached table needs what the table tiles leave of the L1 cache.
         return max(min(by_registers, limits.shared_bytes // (self.shared_bytes + 2**15)), 1)
 
