@@ -1,4 +1,5 @@
 // Reverses 64 numbers through shared memory, with one bug planted for each value of kBug.
+#include "common/dft.cuh"
 #include "common/vector.cuh"
 
 namespace cuconv {
@@ -9,6 +10,8 @@ enum Bug {
   kWriteBeforeStart,
   kSharedOverrun,
   kMisalignedVector,
+  kPointsInMemory,
+  kPowersInMemory,
   kMissingBarrier,
   kWarpBarrierOnly,
   kDivergentBarrier,
@@ -41,8 +44,15 @@ __global__ void planted(const float* x, float* y, int last) {
   if (kBug == kMisalignedVector) {
     load_vectors(value, x + 1);
   }
-  if (kBug ==
-      kWinnerTakesAll) {  // Which thread gets a slot is free, but what the slots hold is not.
+  if (kBug == kPointsInMemory) {
+    dft<2, false, false>(shared_memory<Complex<float>>(), 0, shared_memory<Complex<float>>());
+  }
+  if (kBug == kPowersInMemory) {
+    Complex<float> points[2] = {};
+    dft<2, false, true>(points, 0, shared_memory<Complex<float>>());
+  }
+  if (kBug == kWinnerTakesAll) {
+    // Which thread gets a slot is free, but what the slots hold is not.
     atomicCAS(reinterpret_cast<int*>(y), -1, i);
     return;
   }

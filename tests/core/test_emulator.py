@@ -42,6 +42,8 @@ def test_the_sound_kernel_passes():
         ("kWriteBeforeStart", "global memory access out of bounds"),
         ("kSharedOverrun", "shared memory access out of bounds"),
         ("kMisalignedVector", "misaligned"),
+        ("kPointsInMemory", "must be in registers"),
+        ("kPowersInMemory", "must be in registers"),
         ("kMissingBarrier", "race"),
         ("kWarpBarrierOnly", "race"),
         ("kWinnerTakesAll", "race"),
