@@ -1,13 +1,17 @@
 """The package as a user gets it: built, installed, and run from outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+import scipy.signal
 
 from tests.backends import has_gpu
 
@@ -30,36 +34,62 @@ def source(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
 
 
-def install_and_convolve(requirement, tmp_path):
-    site = tmp_path / "site"
+@pytest.fixture
+def wheel(source, tmp_path):
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source, cwd=tmp_path)
+    (path,) = tmp_path.glob("*.whl")
+    return path
+
+
+@pytest.fixture
+def git_url(source):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+        run(*git, *step, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.fixture(params=["wheel", "git_url"])
+def installed_python(request, tmp_path):
+    """Runs Python outside the checkout, where it finds a fresh install of cuconv."""
+    requirement, site = request.getfixturevalue(request.param), tmp_path / "site"
     run(*PIP, "install", *OFFLINE, "--target", site, requirement, cwd=tmp_path)
-    where = "from cuconv._runtime.sources import KERNEL_ROOT; print(KERNEL_ROOT)"
-    found = run(sys.executable, "-c", where, cwd=tmp_path, PYTHONPATH=str(site))
+    python = partial(run, sys.executable, cwd=tmp_path, PYTHONPATH=str(site))
+    found = python("-c", "from cuconv._runtime.sources import KERNEL_ROOT; print(KERNEL_ROOT)")
     assert Path(found.strip()) == site / "cuconv" / "kernels_cu"
-    report = run(sys.executable, "-m", "cuconv", cwd=tmp_path, PYTHONPATH=str(site))
-    assert f"A convolution on {'GPU' if has_gpu() else 'the CPU'}" in report
-    assert "agrees with SciPy" in report
+    return python
 
 
-def test_a_wheel_holds_the_whole_tree_and_runs(source, tmp_path):
+def test_a_wheel_holds_the_whole_tree(source, wheel):
     expected = {
         str(prefix / path.relative_to(source))
         for prefix, folder in [(Path(), "cuconv"), (Path("cuconv"), "kernels_cu")]
         for path in (source / folder).rglob("*.*")
     }
-    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source, cwd=tmp_path)
-    (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info" not in name} == expected
-    install_and_convolve(wheel, tmp_path)
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_an_install_from_git_runs(source, tmp_path):
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
-        run(*git, *step, cwd=source)
-    install_and_convolve(f"git+{source.as_uri()}", tmp_path)
+def test_an_install_convolves(installed_python):
+    report = installed_python("-m", "cuconv")
+    assert f"A convolution on {'GPU' if has_gpu() else 'the CPU'}" in report
+    assert "agrees with SciPy" in report
+
+
+@pytest.mark.gpu
+def test_an_install_runs_the_script_of_the_readme(installed_python, tmp_path):
+    script = re.search(r"```py\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    script += "assert signal.__name__ == 'cuconv.signal'\n"
+    script += "cupy.savez('saved', band=band, recording=recording[:2], smooth=smooth[:2])"
+    installed_python("-c", script)
+
+    with np.load(tmp_path / "saved.npz") as saved:
+        filtered = scipy.signal.sosfiltfilt(saved["band"], saved["recording"])
+        envelope = scipy.signal.decimate(abs(filtered), 10)
+        want = scipy.signal.fftconvolve(envelope, np.hanning(255)[None], "same")
+        np.testing.assert_allclose(saved["smooth"], want, rtol=1e-6)
 
 
 def test_the_command_explains_itself_instead_of_running():
