@@ -72,4 +72,4 @@ def table(path: Path) -> str:
 
 
 if __name__ == "__main__":
-    table_command("growth", __doc__, None, measure, table)
+    table_command("growth", __doc__, "growth", measure, table)

@@ -139,24 +139,23 @@ def require_gpu() -> None:
 def table_command(
     module: str,
     description: str | None,
-    block: str | None,
+    block: str,
     measure: Callable[[Path], object],
     render: Callable[[Path], str],
     needs_gpu: bool = True,
 ) -> None:
-    """The command line of a benchmark that measures into a file and fills any block of the page."""
+    """The command line of a benchmark that measures into a file and fills a block of the page."""
     parser = argparse.ArgumentParser(
         prog=f"python -m benchmarks.reports.{module}", description=description
     )
     parser.add_argument("results", type=Path, help="the file of measurements")
     parser.add_argument("--measure", action="store_true", help="first measure into it")
-    if block:
-        parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
+    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
     options = parser.parse_args()
     if options.measure:
         if needs_gpu:
             require_gpu()
         measure(options.results)
     print(text := render(options.results))
-    if block and options.docs:
+    if options.docs:
         replace_blocks(PAGE, {block: text})
