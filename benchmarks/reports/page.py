@@ -95,10 +95,13 @@ def draw_chart(run: Run, path: Path) -> None:
     axes = figure.subplots()
     ratios = [result.ratio for result in run.results]
     targets = [ROWS[result.row].target for result in run.results]
-    axes.barh(labels, ratios, color="#9ecae1")
+    # Each bar starts level with its peer, since a logarithmic axis has no zero.
+    axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#9ecae1")
     for line, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
         axes.text(max(ratio, target), line, f"  {ratio:.1f}x", verticalalignment="center")
-    axes.set_xlim(0, 1.25 * max(ratios + targets))
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_xlim(0.9 * min(1, *ratios), 3 * max(ratios + targets))
     axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
     axes.invert_yaxis()
     axes.set_xlabel("fastest peer's time / cuconv's time")
