@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.cases.rows import FAMILIES, ROWS
 from cuconv._runtime.availability import gpu_problem
@@ -87,25 +87,31 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:#.3g}".rstrip(".")
 
 
-def draw_chart(run: Run, path: Path) -> None:
+def ratio_chart(run: Run, inches: float) -> tuple[Any, Any]:
+    """An empty figure and its axes, with this much height for lines of ratios."""
     from matplotlib.figure import Figure
 
-    labels = [f"{result.row}  {ROWS[result.row]}" for result in run.results]
-    figure = Figure(figsize=(9, 1.2 + 0.3 * len(labels)), layout="constrained")
+    figure = Figure(figsize=(9, 1.2 + inches), layout="constrained")
     axes = figure.subplots()
-    ratios = [result.ratio for result in run.results]
-    targets = [ROWS[result.row].target for result in run.results]
-    # Each bar starts level with its peer, since a logarithmic axis has no zero.
-    axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#9ecae1")
-    for line, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
-        axes.text(max(ratio, target), line, f"  {ratio:.1f}x", verticalalignment="center")
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlim(0.9 * min(1, *ratios), 3 * max(ratios + targets))
-    axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
     axes.invert_yaxis()
     axes.set_xlabel("fastest peer's time / cuconv's time")
     axes.set_title(run.setup.partition(";")[0])
+    return figure, axes
+
+
+def draw_chart(run: Run, path: Path) -> None:
+    labels = [f"{result.row}  {ROWS[result.row]}" for result in run.results]
+    figure, axes = ratio_chart(run, 0.3 * len(labels))
+    ratios = [result.ratio for result in run.results]
+    targets = [ROWS[result.row].target for result in run.results]
+    # Each bar starts at 1x, since a logarithmic axis has no zero.
+    axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#9ecae1")
+    for line, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
+        axes.text(max(ratio, target), line, f"  {ratio:.1f}x", verticalalignment="center")
+    axes.set_xlim(0.9 * min(1, *ratios), 3 * max(ratios + targets))
+    axes.scatter(targets, labels, marker="|", s=200, color="black", label="target", zorder=3)
     figure.legend(loc="outside lower left", frameon=False)
     figure.savefig(path, dpi=110)
 

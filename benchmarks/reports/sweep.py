@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.cases.random_rows import COUNT, GENERATORS, random_rows
 from benchmarks.cases.rows import LayerRow, Row
-from benchmarks.reports.page import PAGE, Result, Run, replace_blocks, require_gpu
+from benchmarks.reports.page import PAGE, Result, Run, ratio_chart, replace_blocks, require_gpu
 
 # The least geometric mean of each kind that has one. Each row has its own least ratio.
 MEAN_TARGETS = {"Layers, fp32": 1.5, "Layers, fp16": 1}
@@ -75,22 +75,14 @@ def summary(run: Run, rows: dict[str, Row]) -> str:
 
 
 def draw_spread(run: Run, rows: dict[str, Row], path: Path) -> None:
-    from matplotlib.figure import Figure
-
     kinds = by_kind(run, rows)
-    figure = Figure(figsize=(9, 1.2 + 0.4 * len(kinds)), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = ratio_chart(run, 0.4 * len(kinds))
     for line, results in enumerate(kinds.values()):
         ratios = np.array([result.ratio for result in results])
         heights = line + np.linspace(-0.3, 0.3, len(ratios))
         axes.scatter(ratios, heights, s=7, c=np.where(ratios < 1, "#d62728", "#3182bd"))
     axes.axvline(1, color="black", linewidth=1)
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_yticks(range(len(kinds)), list(kinds))
-    axes.invert_yaxis()
-    axes.set_xlabel("fastest peer's time / cuconv's time")
-    axes.set_title(run.setup.partition(";")[0])
     figure.savefig(path, dpi=110)
 
 
